@@ -1,0 +1,23 @@
+"""The primitives that the Array API standard lacks or makes slow.
+
+This is the only layer that names a call of one particular array library. The layers above it
+receive a `Backend`, always called `ops`, and use NumPy only for what is on the host anyway:
+options, label names and lists.
+"""
+
+from xpmetrics._backend.dispatch import HOST, backend_for, is_lazy, portable_only
+from xpmetrics._backend.portable import Array, Backend
+from xpmetrics._backend.select import select_backend
+from xpmetrics._backend.tree import map_arrays, map_leaves
+
+__all__ = [
+    "HOST",
+    "Array",
+    "Backend",
+    "backend_for",
+    "is_lazy",
+    "map_arrays",
+    "map_leaves",
+    "portable_only",
+    "select_backend",
+]

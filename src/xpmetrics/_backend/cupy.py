@@ -1,0 +1,69 @@
+"""The primitives tuned for CuPy, from its public calls alone: there is no kernel of our own."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import array_api_compat.cupy
+import cupy
+import numpy as np
+
+from xpmetrics._backend.bits import BitKeys
+from xpmetrics._backend.portable import Array, Backend, Kind
+
+
+class PortableCuPy(Backend):
+    """CuPy arrays going in and out, with every primitive left portable."""
+
+    row_limit = 2**31 - 1  # CuPy's scans count in 32 bits
+
+    def __init__(self, device: Any) -> None:
+        super().__init__(array_api_compat.cupy, device)
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        # New arrays go to the current device, whatever `device=` says.
+        with self.device:
+            yield
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, cupy.ndarray)
+
+    def asarray(self, value: Any) -> Array:
+        return cupy.asarray(value)
+
+    def to_host(self, x: Array) -> Array:
+        return cupy.asnumpy(x)
+
+    def kind(self, x: Array) -> Kind:
+        return "float" if x.dtype.name == "bfloat16" else super().kind(x)
+
+    def epsilon(self, x: Array) -> float:
+        return 2.0**-7 if x.dtype.name == "bfloat16" else super().epsilon(x)
+
+
+class CuPy(BitKeys, PortableCuPy):
+    def bitcast(self, x: Array, dtype: Any) -> Array:
+        return x.view(dtype)
+
+    def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
+        x = x if low is None else cupy.maximum(x, low)
+        return x if high is None else cupy.minimum(x, high)
+
+    def count(self, mask: Array) -> Array:
+        return cupy.sum(mask, axis=-1, dtype=np.int64)
+
+    def running_sum(self, x: Array) -> Array:
+        # Only a scan with no axis reaches CUB.
+        return cupy.cumsum(self.widen(x), axis=None if x.ndim == 1 else -1)
+
+    def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
+        # `bincount` would wait for the device twice. Float64 has both atomic operations.
+        reduced = self.full((size,), 0.0 if how == "add" else -np.inf)
+        reduce = cupy.add if how == "add" else cupy.maximum
+        reduce.at(reduced, index, 1.0 if values is None else values)
+        return reduced
+
+    def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
+        uniform = cupy.random.default_rng(seed).random(shape)
+        return cupy.minimum(self.as_int(uniform * high), high - 1)

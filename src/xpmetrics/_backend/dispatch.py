@@ -1,0 +1,77 @@
+"""Which backend a call runs on. No library is imported unless the caller has loaded it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend.numpy import NumPy, PortableNumPy
+from xpmetrics._backend.portable import Backend
+
+HOST = NumPy()
+
+_HOST_TYPES = (np.ndarray, list, tuple, type(None), str, int, float, dict, np.generic)
+_portable = ContextVar("portable", default=False)
+
+
+@contextmanager
+def portable_only() -> Iterator[None]:
+    """Leave every tuned primitive aside, so that tests can compare the two."""
+    token = _portable.set(True)
+    try:
+        yield
+    finally:
+        _portable.reset(token)
+
+
+def is_lazy(*values: Any) -> bool:
+    """Whether any of `values` is a Dask collection."""
+    return "dask" in sys.modules and any(hasattr(value, "__dask_graph__") for value in values)
+
+
+def backend_for(prediction: Any, *others: Any) -> Backend:
+    """The backend of the prediction, to which the other inputs will be moved."""
+    arrays = [x for x in (prediction, *others) if not isinstance(x, _HOST_TYPES) and _library(x)]
+    if not arrays:
+        return PortableNumPy() if _portable.get() else HOST
+    libraries = sorted({str(_library(x)) for x in arrays})
+    if len(libraries) > 1:
+        raise TypeError(f"one call cannot mix {' and '.join(libraries)} arrays: convert one kind")
+    library, lead = libraries[0], arrays[0]
+    traced = library == "jax" and any(isinstance(x, sys.modules["jax"].core.Tracer) for x in arrays)
+    if lead is not prediction and not traced:
+        if not all(map(_is_in_host_memory, arrays)):
+            raise TypeError(
+                f"the prediction is on the host, but another input is a {library} array on a "
+                "device: move the prediction there, or that input to the host"
+            )
+        return backend_for(None)
+    if library == "jax":
+        from xpmetrics._backend.jax import Jax, PortableJax
+
+        return (PortableJax if _portable.get() else Jax)(lead, traced)
+    if library == "cupy":
+        from xpmetrics._backend.cupy import CuPy, PortableCuPy
+
+        return (PortableCuPy if _portable.get() else CuPy)(lead.device)
+    import array_api_compat
+
+    return Backend(array_api_compat.array_namespace(lead), array_api_compat.device(lead))
+
+
+def _library(value: Any) -> str | None:
+    for name, array_type in (("jax", "Array"), ("cupy", "ndarray"), ("torch", "Tensor")):
+        if isinstance(value, getattr(sys.modules.get(name), array_type, ())):
+            return name
+    if hasattr(type(value), "__array_namespace__"):
+        return str(value.__array_namespace__().__name__)
+    return None
+
+
+def _is_in_host_memory(array: Any) -> bool:
+    if _library(array) == "jax":
+        return all(device.platform == "cpu" for device in array.devices())
+    return _library(array) == "torch" and array.device.type == "cpu"

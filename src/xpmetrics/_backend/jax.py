@@ -1,0 +1,191 @@
+"""The primitives tuned for JAX.
+
+All arithmetic runs with 64-bit types switched on, whatever the caller's setting, and results are
+narrowed on the way out. That is what keeps counts exact without x64.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental import checkify
+
+from xpmetrics._backend import jax_sharding
+from xpmetrics._backend.bits import BitKeys
+from xpmetrics._backend.numpy import NumPy
+from xpmetrics._backend.portable import Array, Backend, T
+from xpmetrics._backend.tree import map_arrays
+
+
+class PortableJax(Backend):
+    """JAX arrays going in and out, with every primitive left portable."""
+
+    row_limit = 2**31 - 1  # XLA indexes a sort in 32 bits
+
+    def __init__(self, like: Array, traced: bool) -> None:
+        super().__init__(jnp, None)
+        self.like = like
+        # Inside `jit`, an operation on concrete arrays is traced too.
+        self.traced = traced or isinstance(lax.neg(np.int32(0)), jax.core.Tracer)
+        self.x64 = jax.dtypes.canonicalize_dtype(np.float64) == np.float64
+        self.result_epsilon = 2.0**-52 if self.x64 else 2.0**-23
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        with jax.enable_x64(True), jax_sharding.placed_like(self.like):
+            yield
+
+    def run(self, work: Callable[..., Any], *inputs: Any, differentiable: bool = False) -> Any:
+        places = [i for i, value in enumerate(inputs) if isinstance(value, jax.Array)]
+
+        def run_on(ops: PortableJax, *arrays: Array) -> Any:
+            given = dict(zip(places, arrays, strict=True))
+            return Backend.run(ops, work, *(given.get(i, x) for i, x in enumerate(inputs)))
+
+        exact = jax_sharding.for_any_sharding(lambda *arrays: run_on(self, *arrays))
+        arrays = [inputs[i] for i in places]
+        if not self.traced:
+            return exact(*arrays)
+        if not differentiable:
+            return exact(*(lax.stop_gradient(x) for x in arrays))
+
+        # JAX transposes a derivative after our 64-bit block has closed, and fails on its types.
+        # So the value is exact, and the derivative is the same formula's in the caller's types.
+        smooth = jax_sharding.for_any_sharding(lambda *arrays: run_on(_Smooth(self.like), *arrays))
+        function = jax.custom_jvp(exact)
+        function.defjvp(lambda at, along: (function(*at), jax.jvp(smooth, at, along)[1]))
+        return function(*arrays)
+
+    def export(self, x: Array) -> Array:
+        x = jnp.asarray(x)
+        if self.x64 or x.dtype not in (jnp.float64, jnp.int64):
+            return x
+        if x.dtype == jnp.float64:
+            return x.astype(jnp.float32)
+        fits = x.astype(jnp.int32) == x
+        if self.traced:
+            return jnp.where(fits, x, -1).astype(jnp.int32)
+        return x.astype(jnp.int32) if fits.all() else x
+
+    def store(self, x: Array) -> Array:
+        return lax.bitcast_convert_type(lax.stop_gradient(self.widen(x)), jnp.uint32)
+
+    def load(self, stored: Array) -> Array:
+        return lax.bitcast_convert_type(jnp.asarray(stored), jnp.float64)
+
+    def gather_devices(self, stored: Array, axis_name: Any) -> list[Array]:
+        # A sum of disjoint slots rather than `all_gather`, so that JAX knows that every device
+        # ends up with the same result.
+        size = lax.axis_size(axis_name)
+        mine = (jnp.arange(size) == lax.axis_index(axis_name)).reshape(-1, *[1] * stored.ndim)
+        return list(lax.psum(jnp.where(mine, stored, jnp.uint32(0)), axis_name))
+
+    def report(self, failed: Array, message: str) -> None:
+        checkify.debug_check(~jnp.any(failed), message)
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, jax.Array)
+
+    def asarray(self, value: Any) -> Array:
+        return value if self.owns(value) else jnp.asarray(value)
+
+    def to_host(self, x: Array) -> Array:
+        return np.asarray(x)
+
+    def argmin(self, x: Array) -> Array:
+        # `jnp.argmin` is lowered after the 64-bit block has closed, and fails there.
+        last = x.shape[-1] - 1
+        return jnp.min(
+            jnp.where(x == jnp.min(x, -1, keepdims=True), self.arange(last + 1), last), -1
+        )
+
+    def for_each(self, function: Callable[[Array], Any], values: Array) -> Array:
+        if not self.traced:
+            return super().for_each(function, values)
+        return lax.map(lambda value: self._as_one_array(function(value)), values)
+
+    def sorts_by_class(self, slices: int, rows: int) -> bool:
+        return False  # XLA fuses the passes over one sorted array; a loop it would unroll
+
+
+class _Primitives(PortableJax):
+    def running_max(self, x: Array) -> Array:
+        return lax.cummax(x, x.ndim - 1)
+
+    def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
+        if how == "add":
+            return self.full((size,), 0.0).at[index].add(1.0 if values is None else values)
+        return self.full((size,), -np.inf).at[index].max(values)
+
+
+class _Smooth(_Primitives):
+    """The caller's own precision and float sort keys, which derivatives pass through."""
+
+    def __init__(self, like: Array) -> None:
+        super().__init__(like, traced=True)
+        if not self.x64:
+            self.float, self.int = jnp.float32, jnp.int32
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        yield
+
+    def keys(self, scores: Array) -> Array:
+        return -self.widen(scores)
+
+    def report(self, failed: Array, message: str) -> None:
+        """The exact pass has reported already."""
+
+
+class Jax(BitKeys, _Primitives):
+    def run(self, work: Callable[..., Any], *inputs: Any, differentiable: bool = False) -> Any:
+        arrays = [x for x in inputs if self.owns(x)]
+        if self.traced or not all(map(jax_sharding.is_on_one_cpu, arrays)):
+            return super().run(work, *inputs, differentiable=differentiable)
+        # Such arrays are NumPy arrays without a copy, and NumPy needs no compiling.
+        result = NumPy().run(work, *(np.asarray(x) if self.owns(x) else x for x in inputs))
+        return map_arrays(self._from_host, result)
+
+    def _from_host(self, x: Array) -> Array:
+        x = np.asarray(x)
+        with np.errstate(all="ignore"):
+            narrow = x.astype(jax.dtypes.canonicalize_dtype(x.dtype), copy=False)
+        with jax.enable_x64(True):
+            fits = x.dtype.kind == "f" or np.array_equal(narrow, x)
+            return jax.device_put(narrow if fits else x, jax_sharding.home_of(self.like))
+
+    def bitcast(self, x: Array, dtype: Any) -> Array:
+        return lax.bitcast_convert_type(x, dtype)
+
+    def sort(self, keys: Array) -> Array:
+        return lax.sort(keys, is_stable=False)
+
+    def sort_order(self, keys: Array) -> tuple[Array, Array]:
+        places = lax.broadcasted_iota(jnp.int32, keys.shape, keys.ndim - 1)
+        keys, order = self._sort_with(keys, places)
+        return keys, self.as_int(order)
+
+    def sort_flagged(self, keys: Array, flags: Array) -> tuple[Array, Array]:
+        keys, flags = self._sort_with(*jnp.broadcast_arrays(keys, flags.astype(jnp.int32)))
+        return keys, flags != 0
+
+    def _sort_with(self, keys: Array, payload: Array) -> tuple[Array, Array]:
+        """One integer operand is XLA's fast sort on a CPU; up to two are on a GPU."""
+        if keys.dtype != jnp.int32:
+            keys, payload = lax.sort((keys, payload), num_keys=1, is_stable=False)
+            return keys, payload
+        packed = self.sort(self.as_int(keys) << 32 | self.as_int(payload))
+        return (packed >> 32).astype(jnp.int32), packed.astype(jnp.int32)
+
+    def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
+        # The first step gives the state its final shape and sharding.
+        final: T = lax.fori_loop(1, times, lambda _, state: step(state), step(state))
+        return final
+
+    def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
+        uniform = jax.random.uniform(jax.random.key(seed), shape, self.float)
+        return self.as_int(uniform * high)

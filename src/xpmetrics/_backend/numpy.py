@@ -1,0 +1,216 @@
+"""The primitives tuned for NumPy: cache-sized blocks, threads, and shapes that follow the data."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import numpy_sort
+from xpmetrics._backend.numpy_sort import BLOCK
+from xpmetrics._backend.portable import Array, Backend, Kind, Runs, T, U
+from xpmetrics._backend.threads import map_in_order
+
+_KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
+
+
+class PortableNumPy(Backend):
+    """NumPy arrays going in and out, with every primitive left portable."""
+
+    on_host = True
+    row_block = 1 << 16
+
+    def __init__(self) -> None:
+        # NumPy follows the standard itself; its array-api-compat wrapper is slow to import.
+        super().__init__(np, "cpu")
+
+    def export(self, x: Array) -> Array:
+        return x[()] if isinstance(x, np.ndarray) else x
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, np.ndarray)
+
+    def asarray(self, value: Any) -> Array:
+        return np.asarray(value)
+
+    def to_host(self, x: Array) -> Array:
+        return np.asarray(x)
+
+    def kind(self, x: Array) -> Kind:
+        dtype = x.dtype
+        return _KINDS.get(dtype.kind) or ("float" if dtype.name == "bfloat16" else "other")
+
+    def epsilon(self, x: Array) -> float:
+        if x.dtype.kind == "f":
+            return float(np.finfo(x.dtype).eps)
+        return 2.0**-7 if self.kind(x) == "float" else 2.0**-52
+
+
+class NumPy(PortableNumPy):
+    step_block = 1 << 15
+    long_row = 1 << 13
+
+    def read_flags(self, flags: Sequence[Array]) -> list[bool]:
+        return [bool(flag.any() if flag.ndim else flag) for flag in flags]
+
+    def read_pair(self, a: Array, b: Array) -> tuple[int, int]:
+        return int(a), int(b)
+
+    def widen(self, x: Array) -> Array:
+        return x.astype(np.float64, copy=False)
+
+    def as_int(self, x: Array) -> Array:
+        return x.astype(np.int64, copy=False)
+
+    def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
+        if low is None or high is None:
+            return np.minimum(x, high) if low is None else np.maximum(x, low)
+        return x.clip(low, high)
+
+    def sum(self, x: Array, axis: int = -1) -> Array:
+        if x.ndim == 1 and x.dtype.kind == "b":
+            return np.float64(np.count_nonzero(x))
+        if x.ndim > 1 and axis == -1 and x.strides[-1] != x.itemsize:
+            x = np.ascontiguousarray(x)  # only a contiguous axis is summed pairwise
+        return np.add.reduce(x, axis, np.float64)
+
+    def count(self, mask: Array) -> Array:
+        return np.int64(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(-1)
+
+    def all(self, mask: Array) -> Array:
+        return np.bool_(np.count_nonzero(mask) == mask.size)
+
+    def running_sum(self, x: Array) -> Array:
+        return np.add.accumulate(self.widen(x), -1)
+
+    def running_max(self, x: Array) -> Array:
+        return np.maximum.accumulate(x, -1)
+
+    def keys(self, scores: Array) -> Array:
+        return -scores if scores.dtype.char in "fd" else super().keys(scores)
+
+    def sort(self, keys: Array) -> Array:
+        keys = keys.copy()
+        numpy_sort.sort_in_place(keys) if keys.ndim == 1 else keys.sort()
+        return keys
+
+    def sort_order(self, keys: Array) -> tuple[Array, Array]:
+        return numpy_sort.sort_order(np.ascontiguousarray(keys))
+
+    def sort_classes(
+        self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
+    ) -> list[tuple[Array, Array, Array | None]]:
+        live = keep if weight is None else weight > 0
+        members = [m if live is None else m & live for m in (positive, ~positive)]
+        classes = [self._select(member, scores, weight) for member in members]
+        if weight is None:
+            numpy_sort.sort_in_place(*(keys[:-1] for keys, _ in classes))
+            return [(keys, keys.size - 1, None) for keys, _ in classes]
+        small, large = sorted(keys.size for keys, _ in classes)
+        # Classes of like size take a thread each; a dominant one shares its own work out.
+        each = self.map if small > BLOCK and 2 * small > large else map
+        return list(each(_sort_weighted, classes))
+
+    def _select(self, member: Array, scores: Array, weight: Array | None) -> tuple[Array, Array]:
+        """The members' keys and one of padding, and a 0 followed by the weights of those."""
+        starts = numpy_sort.block_starts(member)
+        keys = np.empty(starts[-1] + 1, self.keys(scores[:0]).dtype)
+        keys[-1] = self.last_key(keys)
+        weights: Array = None if weight is None else np.zeros(keys.size + 1)
+
+        def fill(block: int) -> None:
+            rows, start, stop = (
+                slice(block * BLOCK, (block + 1) * BLOCK),
+                *starts[block : block + 2],
+            )
+            index = member[rows].nonzero()[0]  # three times faster than indexing by the mask
+            keys[start:stop] = self.keys(self.take(scores[rows], index))
+            if weight is not None:
+                weights[start + 1 : stop + 1] = self.take(weight[rows], index)
+
+        list(self.map(fill, range(len(starts) - 1)))
+        return keys, weights
+
+    def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:
+        if needles.size < 1024:
+            return keys.searchsorted(needles), keys.searchsorted(needles, "right")
+        # Search only the stretch that the needles can hit, and search again only at ties.
+        offset = keys.searchsorted(needles[0])
+        window = keys[offset : keys.searchsorted(needles[-1], "right") + 1]
+        left = window.searchsorted(needles)
+        tied = (window.take(left, mode="clip") == needles).nonzero()[0] if window.size else left[:0]
+        left += offset
+        if not tied.size:
+            return left, left
+        right = left.copy()
+        right[tied] = window.searchsorted(needles.take(tied), "right") + offset
+        return left, right
+
+    def runs(self, keys: Array, start: int, stop: int) -> Runs:
+        part = keys[start:stop]
+        edge = np.ones(part.size + 1, bool)
+        np.not_equal(part[1:], part[:-1], out=edge[1:-1])
+        bounds = edge.nonzero()[0]
+        distinct = part if bounds.size == edge.size else part.take(bounds[:-1])
+        bounds += start
+
+        def whole() -> tuple[Array, Array]:
+            extent = bounds.copy()
+            extent[0], extent[-1] = keys.searchsorted(part[0]), keys.searchsorted(part[-1], "right")
+            return extent[:-1], extent[1:]
+
+        return Runs(distinct, bounds[:-1], bounds[1:], whole)
+
+    def thin_curve(self, x: Array, y: Array) -> tuple[Array, Array]:
+        moves = np.append(True, (x[1:] != x[:-1]) | (y[1:] != y[:-1]))
+        x, y, before = x[moves], y[moves], math.inf
+        while 2 < x.size < 0.9 * before:
+            dx, dy, before = np.diff(x), np.diff(y), x.size
+            bends = np.concat([[True], dy[:-1] * dx[1:] > dy[1:] * dx[:-1], [True]])
+            x, y = self.compress(bends, x, y)
+        return x, y
+
+    def take(self, x: Array, index: Array) -> Array:
+        return numpy_sort.take(x, index)
+
+    def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
+        if how == "add":
+            return np.bincount(index, values, size).astype(np.float64, copy=False)
+        largest = np.full(size, -np.inf)
+        np.maximum.at(largest, index, np.asarray(values))
+        return largest
+
+    def compress(self, mask: Array, *arrays: Array) -> list[Array]:
+        index = mask.nonzero()[0]
+        return [x.take(index, axis=-1) for x in arrays]
+
+    def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        return map_in_order(function, items)
+
+    def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
+        for _ in range(times):
+            before: Any = state
+            after: Any = step(state)
+            state = after
+            if all(map(np.array_equal, before, after)):
+                break
+        return state
+
+
+def _sort_weighted(selected: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+    keys, weights = selected
+    keys[:-1], order = numpy_sort.sort_order(keys[:-1])
+    weights[1:-1] = weights[1:-1].take(order)
+    _accumulate_in_place(weights)
+    return keys, keys.size - 1, weights
+
+
+def _accumulate_in_place(weights: Array) -> None:
+    """A running sum in two levels, whose rounding error does not grow with the length."""
+    even = weights.size // 1024 * 1024 if weights.size > BLOCK else 0
+    if even:
+        grid = weights[:even].reshape(-1, 1024)
+        np.add.accumulate(grid, 1, out=grid)
+        grid[1:] += np.add.accumulate(grid[:-1, -1])[:, None]
+    rest = weights[max(even - 1, 0) :]
+    np.add.accumulate(rest, out=rest)

@@ -1,0 +1,105 @@
+"""Sorting on the CPU. NumPy's value sort is vectorised and ten times faster than its argsort."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from xpmetrics._backend.portable import Array
+from xpmetrics._backend.threads import map_in_order, thread_count
+
+BLOCK = 1 << 17
+_WORTH_A_THREAD = 1 << 17
+
+
+def sort_in_place(*arrays: Array) -> None:
+    """Sort 1-D arrays, cutting the long ones at a pivot so that threads get equal shares."""
+    total = sum(array.size for array in arrays)
+    threads = thread_count() if total > _WORTH_A_THREAD else 1
+    if threads == 1:
+        for array in arrays:
+            array.sort()
+        return
+    share = max(1.2 * total / threads, _WORTH_A_THREAD)
+    parts = list(arrays)
+    while long := [part for part in parts if part.size > share]:
+        parts = [part for part in parts if part.size <= share]
+        parts += [half for halves in map_in_order(_halve, long) for half in halves]
+    list(map_in_order(np.ndarray.sort, sorted(parts, key=len, reverse=True)))
+
+
+def _halve(array: Array) -> tuple[Array, Array]:
+    middle = array.size // 2
+    array.partition(middle)
+    return array[:middle], array[middle:]
+
+
+def as_integers(keys: Array) -> Array:
+    """Integers of the same width and order. Both zeros become 0."""
+    if keys.dtype.kind != "f":
+        return keys
+    bits = keys.view(f"i{keys.itemsize}")
+    sign = bits >> (8 * keys.itemsize - 1)
+    return ((bits & np.iinfo(bits.dtype).max) ^ sign) - sign
+
+
+def sort_order(keys: Array) -> tuple[Array, Array]:
+    """Argsort by a value sort: each row's position rides in the low bits of its key."""
+    rows = keys.shape[-1]
+    if keys.size < 512 or keys.itemsize > 8:
+        order = keys.argsort()
+        return take(keys, order), order
+    places = (rows - 1).bit_length()
+    low, drop = 0, max(0, 8 * keys.itemsize + places - 64)
+    if drop and keys.dtype.kind == "i":
+        low = int(keys.min()) // 2 + int(keys.max()) // 2
+        drop = max(0, (int(keys.max()) - int(keys.min())).bit_length() + 1 + places - 64)
+    order = np.empty(keys.shape, np.int64)
+    blocks = [slice(start, min(start + BLOCK, rows)) for start in range(0, rows, BLOCK)]
+
+    def pack(block: slice) -> None:
+        packed = as_integers(keys[..., block]).astype(np.int64, copy=False)
+        packed = ((packed - low) >> drop if low or drop else packed) << places
+        np.bitwise_or(packed, np.arange(block.start, block.stop), out=order[..., block])
+
+    def unpack(block: slice) -> None:
+        order[..., block] &= (1 << places) - 1
+        ordered[..., block] = take(keys, order[..., block])
+
+    list(map_in_order(pack, blocks))
+    sort_in_place(order) if keys.ndim == 1 else order.sort()
+    ordered = np.empty(keys.shape, keys.dtype)
+    list(map_in_order(unpack, blocks))
+    if drop:
+        _settle_close_keys(ordered, order)
+    return ordered, order
+
+
+def _settle_close_keys(ordered: Array, order: Array) -> None:
+    """Finish the sort of keys that differ only in the low bits that were dropped."""
+    falls = ordered[..., 1:] < ordered[..., :-1]
+    if not falls.any():
+        return
+    # Nearly sorted input takes a stable sort about one pass.
+    unsorted = falls.any(axis=-1) if ordered.ndim > 1 else ...
+    again = ordered[unsorted].argsort(kind="stable")
+    ordered[unsorted], order[unsorted] = (
+        take(ordered[unsorted], again),
+        take(order[unsorted], again),
+    )
+
+
+def take(x: Array, index: Array) -> Array:
+    if x.ndim == 1:
+        return x.take(index) if x.flags.c_contiguous else x[index]
+    if index.size == index.shape[-1] and index.ndim <= x.ndim:
+        return x.take(index.reshape(-1), axis=-1)
+    if not x.flags.c_contiguous:
+        return np.take_along_axis(x, index[(None,) * (x.ndim - index.ndim)], axis=-1)
+    starts = np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1)
+    return x.take(index + starts)
+
+
+def block_starts(members: Array) -> list[int]:
+    """Where each block's members go when they are packed together, and last their count."""
+    sizes = (np.count_nonzero(members[at : at + BLOCK]) for at in range(0, members.size, BLOCK))
+    return list(accumulate(map(int, sizes), initial=0))

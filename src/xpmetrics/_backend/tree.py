@@ -1,0 +1,21 @@
+"""Results and states are arrays nested in tuples, lists and dicts."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Apply `function` to the matching leaves of trees of one structure. Text and None stay."""
+    if tree is None or isinstance(tree, str):
+        return tree
+    if isinstance(tree, dict):
+        return {key: map_leaves(function, tree[key], *(o[key] for o in others)) for key in tree}
+    if isinstance(tree, tuple | list):
+        parts = [map_leaves(function, *group) for group in zip(tree, *others, strict=True)]
+        return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
+    return function(tree, *others)
+
+
+def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`map_leaves` that leaves plain Python numbers as they are."""
+    return map_leaves(lambda leaf: function(leaf) if hasattr(leaf, "dtype") else leaf, tree)
