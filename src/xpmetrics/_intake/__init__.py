@@ -1,0 +1,1 @@
+"""From what the caller passed to checked, encoded arrays in one layout."""

@@ -1,0 +1,112 @@
+"""`class_weight`, as a factor for each row."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._intake import columns, values
+from xpmetrics._intake.audit import Audit, Role, Rule
+from xpmetrics._intake.classes import code_of, counted_classes
+from xpmetrics._intake.labels import Classes, Split
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Decoder, Reader, Samples
+
+
+def is_balanced(class_weight: Any) -> bool:
+    if isinstance(class_weight, str) and class_weight != "balanced":
+        raise ValueError(
+            f"class_weight must be 'balanced', a sequence or a mapping, not {class_weight!r}"
+        )
+    return isinstance(class_weight, str)
+
+
+def class_factor(rows: Rows, reader: Reader) -> Decoder | None:
+    """A decoder from the labels of any block of `rows` to their class weights."""
+    if rows.class_weight is None:
+        return None
+    if rows.truth_columns is not None:
+        raise ValueError(
+            f"class_weight needs one label per row, but {rows.arguments[0]} has "
+            f"{rows.truth_columns} columns"
+        )
+    classes, table = (_balanced if is_balanced(rows.class_weight) else _given)(rows, reader)
+
+    def factor(labels: Array, role: Role, audit: Audit) -> Array:
+        factors = rows.ops.take(table, classes(labels, role, audit))
+        if rows.ops.traced:  # elsewhere the table has been checked
+            ok = rows.ops.xp.all((table >= 0) & (table < np.inf)) & (factors == factors)
+            audit.require(Role.CLASS_WEIGHT, Rule.WEIGHT, ok, factors)
+        return factors
+
+    return factor
+
+
+def _given(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
+    ops, given = rows.ops, rows.class_weight
+    if isinstance(given, Mapping) or hasattr(given, "iloc"):
+        keys, weights = zip(*given.items(), strict=True) if len(given) else ((0,), (1.0,))
+        if rows.names is not None and len(given) and not all(isinstance(key, str) for key in keys):
+            raise TypeError(
+                f"{rows.arguments[0]} holds strings, but class_weight has the keys {keys}"
+            )
+        codes = tuple(code_of(rows, "class_weight", key, -2 - i) for i, key in enumerate(keys))
+        classes, given = Classes(codes, closed=False), [*weights, 1.0]
+    elif rows.names is not None:
+        raise TypeError(f"{rows.arguments[0]} holds strings, so class_weight must be a mapping")
+    else:
+        is_flat = isinstance(given, list | tuple | range) or getattr(given, "ndim", 0) == 1
+        count = (given.shape[0] if hasattr(given, "shape") else len(given)) if is_flat else 0
+        if not count:
+            raise ValueError(f"class_weight must have one weight for each class, not be {given!r}")
+        keys = tuple(range(count))
+        classes = Classes(range(count), hint=f" (0 to {count - 1}, which class_weight covers)")
+    if isinstance(given, list | tuple) and any(map(ops.owns, given)):
+        given = ops.xp.stack([ops.widen(ops.asarray(weight)) for weight in given])
+    table = ops.widen(columns.to_numbers(ops, "class_weight", given))
+    if not (ops.traced and ops.owns(given)):
+        weights = ops.to_host(given) if ops.owns(given) else np.asarray(given, float)
+        for key, weight in zip(keys, weights.tolist(), strict=False):
+            if not 0 <= weight < np.inf:
+                raise ValueError(f"class_weight {Rule.WEIGHT.value}: found {weight} for {key!r}")
+    return classes, table
+
+
+def _balanced(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
+    if rows.streamed:
+        raise ValueError(
+            "class_weight='balanced' needs all the rows at once: in a stream, give the weights"
+        )
+    classes = classes_to_balance(rows, reader)
+    counting = Reader(classes, values.ignored)
+
+    def totals(block: Rows) -> Array:
+        samples, _ = counting.read(block, immediate=False)
+        return rows.ops.scatter_add(samples.truth, samples.row_weight, len(classes) + 1)
+
+    return classes, _balance(rows.ops, sum(rows.ops.map(totals, rows.blocks())))
+
+
+def classes_to_balance(rows: Rows, reader: Reader) -> Classes:
+    """A decoder that tells all the true classes apart."""
+    decoder = reader.truth
+    if isinstance(decoder, Split):
+        return Classes((decoder.positive,), closed=False)
+    if isinstance(decoder, Classes) and decoder.closed:
+        return decoder
+    limit = decoder.limit if isinstance(decoder, Classes) else None
+    keywords = "num_classes=, for class_weight='balanced'"
+    return counted_classes(rows, None, limit, sources=("truth",), keywords=keywords)
+
+
+def balanced(samples: Samples, codes: Array, size: int) -> Samples:
+    """With equal total weight in each class of each batch slice. `codes` lie below `size`."""
+    totals = samples.ops.scatter_add(codes, samples.row_weight, size)
+    return samples.scaled(samples.ops.take(_balance(samples.ops, totals), codes))
+
+
+def _balance(ops: Backend, totals: Array) -> Array:
+    present = totals > 0
+    share = ops.sum(totals) / ops.clip(ops.sum(present), 1.0)
+    return ops.xp.where(present, share[..., None] / ops.xp.where(present, totals, 1.0), 0.0)

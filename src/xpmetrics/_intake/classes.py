@@ -1,0 +1,217 @@
+"""From a metric's options and the labels at hand to the decoder for those labels."""
+
+import bisect
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from xpmetrics._backend import backend_for
+from xpmetrics._intake import discovery, options
+from xpmetrics._intake.labels import Classes, Kinds, Split, show
+from xpmetrics._intake.rows import Rows
+
+_STANDARD = "0 and 1, -1 and 1, or booleans"
+
+
+def code_of(rows: Rows, name: str, label: Any, absent: int = -2) -> int:
+    """The integer that stands for `label` in the rows; `absent` for a string that they lack."""
+    if isinstance(label, bytes):
+        label = label.decode()
+    if rows.names is not None:
+        place = bisect.bisect_left(rows.names, label) if isinstance(label, str) else len(rows.names)
+        return place if rows.names[place : place + 1] == [label] else absent
+    if isinstance(label, str) and not rows.size:
+        return absent  # an empty batch has no type
+    if hasattr(label, "ndim") and label.ndim == 0:
+        label = label.item()
+    if not isinstance(label, Real) or not float(label).is_integer():
+        raise ValueError(f"{name} holds {label!r}, but the labels are whole numbers")
+    return int(label)  # type: ignore[call-overload, no-any-return]
+
+
+def label_list(labels: Any) -> list[Any]:
+    """The `labels` option as a list."""
+    if hasattr(labels, "shape") and not hasattr(labels, "to_numpy"):
+        labels = backend_for(labels).to_host(labels)
+    array = np.asarray(labels)
+    if array.ndim != 1 or not array.size:
+        raise ValueError(f"labels must be a sequence of one or more labels, not {labels!r}")
+    listed: list[Any] = array.tolist()
+    if len(set(listed)) < len(listed):
+        raise ValueError(f"labels must not repeat a label: {listed}")
+    return listed
+
+
+def _codes(rows: Rows, labels: Sequence[Any]) -> range | tuple[int, ...]:
+    if rows.names is not None and not all(isinstance(label, str | bytes) for label in labels):
+        raise TypeError(f"{rows.arguments[0]} holds strings, but labels holds {labels[0]!r}")
+    return _compact([code_of(rows, "labels", x, -2 - place) for place, x in enumerate(labels)])
+
+
+def _compact(codes: list[int]) -> range | tuple[int, ...]:
+    run = range(codes[0], codes[0] + len(codes))
+    return run if list(run) == codes else tuple(codes)
+
+
+def _limit(rows: Rows, num_classes: int | None) -> int | None:
+    if num_classes is None:
+        return None
+    if rows.names is not None:
+        raise TypeError("num_classes is for the labels 0..k-1: with strings, pass labels=")
+    return options.count("num_classes", num_classes)
+
+
+def _is_boolean(rows: Rows, *sources: str) -> bool:
+    return all(rows.ops.kind(getattr(rows, source)) == "bool" for source in sources)
+
+
+def two_classes(
+    rows: Rows,
+    pos_label: Any = None,
+    *,
+    labels: Any = None,
+    default: Literal["one", "greater"] = "one",
+    one_against_rest: bool = False,
+    num_classes: int | None = None,
+    advice: str = "",
+) -> Split:
+    """The decoder for a binary problem.
+
+    Without `pos_label`, 1 is positive among the standard labels. Among others, it is the greater
+    if `default` says so, and else an error. `advice` is added to the error about a third label.
+    """
+    limit = _limit(rows, num_classes)
+    if labels is not None:
+        pair = sorted(label_list(labels))
+        if len(pair) != 2:
+            raise ValueError(
+                f"{rows.arguments[1]} has one value per row, so labels must hold two labels, not {pair}"
+            )
+        if pos_label is not None and pos_label not in pair:
+            raise ValueError(f"pos_label={pos_label!r} is not among labels={pair}")
+        negative, positive = _codes(rows, pair[::-1] if pos_label == pair[0] else pair)
+        return Split(positive, negative, f" ({pair[0]!r} and {pair[1]!r})", limit)
+
+    span = None
+    if rows.visible and not _is_boolean(rows, "truth"):
+        span = discovery.span(rows, "truth")
+    if pos_label is None:
+        return _by_default(rows, span, default, limit, advice)
+    positive = code_of(rows, "pos_label", pos_label)
+    if one_against_rest:
+        return Split(positive, "any", limit=limit)
+    if span is not None and span[0] < span[1]:
+        low, high = (show(rows, code) for code in span)
+        if positive not in span and len(discovery.distinct(rows, "truth")) == 2:
+            raise ValueError(
+                f"pos_label={pos_label!r} is not a valid label: {rows.arguments[0]} holds {low!r} and {high!r}"
+            )
+        negative = span[span[0] == positive]
+        return Split(
+            positive,
+            negative,
+            f" (two classes, {pos_label!r} and {show(rows, negative)!r}{advice})",
+            limit,
+        )
+    return Split(positive, "same", f" (two classes, {pos_label!r} and one other{advice})", limit)
+
+
+def _by_default(
+    rows: Rows, span: tuple[int, int] | None, default: str, limit: int | None, advice: str
+) -> Split:
+    standard = f" ({_STANDARD}; others need pos_label= or labels={advice})"
+    if default == "one":
+        standard = f" ({_STANDARD}; others need pos_label={advice})"
+    if rows.names is None and span is None:
+        return Split(1, "signed", standard, limit)
+    if rows.names is None and span is not None:
+        if span[0] >= -1 and span[1] <= 1 and (span != (-1, 0) or default == "one"):
+            return Split(1, -1 if span[0] == -1 else 0, standard, limit)
+        if default == "one":
+            return Split(1, 0, standard, limit)
+    if span is None or default == "one":
+        raise ValueError(
+            f"{rows.arguments[0]} holds strings, such as {(rows.names or [''])[0]!r}: say which is "
+            "positive with pos_label= (or labels=, where the metric has that)"
+        )
+    low, high = (show(rows, code) for code in span)
+    return Split(span[1], span[0], f" (two classes, here {low!r} and {high!r}{advice})", limit)
+
+
+def column_classes(rows: Rows, labels: Any = None, *, must_be_sorted: bool = False) -> Classes:
+    """The decoder that gives each label its column in the prediction."""
+    count, (truth_name, pred_name) = rows.pred_columns or 1, rows.arguments
+    if labels is not None:
+        listed = label_list(labels)
+        if must_be_sorted and listed != sorted(listed):
+            raise ValueError(f"labels must be sorted, as the columns of {pred_name} are: {listed}")
+        if len(listed) != count:
+            raise ValueError(
+                f"labels holds {len(listed)} labels, but {pred_name} has {count} columns"
+            )
+        return Classes(_codes(rows, sorted(listed)), hint=" (those in labels=)")
+    hint = f" (0 to {count - 1}, the columns of {pred_name}; others need labels=)"
+    if rows.visible:
+        low, high = discovery.span(rows, "truth")
+        if rows.names is None and low >= 0 and high < count:
+            return Classes(range(count), hint=hint, discovered=True)
+        found = discovery.distinct(rows, "truth")
+        if len(found) == count:
+            return Classes(_compact(found), discovered=True)
+    if rows.names is not None:
+        raise ValueError(
+            f"{truth_name} holds strings, so pass labels= to name the {count} columns of {pred_name}"
+        )
+    return Classes(range(count), hint=hint)
+
+
+def counted_classes(
+    rows: Rows,
+    labels: Any,
+    num_classes: int | None,
+    *,
+    only_present: bool = False,
+    squared: bool = False,
+    sources: tuple[str, ...] = ("truth", "pred"),
+    keywords: str = "num_classes= (for labels 0..k-1) or labels=",
+) -> Classes:
+    """The decoder for labels that are counted.
+
+    Unless `only_present`, it may hold absent classes; few, if memory goes with their number `squared`.
+    """
+    limit = _limit(rows, num_classes)
+    if labels is not None:
+        return Classes(_codes(rows, label_list(labels)), closed=False, limit=limit)
+    if limit is not None:
+        return Classes(range(limit), hint=f" (0 to {limit - 1}, as num_classes={limit})")
+    if not rows.visible:
+        if _is_boolean(rows, *sources):
+            return Classes(range(2))
+        place = "in a stream" if rows.streamed else "under a JAX trace"
+        raise ValueError(f"the classes cannot be found from the data {place}: pass {keywords}")
+    low, high = discovery.span(rows, *sources)
+    # A few absent classes cost less than a second look at the labels.
+    affordable = 2 if only_present else 256 if squared else min(max(rows.size, 256), 1 << 20)
+    if high - low < affordable:
+        return Classes(range(low, high + 1), discovered=True)
+    return Classes(_compact(discovery.distinct(rows, *sources)), discovered=True)
+
+
+def attack_types(rows: Rows, num_groups: int | None) -> Kinds:
+    if rows.attack is None:
+        raise TypeError("attack must give the attack type of each row")
+    if rows.attack_names is not None and not rows.streamed:
+        return Kinds(range(len(rows.attack_names)), closed=False)
+    if num_groups is not None and rows.attack_names is None:
+        return Kinds(range(options.count("num_groups", num_groups)), closed=False)
+    if not rows.visible:
+        raise ValueError(
+            "the attack types cannot be found from the data in a trace or a stream: "
+            "number them 0..g-1 and pass num_groups="
+        )
+    low, high = discovery.span(rows, "attack")
+    dense = high - low < max(rows.size, 256)
+    codes = range(low, high + 1) if dense else _compact(discovery.distinct(rows, "attack"))
+    return Kinds(codes, closed=False)

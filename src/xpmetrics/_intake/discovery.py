@@ -1,0 +1,76 @@
+"""Finding out which labels the rows hold. On a device this is one of a metric's two waits."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import Array
+from xpmetrics._intake.rows import Rows
+
+_FAR = 1 << 62
+_LONG_BLOCK = 1 << 19
+
+
+def span(rows: Rows, *sources: str) -> tuple[int, int]:
+    """The least and greatest whole label in the named arrays, outside masked rows."""
+    key = ("span", sources)
+    if key not in rows.found:
+        xp, ops = rows.ops.xp, rows.ops
+
+        def ends(block: Rows) -> list[tuple[Array, Array]]:
+            return [_ends(block, *labels) for labels in _labels(block, sources)]
+
+        pairs = [pair for part in ops.map(ends, rows.blocks(_LONG_BLOCK)) for pair in part]
+        low, high = pairs[0]
+        for least, most in pairs[1:]:
+            low, high = xp.minimum(low, least), xp.maximum(high, most)
+        low, high = ops.read_pair(low, high)
+        rows.found[key] = (low, high) if low <= high else (0, 0)
+    found: tuple[int, int] = rows.found[key]
+    return found
+
+
+def distinct(rows: Rows, *sources: str) -> list[int]:
+    """The sorted whole labels in the named arrays, outside masked rows."""
+    key = ("distinct", sources)
+    if key not in rows.found:
+        xp, ops = rows.ops.xp, rows.ops
+        low, high = span(rows, *sources)
+
+        def present(block: Rows) -> Iterator[Array]:
+            for labels, valid in _labels(block, sources):
+                labels = ops.as_int(labels) if valid is None else xp.where(valid, labels, low)
+                labels = xp.reshape(labels, (-1,))
+                if high - low < _LONG_BLOCK:
+                    seen = ops.scatter_add(labels - low, None, high - low + 1) > 0
+                    yield np.flatnonzero(ops.to_host(seen)) + low
+                else:
+                    yield ops.to_host(ops.distinct(labels))
+
+        labels: set[int] = set()
+        for part in ops.map(lambda block: list(present(block)), rows.blocks(_LONG_BLOCK)):
+            labels.update(*(some.tolist() for some in part))
+        rows.found[key] = sorted(labels)
+    found: list[int] = rows.found[key]
+    return found
+
+
+def _labels(rows: Rows, sources: tuple[str, ...]) -> Iterator[tuple[Array, Array | None]]:
+    """Each source as integers, with a mask of those that count. Bad ones are the reader's job."""
+    xp, ops = rows.ops.xp, rows.ops
+    for source in sources:
+        labels, valid = getattr(rows, source), rows.keep
+        if ops.kind(labels) == "float":
+            labels = ops.widen(labels)
+            whole = (labels == xp.floor(labels)) & (xp.abs(labels) < float(_FAR))
+            labels, valid = xp.where(whole, labels, 0.0), whole if valid is None else whole & valid
+        narrow = valid is None and ops.kind(labels) == "integer"
+        yield labels if narrow else ops.as_int(labels), valid
+
+
+def _ends(rows: Rows, labels: Array, valid: Array | None) -> tuple[Any, Any]:
+    xp, ops = rows.ops.xp, rows.ops
+    if valid is None:
+        return ops.as_int(xp.min(labels)), ops.as_int(xp.max(labels))
+    return xp.min(xp.where(valid, labels, _FAR)), xp.max(xp.where(valid, labels, -_FAR))

@@ -1,0 +1,162 @@
+"""Decoders for class labels."""
+
+import math
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._intake.audit import Audit, Findings, Role, Rule
+from xpmetrics._intake.rows import Rows
+
+
+def whole(values: Array, role: Role, audit: Audit) -> Array:
+    """Any labels, as integers."""
+    ops = audit.ops
+    if ops.kind(values) == "float":
+        wide = ops.widen(values)
+        ok = (wide == ops.xp.floor(wide)) & (ops.xp.abs(wide) < 2.0**62)
+        if not audit.require(role, Rule.LABEL, ok, values):
+            values = ops.xp.where(ok, wide, 0.0)
+    return ops.as_int(values)
+
+
+def indicator(values: Array, role: Role, audit: Audit) -> Array:
+    """A column per class, as booleans."""
+    ops = audit.ops
+    if audit.rows.names is not None:
+        raise TypeError(f"{role.argument(audit.rows.arguments)} must hold 0 and 1, not strings")
+    if ops.kind(values) == "bool":
+        return values
+    on = _equals(ops, values, 1)
+    ok = on | _equals(ops, values, 0) | _equals(ops, values, -1)
+    audit.require(role, Rule.KNOWN, ok, values, " (0 and 1, as it has a column per class)")
+    return on
+
+
+def show(rows: Rows, code: int) -> object:
+    """The label that a code stands for."""
+    return code if rows.names is None or code < 0 else rows.names[code]
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Labels numbered `0..k-1` in the order of `codes`. If not `closed`, others become k."""
+
+    codes: range | tuple[int, ...]
+    closed: bool = True
+    hint: str = ""  # what the labels should be, for an error message
+    limit: int | None = None  # `num_classes`, when `codes` picks a subset
+    discovered: bool = False  # the codes were found in these very rows
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        order = np.argsort(self.codes)
+        return np.array(self.codes)[order], order
+
+    def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
+        ops, count = audit.ops, len(self)
+        labels = whole(values, role, audit)
+        _check_limit(self.limit, values, role, audit)
+        if isinstance(self.codes, range):
+            places = labels - self.codes.start if self.codes.start else labels
+            if self.discovered and audit.rows.keep is None and ops.kind(values) != "float":
+                return places
+            known = (places >= 0) & (places < count)
+        else:
+            table, order = map(ops.asarray, self._table)
+            flat = ops.xp.searchsorted(table, ops.xp.reshape(labels, (-1,)))
+            near = ops.xp.reshape(ops.clip(ops.as_int(flat), None, count - 1), labels.shape)
+            places, known = ops.take(order, near), ops.take(table, near) == labels
+        if self.closed and audit.require(role, Rule.KNOWN, known, values, self.hint):
+            return places
+        return ops.xp.where(known, places, 0 if self.closed else count)
+
+
+class Kinds(Classes):
+    """Open classes where a missing label, too, is just another."""
+
+    def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
+        if audit.ops.kind(values) == "float":
+            values = audit.ops.xp.where(values == values, audit.ops.widen(values), -(2.0**61))
+        return super().__call__(values, role, audit)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Labels as booleans: true for the positive class."""
+
+    positive: int
+    # The other label, if it is known; else what the others must be: 0 or -1, all the same, or any.
+    negative: int | Literal["signed", "same", "any"]
+    hint: str = ""
+    limit: int | None = None
+
+    def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
+        ops, negative = audit.ops, self.negative
+        is_standard = self.positive in (0, 1) and negative in ("signed", "same", 1 - self.positive)
+        positive = _equals(ops, values, self.positive)
+        if ops.kind(values) == "bool" and is_standard:
+            return positive
+        _check_limit(self.limit, values, role, audit)
+        if isinstance(negative, int):
+            ok = positive | _equals(ops, values, negative)
+            if ops.kind(values) == "float" and not (audit.immediate and ops.all(ok)):
+                whole(values, role, audit)  # a continuous value deserves the more telling error
+            audit.require(role, Rule.KNOWN, ok, values, self.hint)
+        elif negative == "any":
+            if ops.kind(values) == "float":
+                whole(values, role, audit)
+        elif values.shape[-1]:
+            self._require_one_negative(positive, values, role, audit)
+        return positive
+
+    def _require_one_negative(
+        self, positive: Array, values: Array, role: Role, audit: Audit
+    ) -> None:
+        """Without a look at all the labels: check this block, and note what it took as negative."""
+        ops, xp, rows = audit.ops, audit.ops.xp, audit.rows
+        labels = whole(values, role, audit)
+        kept = labels if rows.keep is None else xp.where(rows.keep, labels, self.positive)
+        low, high = xp.min(kept, axis=-1, keepdims=True), xp.max(kept, axis=-1, keepdims=True)
+        other = xp.where(low == self.positive, high, low)
+        expected = other
+        if self.negative == "signed":
+            expected = xp.where(other == -1, other, 0)
+        audit.require(role, Rule.KNOWN, positive | (labels == expected), values, self.hint)
+        other, seen = ops.widen(other[..., 0]), other[..., 0] != self.positive
+        if rows.names:
+            # Positions among the names differ from batch to batch; a checksum does not.
+            sums = ops.asarray([float(zlib.crc32(name.encode())) for name in rows.names])
+            other = ops.take(sums, ops.clip(ops.as_int(other), 0)[..., None])[..., 0]
+        audit.note(
+            Findings(low=xp.where(seen, other, math.inf), high=xp.where(seen, other, -math.inf))
+        )
+
+
+def _check_limit(limit: int | None, values: Array, role: Role, audit: Audit) -> None:
+    if limit is not None:
+        labels = whole(values, role, audit)
+        hint = f" (0 to {limit - 1}, as num_classes={limit})"
+        audit.require(role, Rule.KNOWN, (labels >= 0) & (labels < limit), values, hint)
+
+
+def _equals(ops: Backend, labels: Array, code: int) -> Array:
+    """`labels == code`, also where the code does not fit their type."""
+    kind = ops.kind(labels)
+    if kind == "float":
+        return (labels if abs(code) <= 256 else ops.widen(labels)) == float(code)
+    if kind == "bool":
+        if code in (0, 1):
+            return labels if code else ~labels
+    elif (
+        0 <= code < 128 or ops.xp.iinfo(labels.dtype).min <= code <= ops.xp.iinfo(labels.dtype).max
+    ):
+        return labels == code
+    return ops.full(tuple(labels.shape), False, ops.xp.bool)

@@ -1,0 +1,266 @@
+"""Shapes: every input laid out as `(*batch, rows)` or `(*batch, rows, columns)`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._intake import columns, options
+
+
+class Inputs(NamedTuple):
+    """The arrays of a call, as the caller passed them."""
+
+    truth: Any
+    pred: Any
+    weight: Any = None
+    keep: Any = None
+    attack: Any = None
+    class_weight: Any = None
+
+
+@dataclass(slots=True)
+class Rows:
+    """Inputs on one backend and in one layout. No value has been looked at yet.
+
+    A batch axis of an array may have size 1, to be broadcast.
+    """
+
+    ops: Backend
+    arguments: tuple[str, str]  # what the caller knows the truth and the prediction as
+    batch: tuple[int, ...]
+    size: int
+    truth: Array
+    pred: Array
+    weight: Array | None = None
+    keep: Array | None = None
+    attack: Array | None = None
+    class_weight: Any = None
+    names: list[str] | None = None  # string labels; the arrays then hold positions in this list
+    text_pred: bool = False
+    attack_names: list[str] | None = None
+    pooled: tuple[int, ...] | None = None  # the shape that `axis=None` flattened
+    was_column: bool = False  # the prediction had a last axis of length 1
+    start: int = 0  # where a block lies in the whole
+    streamed: bool = False  # more rows may follow, so these do not settle the classes
+    found: dict[Any, Any] = field(default_factory=dict)  # what has been learnt of the labels
+
+    @property
+    def truth_columns(self) -> int | None:
+        return self._columns(self.truth)
+
+    @property
+    def pred_columns(self) -> int | None:
+        return self._columns(self.pred)
+
+    def _columns(self, array: Array) -> int | None:
+        return int(array.shape[-1]) if array.ndim > len(self.batch) + 1 else None
+
+    @property
+    def visible(self) -> bool:
+        """Whether all the labels are at hand to be looked at."""
+        return not (self.streamed or self.ops.traced)
+
+    def block(self, start: int, stop: int) -> "Rows":
+        """The rows from `start` to `stop`, dense."""
+        sparse = columns.is_sparse(self.truth) or columns.is_sparse(self.pred)
+        if start == 0 and stop >= self.size and not sparse:
+            return self
+        stop = min(stop, self.size)
+        rows = (*[slice(None)] * len(self.batch), slice(start, stop), ...)
+
+        def cut(array: Array) -> Array:
+            if columns.is_sparse(array):
+                return array[start:stop].toarray()
+            return None if array is None else array[rows]
+
+        arrays = {name: cut(getattr(self, name)) for name in Inputs._fields[:5]}
+        return replace(self, size=stop - start, start=self.start + start, **arrays)
+
+    def blocks(self, least: int = 0) -> Iterator["Rows"]:
+        """Blocks that fit a CPU's cache, of `least` rows or more; on a device, the whole."""
+        step = max(self.size, 1)
+        if self.ops.row_block is not None:
+            width = math.prod(self.batch) * (self.pred_columns or 1)
+            # Rows of a batch that are too short would leave NumPy's inner loops little to do.
+            step = max(self.ops.row_block // width, 256 if self.batch else 1, least)
+        return (self.block(start, start + step) for start in range(0, max(self.size, 1), step))
+
+
+def lay_out(
+    ops: Backend,
+    inputs: Inputs,
+    axis: int | None,
+    arguments: tuple[str, str],
+    streamed: bool = False,
+) -> Rows:
+    """Check that the shapes fit together, and bring them into the common layout."""
+    truth_name, pred_name = arguments
+    given = {truth_name: inputs.truth, pred_name: inputs.pred}
+    for name, value in zip(("sample_weight", "where", "attack"), inputs[2:5], strict=True):
+        if value is not None:
+            given[name] = value
+    columns.refuse_shuffled_indexes(given)
+    arrays, hidden = {}, {}
+    for name, value in given.items():
+        array, mask = columns.to_array(ops, name, value)
+        if columns.is_sparse(array) and not _can_stay_sparse(ops, array, axis):
+            array = ops.asarray(array.toarray())
+        if array.ndim == 0:
+            raise ValueError(f"{name} must have a value per row, but is a scalar")
+        arrays[name] = array
+        if mask is not None:
+            hidden[name] = ops.asarray(mask)
+
+    text_pred = columns.is_text(arrays[pred_name])
+    names = _number_strings(ops, arrays, *arguments)
+    attack_names = _number_strings(ops, arrays, "attack")
+    _check_types(ops, arrays)
+
+    shaper = Shaper.of(ops, arrays[truth_name], arrays[pred_name], axis, arguments)
+    for name, array in arrays.items():
+        arrays[name] = shaper.fit(name, array, name in arguments)
+    keep = arrays.get("where")
+    for name, mask in hidden.items():
+        mask = shaper.fit(name, mask, name in arguments)
+        shown = ~(ops.xp.any(mask, axis=-1) if mask.ndim > shaper.depth + 1 else mask)
+        keep = shown if keep is None else keep & shown
+
+    batch = shaper.batch(arrays)
+    if (
+        (not shaper.size and not streamed)
+        or 0 in batch
+        or 0 in arrays[pred_name].shape[len(batch) + 1 :]
+    ):
+        raise ValueError(f"{pred_name} is empty: it has shape {shaper.pred_shape}")
+    if ops.row_limit is not None and math.prod(arrays[pred_name].shape) > ops.row_limit:
+        raise ValueError(
+            f"{pred_name} has shape {shaper.pred_shape}, but one call on this backend takes at most "
+            f"{ops.row_limit:,} elements: use an Accumulator or Dask"
+        )
+    return Rows(
+        ops,
+        arguments,
+        batch,
+        shaper.size,
+        arrays[truth_name],
+        arrays[pred_name],
+        arrays.get("sample_weight"),
+        keep,
+        arrays.get("attack"),
+        inputs.class_weight,
+        names,
+        text_pred,
+        attack_names,
+        shaper.pooled,
+        shaper.pooled is None and shaper.pred_shape[shaper.depth + 1 :] == (1,),
+        streamed=streamed,
+    )
+
+
+def _can_stay_sparse(ops: Backend, matrix: Any, axis: int | None) -> bool:
+    return ops.on_host and axis == 0 and matrix.ndim == 2 and matrix.shape[1] > 1
+
+
+def _number_strings(ops: Backend, arrays: dict[str, Array], *among: str) -> list[str] | None:
+    text = [name for name in among if columns.is_text(arrays.get(name))]
+    if not text:
+        return None
+    if text[0] != among[0]:
+        raise TypeError(f"{text[0]} holds strings, but {among[0]} holds numbers")
+    names, codes = columns.number_strings(*(arrays[name] for name in text))
+    arrays.update(zip(text, map(ops.asarray, codes), strict=True))
+    return names
+
+
+def _check_types(ops: Backend, arrays: dict[str, Array]) -> None:
+    if columns.is_text(arrays.get("sample_weight")):
+        raise TypeError("sample_weight must hold numbers, not strings")
+    keep = arrays.get("where")
+    if keep is not None and keep.shape[-1] and ops.kind(keep) != "bool":
+        raise TypeError(f"where must be a boolean mask, not {keep.dtype}: pass `mask != 0`")
+    if keep is not None and not keep.shape[-1]:
+        arrays["where"] = ops.xp.astype(keep, ops.xp.bool)  # an empty list has no type
+
+
+class Shaper(NamedTuple):
+    """The rules of `axis`, applied to one array at a time."""
+
+    ops: Backend
+    pred_name: str
+    pred_shape: tuple[int, ...]
+    depth: int  # the number of batch axes
+    size: int
+    pooled: tuple[int, ...] | None
+
+    @classmethod
+    def of(
+        cls, ops: Backend, truth: Array, pred: Array, axis: int | None, arguments: tuple[str, str]
+    ) -> "Shaper":
+        truth_name, name = arguments
+        shape = tuple(pred.shape)
+        if axis is None:
+            pooled = tuple(truth.shape)
+            if shape[: len(pooled)] != pooled or len(shape) > len(pooled) + 1:
+                raise ValueError(
+                    f"with axis=None, {name} must have the shape of {truth_name}, {pooled}, and at "
+                    f"most one more axis; it has {shape}"
+                )
+            return cls(ops, name, shape, 0, math.prod(pooled), pooled)
+        if type(axis) is not int:
+            axis = options.count("axis", axis, least=-len(shape))
+        if not -len(shape) <= axis < len(shape):
+            raise ValueError(f"axis={axis} is out of range for {name} of shape {shape}")
+        depth = axis % len(shape)
+        if len(shape) > depth + 2:
+            raise ValueError(
+                f"{name} has shape {shape}, but at most one axis, of classes or outputs, may "
+                f"follow the sample axis (axis={axis})"
+            )
+        return cls(ops, name, shape, depth, shape[depth], None)
+
+    def fit(self, name: str, array: Array, may_have_columns: bool = False) -> Array:
+        xp, shape = self.ops.xp, tuple(array.shape)
+        if self.pooled is not None:
+            array = self._pool(name, array, may_have_columns)
+        elif array.ndim == 1 and self.depth:
+            array = xp.reshape(array, (1,) * self.depth + shape)
+        if array.ndim == self.depth + 2 and array.shape[-1] == 1:
+            array = array[..., 0]
+        if not self.depth + 1 <= array.ndim <= self.depth + 1 + may_have_columns:
+            raise ValueError(
+                f"{name} has shape {shape}, which does not fit {self.pred_name} of shape "
+                f"{self.pred_shape} with samples on axis {self.depth}"
+            )
+        if array.shape[self.depth] != self.size:
+            hint = "; is axis right?" if array.shape[self.depth] in self.pred_shape else ""
+            raise ValueError(
+                f"{name} and {self.pred_name} must have the same length, but have "
+                f"{array.shape[self.depth]} and {self.size} rows{hint}"
+            )
+        return array
+
+    def _pool(self, name: str, array: Array, may_have_columns: bool) -> Array:
+        assert self.pooled is not None
+        xp, shape = self.ops.xp, tuple(array.shape)
+        if may_have_columns:
+            return xp.reshape(array, (self.size, *shape[len(self.pooled) :]))
+        if shape == (self.size,):
+            return array
+        pairs = zip(shape[::-1], self.pooled[::-1], strict=False)
+        if len(shape) > len(self.pooled) or any(a not in (1, b) for a, b in pairs):
+            raise ValueError(f"{name} has shape {shape}, but the samples have shape {self.pooled}")
+        return xp.reshape(xp.broadcast_to(array, self.pooled), (self.size,))
+
+    def batch(self, arrays: dict[str, Array]) -> tuple[int, ...]:
+        if not self.depth:
+            return ()
+        leads = {name: tuple(array.shape[: self.depth]) for name, array in arrays.items()}
+        try:
+            return np.broadcast_shapes(*leads.values())
+        except ValueError:
+            listed = ", ".join(f"{name} {lead}" for name, lead in leads.items())
+            raise ValueError(f"the batch axes do not broadcast: {listed}") from None

@@ -1,0 +1,41 @@
+"""The shapes of problem that a metric can ask for."""
+
+from xpmetrics._intake.rows import Rows
+
+
+def require_one_per_row(rows: Rows) -> None:
+    for name, count in zip(rows.arguments, (rows.truth_columns, rows.pred_columns), strict=True):
+        if count is not None:
+            raise ValueError(
+                f"{name} must have one value per row, but has {count} columns; if those are the "
+                "samples of several models, pass axis"
+            )
+
+
+def require_same_columns(rows: Rows) -> None:
+    if rows.truth_columns != rows.pred_columns:
+        truth, pred = rows.arguments
+        raise ValueError(
+            f"{truth} and {pred} must have the same number of columns, but have "
+            f"{rows.truth_columns or 1} and {rows.pred_columns or 1}"
+        )
+
+
+def require_columns(rows: Rows) -> int:
+    require_same_columns(rows)
+    if rows.pred_columns is None:
+        raise ValueError("{} and {} must have two or more columns".format(*rows.arguments))
+    return rows.pred_columns
+
+
+def holds_indicators(rows: Rows) -> bool:
+    """For predicted labels: check that both sides are alike, and say if they are multilabel."""
+    require_same_columns(rows)
+    if rows.names is not None and not rows.text_pred:
+        raise TypeError("{} holds strings, but {} holds numbers".format(*rows.arguments))
+    return rows.truth_columns is not None
+
+
+def require_single_labels(rows: Rows) -> None:
+    require_one_per_row(rows)
+    holds_indicators(rows)
