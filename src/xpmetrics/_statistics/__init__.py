@@ -1,0 +1,1 @@
+"""What formulas are computed from: sums, counts and the sweep over thresholds."""

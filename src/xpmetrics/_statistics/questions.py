@@ -1,0 +1,172 @@
+"""What a formula can ask of a sweep.
+
+A question is put to each piece of the sweep, and the pieces' answers are combined in order. So
+one formula serves a whole array, cache-sized blocks, bins and Dask partitions.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._statistics.hull import upper_hull
+from xpmetrics._statistics.steps import Given, Picked, Steps
+
+
+class Question:
+    def ask(self, steps: Steps) -> Any:
+        """The partial answer of one piece."""
+        raise NotImplementedError
+
+    def combine(self, ops: Backend, parts: Sequence[Any]) -> Any:
+        """The answer, from those of the pieces by falling score: arrays with a value per slice."""
+        raise NotImplementedError
+
+    def answer(self, steps: Steps) -> Any:
+        return self.combine(steps.ops, [self.ask(steps)])
+
+    def limits(self) -> tuple["Question", "Question"]:
+        """Two questions whose answers on bins hold, between them, the answer on the exact scores.
+
+        By default: all of a bin's negatives ahead of its positives, and the other way round.
+        """
+        return TiesBroken(self, False), TiesBroken(self, True)
+
+
+@dataclass(frozen=True)
+class TiesBroken(Question):
+    question: Question
+    positives_first: bool
+
+    def answer(self, steps: Steps) -> Any:
+        names = ("threshold", "tp", "tp_before", "gain", "positives", "negatives")
+        fp = steps.fp_before if self.positives_first else steps.fp
+        same = {name: getattr(steps, name) for name in names}
+        return self.question.answer(Given(steps.ops, fp=fp, fp_before=fp, **same))
+
+
+class ClassWeights(NamedTuple):
+    positives: Array
+    negatives: Array
+
+
+@dataclass(frozen=True)
+class Totals(Question):
+    def ask(self, steps: Steps) -> ClassWeights:
+        return ClassWeights(_per_slice(steps.positives), _per_slice(steps.negatives))
+
+    def combine(self, ops: Backend, parts: Sequence[ClassWeights]) -> ClassWeights:
+        return parts[0]
+
+
+@dataclass(frozen=True)
+class MeanOverPositives(Question):
+    """The weighted mean, over the positives, of a term at each one's own score."""
+
+    term: Callable[..., Array]
+    options: tuple[Any, ...] = ()
+    floor: Callable[..., Array] | None = None  # the worst case in a bin, if not negatives first
+
+    def limits(self) -> tuple[Question, Question]:
+        worst, best = super().limits()
+        return worst if self.floor is None else MeanOverPositives(self.floor), best
+
+    def ask(self, steps: Steps) -> tuple[Array, Array]:
+        total = steps.ops.sum(steps.gain * self.term(steps, *self.options))
+        return total, _per_slice(steps.positives)
+
+    def combine(self, ops: Backend, parts: Sequence[tuple[Array, Array]]) -> Array:
+        total = parts[0][0]
+        if len(parts) > 1:
+            total = ops.sum(ops.xp.stack([part[0] for part in parts], axis=-1))
+        return total / parts[0][1]
+
+
+class OperatingPoint(NamedTuple):
+    """A metric's value and the threshold where it is reached; `score >= threshold` accepts."""
+
+    value: Array
+    threshold: Array
+
+
+@dataclass(frozen=True)
+class Least(Question):
+    """The least cost, at the highest threshold that has it. False positives must not lower it."""
+
+    cost: Callable[..., Array]
+    options: tuple[Any, ...] = ()
+
+    def ask(self, steps: Steps) -> OperatingPoint:
+        ops = steps.ops
+        costs = self.cost(steps, *self.options)
+        best = ops.argmin(costs)
+        nothing = ops.full((1,), 0.0)
+        origin = Given(ops, positives=steps.positives, negatives=steps.negatives)
+        origin.tp = origin.fp = origin.tp_before = origin.fp_before = nothing
+        accept_nothing = self.cost(origin, *self.options)[..., 0]
+        return self.combine(
+            ops,
+            [
+                OperatingPoint(accept_nothing, ops.xp.full_like(accept_nothing, math.inf)),
+                OperatingPoint(ops.pick(costs, best), ops.pick(steps.threshold, best)),
+            ],
+        )
+
+    def combine(self, ops: Backend, parts: Sequence[OperatingPoint]) -> OperatingPoint:
+        stacked = _stack(ops, parts)
+        best = ops.argmin(stacked.value)
+        return OperatingPoint(*(ops.pick(field, best) for field in stacked))
+
+
+@dataclass(frozen=True)
+class First(Question):
+    """What `read` makes of the first step where a condition holds. It must hold from there on."""
+
+    reached: Callable[[Steps], Array]
+    read: Callable[[Steps], Any]
+    read_limits: tuple[Callable[[Steps], Any], ...] = ()
+
+    def limits(self) -> tuple[Question, Question]:
+        low, high = self.read_limits
+        return First(self.reached, low), First(self.reached, high)
+
+    def ask(self, steps: Steps) -> tuple[Array, Any]:
+        reached = self.reached(steps)
+        index = steps.ops.clip(steps.ops.count(~reached), None, reached.shape[-1] - 1)
+        step = Picked(steps, index)
+        return reached[..., -1], map_leaves(_per_slice, self.read(step))
+
+    def combine(self, ops: Backend, parts: Sequence[tuple[Array, Any]]) -> Any:
+        if len(parts) == 1:
+            return parts[0][1]
+        found, answers = _stack(ops, parts)
+        index = ops.argmin(ops.as_int(~found))
+        return map_leaves(lambda field: ops.pick(field, index), answers)
+
+
+@dataclass(frozen=True)
+class OnHull(Question):
+    """Another question, put to the convex hull of the ROC curve."""
+
+    question: Question
+
+    def ask(self, steps: Steps) -> tuple[Array, Array, ClassWeights]:
+        fp, tp = steps.fp, steps.tp
+        if tp.ndim == 1:
+            fp, tp = steps.ops.thin_curve(fp, tp)
+        return fp, tp, Totals().ask(steps)
+
+    def combine(self, ops: Backend, parts: Sequence[tuple[Array, Array, ClassWeights]]) -> Any:
+        xp, (positives, negatives) = ops.xp, parts[0][2]
+        fp = xp.concat([*(part[0] for part in parts), negatives[..., None]], axis=-1)
+        tp = xp.concat([*(part[1] for part in parts), positives[..., None]], axis=-1)
+        return self.question.answer(upper_hull(ops, ops.prepend(0.0, fp), ops.prepend(0.0, tp)))
+
+
+def _per_slice(x: Array) -> Array:
+    return x[..., 0] if x.ndim else x
+
+
+def _stack(ops: Backend, parts: Sequence[Any]) -> Any:
+    return map_leaves(lambda *leaves: ops.xp.stack(leaves, axis=-1), *parts)

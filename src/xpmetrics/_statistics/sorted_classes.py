@@ -1,0 +1,150 @@
+"""The sweep over two classes sorted apart: one long problem, in little memory.
+
+Sorting values alone is the fastest sort there is. The counts at a threshold are then found by
+searching, block by block, and only where a formula can change: at the positives' scores.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._statistics.steps import Steps, Trials
+
+_PROBES = 256
+
+
+class Side(NamedTuple):
+    """One class. See `Backend.sort_classes`."""
+
+    keys: Array
+    count: Array
+    cumulative: Array | None
+
+    def weight_before(self, ops: Backend, index: Array) -> Array:
+        if self.cumulative is not None:
+            return ops.take(self.cumulative, index)
+        return ops.widen(ops.clip(index, None, self.count))
+
+    def weight(self, ops: Backend) -> Array:
+        if self.cumulative is not None:
+            return self.cumulative[-1]
+        return ops.widen(ops.asarray(self.count))
+
+
+class Frame(NamedTuple):
+    """Where a range of scores lies within the whole problem."""
+
+    positives: Array
+    negatives: Array
+    tp: Array = None  # the weight above the range
+    fp: Array = None
+    above: Array = math.inf
+    below: Array = -math.inf
+
+
+class SortedClasses:
+    def __init__(self, ops: Backend, trials: Trials, frame: Frame | None = None) -> None:
+        self.ops, self.dtype = ops, trials.score.dtype
+        sides = ops.sort_classes(trials.score, trials.positive, trials.weight, trials.keep)
+        self.positive, self.negative = (Side(*side) for side in sides)
+        self.frame = frame or Frame(self.positive.weight(ops), self.negative.weight(ops))
+
+    def blocks(self) -> list[Callable[[], Steps]]:
+        """The steps at the positives' scores, a block at a time, to be made on any thread."""
+        keys, step = self.positive.keys, self.ops.step_block
+        size = keys.shape[0]
+        return [partial(self._block, at, min(at + step, size)) for at in range(0, size, step)]
+
+    def _block(self, start: int, stop: int) -> Steps:
+        ops, side = self.ops, self.positive
+        runs = ops.runs(side.keys, start, stop)
+        steps = _Searched(self, runs.keys, runs.whole)
+        steps.gain = side.weight_before(ops, runs.stop) - side.weight_before(ops, runs.first)
+        return steps
+
+    def at(self, keys: Array) -> Steps:
+        """The steps at the given rising keys."""
+        return _Searched(self, keys, lambda: self.ops.locate(self.positive.keys, keys))
+
+    def around(self, reached: Callable[[Steps], Array]) -> Steps:
+        """Two steps, among which is the first where the monotone condition is `reached`."""
+        found = [self._search(side.keys, reached) for side in (self.positive, self.negative)]
+        return self.at(self.ops.sort(self.ops.xp.concat(found)))
+
+    def _search(self, keys: Array, reached: Callable[[Steps], Array]) -> Array:
+        """Many probes a round, so that there are few rounds; none of them waits for a device."""
+        ops, size = self.ops, keys.shape[0]
+        start, width = ops.full((1,), 0, ops.int), size
+        while width > 1:
+            stride = -(-width // _PROBES)
+            ends = start + (ops.arange(-(-width // stride) - 1) + 1) * stride - 1
+            probes = self.at(ops.take(keys, ops.clip(ends, None, size - 1)))
+            start, width = start + ops.count(~reached(probes)) * stride, stride
+        return ops.take(keys, ops.clip(start, None, size - 1))
+
+
+class _Searched(Steps):
+    def __init__(
+        self,
+        classes: SortedClasses,
+        keys: Array,
+        locate_positives: Callable[[], tuple[Array, Array]],
+    ) -> None:
+        self.ops, self._classes, self._keys = classes.ops, classes, keys
+        self._locate_positives, self._frame = locate_positives, classes.frame
+        self.positives, self.negatives = self._frame.positives, self._frame.negatives
+
+    @cached_property
+    def _in_positives(self) -> tuple[Array, Array]:
+        return self._locate_positives()
+
+    @cached_property
+    def _in_negatives(self) -> tuple[Array, Array]:
+        return self.ops.locate(self._classes.negative.keys, self._keys)
+
+    def _weight(self, side: Side, index: Array, offset: Array) -> Array:
+        weight = side.weight_before(self.ops, index)
+        return weight if offset is None else weight + offset
+
+    @cached_property
+    def tp_before(self) -> Array:
+        return self._weight(self._classes.positive, self._in_positives[0], self._frame.tp)
+
+    @cached_property
+    def tp(self) -> Array:
+        return self._weight(self._classes.positive, self._in_positives[1], self._frame.tp)
+
+    @cached_property
+    def fp_before(self) -> Array:
+        return self._weight(self._classes.negative, self._in_negatives[0], self._frame.fp)
+
+    @cached_property
+    def fp(self) -> Array:
+        before, through = self._in_negatives
+        if through is before:
+            return self.fp_before
+        return self._weight(self._classes.negative, through, self._frame.fp)
+
+    @cached_property
+    def threshold(self) -> Array:
+        return self.ops.scores(self._keys, self._classes.dtype)
+
+    @cached_property
+    def above(self) -> Array:
+        places = (self._in_positives[0] - 1, self._in_negatives[0] - 1)
+        return self.xp.minimum(*self._scores_at(places, self._frame.above))
+
+    @cached_property
+    def below(self) -> Array:
+        places = (self._in_positives[1], self._in_negatives[1])
+        return self.xp.maximum(*self._scores_at(places, self._frame.below))
+
+    def _scores_at(self, places: tuple[Array, Array], otherwise: Any) -> list[Array]:
+        ops, classes, found = self.ops, self._classes, []
+        for side, index in zip((classes.positive, classes.negative), places, strict=True):
+            keys = ops.take(side.keys, ops.clip(index, 0, side.keys.shape[0] - 1))
+            exists = (index >= 0) & (index < side.count)
+            found.append(self.xp.where(exists, ops.scores(keys, classes.dtype), otherwise))
+        return found

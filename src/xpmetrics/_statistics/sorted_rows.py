@@ -1,0 +1,67 @@
+"""The sweep over rows sorted all together: static shapes, any batch, any trace."""
+
+from typing import NamedTuple
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._statistics.steps import Cumulative, Trials
+
+
+class Curve(NamedTuple):
+    """A point for each row, by falling score. Only the `distinct` ones mean anything."""
+
+    threshold: Array
+    tp: Array
+    fp: Array
+    distinct: Array
+
+
+class SortedRows:
+    def __init__(self, ops: Backend, trials: Trials, reusable: bool = False) -> None:
+        """With `reusable`, `steps` may be given other weights for the same rows."""
+        xp, self.ops, self._dtype = ops.xp, ops, trials.score.dtype
+        keys = ops.keys(trials.score)
+        self._live = trials.keep if trials.weight is None else trials.weight > 0
+        if self._live is not None and not reusable:
+            # Rows without weight go last, where they add no threshold.
+            keys = xp.where(self._live, keys, ops.last_key(keys))
+        self._order = None
+        if self._live is None and not reusable:
+            self._keys, self._positive = ops.sort_flagged(keys, trials.positive)
+        else:
+            self._keys, self._order = ops.sort_order(keys)
+            self._positive = ops.take(trials.positive, self._order)
+        self._ends_tie = ops.append(self._keys[..., 1:] != self._keys[..., :-1], True)
+
+    def steps(self, trials: Trials) -> Cumulative:
+        ops, positive = self.ops, self.ops.widen(self._positive)
+        weight = trials.keep if trials.weight is None else trials.weight
+        if weight is None:
+            tp = ops.running_sum(positive)
+            fp = ops.widen(ops.arange(tp.shape[-1]) + 1) - tp
+        else:
+            weight = ops.widen(ops.take(weight, self._order))
+            tp, fp = (ops.running_sum(weight * share) for share in (positive, 1.0 - positive))
+        # Until a tie ends, its rows repeat the point before it. The running maximum also keeps
+        # a curve monotone when a device's running sum is not.
+        ends = ops.widen(self._ends_tie)
+        tp, fp = ops.running_max(tp * ends), ops.running_max(fp * ends)
+        return Cumulative(ops, tp, fp, lambda: ops.scores(self._keys, self._dtype))
+
+    def curve(self, trials: Trials) -> Curve:
+        ops, xp = self.ops, self.ops.xp
+        steps, distinct = self.steps(trials), self._ends_tie
+        place = ops.arange(distinct.shape[-1])
+        if self._live is not None:
+            starts = ops.running_max(xp.where(ops.prepend(True, distinct[..., :-1]), place, 0))
+            distinct = distinct & (starts < ops.count(self._live)[..., None])
+        distinct = xp.broadcast_to(distinct, steps.tp.shape)
+        return Curve(steps.threshold, steps.tp, steps.fp, distinct)
+
+
+def repeat_points(ops: Backend, kept: Array, *arrays: Array) -> list[Array]:
+    """Each element that is not `kept` repeats the last one that is, or else the first."""
+    xp, size = ops.xp, kept.shape[-1]
+    latest = ops.running_max(xp.where(kept, ops.arange(size), -1))
+    first = ops.clip(ops.count(latest < 0), None, size - 1)[..., None]
+    index = xp.where(latest < 0, first, latest)
+    return [ops.take(array, index) for array in arrays]

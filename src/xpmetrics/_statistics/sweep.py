@@ -1,0 +1,131 @@
+"""Sorting trials in the way that suits their shape, and putting questions to them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._intake.samples import Samples
+from xpmetrics._statistics.questions import First, Question
+from xpmetrics._statistics.sorted_classes import SortedClasses
+from xpmetrics._statistics.sorted_rows import SortedRows
+from xpmetrics._statistics.steps import Trials
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A question about the sweep over some trials. Those about the same trials share one sort."""
+
+    trials: Callable[[Samples], Trials]
+    question: Question
+    rowwise: bool = True  # each trial comes from its own row alone, so rows may be split up
+
+
+@dataclass(frozen=True)
+class Whole:
+    """Anything else that needs all the rows at once, such as a curve."""
+
+    compute: Callable[[Samples], Any]
+
+
+def by_score(samples: Samples) -> Trials:
+    """The trials of a binary problem."""
+    return Trials(samples.truth, samples.pred, samples.weight, samples.keep)
+
+
+def by_column(samples: Samples, positive: Array, score: Array) -> Trials:
+    """A problem for each column of `score`. `positive` has its columns before its rows."""
+    weights = (None if x is None else x[..., None, :] for x in (samples.weight, samples.keep))
+    return Trials(positive, samples.xp.matrix_transpose(score), *weights)
+
+
+def by_value(samples: Samples, values: Array) -> Trials:
+    """Trials that are all positive, whose sweep is the distribution of each column of `values`."""
+    xp, depth = samples.xp, len(samples.batch)
+    values = samples.per_slice(values)
+    positive = samples.ops.full((*[1] * (values.ndim - 1), samples.size), True, xp.bool)
+    if values.ndim > depth + 1:
+        return by_column(samples, positive, values)
+    return Trials(positive, values, samples.weight, samples.keep)
+
+
+def slices_of(trials: Trials) -> tuple[int, ...]:
+    leads = {tuple(x.shape[:-1]) for x in trials if x is not None}
+    return leads.pop() if len(leads) == 1 else np.broadcast_shapes(*leads)
+
+
+def answer(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[Any]:
+    """An answer to each question, with a value for each slice of the trials."""
+    lead, size = slices_of(trials), trials.score.shape[-1]
+    slices = math.prod(lead)
+    if ops.sorts_by_class(slices, size):
+        return for_each_slice(ops, trials, lambda one: _answer_by_class(ops, one, questions))
+    if ops.row_block is None or slices * size <= ops.row_block:
+        return _answer_by_rows(ops, trials, questions)
+    step = max(1, ops.row_block // 2 // size)
+    flat = [_flatten(ops, x, lead) for x in trials]
+
+    def answer_block(start: int) -> list[Any]:
+        block = (x if x is None or len(x) == 1 else x[start : start + step] for x in flat)
+        return _answer_by_rows(ops, Trials(*block), questions)
+
+    parts = list(ops.map(answer_block, range(0, slices, step)))
+    joined: list[Any] = map_leaves(lambda *xs: ops.xp.reshape(ops.xp.concat(xs), lead), *parts)
+    return joined
+
+
+def for_each_slice(ops: Backend, trials: Trials, function: Callable[[Trials], Any]) -> Any:
+    """`function` of each 1-D problem, with the results stacked."""
+    lead = slices_of(trials)
+    if not lead:
+        return function(trials)
+
+    def one(index: tuple[int, ...]) -> Any:
+        def cut(x: Array) -> Array:
+            return x[(*(min(i, n - 1) for i, n in zip(index, x.shape, strict=False)), ...)]
+
+        return function(map_leaves(cut, trials))
+
+    def stack(*parts: Array) -> Array:
+        return ops.xp.reshape(ops.xp.stack(parts), (*lead, *parts[0].shape))
+
+    return map_leaves(stack, *ops.map(one, np.ndindex(lead)))
+
+
+def ask_classes(classes: SortedClasses, questions: Sequence[Question]) -> list[list[Any]]:
+    """For each question, the partial answers of the pieces of one sorted problem."""
+    scans = [question for question in questions if not isinstance(question, First)]
+
+    def ask_block(make: Callable[[], Any]) -> dict[Question, Any]:
+        steps = make()
+        return {question: question.ask(steps) for question in scans}
+
+    blocks = list(classes.ops.map(ask_block, classes.blocks())) if scans else []
+    return [
+        [question.ask(classes.around(question.reached))]
+        if isinstance(question, First)
+        else [block[question] for block in blocks]
+        for question in questions
+    ]
+
+
+def _answer_by_class(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[Any]:
+    parts = ask_classes(SortedClasses(ops, trials), questions)
+    return [question.combine(ops, part) for question, part in zip(questions, parts, strict=True)]
+
+
+def _answer_by_rows(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[Any]:
+    steps = SortedRows(ops, trials).steps(trials)
+    return [question.answer(steps) for question in questions]
+
+
+def _flatten(ops: Backend, x: Array | None, lead: tuple[int, ...]) -> Array:
+    if x is None:
+        return None
+    size = x.shape[-1]
+    if math.prod(x.shape[:-1]) > 1:
+        x = ops.xp.broadcast_to(x, (*lead, size))
+    return ops.xp.reshape(x, (-1, size))
