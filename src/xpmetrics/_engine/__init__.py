@@ -1,0 +1,1 @@
+"""Runs a metric: reads the rows, gathers its statistics, applies its formula."""

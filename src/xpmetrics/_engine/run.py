@@ -1,0 +1,97 @@
+"""The one road from a metric's arguments to its result."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from xpmetrics._backend import Backend, backend_for, is_lazy
+from xpmetrics._engine.gather import Share, Shares, gather
+from xpmetrics._engine.plan import Plan, Planner
+from xpmetrics._engine.registry import Metric, registered
+from xpmetrics._engine.verdict import conclude
+from xpmetrics._intake.class_weight import class_factor
+from xpmetrics._intake.rows import Inputs, Rows, lay_out
+
+# Passed as `y_true`, this makes a metric check its options and return its recipe instead.
+RECIPE_PLEASE = object()
+
+
+class Recipe(NamedTuple):
+    """A metric with its options set, ready for any rows."""
+
+    metric: Metric
+    planner: Planner
+    inputs: Inputs
+    axis: int | None
+    traceable: Sequence[Any]
+
+
+def measure(
+    function: Callable[..., Any],
+    planner: Planner,
+    y_true: Any,
+    y_pred: Any,
+    sample_weight: Any,
+    where: Any,
+    axis: int | None,
+    class_weight: Any = None,
+    attack: Any = None,
+    traceable: Sequence[Any] = (),
+) -> Any:
+    """Compute the registered metric `function` by the plan that `planner` makes for the rows.
+
+    `traceable` holds the options that may be arrays, even traced ones.
+    """
+    inputs = Inputs(y_true, y_pred, sample_weight, where, attack, class_weight)
+    recipe = Recipe(registered(function), planner, inputs, axis, traceable)
+    if y_true is RECIPE_PLEASE:
+        return recipe
+    return run([recipe], inputs, axis)[0]
+
+
+def run(recipes: Sequence[Recipe], inputs: Inputs, axis: int | None) -> list[Any]:
+    """The result of each recipe on the same inputs."""
+    if is_lazy(*inputs):
+        from xpmetrics._engine.lazy import run_lazily
+
+        return run_lazily(recipes, inputs, axis)
+
+    def work(ops: Backend, *arrays: Any) -> list[Any]:
+        rows = lay_out(ops, Inputs(*arrays), axis, recipes[0].metric.arguments)
+        plans = [recipe.planner(rows) for recipe in recipes]
+        shares = Shares(plans)
+        gathered = shares.per_plan([gather(rows, share) for share in shares.all])
+        return [
+            conclude(rows, recipe.metric.info.name, plan, *found, explainer(rows, plan))
+            for recipe, plan, found in zip(recipes, plans, gathered, strict=True)
+        ]
+
+    differentiable = any(recipe.metric.differentiable for recipe in recipes)
+    ops = backend_of(inputs, *(option for recipe in recipes for option in recipe.traceable))
+    results: list[Any] = ops.run(work, *inputs, differentiable=differentiable)
+    return results
+
+
+def run_plan(rows: Rows, name: str, plan: Plan) -> Any:
+    """The result of a plan that belongs to no registered metric."""
+    found = gather(rows, Share([plan.reader], list(plan.needs)))
+    return conclude(rows, name, plan, found.findings[0], found.values, explainer(rows, plan))
+
+
+def refuse_lazy(name: str, *values: Any) -> None:
+    if is_lazy(*values):
+        raise TypeError(
+            f"{name} cannot be distributed, and will not collect Dask arrays silently: "
+            "if they fit in memory, call .compute() on them first"
+        )
+
+
+def backend_of(inputs: Inputs, *others: Any) -> Backend:
+    weights = inputs.class_weight
+    nested = weights.values() if isinstance(weights, dict) else weights
+    parts = nested if isinstance(weights, dict | list | tuple) else [weights]
+    return backend_for(inputs.pred, inputs.truth, *inputs[2:5], *parts, *others)
+
+
+def explainer(rows: Rows, plan: Plan) -> Callable[[], Any]:
+    """Reads the rows again and stops at the first bad value."""
+    return lambda: plan.reader.read(rows.block(0, rows.size), True, class_factor(rows, plan.reader))
