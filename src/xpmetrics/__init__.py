@@ -1,3 +1,179 @@
-"""Exact, fast evaluation metrics for NumPy, CuPy and JAX."""
+"""Exact, fast evaluation metrics for NumPy, CuPy and JAX.
+
+Every metric takes the same four keywords:
+
+sample_weight
+    A finite weight of 0 or more for each row. A whole weight equals repeating the row.
+class_weight
+    For metrics of class labels: a sequence indexed by label, a mapping, or ``"balanced"``.
+where
+    A boolean mask. A row that it masks out does not exist, whatever it holds.
+axis
+    The prediction's sample axis. Axes before it are a batch, and one after it holds classes or
+    outputs. None pools all the axes of ``y_true`` as samples.
+
+The result lies in the prediction's namespace and on its device.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from xpmetrics._backend import select_backend
+from xpmetrics._engine.registry import metric_info
+from xpmetrics._engine.verdict import UndefinedMetricWarning
+from xpmetrics._metrics.accuracy import accuracy_score, hamming_loss, zero_one_loss
+from xpmetrics._metrics.agreement import (
+    balanced_accuracy_score,
+    class_likelihood_ratios,
+    cohen_kappa_score,
+    matthews_corrcoef,
+)
+from xpmetrics._metrics.area import auc
+from xpmetrics._metrics.at_thresholds import metric_at_thresholds
+from xpmetrics._metrics.calibration import cllr, min_cllr
+from xpmetrics._metrics.confusion import confusion_matrix, multilabel_confusion_matrix
+from xpmetrics._metrics.costs import actual_dcf, min_dcf, min_tdcf
+from xpmetrics._metrics.curves import (
+    confusion_matrix_at_thresholds,
+    det_curve,
+    precision_recall_curve,
+    roc_curve,
+)
+from xpmetrics._metrics.detection import ErrorRates, PadRates, apcer_bpcer, error_rates, tpr_at_fpr
+from xpmetrics._metrics.equal_error import equal_error_rate
+from xpmetrics._metrics.explained import (
+    d2_absolute_error_score,
+    d2_pinball_score,
+    d2_tweedie_score,
+    explained_variance_score,
+    r2_score,
+)
+from xpmetrics._metrics.label_ranking import (
+    coverage_error,
+    dcg_score,
+    label_ranking_average_precision_score,
+    label_ranking_loss,
+    ndcg_score,
+    top_k_accuracy_score,
+)
+from xpmetrics._metrics.precision_recall import (
+    f1_score,
+    fbeta_score,
+    jaccard_score,
+    precision_recall_fscore_support,
+    precision_score,
+    recall_score,
+)
+from xpmetrics._metrics.predict import predict_labels
+from xpmetrics._metrics.probability import (
+    brier_score_loss,
+    d2_brier_score,
+    d2_log_loss_score,
+    hinge_loss,
+    log_loss,
+)
+from xpmetrics._metrics.ranking import average_precision_score, roc_auc_score
+from xpmetrics._metrics.regression import (
+    max_error,
+    mean_absolute_error,
+    mean_absolute_percentage_error,
+    mean_gamma_deviance,
+    mean_pinball_loss,
+    mean_poisson_deviance,
+    mean_squared_error,
+    mean_squared_log_error,
+    mean_tweedie_deviance,
+    median_absolute_error,
+    root_mean_squared_error,
+    root_mean_squared_log_error,
+)
+from xpmetrics._metrics.report import classification_report
+from xpmetrics._metrics.verification import AsvErrorRates, asv_error_rates, min_adcf
+from xpmetrics._statistics.questions import OperatingPoint
+
+if TYPE_CHECKING:
+    from xpmetrics import compat as compat
+    from xpmetrics import losses as losses
+    from xpmetrics import plot as plot
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "AsvErrorRates",
+    "ErrorRates",
+    "OperatingPoint",
+    "PadRates",
+    "UndefinedMetricWarning",
+    "accuracy_score",
+    "actual_dcf",
+    "apcer_bpcer",
+    "asv_error_rates",
+    "auc",
+    "average_precision_score",
+    "balanced_accuracy_score",
+    "brier_score_loss",
+    "class_likelihood_ratios",
+    "classification_report",
+    "cllr",
+    "cohen_kappa_score",
+    "confusion_matrix",
+    "confusion_matrix_at_thresholds",
+    "coverage_error",
+    "d2_absolute_error_score",
+    "d2_brier_score",
+    "d2_log_loss_score",
+    "d2_pinball_score",
+    "d2_tweedie_score",
+    "dcg_score",
+    "det_curve",
+    "equal_error_rate",
+    "error_rates",
+    "explained_variance_score",
+    "f1_score",
+    "fbeta_score",
+    "hamming_loss",
+    "hinge_loss",
+    "jaccard_score",
+    "label_ranking_average_precision_score",
+    "label_ranking_loss",
+    "log_loss",
+    "matthews_corrcoef",
+    "max_error",
+    "mean_absolute_error",
+    "mean_absolute_percentage_error",
+    "mean_gamma_deviance",
+    "mean_pinball_loss",
+    "mean_poisson_deviance",
+    "mean_squared_error",
+    "mean_squared_log_error",
+    "mean_tweedie_deviance",
+    "median_absolute_error",
+    "metric_at_thresholds",
+    "metric_info",
+    "min_adcf",
+    "min_cllr",
+    "min_dcf",
+    "min_tdcf",
+    "multilabel_confusion_matrix",
+    "ndcg_score",
+    "precision_recall_curve",
+    "precision_recall_fscore_support",
+    "precision_score",
+    "predict_labels",
+    "r2_score",
+    "recall_score",
+    "roc_auc_score",
+    "roc_curve",
+    "root_mean_squared_error",
+    "root_mean_squared_log_error",
+    "select_backend",
+    "top_k_accuracy_score",
+    "tpr_at_fpr",
+    "zero_one_loss",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("compat", "losses", "plot"):
+        return import_module(f"xpmetrics.{name}")
+    raise AttributeError(f"module 'xpmetrics' has no attribute {name!r}")

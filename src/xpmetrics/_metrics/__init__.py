@@ -1,0 +1,1 @@
+"""The metrics: options, a plan and a formula each. Nothing here knows the backend."""

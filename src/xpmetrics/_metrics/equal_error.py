@@ -1,0 +1,131 @@
+"""The equal error rate, in the four senses in use."""
+
+from typing import Any, Literal
+
+from xpmetrics._backend import Array
+from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._engine.registry import metric
+from xpmetrics._engine.run import measure
+from xpmetrics._intake import options
+from xpmetrics._intake.rows import Rows
+from xpmetrics._metrics.detection import detection_reader, undefined_as_nan
+from xpmetrics._metrics.ranking import ONE_CLASS
+from xpmetrics._statistics.questions import First, OnHull, OperatingPoint
+from xpmetrics._statistics.steps import Steps
+from xpmetrics._statistics.sweep import Ask, by_score
+
+
+@metric("score", greater_is_better=False)
+def equal_error_rate(
+    y_true: Array,
+    y_score: Array,
+    *,
+    method: Literal["nearest", "interpolated", "convex_hull", "asvspoof"] = "nearest",
+    pos_label: Any = None,
+    sample_weight: Array | None = None,
+    class_weight: Any = None,
+    where: Array | None = None,
+    axis: int | None = 0,
+) -> OperatingPoint:
+    """The error rate where false positives and false negatives are as frequent.
+
+    Parameters
+    ----------
+    method
+        ``"nearest"``: the mean of the two rates at the threshold where they are closest, the
+        higher of two. ``"interpolated"``: where the ROC curve, joined by straight lines, crosses
+        FPR = FNR. ``"convex_hull"``: where its hull does. These give ``"nearest"``'s threshold.
+        ``"asvspoof"``: the challenge's scoring, which rejects tied rows one by one, positives
+        first, and gives the last rejected score. It takes only whole weights.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+
+    Examples
+    --------
+    >>> eer = xm.equal_error_rate([0, 0, 1, 0, 1, 1], [1, 2, 3, 4, 5, 6])
+    >>> round(float(eer.value), 4), float(eer.threshold)
+    (0.3333, 4.0)
+    """
+    options.one_of("method", method, *_READINGS, "convex_hull")
+
+    def plan(rows: Rows) -> Plan:
+        reader = detection_reader(rows, pos_label)._replace(whole_weights=method == "asvspoof")
+        if method != "convex_hull":
+            needs = (Ask(by_score, _READINGS[method]),)
+            return Plan(reader, needs, undefined_as_nan, ONE_CLASS, binnable=True)
+        on_hull = (Ask(by_score, _ON_HULL), Ask(by_score, _READINGS["nearest"]))
+        return Plan(reader, on_hull, _at_nearest_threshold, ONE_CLASS, binnable=True)
+
+    return measure(
+        equal_error_rate, plan, y_true, y_score, sample_weight, where, axis, class_weight
+    )
+
+
+def _at_nearest_threshold(ctx: Context, value: Array, nearest: OperatingPoint) -> OperatingPoint:
+    return undefined_as_nan(ctx, nearest._replace(value=value))
+
+
+def _gap(steps: Steps, tp: Array, fp: Array) -> Array:
+    """(FPR - FNR) times both totals: exact for counts, where rates would round."""
+    return fp * steps.positives - (steps.positives - tp) * steps.negatives
+
+
+def _mean_rate(steps: Steps, tp: Array, fp: Array) -> Array:
+    return (fp / steps.negatives + (steps.positives - tp) / steps.positives) / 2
+
+
+def _crossed(steps: Steps) -> Array:
+    return _gap(steps, steps.tp, steps.fp) >= 0
+
+
+def _nearest(step: Steps) -> OperatingPoint:
+    short, past = -_gap(step, step.tp_before, step.fp_before), _gap(step, step.tp, step.fp)
+    # The rounding of fractional weights must not decide between two equally close points.
+    stay = short <= past + 2.0**-50 * step.positives * step.negatives
+    before, after = (
+        _mean_rate(step, step.tp_before, step.fp_before),
+        _mean_rate(step, step.tp, step.fp),
+    )
+    where = step.xp.where
+    return OperatingPoint(where(stay, before, after), where(stay, step.above, step.threshold))
+
+
+def _crossing(step: Steps) -> Array:
+    short, past = -_gap(step, step.tp_before, step.fp_before), _gap(step, step.tp, step.fp)
+    return (step.fp_before * past + step.fp * short) / ((short + past) * step.negatives)
+
+
+def _interpolated(step: Steps) -> OperatingPoint:
+    return _nearest(step)._replace(value=_crossing(step))
+
+
+def _row_by_row(step: Steps) -> OperatingPoint:
+    """Reject the crossing tie's positives one by one, then its negatives, while the gap shrinks.
+
+    A positive lowers the gap by N and a negative by P, so the count of each is a division.
+    """
+    xp, clip = step.xp, step.ops.clip
+    gap, tied = _gap(step, step.tp, step.fp), step.tp - step.tp_before
+    positives = xp.minimum(clip(xp.ceil(gap / step.negatives - 0.5), 0.0), tied)
+    negatives = clip(xp.ceil((gap - tied * step.negatives) / step.positives - 0.5), 0.0)
+    value = _mean_rate(step, step.tp - positives, step.fp - negatives)
+    return OperatingPoint(value, xp.where(positives + negatives > 0, step.threshold, step.below))
+
+
+def _lowest_in_bin(step: Steps) -> OperatingPoint:
+    return OperatingPoint(_mean_rate(step, step.tp, step.fp_before), step.threshold)
+
+
+def _highest_in_bin(step: Steps) -> OperatingPoint:
+    return OperatingPoint(_mean_rate(step, step.tp_before, step.fp), step.threshold)
+
+
+_READINGS = {
+    name: First(_crossed, read, (_lowest_in_bin, _highest_in_bin))
+    for name, read in {
+        "nearest": _nearest,
+        "interpolated": _interpolated,
+        "asvspoof": _row_by_row,
+    }.items()
+}
+_ON_HULL = OnHull(First(_crossed, _crossing))

@@ -1,0 +1,61 @@
+"""What the regression metrics share: reading numbers, and joining several outputs."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from xpmetrics._backend import Array
+from xpmetrics._engine.plan import Context
+from xpmetrics._intake import columns, options, shapes, values
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Reader
+
+Multioutput: TypeAlias = Literal["raw_values", "uniform_average", "variance_weighted"] | Array
+
+NUMBERS = Reader(values.finite, values.finite)
+
+
+def tweedie_reader(power: float) -> Reader:
+    if 0 < options.number("power", power) < 1:
+        raise ValueError(f"power must be at most 0 or at least 1, not {power}")
+    if power == 0:
+        return NUMBERS
+    truth = values.finite if power < 0 else values.Above(0, inclusive=power < 2)
+    return Reader(truth, values.Above(0))
+
+
+def joiner(rows: Rows, multioutput: Any, *also: str) -> Callable[..., Array]:
+    """`join(ctx, scores, variances)` for the `multioutput` option, which may `also` be those."""
+    shapes.require_same_columns(rows)
+    outputs, weights = rows.pred_columns, None
+    if isinstance(multioutput, str):
+        options.one_of("multioutput", multioutput, "raw_values", "uniform_average", *also)
+    else:
+        weights = rows.ops.widen(columns.to_numbers(rows.ops, "multioutput", multioutput))
+        if outputs is None or tuple(weights.shape) != (outputs,):
+            raise ValueError(
+                f"multioutput must have a weight for each of two or more outputs: there are "
+                f"{outputs or 1}, and it has shape {tuple(weights.shape)}"
+            )
+        if not rows.ops.owns(multioutput) or rows.ops.on_host:
+            total = np.sum(np.asarray(multioutput, float))
+            if not np.isfinite(total) or total == 0:
+                raise ValueError(
+                    f"multioutput must be finite, with a sum other than 0: {multioutput}"
+                )
+    how = multioutput if weights is None else "weights"
+
+    def join(ctx: Context, scores: Array, variances: Array = None) -> Array:
+        if how == "raw_values":
+            return scores[..., None] if outputs is None else scores
+        if outputs is None:
+            return scores
+        if how == "uniform_average":
+            return ctx.xp.mean(scores, axis=-1)
+        shares = weights
+        if shares is None:
+            shares = ctx.xp.where(ctx.ops.sum(variances)[..., None] > 0, variances, 1.0)
+        return ctx.ops.sum(scores * shares) / ctx.ops.sum(shares)
+
+    return join

@@ -1,0 +1,210 @@
+"""Ratios of the counts of each class, and the ways to average them."""
+
+import math
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._engine.verdict import warn
+from xpmetrics._intake import options, shapes
+from xpmetrics._intake.classes import counted_classes, label_list, two_classes
+from xpmetrics._intake.labels import indicator
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Reader
+from xpmetrics._statistics.counts import Counted, Counts, FlagCounts
+from xpmetrics._statistics.sums import Sum, Summed
+
+Average: TypeAlias = Literal["binary", "micro", "macro", "weighted", "samples"] | None
+ZeroDivision: TypeAlias = Literal["warn"] | float
+
+
+class Ratio(NamedTuple):
+    """`hits * scale / (true * of_true + predicted * of_predicted + hits * of_hits)`."""
+
+    name: str
+    scale: float
+    of_true: float
+    of_predicted: float
+    of_hits: float = 0.0
+
+    def parts(self, counts: Counted) -> tuple[Array, Array]:
+        below = counts.true * self.of_true + counts.predicted * self.of_predicted
+        return counts.hits * self.scale, below + counts.hits * self.of_hits
+
+
+PRECISION = Ratio("precision", 1.0, 0.0, 1.0)
+RECALL = Ratio("recall", 1.0, 1.0, 0.0)
+JACCARD = Ratio("jaccard", 1.0, 1.0, 1.0, -1.0)
+
+
+def f_score(beta: float) -> Ratio:
+    squared = options.number("beta", beta, 0, ends="[]") ** 2
+    return (
+        RECALL._replace(name="f-score")
+        if squared == math.inf
+        else Ratio("f-score", 1 + squared, squared, 1.0)
+    )
+
+
+def has_whole_weights(rows: Rows) -> bool:
+    return rows.class_weight is None and (
+        rows.weight is None or rows.ops.kind(rows.weight) != "float"
+    )
+
+
+class PerClass(NamedTuple):
+    """How to count the classes that the options select."""
+
+    reader: Reader
+    counts: Counts | FlagCounts
+    columns: tuple[int, ...] | None = None  # of a multilabel problem, if not all
+    listed: bool = True  # absent classes take part too
+
+    @classmethod
+    def of(cls, rows: Rows, labels: Any, num_classes: int | None, only_present: bool) -> "PerClass":
+        if not shapes.holds_indicators(rows):
+            classes = counted_classes(rows, labels, num_classes, only_present=only_present)
+            return cls(Reader(classes, classes), Counts(len(classes)), None, labels is not None)
+        count, columns = rows.pred_columns or 0, None
+        if num_classes not in (None, count):
+            raise ValueError(f"num_classes={num_classes}, but the labels have {count} columns")
+        if labels is not None:
+            columns = tuple(label_list(labels))
+            if not all(column in range(count) for column in columns):
+                raise ValueError(f"labels must be columns, 0 to {count - 1}, not {list(columns)}")
+        return cls(Reader(indicator, indicator), FlagCounts(), columns)
+
+    def chosen(self, ctx: Context, counts: Counted) -> Counted:
+        """The counts of the selected classes; `seen` is positive for those to average over."""
+        if self.columns is not None:
+            index = ctx.ops.as_int(ctx.ops.asarray(self.columns))
+            parts = [ctx.xp.take(part, index, axis=part.ndim - 1) for part in counts[:-1]]
+            counts = Counted._make([*parts, counts.weight])
+        return counts._replace(seen=ctx.xp.ones_like(counts.seen)) if self.listed else counts
+
+
+def count_within_rows(
+    ops: Backend, truth: Array, pred: Array, columns: tuple[int, ...] | None
+) -> Counted:
+    """The counts of each multilabel row over its columns."""
+    if columns is not None:
+        index = ops.as_int(ops.asarray(columns))
+        truth, pred = (ops.xp.take(x, index, axis=x.ndim - 1) for x in (truth, pred))
+    hits = ops.sum(truth & pred)
+    ones = ops.xp.ones_like(hits)
+    return Counted(ops.sum(truth) * ones, ops.sum(pred) * ones, hits, ones, ones * pred.shape[-1])
+
+
+def _row_ratio(
+    ops: Backend, truth: Array, pred: Array, ratio: Ratio, columns: tuple[int, ...] | None
+) -> Array:
+    above, below = ratio.parts(count_within_rows(ops, truth, pred, columns))
+    defined = below > 0
+    value = above / ops.xp.where(defined, below, 1.0)
+    return ops.xp.stack([value, ops.widen(defined), ops.widen(~defined)], axis=-1)
+
+
+class Averager(NamedTuple):
+    """The `zero_division` option at work."""
+
+    substitute: float
+    warn_for: tuple[str, ...]
+
+    @classmethod
+    def of(cls, zero_division: ZeroDivision, warn_for: Any = None) -> "Averager":
+        names = ("precision", "recall", "f-score", "jaccard") if warn_for is None else warn_for
+        if zero_division == "warn":
+            return cls(0.0, tuple(names))
+        if zero_division == zero_division and zero_division not in (0, 1):
+            raise ValueError(f"zero_division must be 'warn', 0, 1 or NaN, not {zero_division!r}")
+        return cls(float(zero_division), ())
+
+    def _warn(self, ctx: Context, ratio: Ratio, undefined: Array) -> None:
+        if ratio.name in self.warn_for:
+            advice = "choose the value with zero_division"
+            ctx.warn(undefined, f"{ratio.name} is set to 0 where it divides 0 by 0: {advice}")
+
+    def over_classes(self, ctx: Context, ratio: Ratio, counts: Counted, average: Average) -> Array:
+        xp, total = ctx.xp, ctx.ops.sum
+        above, below = ratio.parts(counts)
+        if average in ("micro", "binary"):
+            above, below = total(above), total(below)
+        members = counts.seen > 0
+        undefined = below == 0
+        self._warn(
+            ctx, ratio, undefined & members if average in ("macro", "weighted") else undefined
+        )
+        scores = xp.where(undefined, self.substitute, above / below)
+        if average not in ("macro", "weighted"):
+            return scores
+        members = members & (scores == scores)
+        scores, weight = xp.where(members, scores, 0.0), ctx.ops.widen(members)
+        if average == "weighted":
+            support = weight * counts.true
+            weight = xp.where(total(support)[..., None] > 0, support, weight)
+        return total(scores * weight) / total(weight)
+
+    def over_rows(self, ctx: Context, ratio: Ratio, summed: Summed) -> Array:
+        value, defined, undefined = (summed.total[..., column] for column in range(3))
+        self._warn(ctx, ratio, undefined > 0)
+        if math.isnan(self.substitute):
+            return value / defined
+        return (value + self.substitute * undefined) / (defined + undefined)
+
+
+def row_sums(classes: PerClass, ratios: tuple[Ratio, ...]) -> tuple[Sum, ...]:
+    return tuple(Sum(_row_ratio, (ratio, classes.columns)) for ratio in ratios)
+
+
+class RatioOptions(NamedTuple):
+    """The options that precision, recall, the F-scores and Jaccard share."""
+
+    labels: Any
+    pos_label: Any
+    average: Average
+    num_classes: int | None
+    averager: Averager
+
+    @classmethod
+    def of(
+        cls,
+        labels: Any,
+        pos_label: Any,
+        average: Average,
+        num_classes: int | None,
+        zero_division: ZeroDivision,
+        warn_for: Any = None,
+    ) -> "RatioOptions":
+        options.one_of("average", average, "binary", "micro", "macro", "weighted", "samples", None)
+        if average != "binary" and pos_label not in (None, 1):
+            advice = f"pass labels=[{pos_label!r}] for that class alone"
+            warn(f"pos_label is ignored with average={average!r}: {advice}", UserWarning)
+        return cls(labels, pos_label, average, num_classes, Averager.of(zero_division, warn_for))
+
+    def plan(self, rows: Rows, ratios: tuple[Ratio, ...], pack: Any = None) -> Plan:
+        """A plan for the one ratio, or for `pack(ctx, scores, support)` of several."""
+        average, averager, classes = self.average, self.averager, self._classes(rows)
+
+        def over_classes(ctx: Context, counts: Counted) -> Any:
+            counts = classes.chosen(ctx, counts)
+            scores = [averager.over_classes(ctx, ratio, counts, average) for ratio in ratios]
+            return pack(ctx, scores, counts.true) if pack else scores[0]
+
+        def over_rows(ctx: Context, *sums: Summed) -> Any:
+            scores = [averager.over_rows(ctx, *pair) for pair in zip(ratios, sums, strict=True)]
+            return pack(ctx, scores, None) if pack else scores[0]
+
+        if average == "samples":
+            return Plan(classes.reader, row_sums(classes, ratios), over_rows, None)
+        return Plan(classes.reader, (classes.counts,), over_classes, None)
+
+    def _classes(self, rows: Rows) -> PerClass:
+        multilabel, average = shapes.holds_indicators(rows), self.average
+        if average == ("binary" if multilabel else "samples"):
+            kind = "multilabel input" if multilabel else "one label per row"
+            raise ValueError(f"average={average!r} is not for {kind}: choose another average")
+        if average != "binary":
+            return PerClass.of(rows, self.labels, self.num_classes, only_present=average is None)
+        advice = "; for more, choose an average other than 'binary'"
+        split = two_classes(rows, self.pos_label, num_classes=self.num_classes, advice=advice)
+        return PerClass(Reader(split, split), FlagCounts())
