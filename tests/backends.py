@@ -1,0 +1,115 @@
+"""The backends that the one suite runs on, behind one small interface."""
+
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+import numpy as np
+
+from xpmetrics._backend import backend_for, map_arrays, portable_only
+
+
+class Target:
+    """A library and a way of calling it, named by words joined with `-`.
+
+    The first word is numpy, jax, cupy, torch or strict. Then, in any order: `portable` leaves the
+    tuned primitives aside; for JAX, `jit` traces the call, `x64` enables 64-bit types, and
+    `device` runs eagerly as on an accelerator, without the shortcut through NumPy.
+    """
+
+    def __init__(self, name):
+        self.name = name
+        self.library, *self.modes = name.split("-")
+        unknown = set(self.modes) - {"portable", "jit", "x64", "device"}
+        if unknown or self.library not in ("numpy", "jax", "cupy", "torch", "strict"):
+            raise ValueError(f"unknown backend {name!r}")
+        self.traced = "jit" in self.modes
+        self.narrow = self.library == "jax" and "x64" not in self.modes
+        self.rtol = 1e-6 if self.narrow else 1e-12
+
+    @contextmanager
+    def active(self):
+        with ExitStack() as stack:
+            if "portable" in self.modes:
+                stack.enter_context(portable_only())
+            if self.library == "jax":
+                import jax
+
+                stack.enter_context(jax.enable_x64(not self.narrow))
+            if "device" in self.modes:
+                place = "xpmetrics._backend.jax_sharding.is_on_one_cpu"
+                stack.enter_context(mock.patch(place, return_value=False))
+            if self.library == "strict":
+                from array_api_strict import ArrayAPIStrictFlags
+
+                stack.enter_context(
+                    ArrayAPIStrictFlags(data_dependent_shapes=False, boolean_indexing=False)
+                )
+            yield self
+
+    def array(self, value):
+        """A NumPy array on this backend. JAX without x64 narrows it, so use exact float32s."""
+        value = np.asarray(value)
+        if self.library == "numpy":
+            return value
+        if self.library == "strict":
+            import array_api_strict as xp
+
+            return xp.asarray(value, device=xp.Device("device1"))
+        if self.library == "jax":
+            import jax
+
+            return jax.device_put(value)
+        return __import__(self.library).asarray(value.copy())
+
+    def call(self, function, *args, **keywords):
+        """Call with each numeric NumPy array moved to the backend; anything else is static.
+
+        Checks that the result stayed there, in the widest float, and returns it as NumPy.
+        """
+        given = dict(enumerate(args)) | keywords
+        arrays = {key: self.array(value) for key, value in given.items() if _is_numeric(value)}
+
+        def apply(*values):
+            both = given | dict(zip(arrays, values, strict=True))
+            return function(*(both[i] for i in range(len(args))), **{k: both[k] for k in keywords})
+
+        if self.traced:
+            import jax
+
+            apply = jax.jit(apply)
+        return self.to_numpy(apply(*arrays.values()))
+
+    def to_numpy(self, result):
+        example = self.array(np.zeros(1))
+
+        def fetch(leaf):
+            if leaf.dtype.__class__.__name__.startswith(("Str", "Object")):
+                return leaf  # string ids stay on the host
+            if self.library == "numpy":
+                assert isinstance(leaf, np.generic) or (type(leaf) is np.ndarray and leaf.ndim)
+            else:
+                assert type(leaf) is type(example)
+                assert leaf.device == example.device
+            host = backend_for(leaf).to_host(leaf)
+            if host.dtype.kind == "f":
+                assert host.dtype == (np.float32 if self.narrow else np.float64)
+            return host
+
+        return map_arrays(fetch, result)
+
+    def assert_close(self, actual, expected):
+        """Equal shapes, and values within the contract's tolerance. NaN must match NaN."""
+        if isinstance(expected, tuple):
+            assert len(actual) == len(expected)
+            for pair in zip(actual, expected, strict=True):
+                self.assert_close(*pair)
+        elif expected is None:
+            assert actual is None
+        else:
+            assert np.shape(actual) == np.shape(expected)
+            # A value that is 0 but for rounding has no relative error to speak of.
+            np.testing.assert_allclose(actual, expected, rtol=self.rtol, atol=1e-15)
+
+
+def _is_numeric(value):
+    return type(value) is np.ndarray and value.dtype.kind not in "OUST"
