@@ -1,10 +1,14 @@
 """The backends that the one suite runs on, behind one small interface."""
 
+import warnings
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from unittest import mock
 
 import numpy as np
+import pytest
 
+from xpmetrics import UndefinedMetricWarning
 from xpmetrics._backend import backend_for, map_arrays, portable_only
 
 
@@ -79,6 +83,20 @@ class Target:
             apply = jax.jit(apply)
         return self.to_numpy(apply(*arrays.values()))
 
+    def bind(self, function, **static):
+        """Like `call`, for many calls that pass only arrays: `jit` compiles once per shape."""
+        apply = partial(function, **static)
+        if self.traced:
+            import jax
+
+            apply = jax.jit(apply)
+
+        def bound(*arrays, **named):
+            moved = {key: self.array(value) for key, value in named.items()}
+            return self.to_numpy(apply(*map(self.array, arrays), **moved))
+
+        return bound
+
     def to_numpy(self, result):
         example = self.array(np.zeros(1))
 
@@ -109,6 +127,48 @@ class Target:
             assert np.shape(actual) == np.shape(expected)
             # A value that is 0 but for rounding has no relative error to speak of.
             np.testing.assert_allclose(actual, expected, rtol=self.rtol, atol=1e-15)
+
+    def assert_refused(self, call, match):
+        """Bad values: `call()` raises ValueError, or under a trace gives nothing plausible."""
+        if self.traced:
+            assert_spoilt(call())
+        else:
+            with pytest.raises(ValueError, match=match):
+                call()
+
+    @contextmanager
+    def warns(self, match=None):
+        """Expect an UndefinedMetricWarning, unless traced."""
+        with ExitStack() as stack:
+            if not self.traced:
+                stack.enter_context(pytest.warns(UndefinedMetricWarning, match=match))
+            yield
+
+
+def leaves(result):
+    """The arrays in a result, in order."""
+    found = []
+    map_arrays(found.append, result)
+    return found
+
+
+def assert_spoilt(result):
+    """Every float is NaN, and every integer -1."""
+    assert leaves(result)
+    for leaf in leaves(result):
+        assert np.all(np.isnan(leaf) if leaf.dtype.kind == "f" else leaf == -1), result
+
+
+def has_gpu():
+    """Whether CuPy is installed and sees a device."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # CuPy warns on import when it finds no CUDA toolkit
+            import cupy
+
+        return cupy.cuda.runtime.getDeviceCount() > 0
+    except (ImportError, RuntimeError):
+        return False
 
 
 def _is_numeric(value):

@@ -1,4 +1,7 @@
+import ast
 import os
+import zlib
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,12 +17,70 @@ def pytest_addoption(parser):
     parser.addoption(
         "--backend", default="numpy", help="comma-separated backends: see tests/backends.py"
     )
+    parser.addoption(
+        "--backend-tests-only",
+        action="store_true",
+        help="leave out the tests that neither take `backend` nor need its library",
+    )
+    parser.addoption(
+        "--deal",
+        metavar="FIRST/HANDS",
+        help="compile less: split the `grid` cases into HANDS, of which the jit backends take one "
+        "each from FIRST on; jax-device and jax-jit-portable run only the `core` tests",
+    )
 
 
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames:
         names = metafunc.config.getoption("backend").split(",")
         metafunc.parametrize("backend", names, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    targets = {name: Target(name) for name in config.getoption("backend").split(",")}
+    chosen = {item: _is_chosen(item, config, targets) for item in items}
+    config.hook.pytest_deselected(items=[item for item in items if not chosen[item]])
+    items[:] = [item for item in items if chosen[item]]
+
+
+def _is_chosen(item, config, targets):
+    name = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+    if not isinstance(name, str) or name not in targets:
+        return not config.getoption("backend_tests_only") or any(
+            _needs(item, target.library) for target in targets.values()
+        )
+    words = set(name.split("-"))
+    if not all(words.issuperset(mark.args) for mark in item.iter_markers("only")):
+        return False
+    if not all(words.isdisjoint(mark.args) for mark in item.iter_markers("never")):
+        return False
+    deal, target = config.getoption("deal"), targets[name]
+    if deal and _is_side_route(target):
+        return item.get_closest_marker("core") is not None
+    if deal and target.traced and item.get_closest_marker("grid"):
+        first, hands = map(int, deal.split("/"))
+        players = [each for each in targets.values() if each.traced and not _is_side_route(each)]
+        # A checksum, not a count, so that no hand gets all the cases with some one option.
+        case = zlib.crc32(item.nodeid.replace(f"[{name}", "[", 1).encode())
+        return case % hands == first + players.index(target)
+    return True
+
+
+def _is_side_route(target):
+    return target.library == "jax" and bool({"device", "portable"} & set(target.modes))
+
+
+def _needs(item, library):
+    """Whether the test, or its file outside the tests, skips where the library is missing."""
+    module = "array_api_strict" if library == "strict" else library
+    askers = _askers(item.path, f"importorskip('{module}")
+    return item.originalname in askers or not all(name.startswith("test_") for name in askers)
+
+
+@cache
+def _askers(path, call):
+    statements = ast.parse(path.read_bytes()).body
+    return {getattr(node, "name", "") for node in statements if call in ast.unparse(node)}
 
 
 @pytest.fixture

@@ -1,0 +1,178 @@
+"""The test matrix: one suite on every backend, and the static checks.
+
+`nox` runs all but PyTorch (`nox -s torch`). Arguments after `--` go to pytest, but for `--full`,
+which compiles every case under every JAX configuration instead of sharing them out.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.default_venv_backend = "uv|virtualenv"
+
+ROOT = Path(__file__).resolve().parent
+PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+TOOLS = "cli,plot,dask"
+DOCS_TESTS = "tests/test_docs.py"
+JAX_BACKENDS = "jax,jax-x64,jax-jit,jax-jit-x64"
+CHECK_INSTALLED_PACKAGE = """
+import pathlib, sys, xpmetrics
+home = pathlib.Path(xpmetrics.__file__).parent
+assert home.is_relative_to(sys.prefix), home
+assert (home / "py.typed").exists()
+"""
+
+
+def output_of(*command):
+    """What a command prints, or nothing if it is missing or fails."""
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return ""
+
+
+def find_python_for_newest_jax():
+    """A Python of 3.12 or later that really runs: a pyenv shim can be on PATH and still fail."""
+    pyenv = Path(output_of("pyenv", "root") or Path.home() / ".pyenv")
+    candidates = [sys.executable, "python3.12", *sorted(pyenv.glob("versions/3.12*/bin/python"))]
+    probe = "import sys; print(sys.executable if sys.version_info >= (3, 12) else '')"
+    return next(filter(None, (output_of(python, "-c", probe) for python in candidates)), None)
+
+
+NEWER_PYTHON = find_python_for_newest_jax()
+JIT_CONFIGURATIONS = 4 if NEWER_PYTHON else 2
+
+
+def group(name):
+    return nox.project.dependency_groups(PROJECT, name)
+
+
+def install_for_tests(session, *packages, extras=TOOLS):
+    session.install("-e", f".[{extras}]" if extras else ".", *group("test"), *packages)
+
+
+def pytest(session, *arguments):
+    extra = [argument for argument in session.posargs if argument != "--full"]
+    session.run("pytest", "-q", "-rs", *arguments, *extra)
+
+
+def run_suite(session, backends, *arguments, workers="auto"):
+    spread = [f"--numprocesses={workers}", "--maxprocesses=8", "--dist=worksteal"]
+    pytest(session, f"--backend={backends}", f"--ignore={DOCS_TESTS}", *spread, *arguments)
+
+
+def run_jax_suite(session, backends, first_hand):
+    deal = [] if "--full" in session.posargs else [f"--deal={first_hand}/{JIT_CONFIGURATIONS}"]
+    session.run("python", "-c", "import jax; print('JAX', jax.__version__)")
+    run_suite(session, backends, "--backend-tests-only", *deal)
+
+
+@nox.session
+def lint(session):
+    """Ruff's checks and formatting, on all the code."""
+    session.install(*group("lint"))
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def layers(session):
+    """Each layer imports only those below it."""
+    session.install("-e", ".", *group("layers"))
+    session.run("lint-imports")
+
+
+@nox.session
+def types(session):
+    """Strict mypy on the source."""
+    session.install("-e", f".[jax,{TOOLS}]", *group("types"))
+    session.run("mypy")
+
+
+@nox.session
+def numpy(session):
+    """NumPy with no JAX or CuPy installed, and every test that is the same on all backends."""
+    install_for_tests(session)
+    run_suite(session, "numpy,numpy-portable")
+
+
+@nox.session
+def jax(session):
+    """The oldest supported JAX: eager and under jit, with x64 off and on."""
+    install_for_tests(session, "jax==0.10.*")
+    run_jax_suite(session, f"{JAX_BACKENDS},jax-jit-portable", first_hand=0)
+
+
+@nox.session(python=NEWER_PYTHON)
+def jax_newest(session):
+    """The same on the newest JAX, which needs Python 3.12."""
+    if NEWER_PYTHON is None:
+        session.skip("found no Python 3.12")
+    install_for_tests(session, "--upgrade", "jax")
+    run_jax_suite(session, f"{JAX_BACKENDS},jax-device", first_hand=2)
+
+
+@nox.session
+def strict(session):
+    """array-api-strict on a second device, with no data-dependent shapes."""
+    install_for_tests(session, "array-api-strict>=2.6")
+    run_suite(session, "strict", "--backend-tests-only")
+
+
+@nox.session
+def cupy(session):
+    """With a GPU, the whole suite. Without one, what can be checked against the real CuPy."""
+    if sys.platform == "darwin":
+        session.skip("there is no CuPy for macOS")
+    driver = re.search(r"CUDA Version: (\d+)", output_of("nvidia-smi"))
+    if driver:
+        # `ctk` brings the CUDA libraries, so that a driver is all that the machine needs.
+        install_for_tests(session, f"cupy-cuda{min(int(driver[1]), 13)}x[ctk]>=14")
+        run_suite(session, "cupy", "--backend-tests-only", workers=0)
+    else:
+        install_for_tests(session, extras="cuda13")
+        pytest(session, "tests/backend/test_cupy.py", "tests/backend/test_selection.py")
+        session.warn("No GPU: checked fallback, dispatch and names. NO CuPy ARITHMETIC WAS RUN.")
+
+
+@nox.session(default=False, venv_backend="venv")
+def torch(session):
+    """PyTorch, through the portable path."""
+    # pip honours a machine's own wheel folder, which may hold the small CPU build.
+    session.install("--no-compile", "torch==2.13.0", "-e", f".[{TOOLS}]", *group("test"))
+    run_suite(session, "torch", "--backend-tests-only")
+
+
+@nox.session
+def docs(session):
+    """The examples in the docstrings, the README and the docs."""
+    install_for_tests(session, extras=f"jax,{TOOLS}")
+    pytest(session, DOCS_TESTS)
+
+
+@nox.session
+def wheel(session):
+    """The package as users get it, from a wheel and from git, run outside the checkout."""
+    with tempfile.TemporaryDirectory() as folder:
+        builder = {"PYTHONPATH": str(Path(folder, "builder"))}
+        session.install("--target", builder["PYTHONPATH"], *PROJECT["build-system"]["requires"])
+        session.run("python", "-m", "hatchling", "build", "-t", "wheel", "-d", folder, env=builder)
+        session.install(*Path(folder).glob("*.whl"))
+        with session.chdir(folder):
+            session.run("python", "-c", CHECK_INSTALLED_PACKAGE)
+            session.run("xpmetrics", "demo")
+            session.run("python", "-m", "xpmetrics", "demo", "--utterances=1000")
+            if not (ROOT / ".git").exists():
+                session.warn("This is not a git checkout, so the install from git was not tried.")
+                return
+            session.install(f"xpmetrics[cli] @ git+{ROOT.as_uri()}")
+            Path("scores.csv").write_text("label,score\n0,0.1\n0,0.6\n1,0.5\n1,0.9\n")
+            report = session.run("xpmetrics", "evaluate", "scores.csv", "--json", silent=True)
+    if json.loads(report)["metrics"]["roc_auc_score"]["value"] != 3 / 4:
+        session.error(f"3 of the 4 pairs are in order, but the report is {report}")
