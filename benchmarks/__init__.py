@@ -1,0 +1,1 @@
+"""Speed, memory and coverage figures. Run `python -m benchmarks --help` in a checkout."""
