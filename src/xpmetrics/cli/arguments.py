@@ -1,0 +1,185 @@
+"""The commands and their flags."""
+
+import argparse
+from typing import Any, NoReturn
+
+import xpmetrics as xm
+from xpmetrics.cli.messages import InputError
+from xpmetrics.cli.options import OPTIONS, at_least, number
+
+_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+
+_EXAMPLES = """examples:
+  xpmetrics demo
+  xpmetrics evaluate scores.txt --key protocol.txt
+  xpmetrics compare baseline.txt ours.txt --key protocol.txt"""
+
+_EVALUATE_EXAMPLES = """\
+COL is a header name, or a number from 1. With --key, the label, weight, filter
+and group columns are the key's. Columns that you do not name are detected.
+
+examples:
+  xpmetrics evaluate scores.csv
+  xpmetrics evaluate scores.txt --key protocol.txt --by 4 --asv asv_scores.txt
+  xpmetrics evaluate scores.txt --key trial_metadata.txt --filter 8=eval --ci
+  xpmetrics evaluate windows.parquet --key key.tsv --aggregate mean --plot curves.png
+  xpmetrics evaluate trials.txt --p-target 0.01 --json
+  xpmetrics evaluate --positives genuine.txt --negatives impostor.txt
+  xpmetrics evaluate predictions.csv --metrics accuracy,f1 --average macro
+  xpmetrics evaluate prices.csv --label price --score estimate --metrics rmse,r2"""
+
+_COMPARE_EXAMPLES = """\
+Both systems are scored on the same rows, paired by id. The difference is A minus B.
+
+examples:
+  xpmetrics compare baseline.txt ours.txt --key protocol.txt
+  xpmetrics compare both.csv both.csv --score old --score-b new --plot curves.pdf"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=formatter, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def separator(text: str) -> str:
+    character = _SEPARATORS.get(text, text)
+    if len(character) != 1 or not character.isascii() or character in '"\n\r':
+        raise argparse.ArgumentTypeError("expected comma, semicolon, tab, space or one character")
+    return character
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="xpmetrics", description="Exact evaluation metrics.", epilog=_EXAMPLES)
+    parser.add_argument("--version", action="version", version=f"xpmetrics {xm.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str, **settings: Any) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary}.", **settings)
+
+    demo = command("demo", "Score generated data whose true AUC and EER are known")
+    demo.add_argument(
+        "--utterances", type=at_least(100), default=500_000, metavar="N", help="(default: 500000)"
+    )
+    _add_run_flags(demo)
+
+    evaluate = command(
+        "evaluate",
+        "Compute metrics from a score file",
+        usage="%(prog)s (SCORES | --positives FILE --negatives FILE) [options]",
+        epilog=_EVALUATE_EXAMPLES,
+    )
+    evaluate.add_argument(
+        "scores", nargs="?", metavar="SCORES", help="a score file, or - for standard input"
+    )
+    evaluate.add_argument("--positives", metavar="FILE", help="the scores of the positive class")
+    evaluate.add_argument("--negatives", metavar="FILE", help="the scores of the negative class")
+    evaluate.add_argument("--ci", action="store_true", help="add confidence intervals")
+    evaluate.set_defaults(scores_b=None, score_b=None, by_position=False)
+
+    compare = command(
+        "compare",
+        "Test whether two systems differ",
+        usage="%(prog)s SCORES_A SCORES_B [options]",
+        epilog=_COMPARE_EXAMPLES,
+    )
+    compare.add_argument("scores", metavar="SCORES_A")
+    compare.add_argument("scores_b", metavar="SCORES_B")
+    compare.add_argument("--score-b", metavar="COL", help="B's score column (default: as --score)")
+    compare.add_argument(
+        "--by-position", action="store_true", help="pair rows by order, in files with no ids"
+    )
+    compare.add_argument("--ci", action="store_true", help=argparse.SUPPRESS)  # Always on.
+    compare.set_defaults(positives=None, negatives=None)
+
+    for subparser in (evaluate, compare):
+        _add_row_flags(subparser)
+        _add_metric_flags(subparser)
+        _add_format_flags(subparser)
+        subparser.add_argument("--json", action="store_true", help="print one JSON object")
+        subparser.add_argument("--plot", metavar="FILE", help="draw the curves as PNG, SVG or PDF")
+        _add_run_flags(subparser)
+    return parser
+
+
+def _add_run_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend",
+        choices=("auto", "numpy", "cupy", "jax"),
+        default="auto",
+        help="where to compute (default: a working GPU for large jobs, else NumPy)",
+    )
+    parser.add_argument(
+        "--seed", type=at_least(0), default=0, metavar="N", help="for random draws (default: 0)"
+    )
+
+
+def _add_row_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("columns and rows").add_argument
+    add("--key", metavar="FILE", help="a file with the labels, joined by id")
+    add("--id", metavar="COL", help="the score file's id columns, with commas between; or none")
+    add("--key-id", metavar="COL", help="the key's id columns")
+    add("--score", metavar="COL", help="the scores or predictions; for multiclass, one per class")
+    add("--label", metavar="COL", help="the true labels or values")
+    add("--weight", metavar="COL", help="a weight for each row")
+    add("--positive", metavar="VALUE", help="the positive label; all others are negative")
+    add("--lower-is-positive", action="store_true", help="a low score means positive")
+    add(
+        "--filter",
+        metavar="COL=VALUE",
+        action="append",
+        default=[],
+        help="keep these rows; also COL=A,B and COL!=VALUE; may be repeated",
+    )
+    add("--by", metavar="COL", help="also report each group, such as each attack")
+    add("--aggregate", choices=("mean", "max", "min", "median"), help="combine each id's scores")
+    add("--drop-missing", action="store_true", help="drop unmatched, repeated and empty rows")
+
+
+def _add_metric_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("metrics").add_argument
+    add("--metrics", metavar="NAME,...", help="function names (default: auc,ap,eer)")
+    add("--asv", metavar="FILE", help="a speaker verifier's scores; adds min_tdcf")
+    add("--attack", metavar="COL", help="the attack types, for apcer_bpcer")
+    add("--spoof", metavar="VALUE", help="the spoof label, for min_adcf (default: spoof)")
+    for option in OPTIONS:
+        metavar = None if option.choices else "X"
+        add(
+            option.flag,
+            type=option.parse,
+            choices=option.choices,
+            metavar=metavar,
+            help=option.help,
+        )
+    add("--confidence", type=number, default=0.95, metavar="X", help="of intervals (default: 0.95)")
+    add("--resamples", type=at_least(2), default=1000, metavar="N", help="(default: 1000)")
+
+
+def _add_format_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "text files",
+        "Needed only where a message asks. For the key and the verifier's file,\n"
+        "write --key-separator, --asv-separator and so on.",
+    )
+    flags: dict[str, dict[str, Any]] = {
+        "separator": {
+            "type": separator,
+            "metavar": "NAME",
+            "help": "comma, semicolon, tab, space, or one character",
+        },
+        "header": {"choices": ("yes", "no"), "help": "whether the first row names the columns"},
+        "decimal": {"choices": ("point", "comma"), "help": "the decimal mark"},
+        "skip-lines": {
+            "type": at_least(0),
+            "default": 0,
+            "metavar": "N",
+            "help": "lines to ignore at the top",
+        },
+    }
+    for name, settings in flags.items():
+        group.add_argument(f"--{name}", **settings)
+        for prefix in ("key", "asv"):
+            group.add_argument(f"--{prefix}-{name}", **settings).help = argparse.SUPPRESS

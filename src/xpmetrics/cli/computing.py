@@ -1,0 +1,271 @@
+"""Calling the library: pooled values, groups, intervals and comparisons."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import xpmetrics as xm
+from xpmetrics._backend import Array, backend_for
+from xpmetrics.cli.catalogue import Metric
+from xpmetrics.cli.messages import InputError
+from xpmetrics.cli.report import Result, Results
+from xpmetrics.cli.request import Task
+from xpmetrics.cli.trials import Trials
+
+# These need a third array with a value per row, which the library's tools do not pass on.
+_CALLED_DIRECTLY = ("min_adcf", "apcer_bpcer")
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    confidence: float
+    resamples: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The trials on the chosen backend, with a high score meaning positive."""
+
+    truth: Array
+    predictions: list[Array]
+    weight: Array | None
+    attacks: Array | None
+    spoof: Array | None
+
+    def subset(self, mask: Array) -> "Rows":
+        def take(array: Array | None) -> Array | None:
+            return None if array is None else array[mask]
+
+        return Rows(
+            self.truth[mask],
+            [prediction[mask] for prediction in self.predictions],
+            *map(take, (self.weight, self.attacks, self.spoof)),
+        )
+
+
+class Calculator:
+    def __init__(
+        self,
+        xp: ModuleType,
+        trials: Trials,
+        metrics: list[Metric],
+        task: Task,
+        *,
+        lower_is_positive: bool,
+        verifier: list[NDArray[Any]] | None,
+        uncertainty: Uncertainty | None,
+        announce: Callable[[str], None],
+    ) -> None:
+        self.xp, self.trials, self.metrics, self.task = xp, trials, metrics, task
+        self.sign = -1 if lower_is_positive else 1
+        self.uncertainty, self.announce = uncertainty, announce
+        self.asv = xm.asv_error_rates(*map(xp.asarray, verifier)) if verifier else None
+        if any(metric.name == "min_adcf" for metric in metrics):
+            if trials.spoof is None:
+                raise InputError(
+                    "min_adcf needs rows labelled spoof; name their label with --spoof"
+                )
+            if trials.weight is not None:
+                raise InputError("min_adcf takes no --weight")
+        attacks = trials.attacks.codes if trials.attacks else None
+        self.rows = Rows(
+            xp.asarray(trials.truth),
+            [xp.asarray(_negated(p) if lower_is_positive else p) for p in trials.predictions],
+            *(x if x is None else xp.asarray(x) for x in (trials.weight, attacks, trials.spoof)),
+        )
+
+    def pooled(self) -> Results:
+        self.announce("Computing")
+        values = [self._values(self.rows, system) for system in range(len(self.rows.predictions))]
+        return self._complete(values, lambda: self.rows, "")
+
+    def grouped(self) -> tuple[dict[str, Results], dict[str, int]]:
+        """Each group's results, and its number of rows."""
+        assert self.trials.groups is not None
+        self.announce("Computing each group")
+        names, codes, shared = (
+            self.trials.groups.names,
+            self.trials.groups.codes,
+            self.trials.shared,
+        )
+        sizes = np.bincount(codes if shared is None else codes[~shared], minlength=len(names))
+        groups = self.xp.asarray(codes.astype(np.int32))
+        everywhere = None if shared is None else self.xp.asarray(shared)
+        by_system = [
+            self._values_by_group(system, groups, everywhere)
+            for system in range(len(self.rows.predictions))
+        ]
+
+        def rows_of(code: int) -> Rows:
+            members = groups == code
+            return self.rows.subset(members if everywhere is None else members | everywhere)
+
+        results, counts = {}, {}
+        for code in np.flatnonzero(sizes).tolist():
+            values = [system[code] for system in by_system]
+            results[names[code]] = self._complete(values, partial(rows_of, code), names[code])
+            counts[names[code]] = int(sizes[code]) + (0 if shared is None else int(shared.sum()))
+        return results, counts
+
+    def full_aucs(self, pooled: Results) -> list[float]:
+        """Each system's AUC, from the results where it is among them."""
+        rows = self.rows
+        if Metric("roc_auc_score", {}) in self.metrics:
+            auc = pooled["roc_auc_score"]
+            return [auc["a"], auc["b"]] if "a" in auc else [auc["value"]]
+        return [
+            float(xm.roc_auc_score(rows.truth, scores, sample_weight=rows.weight))
+            for scores in rows.predictions
+        ]
+
+    def predicted_labels(self, prediction: Array, threshold: float | None) -> Array:
+        if prediction.ndim == 2:
+            return self.xp.argmax(prediction, axis=1)
+        if threshold is None:
+            return prediction
+        # A Python float would be rounded to float32 scores' precision.
+        cut = self.xp.asarray([self.sign * threshold], dtype=self.xp.float64)
+        return (prediction >= cut).astype(self.xp.int8)
+
+    def _input(self, metric: Metric, prediction: Array) -> Array:
+        if metric.prediction == "label":
+            return self.predicted_labels(prediction, metric.options.get("threshold"))
+        if metric.prediction == "probability" and self.sign < 0:
+            return 1 + prediction  # Already negated.
+        return prediction
+
+    def _function(self, metric: Metric) -> Callable[..., Any]:
+        options = dict(metric.options)
+        if metric.prediction == "label":
+            options.pop("threshold", None)
+        elif "threshold" in options:
+            options["threshold"] *= self.sign
+        if metric.name == "min_tdcf":
+            options["asv"] = self.asv
+        return partial(metric.function, **options)
+
+    def _batches(self, prediction: Array) -> list[tuple[dict[str, Callable[..., Any]], Array]]:
+        """Metrics that take the same input go together, and so share one sort."""
+        batches: dict[str, list[Metric]] = {}
+        for metric in self.metrics:
+            if metric.name not in _CALLED_DIRECTLY:
+                kind = "score" if metric.prediction == "llr" else metric.prediction
+                batches.setdefault(kind, []).append(metric)
+        return [
+            ({m.name: self._function(m) for m in batch}, self._input(batch[0], prediction))
+            for batch in batches.values()
+        ]
+
+    def _values(self, rows: Rows, system: int) -> Results:
+        found: dict[str, Any] = {}
+        for functions, prediction in self._batches(rows.predictions[system]):
+            found |= xm.evaluate(functions, rows.truth, prediction, sample_weight=rows.weight)
+        return {name: self._result(value) for name, value in found.items()}
+
+    def _values_by_group(
+        self, system: int, groups: Array, shared: Array | None
+    ) -> dict[int, Results]:
+        found: dict[int, Results] = {code: {} for code in range(int(groups.max()) + 1)}
+        rows = self.rows
+        for functions, prediction in self._batches(rows.predictions[system]):
+            grouped = xm.by_group(
+                functions,
+                rows.truth,
+                prediction,
+                groups=groups,
+                shared=shared,
+                sample_weight=rows.weight,
+            )
+            for name, values in grouped.values.items():
+                is_tuple = isinstance(values, tuple)
+                parts = [_on_host(part) for part in (values if is_tuple else [values])]
+                for place, code in enumerate(_on_host(grouped.ids).tolist()):
+                    picked = [part[place] for part in parts]
+                    found[code][name] = self._result(
+                        type(values)(*picked) if is_tuple else picked[0]
+                    )
+        return found
+
+    def _direct_value(self, metric: Metric, rows: Rows, system: int) -> Result:
+        function, scores = self._function(metric), rows.predictions[system]
+        if metric.name == "apcer_bpcer":
+            rates = function(rows.truth, scores, attack=rows.attacks, sample_weight=rows.weight)
+            return self._result(rates)
+        assert rows.spoof is not None
+        target = rows.truth == 1
+        classes = [scores[target], scores[~target & ~rows.spoof], scores[~target & rows.spoof]]
+        if any(part.shape[0] == 0 for part in classes):
+            return {"value": math.nan, "threshold": math.nan}
+        return self._result(function(*classes))
+
+    def _result(self, value: Any) -> Result:
+        if not isinstance(value, tuple):
+            return {"value": float(value)}
+        fields = getattr(value, "_fields", ("positive", "negative"))
+        parts = dict(zip(fields, map(float, value), strict=True))
+        if "value" not in parts:
+            return {"value": parts}
+        return parts | {"threshold": self.sign * parts["threshold"] + 0.0}
+
+    def _complete(self, values: list[Results], get_rows: Callable[[], Rows], group: str) -> Results:
+        """Add what the shared pass does not give: direct metrics, intervals and differences."""
+        has_direct = any(metric.name in _CALLED_DIRECTLY for metric in self.metrics)
+        rows = get_rows() if has_direct or self.uncertainty else self.rows
+        results = {}
+        for metric in self.metrics:
+            direct = metric.name in _CALLED_DIRECTLY
+            each = [
+                self._direct_value(metric, rows, system) if direct else found[metric.name]
+                for system, found in enumerate(values)
+            ]
+            result = each[0] if len(each) == 1 else _difference(*(one["value"] for one in each))
+            if self.uncertainty and not direct and isinstance(result["value"], float):
+                self.announce(f"Interval for {metric.name}" + f" in {group}" * bool(group))
+                result |= self._interval(metric, rows, self.uncertainty, result["value"])
+            results[metric.name] = result
+        return results
+
+    def _interval(self, metric: Metric, rows: Rows, how: Uncertainty, value: float) -> Result:
+        inputs = [self._input(metric, prediction) for prediction in rows.predictions]
+        paired = len(inputs) == 2
+        fields = ("low", "high", "pvalue") if paired else ("low", "high")
+        if math.isnan(value):
+            return dict.fromkeys(fields, math.nan)
+        found: Any
+        if metric.name == "roc_auc_score" and not metric.options and rows.weight is None:
+            delong: Callable[..., Any] = xm.delong_test if paired else xm.delong
+            method = "DeLong"
+            found = delong(rows.truth, *inputs, confidence_level=how.confidence)
+        else:
+            resample: Callable[..., Any] = xm.compare if paired else xm.bootstrap
+            method = "bootstrap"
+            found = resample(
+                self._function(metric),
+                rows.truth,
+                *inputs,
+                sample_weight=rows.weight,
+                n_resamples=how.resamples,
+                confidence_level=how.confidence,
+                rng=how.seed,
+            )
+        return {name: float(getattr(found, name)) for name in fields} | {"interval": method}
+
+
+def _difference(a: Any, b: Any) -> Result:
+    value = {name: a[name] - b[name] for name in a} if isinstance(a, dict) else a - b
+    return {"value": value, "difference": value, "a": a, "b": b}
+
+
+def _negated(scores: NDArray[Any]) -> NDArray[Any]:
+    return -scores.astype(np.float64 if scores.dtype.kind == "u" else scores.dtype, copy=False)
+
+
+def _on_host(array: Array) -> NDArray[Any]:
+    return np.asarray(backend_for(array).to_host(array))

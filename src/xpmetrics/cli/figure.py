@@ -1,0 +1,79 @@
+"""`--plot`: one figure of the curves."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import xpmetrics as xm
+from xpmetrics import plot
+from xpmetrics.cli.computing import Calculator
+from xpmetrics.cli.messages import InputError, printable
+from xpmetrics.cli.request import Task
+
+_PANEL_INCHES = (4.3, 3.9)
+_LONGEST_NAME = 32
+
+
+def write(path: str, calculator: Calculator, threshold: float | None, eer_method: str) -> None:
+    rows, trials = calculator.rows, calculator.trials
+    has_curves = calculator.task is Task.SCORES and trials.is_binary
+    systems = len(rows.predictions)
+    names: list[str | None] = [None] if systems == 1 else list(map(_name, "AB", trials.systems))
+    shape = (2, 3) if has_curves else (1, systems)
+    size = (_PANEL_INCHES[0] * shape[1], _PANEL_INCHES[1] * shape[0])
+    figure = Figure(figsize=size, layout="constrained")
+    if not has_curves:
+        for place, (name, prediction) in enumerate(zip(names, rows.predictions, strict=True)):
+            labels = calculator.predicted_labels(prediction, None)
+            _confusion(figure.add_subplot(1, systems, place + 1), calculator, labels, name)
+    else:
+        grid = figure.add_gridspec(2, 6)
+        roc, precision_recall, det = (figure.add_subplot(grid[0, i : i + 2]) for i in (0, 2, 4))
+        for system, (name, scores) in enumerate(zip(names, rows.predictions, strict=True)):
+            common: dict[str, Any] = {"sample_weight": rows.weight, "label": name}
+            plot.roc(rows.truth, scores, ax=roc, **common)
+            plot.precision_recall(rows.truth, scores, ax=precision_recall, **common)
+            plot.det(rows.truth, scores, ax=det, method=eer_method, **common)
+            if threshold is None:
+                point = xm.equal_error_rate(rows.truth, scores, sample_weight=rows.weight)
+                cut = calculator.sign * float(point.threshold)
+            else:
+                cut = threshold
+            span = slice(0, 4) if systems == 1 else slice(3 * system, 3 * system + 3)
+            ax = figure.add_subplot(grid[1, span])
+            as_stored = scores if calculator.sign > 0 else -scores
+            plot.score_distribution(rows.truth, as_stored, threshold=cut, ax=ax, **common)
+            if systems == 1:
+                labels = calculator.predicted_labels(scores, cut)
+                _confusion(figure.add_subplot(grid[1, 4:]), calculator, labels, None)
+
+    picture = io.BytesIO()  # A failed drawing must not replace an earlier picture.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(picture, format=Path(path).suffix[1:].lower(), dpi=120)
+    try:
+        Path(path).write_bytes(picture.getvalue())
+    except OSError as error:
+        raise InputError(f"--plot: cannot write {path}: {error.strerror}") from None
+
+
+def _confusion(ax: Axes, calculator: Calculator, predicted: Any, name: str | None) -> None:
+    classes = calculator.trials.classes or []
+    plot.confusion_matrix(
+        calculator.rows.truth,
+        predicted,
+        num_classes=len(classes),
+        display_labels=classes,
+        sample_weight=calculator.rows.weight,
+        ax=ax,
+        label=name,
+    )
+
+
+def _name(letter: str, system: str) -> str:
+    short = system if len(system) <= _LONGEST_NAME else f"...{system[-_LONGEST_NAME:]}"
+    return f"{letter}: {printable(short)}".replace("$", r"\$")  # Dollars would start mathtext.

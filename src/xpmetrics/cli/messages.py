@@ -1,0 +1,34 @@
+"""The error that users see, and safe ways to put a file's text into a message."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+_LONGEST_QUOTE = 60
+
+
+class InputError(Exception):
+    """Bad input or usage: one message on standard error, and exit status 2."""
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a file cannot drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def quoted(value: object) -> str:
+    text = "" if value is None else str(value)
+    if len(text) > _LONGEST_QUOTE:
+        half = _LONGEST_QUOTE // 2
+        text = f"{text[:half]}...{text[-half:]}"
+    return f"'{printable(text)}'"
+
+
+def first_few(items: Iterable[str], limit: int = 5) -> str:
+    shown = list(islice(items, limit + 1))
+    return ", ".join(shown[:limit] + ["..."] * (len(shown) > limit))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,78 @@
+"""The flags that set a metric's keywords."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+def number(text: str) -> float:
+    value = float(text)
+    if math.isnan(value):
+        raise ValueError(text)
+    return value
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(number, text.split(",")))
+
+
+def at_least(smallest: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < smallest:
+            raise argparse.ArgumentTypeError(f"must be at least {smallest}")
+        return int(text)
+
+    return integer
+
+
+class Option(NamedTuple):
+    flag: str
+    keyword: str
+    parse: Callable[[str], Any]
+    help: str
+    choices: tuple[Any, ...] | None = None
+    adds: str | None = None  # The metric that this flag adds to the default ones.
+
+    @property
+    def attribute(self) -> str:
+        return self.flag.removeprefix("--").replace("-", "_")
+
+
+OPTIONS = (
+    Option(
+        "--eer-method",
+        "method",
+        str,
+        "how the EER is read off the curve (default: nearest)",
+        ("nearest", "interpolated", "convex_hull", "asvspoof"),
+    ),
+    Option("--p-target", "p_target", number, "the target prior of the DCFs", adds="min_dcf"),
+    Option("--c-miss", "c_miss", number, "the cost of a miss (default: 1)"),
+    Option("--c-fa", "c_fa", number, "the cost of a false accept (default: 1)"),
+    Option("--tdcf-version", "version", int, "the t-DCF's form (default: 2021)", (2019, 2021)),
+    Option("--priors", "priors", numbers, "t-DCF and a-DCF priors: TARGET,NONTARGET,SPOOF"),
+    Option("--costs", "costs", numbers, "t-DCF and a-DCF costs, in the same order"),
+    Option(
+        "--max-fpr", "max_fpr", number, "the FPR for tpr_at_fpr or a partial AUC", adds="tpr_at_fpr"
+    ),
+    Option(
+        "--threshold",
+        "threshold",
+        number,
+        "accept scores at or above this, for error rates and metrics on labels",
+        adds="error_rates",
+    ),
+    Option(
+        "--average",
+        "average",
+        str,
+        "how to average over classes",
+        ("binary", "micro", "macro", "weighted"),
+    ),
+    Option("--multi-class", "multi_class", str, "multiclass AUC (default: ovr)", ("ovr", "ovo")),
+    Option("--beta", "beta", number, "the weight of recall in fbeta_score"),
+    Option("--top-k", "k", at_least(1), "k for top_k_accuracy_score (default: 2)"),
+    Option("--alpha", "alpha", number, "the quantile of the pinball metrics (default: 0.5)"),
+    Option("--power", "power", number, "the power of the Tweedie metrics (default: 0)"),
+)

@@ -1,0 +1,53 @@
+"""What a command found, and its JSON form."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from xpmetrics.cli.catalogue import Metric
+from xpmetrics.cli.trials.model import Account
+
+Result = dict[str, Any]
+"""`value`, and where they apply `threshold`, `low`, `high`, `a`, `b`, `difference`, `pvalue`."""
+
+Results = dict[str, Result]
+
+
+@dataclass
+class Report:
+    rows: int
+    class_rows: tuple[int, int] | None
+    backend: str
+    account: Account
+    metrics: list[Metric]
+    pooled: Results
+    groups: dict[str, Results] | None = None
+    group_rows: dict[str, int] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        content: dict[str, Any] = {"rows": self.rows}
+        if self.class_rows:
+            content["positives"], content["negatives"] = self.class_rows
+        content["dropped"] = self.account.dropped
+        content["metrics"] = {
+            metric.name: self.pooled[metric.name]
+            | ({"options": metric.options} if metric.options else {})
+            for metric in self.metrics
+        }
+        if self.groups is not None:
+            content |= {"groups": self.groups, "group_rows": self.group_rows}
+        content |= {
+            "backend": self.backend,
+            "choices": self.account.choices,
+            "notes": self.account.notes,
+        }
+        return json.dumps(_finite(content), indent=2, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,39 @@
+"""What the user asked for, apart from the metrics."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from xpmetrics.cli.files import Format
+
+
+class Task(Enum):
+    """What the files must hold for the chosen metrics."""
+
+    SCORES = "class labels and scores"
+    LABELS = "true and predicted class labels"
+    VALUES = "true and predicted numbers"
+
+
+@dataclass(frozen=True)
+class Request:
+    task: Task
+    probabilities: bool
+    files: list[str]
+    score_columns: list[str | None]
+    score_format: Format
+    key: str | None
+    key_format: Format
+    positives: str | None
+    negatives: str | None
+    id: str | None
+    key_id: str | None
+    label: str | None
+    weight: str | None
+    by: str | None
+    attack: str | None
+    positive: str | None
+    spoof: str | None
+    filters: list[str]
+    aggregate: str | None
+    drop_missing: bool
+    by_position: bool

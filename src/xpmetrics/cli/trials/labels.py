@@ -1,0 +1,132 @@
+"""From the labels and predictions in a file to the arrays that a metric takes."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from xpmetrics.cli.files import Table
+from xpmetrics.cli.messages import InputError, counted, quoted
+from xpmetrics.cli.request import Request
+from xpmetrics.cli.trials.classes import Categories, choose_positive, named_values
+from xpmetrics.cli.trials.model import Trials
+from xpmetrics.cli.vocabulary import fold, is_number
+
+_MOST_CLASSES_IN_A_SAMPLE = 50
+
+
+class Labels:
+    """The label column of the evaluated rows."""
+
+    def __init__(self, table: Table, column: int, rows: NDArray[np.intp]) -> None:
+        self.table, self.column, self.rows = table, column, rows
+        cells = table.columns[column]
+        self.cells = cells if len(rows) == table.height else cells.gather(rows)
+
+    def for_scores(self, trials: Trials, request: Request) -> None:
+        self._refuse_continuous()
+        labels = Categories.of(self.cells)
+        positive = choose_positive(labels, request.positive)
+        if positive is None:
+            raise self._no_positive(labels)
+        _make_binary(trials, labels, positive)
+        trials.truth = labels.among(positive).view(np.int8)
+        if request.spoof is not None:
+            trials.spoof = labels.among(named_values(labels, request.spoof, "--spoof"))
+        elif "spoof" in set(labels.words) - positive:
+            trials.spoof = labels.among({"spoof"})
+
+    def for_class_scores(self, trials: Trials, headings: list[list[str]]) -> None:
+        """Several score columns: one for each class."""
+        self._refuse_continuous()
+        labels = Categories.of(self.cells)
+        names = headings[0]
+        words = [fold(name) for name in names]
+        if any(list(map(fold, other)) != words for other in headings):
+            raise InputError("both systems need the same score columns, in the same order")
+        for spelling in (words, [word.rpartition("_")[2] for word in words]):
+            if set(labels.words) <= set(spelling) and len(set(spelling)) == len(spelling):
+                classes = spelling
+                break
+        else:
+            classes = [str(i) for i in range(len(names))]
+            if not set(labels.words) <= set(classes):
+                raise InputError(
+                    f"{self._place()} has the classes {labels.listing()}, which match neither the"
+                    f" names of the --score columns nor their positions 0 to {len(names) - 1}"
+                )
+        trials.truth = np.array([classes.index(word) for word in labels.words])[labels.codes]
+        trials.classes = classes
+        trials.account.choices["classes"] = ", ".join(map(quoted, classes)) + ", as the columns"
+
+    def for_predicted_labels(
+        self, trials: Trials, predicted: list[pl.Series], request: Request
+    ) -> None:
+        self._refuse_continuous()
+        truth = self.cells.cast(pl.String)
+        for name, cells in zip(trials.systems, predicted, strict=True):
+            fractional = cells.str.contains(r"^[-+]?[0-9]*[.,]0*[1-9][0-9]*([eE]-[0-9]+)?$")
+            if fractional.any() and not cells.filter(fractional).is_in(truth.implode()).all():
+                raise InputError(
+                    f"{name}: {quoted(cells.filter(fractional)[0])} is a score, and these metrics"
+                    " take predicted labels; pass --threshold, or choose a column with --score"
+                )
+        labels = Categories.of(pl.concat([truth, *predicted]))
+        true_codes, *predicted_codes = np.split(labels.codes, 1 + len(predicted))
+        for name, codes in zip(trials.systems, predicted_codes, strict=True):
+            unseen = np.setdiff1d(codes, true_codes)
+            strangers = labels.listing(labels.words[code] for code in unseen)
+            if len(unseen) == len(np.unique(codes)) > 1:
+                raise InputError(
+                    f"{name}: none of the predictions {strangers} is a label in {self._place()};"
+                    " if they are scores, pass --threshold"
+                )
+            if len(unseen):
+                trials.account.notes.append(f"{name}: no row truly has the class {strangers}")
+        positive = None
+        if request.positive is not None or len(labels.names) <= 2:
+            positive = choose_positive(labels, request.positive)
+        if positive is None:
+            trials.classes, codes = labels.names, labels.codes
+            trials.account.choices["classes"] = labels.listing()
+        else:
+            _make_binary(trials, labels, positive)
+            codes = labels.among(positive).view(np.int8)
+        trials.truth, *trials.predictions = np.split(codes, 1 + len(predicted))
+
+    def _place(self) -> str:
+        return f"{self.table.name}, {self.table.title(self.column)}"
+
+    def _refuse_continuous(self) -> None:
+        words = set(map(fold, self.cells.head(1000).cast(pl.String)))
+        fractions = [word for word in words if is_number(word) and ("." in word or "," in word)]
+        if len(fractions) > _MOST_CLASSES_IN_A_SAMPLE or len(fractions) == len(self.cells) > 2:
+            raise InputError(
+                f"{self._place()} holds numbers such as {quoted(min(fractions))}, not classes;"
+                " choose another --label, or regression --metrics such as r2_score"
+            )
+
+    def _no_positive(self, labels: Categories) -> InputError:
+        counts: NDArray[Any] = np.bincount(labels.codes)
+        rarest = int(counts.argmin())
+        line = self.table.lines[int(self.rows[np.argmax(labels.codes == rarest)])]
+        found = f"{self._place()} has the labels {labels.listing()}"
+        if len(counts) > 2:
+            found += (
+                f" ({quoted(labels.names[rarest])} in {counted(int(counts[rarest]), 'row')},"
+                f" first at {self.table.line_word} {line})"
+            )
+        return InputError(f"{found}; say which is positive with --positive")
+
+
+def _make_binary(trials: Trials, labels: Categories, positive: set[str]) -> None:
+    negative = set(labels.words) - positive
+    trials.is_binary = True
+    trials.classes = [
+        next(iter(names)) if len(names) == 1 else fallback
+        for words, fallback in ((negative, "negative"), (positive, "positive"))
+        for names in [[name for name in labels.names if fold(name) in words]]
+    ]
+    trials.account.choices["positive"] = labels.listing(positive) or "none"
+    trials.account.choices["negative"] = labels.listing(negative) or "none"

@@ -1,0 +1,32 @@
+"""The arrays that the metrics see, and the account of how they were chosen."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from xpmetrics.cli.trials.classes import Categories, Mask
+
+
+@dataclass
+class Account:
+    choices: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    dropped: int = 0
+
+
+@dataclass
+class Trials:
+    """`truth` is 1 and 0 for two classes, a code into `classes` for more, or numbers to predict."""
+
+    truth: NDArray[Any]
+    predictions: list[NDArray[Any]]
+    systems: list[str]
+    account: Account
+    classes: list[str] | None = None
+    is_binary: bool = False
+    weight: NDArray[Any] | None = None
+    groups: Categories | None = None
+    shared: Mask | None = None
+    attacks: Categories | None = None
+    spoof: Mask | None = None

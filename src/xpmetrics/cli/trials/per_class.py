@@ -1,0 +1,60 @@
+"""Trials from one file of positive scores and one of negative scores."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xpmetrics.cli.files import read_table
+from xpmetrics.cli.messages import InputError
+from xpmetrics.cli.request import Request
+from xpmetrics.cli.trials import columns
+from xpmetrics.cli.trials.classes import apply_filters
+from xpmetrics.cli.trials.joining import Faults, Predictions, Side, Truth
+from xpmetrics.cli.trials.model import Account, Trials
+
+
+def load(request: Request, positives: str, negatives: str) -> Trials:
+    account, faults = Account(), Faults(request.drop_missing)
+    scores = [
+        _read_class(path, name, request, account, faults)
+        for name, path in (("positive", positives), ("negative", negatives))
+    ]
+    account.notes += faults.notes
+    account.dropped = faults.dropped
+    truth = np.repeat(np.array([1, 0], dtype=np.int8), [len(part) for part in scores])
+    classes = ["negative", "positive"]
+    return Trials(truth, [np.concatenate(scores)], ["scores"], account, classes, is_binary=True)
+
+
+def _read_class(
+    path: str, name: str, request: Request, account: Account, faults: Faults
+) -> NDArray[Any]:
+    table = read_table(path, replace(request.score_format, lone_column_is_enough=True))
+    if wanted := request.score_columns[0]:
+        column = table.find(wanted, "--score")
+    elif table.header:
+        column = columns.find_score(table, [], "--score", predicted_labels=False)
+    else:
+        column = len(table.columns) - 1
+    id_columns = []
+    if request.id not in (None, "none"):
+        id_columns = table.find_all(request.id, "--id")
+    elif request.aggregate:
+        id_columns = columns.find_ids(table, [column], may_repeat=True)
+    truth = Truth(Side(table, id_columns), apply_filters(table, request.filters), faults)
+    if not request.aggregate:
+        truth.refuse_repeats("--aggregate combines them, and ")
+    cells, rows = truth.own_predictions(table, [column], as_text=False)
+    usable = truth.keep[rows]
+    if not usable.any():
+        raise InputError(f"{table.name}: no rows are left to evaluate")
+    owners = rows[usable]
+    if request.aggregate:
+        owners = truth.merge_repeats([])[owners]
+        account.choices["aggregate"] = f"the {request.aggregate} of each id's scores"
+    found = Predictions([cells[0].filter(usable)], owners)
+    account.choices[name] = f"{table.title(column)} of {table.name}"
+    account.notes += table.notes
+    return found.gather(truth.keep, request.aggregate)[0].to_numpy()
