@@ -5,19 +5,22 @@ receive a `Backend`, always called `ops`, and use NumPy only for what is on the 
 options, label names and lists.
 """
 
-from xpmetrics._backend.dispatch import HOST, backend_for, is_lazy, portable_only
+from xpmetrics._backend.dispatch import HOST, backend_for, is_lazy, portable_only, register_pytree
 from xpmetrics._backend.portable import Array, Backend
 from xpmetrics._backend.select import select_backend
-from xpmetrics._backend.tree import map_arrays, map_leaves
+from xpmetrics._backend.tree import arrays_in, map_arrays, map_leaves, with_arrays
 
 __all__ = [
     "HOST",
     "Array",
     "Backend",
+    "arrays_in",
     "backend_for",
     "is_lazy",
     "map_arrays",
     "map_leaves",
     "portable_only",
+    "register_pytree",
     "select_backend",
+    "with_arrays",
 ]

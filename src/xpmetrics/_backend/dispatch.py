@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,17 @@ def portable_only() -> Iterator[None]:
 def is_lazy(*values: Any) -> bool:
     """Whether any of `values` is a Dask collection."""
     return "dask" in sys.modules and any(hasattr(value, "__dask_graph__") for value in values)
+
+
+@cache
+def _register(kind: type[Any]) -> None:
+    sys.modules["jax"].tree_util.register_pytree_node_class(kind)
+
+
+def register_pytree(kind: type[Any]) -> None:
+    """Make a class known to JAX, if that is loaded."""
+    if hasattr(sys.modules.get("jax"), "tree_util"):
+        _register(kind)
 
 
 def backend_for(prediction: Any, *others: Any) -> Backend:

@@ -16,7 +16,7 @@ from jax.experimental import checkify
 
 from xpmetrics._backend import jax_sharding
 from xpmetrics._backend.bits import BitKeys
-from xpmetrics._backend.numpy import NumPy
+from xpmetrics._backend.numpy import NumPy, from_words
 from xpmetrics._backend.portable import Array, Backend, T
 from xpmetrics._backend.tree import map_arrays
 
@@ -39,7 +39,13 @@ class PortableJax(Backend):
         with jax.enable_x64(True), jax_sharding.placed_like(self.like):
             yield
 
-    def run(self, work: Callable[..., Any], *inputs: Any, differentiable: bool = False) -> Any:
+    def run(
+        self,
+        work: Callable[..., Any],
+        *inputs: Any,
+        differentiable: bool = False,
+        calls_user: bool = False,
+    ) -> Any:
         places = [i for i, value in enumerate(inputs) if isinstance(value, jax.Array)]
 
         def run_on(ops: PortableJax, *arrays: Array) -> Any:
@@ -72,10 +78,14 @@ class PortableJax(Backend):
         return x.astype(jnp.int32) if fits.all() else x
 
     def store(self, x: Array) -> Array:
-        return lax.bitcast_convert_type(lax.stop_gradient(self.widen(x)), jnp.uint32)
+        if not self.owns(x):
+            return np.array(x, np.float64, order="C")[..., None].view(np.uint32)
+        return lax.bitcast_convert_type(self.widen(x), jnp.uint32)
 
     def load(self, stored: Array) -> Array:
-        return lax.bitcast_convert_type(jnp.asarray(stored), jnp.float64)
+        if not self.owns(stored):
+            return jnp.asarray(from_words(np.asarray(stored)))
+        return lax.bitcast_convert_type(stored, jnp.float64)
 
     def gather_devices(self, stored: Array, axis_name: Any) -> list[Array]:
         # A sum of disjoint slots rather than `all_gather`, so that JAX knows that every device
@@ -107,6 +117,12 @@ class PortableJax(Backend):
         if not self.traced:
             return super().for_each(function, values)
         return lax.map(lambda value: self._as_one_array(function(value)), values)
+
+    def normal_cdf(self, x: Array) -> Array:
+        return lax.erfc(-x / 2**0.5) / 2
+
+    def normal_quantile(self, x: Array) -> Array:
+        return lax.erf_inv(2 * x - 1) * 2**0.5
 
     def sorts_by_class(self, slices: int, rows: int) -> bool:
         return False  # XLA fuses the passes over one sorted array; a loop it would unroll
@@ -142,9 +158,15 @@ class _Smooth(_Primitives):
 
 
 class Jax(BitKeys, _Primitives):
-    def run(self, work: Callable[..., Any], *inputs: Any, differentiable: bool = False) -> Any:
+    def run(
+        self,
+        work: Callable[..., Any],
+        *inputs: Any,
+        differentiable: bool = False,
+        calls_user: bool = False,
+    ) -> Any:
         arrays = [x for x in inputs if self.owns(x)]
-        if self.traced or not all(map(jax_sharding.is_on_one_cpu, arrays)):
+        if self.traced or calls_user or not all(map(jax_sharding.is_on_one_cpu, arrays)):
             return super().run(work, *inputs, differentiable=differentiable)
         # Such arrays are NumPy arrays without a copy, and NumPy needs no compiling.
         result = NumPy().run(work, *(np.asarray(x) if self.owns(x) else x for x in inputs))

@@ -1,6 +1,5 @@
 """The primitives tuned for NumPy: cache-sized blocks, threads, and shapes that follow the data."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -14,11 +13,18 @@ from xpmetrics._backend.threads import map_in_order
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
+def from_words(stored: Array) -> Array:
+    """Floats again, if JAX stored each as two 32-bit words."""
+    is_words = stored.dtype == np.uint32
+    return np.ascontiguousarray(stored).view(np.float64)[..., 0] if is_words else stored
+
+
 class PortableNumPy(Backend):
     """NumPy arrays going in and out, with every primitive left portable."""
 
     on_host = True
     row_block = 1 << 16
+    slab_size = 1 << 16
 
     def __init__(self) -> None:
         # NumPy follows the standard itself; its array-api-compat wrapper is slow to import.
@@ -35,6 +41,9 @@ class PortableNumPy(Backend):
 
     def to_host(self, x: Array) -> Array:
         return np.asarray(x)
+
+    def load(self, stored: Array) -> Array:
+        return from_words(np.asarray(stored))
 
     def kind(self, x: Array) -> Kind:
         dtype = x.dtype
@@ -161,14 +170,38 @@ class NumPy(PortableNumPy):
 
         return Runs(distinct, bounds[:-1], bounds[1:], whole)
 
-    def thin_curve(self, x: Array, y: Array) -> tuple[Array, Array]:
-        moves = np.append(True, (x[1:] != x[:-1]) | (y[1:] != y[:-1]))
-        x, y, before = x[moves], y[moves], math.inf
-        while 2 < x.size < 0.9 * before:
-            dx, dy, before = np.diff(x), np.diff(y), x.size
-            bends = np.concat([[True], dy[:-1] * dx[1:] > dy[1:] * dx[:-1], [True]])
-            x, y = self.compress(bends, x, y)
-        return x, y
+    def class_tails(
+        self,
+        scores: Array,
+        positive: Array,
+        weight: Array | None,
+        keep: Array | None,
+        grids: Sequence[Array],
+    ) -> list[Array]:
+        flat = all(x is None or x.ndim == 1 for x in (scores, positive, weight, keep))
+        if not flat or scores.size < BLOCK // 2 or scores.dtype.char not in "fd":
+            return super().class_tails(scores, positive, weight, keep, grids)
+        # Sorting the scores and searching for the edges beats searching for every score.
+        sides = self.sort_classes(scores, positive, weight, keep)
+        tails = [np.empty((2, edges.size, 2)) for edges in grids]
+        narrow = [edges[::-1].astype(scores.dtype) for edges in grids]
+
+        def fill(side: int) -> None:
+            keys, _, cumulative = sides[side]
+            for edges, near, tail in zip(grids, narrow, tails, strict=True):
+                over, through = self.locate(keys[:-1], -near)
+                falling = edges[::-1]
+                # An edge that the scores' type cannot hold lies just off its nearest value.
+                if (near != falling).any():
+                    over, through = (
+                        np.where(near > falling, through, over),
+                        np.where(near < falling, over, through),
+                    )
+                for column, index in enumerate((through, over)):
+                    tail[side, ::-1, column] = index if cumulative is None else cumulative[index]
+
+        list(self.map(fill, (0, 1)))
+        return tails
 
     def take(self, x: Array, index: Array) -> Array:
         return numpy_sort.take(x, index)

@@ -37,6 +37,7 @@ class Backend:
     traced = False  # values cannot be looked at at all
     row_block: int | None = None  # elements to reduce at a time; None takes the whole array
     step_block = 1 << 25  # thresholds to score at a time, which bounds the temporaries
+    slab_size = 1 << 24  # elements of stacked groups or resamples at a time
     long_row = 1 << 18  # from here on, slices of a batch are sorted one by one
     row_limit: int | None = None
     result_epsilon = 2.0**-52  # of the floats that the caller gets
@@ -53,8 +54,17 @@ class Backend:
         """The context that all arithmetic runs in. Formulas divide by zero on purpose."""
         return np.errstate(all="ignore")
 
-    def run(self, work: Callable[..., Any], *inputs: Any, differentiable: bool = False) -> Any:
-        """Call `work(ops, *inputs)` and return its arrays as the caller should see them."""
+    def run(
+        self,
+        work: Callable[..., Any],
+        *inputs: Any,
+        differentiable: bool = False,
+        calls_user: bool = False,
+    ) -> Any:
+        """Call `work(ops, *inputs)` and return its arrays as the caller should see them.
+
+        With `calls_user`, it hands arrays to the caller's own code, so they must stay of their kind.
+        """
         with self.session():
             return map_arrays(self.export, work(self, *inputs))
 
@@ -66,7 +76,7 @@ class Backend:
         return x
 
     def load(self, stored: Array) -> Array:
-        return stored
+        return self.asarray(stored)
 
     def gather_devices(self, stored: Array, axis_name: Any) -> list[Array]:
         """The `stored` array of every device along a mapped axis."""
@@ -175,6 +185,18 @@ class Backend:
             reach *= 2
         return x
 
+    def normal_cdf(self, x: Array) -> Array:
+        """The standard has no error function. For results, as it goes by the host."""
+        return self._by_host(lambda z: math.erfc(-z / math.sqrt(2)) / 2, x)
+
+    def normal_quantile(self, x: Array) -> Array:
+        from statistics import NormalDist
+
+        return self._by_host(lambda p: NormalDist().inv_cdf(p) if 0 < p < 1 else math.nan, x)
+
+    def _by_host(self, function: Callable[[float], float], x: Array) -> Array:
+        return self.asarray(np.vectorize(function, otypes=[float])(self.to_host(x)))
+
     def prepend(self, value: Any, x: Array) -> Array:
         return self.xp.concat([self.full((*x.shape[:-1], 1), value, x.dtype), x], axis=-1)
 
@@ -249,9 +271,32 @@ class Backend:
         first, part = self.arange(stop - start) + start, keys[start:stop]
         return Runs(part, first, first + 1, lambda: self.locate(keys, part))
 
-    def thin_curve(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """May drop points of a rising curve that cannot lie on its upper hull."""
-        return x, y
+    def class_tails(
+        self,
+        scores: Array,
+        positive: Array,
+        weight: Array | None,
+        keep: Array | None,
+        grids: Sequence[Array],
+    ) -> list[Array]:
+        """For each grid of rising edges, the weight of each class from each edge up.
+
+        Its last axes are: positives then negatives; the edges; at or above, then strictly above.
+        """
+        xp, tails = self.xp, []
+        weight = keep if weight is None else weight
+        scores = self.widen(scores)
+        for edges in grids:
+            size = edges.shape[0]
+            found = xp.searchsorted(edges, xp.reshape(scores, (-1,)), side="right")
+            above = xp.reshape(self.as_int(found), scores.shape)
+            on_edge = self.take(edges, self.clip(above - 1, 0)) == scores
+            cell = 2 * above - self.as_int(on_edge) + self.as_int(~positive) * (2 * size + 1)
+            cells = self.scatter_add(cell, weight, 4 * size + 2)
+            cells = xp.reshape(cells, (*cells.shape[:-1], 2, 2 * size + 1))[..., 1:]
+            summed = xp.flip(self.running_sum(xp.flip(cells, axis=-1)), axis=-1)
+            tails.append(xp.reshape(summed, (*summed.shape[:-1], size, 2)))
+        return tails
 
     # Indexing
 

@@ -1,6 +1,6 @@
 """Results and states are arrays nested in tuples, lists and dicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -19,3 +19,15 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     """`map_leaves` that leaves plain Python numbers as they are."""
     return map_leaves(lambda leaf: function(leaf) if hasattr(leaf, "dtype") else leaf, tree)
+
+
+def arrays_in(tree: Any) -> list[Any]:
+    arrays: list[Any] = []
+    map_arrays(arrays.append, tree)
+    return arrays
+
+
+def with_arrays(tree: Any, arrays: Iterable[Any]) -> Any:
+    """`tree` with others in the places of `arrays_in(tree)`."""
+    supply = iter(arrays)
+    return map_arrays(lambda _: next(supply), tree)

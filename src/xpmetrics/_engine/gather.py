@@ -64,11 +64,11 @@ def _place(items: list[Any], item: Any) -> int:
     return items.index(item)
 
 
-def gather(rows: Rows, share: Share) -> Gathered:
+def gather(rows: Rows, share: Share, immediate: bool = False) -> Gathered:
     ops, factor = rows.ops, class_factor(rows, share.readers[0])
 
     def of_block(block: Rows) -> Gathered:
-        samples, findings = share.read(block, ops.on_host, factor)
+        samples, findings = share.read(block, immediate or ops.on_host, factor)
         return Gathered(findings, compute(samples, share.needs))
 
     mergeable = [need for need in share.needs if isinstance(need, Mergeable)]

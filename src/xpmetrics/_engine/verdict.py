@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NoReturn
 
-from xpmetrics._backend import Array, Backend, map_arrays
+from xpmetrics._backend import Array, Backend, arrays_in, map_arrays
 from xpmetrics._engine.plan import Context, Plan
 from xpmetrics._intake.audit import PRED_FAULTS, Findings, describe
 from xpmetrics._intake.rows import Rows
@@ -45,7 +45,7 @@ def conclude(
         findings = findings._replace(live=True)
     if plan.ragged and not ops.traced:
         # Its formula reads values, so it must not meet bad ones.
-        _object(rows, name, findings, context, explain)
+        _objections(rows, name, findings, context, explain)
     result = plan.formula(context, *values)
     spoilt = [bad for bad, _ in context.refusals] + _spoilt_slices(findings)
     spoilt = [ops.asarray(bad) for bad in spoilt]
@@ -54,9 +54,12 @@ def conclude(
             ops.report(bad, "{}: bad values in {}, {} or the weights".format(name, *rows.arguments))
     elif not quiet:
         if plan.undefined is not None:
-            for leaf in _float_leaves(ops, result):
+            for leaf in arrays_in(result):
                 context.warn(leaf != leaf, f"{name} is undefined (NaN): {plan.undefined}")
-        if not _object(rows, name, findings, context, explain):
+        is_spoilt, messages = _objections(rows, name, findings, context, explain)
+        for message in messages:
+            warn(message)
+        if not is_spoilt:
             return result
     if not spoilt:
         return result
@@ -70,12 +73,6 @@ def _spoilt_slices(findings: Findings) -> list[Array]:
     return [flag for flag in flags if flag is not False]
 
 
-def _float_leaves(ops: Backend, result: Any) -> list[Array]:
-    leaves: list[Array] = []
-    map_arrays(leaves.append, result)
-    return [leaf for leaf in leaves if ops.kind(leaf) == "float"]
-
-
 def _spoil(ops: Backend, leaf: Array, bad: Array) -> Array:
     bad = ops.xp.reshape(bad, (*bad.shape, *[1] * (leaf.ndim - bad.ndim)))
     if ops.kind(leaf) != "float":
@@ -84,10 +81,10 @@ def _spoil(ops: Backend, leaf: Array, bad: Array) -> Array:
     return leaf * ops.xp.where(bad, math.nan, ops.full((), 1.0))
 
 
-def _object(
+def _objections(
     rows: Rows, name: str, findings: Findings, context: Context, explain: Callable[[], Any] | None
-) -> bool:
-    """Raise and warn, after one wait. True if some batch slices must be NaN."""
+) -> tuple[bool, list[str]]:
+    """After one wait: raise, or say whether some slices must be NaN, and what to warn of."""
     ops, (faults, live, low, high) = rows.ops, findings
     fatal = faults & ~PRED_FAULTS if rows.batch else faults
     flags = [fatal != 0, low < high, live, faults != 0, live ^ True]
@@ -108,24 +105,21 @@ def _object(
         raise ValueError(_nothing_left(rows))
     messages = []
     if any_fault:
-        messages.append(f"{name} is NaN for some batch slices: {_faults_in(rows, faults)}")
+        messages.append(f"{name} is NaN for some slices or groups: {_faults_in(rows, faults)}")
     if any_empty:
         messages.append(
-            f"{name} is NaN for some batch slices: their rows are all masked or weightless"
+            f"{name} is NaN for some slices or groups: their rows are all masked or weightless"
         )
     for _, message in context.refusals:
         any_passes, any_fails, *rest = rest
         if not any_passes:
             raise ValueError(message)
         if any_fails:
-            messages.append(f"{name} is NaN for some batch slices: {message}")
-    is_spoilt = bool(messages)
-    messages += [
-        message for (_, message), is_so in zip(context.warnings, rest, strict=True) if is_so
-    ]
-    for message in dict.fromkeys(messages[:1] if is_spoilt else messages):
-        warn(message)
-    return is_spoilt
+            messages.append(f"{name} is NaN for some slices or groups: {message}")
+    if messages:
+        return True, messages[:1]  # what else is undefined there follows from this
+    notes = zip(context.warnings, rest, strict=True)
+    return False, list(dict.fromkeys(message for (_, message), is_so in notes if is_so))
 
 
 def _faults_in(rows: Rows, faults: Array) -> str:

@@ -51,7 +51,7 @@ def _given(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
             raise TypeError(
                 f"{rows.arguments[0]} holds strings, but class_weight has the keys {keys}"
             )
-        codes = tuple(code_of(rows, "class_weight", key, -2 - i) for i, key in enumerate(keys))
+        codes = tuple(code_of(rows, "class_weight", key) for key in keys)
         classes, given = Classes(codes, closed=False), [*weights, 1.0]
     elif rows.names is not None:
         raise TypeError(f"{rows.arguments[0]} holds strings, so class_weight must be a mapping")

@@ -1,6 +1,7 @@
 """From a metric's options and the labels at hand to the decoder for those labels."""
 
 import bisect
+import zlib
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Literal
@@ -15,15 +16,18 @@ from xpmetrics._intake.rows import Rows
 _STANDARD = "0 and 1, -1 and 1, or booleans"
 
 
-def code_of(rows: Rows, name: str, label: Any, absent: int = -2) -> int:
-    """The integer that stands for `label` in the rows; `absent` for a string that they lack."""
+class ClassesUnknown(ValueError):
+    """The classes would have to be found in rows that are not at hand."""
+
+
+def code_of(rows: Rows, name: str, label: Any) -> int:
+    """The integer that stands for `label` in the rows; a negative one for a string they lack."""
     if isinstance(label, bytes):
         label = label.decode()
     if rows.names is not None:
         place = bisect.bisect_left(rows.names, label) if isinstance(label, str) else len(rows.names)
-        return place if rows.names[place : place + 1] == [label] else absent
-    if isinstance(label, str) and not rows.size:
-        return absent  # an empty batch has no type
+        is_there = rows.names[place : place + 1] == [label]
+        return place if is_there else -2 - zlib.crc32(repr(label).encode())
     if hasattr(label, "ndim") and label.ndim == 0:
         label = label.item()
     if not isinstance(label, Real) or not float(label).is_integer():
@@ -47,7 +51,7 @@ def label_list(labels: Any) -> list[Any]:
 def _codes(rows: Rows, labels: Sequence[Any]) -> range | tuple[int, ...]:
     if rows.names is not None and not all(isinstance(label, str | bytes) for label in labels):
         raise TypeError(f"{rows.arguments[0]} holds strings, but labels holds {labels[0]!r}")
-    return _compact([code_of(rows, "labels", x, -2 - place) for place, x in enumerate(labels)])
+    return _compact([code_of(rows, "labels", label) for label in labels])
 
 
 def _compact(codes: list[int]) -> range | tuple[int, ...]:
@@ -76,6 +80,7 @@ def two_classes(
     one_against_rest: bool = False,
     num_classes: int | None = None,
     advice: str = "",
+    sources: tuple[str, ...] = ("truth",),
 ) -> Split:
     """The decoder for a binary problem.
 
@@ -95,8 +100,8 @@ def two_classes(
         return Split(positive, negative, f" ({pair[0]!r} and {pair[1]!r})", limit)
 
     span = None
-    if rows.visible and not _is_boolean(rows, "truth"):
-        span = discovery.span(rows, "truth")
+    if rows.visible and not _is_boolean(rows, *sources):
+        span = discovery.span(rows, *sources)
     if pos_label is None:
         return _by_default(rows, span, default, limit, advice)
     positive = code_of(rows, "pos_label", pos_label)
@@ -186,11 +191,13 @@ def counted_classes(
         return Classes(_codes(rows, label_list(labels)), closed=False, limit=limit)
     if limit is not None:
         return Classes(range(limit), hint=f" (0 to {limit - 1}, as num_classes={limit})")
+    if rows.census is not None:
+        return Classes(_codes(rows, rows.census))
     if not rows.visible:
         if _is_boolean(rows, *sources):
             return Classes(range(2))
         place = "in a stream" if rows.streamed else "under a JAX trace"
-        raise ValueError(f"the classes cannot be found from the data {place}: pass {keywords}")
+        raise ClassesUnknown(f"the classes cannot be found from the data {place}: pass {keywords}")
     low, high = discovery.span(rows, *sources)
     # A few absent classes cost less than a second look at the labels.
     affordable = 2 if only_present else 256 if squared else min(max(rows.size, 256), 1 << 20)

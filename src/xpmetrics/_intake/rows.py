@@ -46,6 +46,7 @@ class Rows:
     was_column: bool = False  # the prediction had a last axis of length 1
     start: int = 0  # where a block lies in the whole
     streamed: bool = False  # more rows may follow, so these do not settle the classes
+    census: list[Any] | None = None  # all the labels of a stream, if an earlier pass listed them
     found: dict[Any, Any] = field(default_factory=dict)  # what has been learnt of the labels
 
     @property

@@ -79,8 +79,16 @@ class Samples(NamedTuple):
             return reduced
         return self.xp.broadcast_to(reduced, (*self.batch, *reduced.shape[depth:]))
 
-    def arrays(self) -> tuple[Array, ...]:
-        return self[2:]
+    def rearranged(self, batch: tuple[int, ...], change: Callable[[Array], Array]) -> "Samples":
+        """With another batch shape, into which `change` brings each array."""
+        return Samples._make([self.ops, batch, *(x if x is None else change(x) for x in self[2:])])
+
+    def among(self, member: Array) -> "Samples":
+        """With the rows that are not `member` masked too."""
+        weight = self.weight if self.weight is None else self.xp.where(member, self.weight, 0.0)
+        return self._replace(
+            weight=weight, keep=member if self.keep is None else self.keep & member
+        )
 
     def scaled(self, factor: Array) -> "Samples":
         """With each row's weight multiplied by `factor`."""

@@ -210,7 +210,9 @@ def class_likelihood_ratios(
     def plan(rows: Rows) -> Plan:
         shapes.require_single_labels(rows)
         positive = None if labels is None else label_list(labels)[-1]
-        split = two_classes(rows, positive, labels=labels, default="greater")
+        # In a batch, one slice's stray prediction must not decide the classes of the others.
+        both = ("truth",) if rows.batch else ("truth", "pred")
+        split = two_classes(rows, positive, labels=labels, default="greater", sources=both)
         return Plan(Reader(split, split), (Matrix(2),), formula, "y_true has no positives")
 
     return measure(

@@ -71,7 +71,7 @@ def metric_at_thresholds(
             return ThresholdValues(found, points.threshold)
 
         reader = Reader(whole, values.score)
-        return Plan(reader, (Whole(_samples_themselves),), formula, None, ragged=compact)
+        return Plan(reader, (Whole(_samples_themselves),), formula, None, ragged=True)
 
     return measure(
         metric_at_thresholds, plan, y_true, y_score, sample_weight, where, axis, class_weight

@@ -92,7 +92,7 @@ def _nearest(step: Steps) -> OperatingPoint:
 
 def _crossing(step: Steps) -> Array:
     short, past = -_gap(step, step.tp_before, step.fp_before), _gap(step, step.tp, step.fp)
-    return (step.fp_before * past + step.fp * short) / ((short + past) * step.negatives)
+    return (step.fp_before + (step.fp - step.fp_before) * (short / (short + past))) / step.negatives
 
 
 def _interpolated(step: Steps) -> OperatingPoint:

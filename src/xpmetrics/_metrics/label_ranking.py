@@ -239,7 +239,13 @@ def label_ranking_average_precision_score(
     >>> float(xm.label_ranking_average_precision_score([[0, 1]], [[0.9, 0.5]]))
     0.5
     """
-    plan = _over_rows(Reader(indicator, values.score), _row_precision)
+    reader = Reader(indicator, values.score)
+
+    def plan(rows: Rows) -> Plan:
+        if rows.was_column and rows.truth_columns is None:
+            return Plan(reader, (Sum(_always),), mean_of)  # one column cannot be out of order
+        return _over_rows(reader, _row_precision)(rows)
+
     return measure(
         label_ranking_average_precision_score, plan, y_true, y_score, sample_weight, where, axis
     )

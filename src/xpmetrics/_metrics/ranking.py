@@ -43,7 +43,8 @@ def _precision(steps: Steps) -> Array:
 
 
 def _least_precision(steps: Steps) -> Array:
-    return steps.tp_before / steps.ops.clip(steps.tp_before + steps.fp, 1e-300)
+    least = steps.tp_before / steps.ops.clip(steps.tp_before + steps.fp, 1e-300)
+    return steps.xp.where(steps.one_score, _precision(steps), least)
 
 
 ROC_AREA = MeanOverPositives(negatives_beaten)

@@ -11,8 +11,8 @@ from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.outputs import NUMBERS, Multioutput, joiner, tweedie_reader
-from xpmetrics._statistics.questions import First
-from xpmetrics._statistics.steps import Steps, Trials
+from xpmetrics._statistics.questions import MEDIAN
+from xpmetrics._statistics.steps import Trials
 from xpmetrics._statistics.sums import Largest, Sum, Summed
 from xpmetrics._statistics.sweep import Ask, by_value
 
@@ -316,7 +316,7 @@ def median_absolute_error(
     """
 
     def plan(rows: Rows) -> Plan:
-        needs = (Ask(_by_error, First(_half_passed, _median)),)
+        needs = (Ask(_by_error, MEDIAN),)
         return Plan(NUMBERS, needs, joiner(rows, multioutput))
 
     return measure(median_absolute_error, plan, y_true, y_pred, sample_weight, where, axis)
@@ -324,16 +324,3 @@ def median_absolute_error(
 
 def _by_error(samples: Samples) -> Trials:
     return by_value(samples, terms.absolute_error(samples.ops, samples.truth, samples.pred))
-
-
-# The rounding of fractional weights must not decide whether they split evenly.
-_ROUNDING = 2.0**-46
-
-
-def _half_passed(steps: Steps) -> Array:
-    return 2 * steps.tp >= steps.positives * (1 - _ROUNDING)
-
-
-def _median(step: Steps) -> Array:
-    even = 2 * step.tp <= step.positives * (1 + _ROUNDING)
-    return (step.threshold + step.xp.where(even, step.below, step.threshold)) / 2

@@ -100,6 +100,8 @@ def _names(rows: Rows, classes: PerClass, labels: Any) -> list[str]:
     decoder = classes.reader.truth
     if labels is not None:
         return [str(label) for label in label_list(labels)]
+    if rows.census is not None:
+        return [str(label) for label in rows.census]
     if not isinstance(decoder, Classes):
         return [str(column) for column in range(rows.pred_columns or 0)]
     if rows.names is not None:

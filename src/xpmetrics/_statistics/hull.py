@@ -1,5 +1,7 @@
 """The convex hull of a ROC curve, with static shapes and no loop over points."""
 
+import math
+
 from xpmetrics._backend import Array, Backend
 from xpmetrics._statistics.steps import Given, Steps
 
@@ -38,3 +40,14 @@ def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
         positives=tp[..., -1:],
         negatives=fp[..., -1:],
     )
+
+
+def without_dents(ops: Backend, fp: Array, tp: Array) -> tuple[Array, Array]:
+    """Drop most points of a piece of one curve that cannot be vertices. Waits for a device."""
+    fp, tp = ops.compress(ops.prepend(True, (fp[1:] != fp[:-1]) | (tp[1:] != tp[:-1])), fp, tp)
+    before = math.inf
+    while 2 < fp.shape[0] < 0.9 * before:
+        run, rise, before = fp[1:] - fp[:-1], tp[1:] - tp[:-1], fp.shape[0]
+        bends = rise[:-1] * run[1:] > rise[1:] * run[:-1]
+        fp, tp = ops.compress(ops.prepend(True, ops.append(bends, True)), fp, tp)
+    return fp, tp

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend, map_leaves
-from xpmetrics._statistics.hull import upper_hull
+from xpmetrics._statistics.hull import upper_hull, without_dents
 from xpmetrics._statistics.steps import Given, Picked, Steps
 
 
@@ -22,6 +22,10 @@ class Question:
     def combine(self, ops: Backend, parts: Sequence[Any]) -> Any:
         """The answer, from those of the pieces by falling score: arrays with a value per slice."""
         raise NotImplementedError
+
+    def shrink(self, ops: Backend, part: Any) -> Any:
+        """A partial answer of one problem, made small enough to send. May wait for a device."""
+        return part
 
     def answer(self, steps: Steps) -> Any:
         return self.combine(steps.ops, [self.ask(steps)])
@@ -41,9 +45,11 @@ class TiesBroken(Question):
 
     def answer(self, steps: Steps) -> Any:
         names = ("threshold", "tp", "tp_before", "gain", "positives", "negatives")
-        fp = steps.fp_before if self.positives_first else steps.fp
-        same = {name: getattr(steps, name) for name in names}
-        return self.question.answer(Given(steps.ops, fp=fp, fp_before=fp, **same))
+        at = steps.fp_before if self.positives_first else steps.fp
+        broken = {name: getattr(steps, name) for name in names}
+        for name in ("fp", "fp_before"):
+            broken[name] = steps.xp.where(steps.one_score, getattr(steps, name), at)
+        return self.question.answer(Given(steps.ops, **broken))
 
 
 class ClassWeights(NamedTuple):
@@ -152,10 +158,11 @@ class OnHull(Question):
     question: Question
 
     def ask(self, steps: Steps) -> tuple[Array, Array, ClassWeights]:
-        fp, tp = steps.fp, steps.tp
-        if tp.ndim == 1:
-            fp, tp = steps.ops.thin_curve(fp, tp)
-        return fp, tp, Totals().ask(steps)
+        part = steps.fp, steps.tp, Totals().ask(steps)
+        return self.shrink(steps.ops, part) if steps.ops.on_host and steps.tp.ndim == 1 else part
+
+    def shrink(self, ops: Backend, part: Any) -> tuple[Array, Array, ClassWeights]:
+        return *without_dents(ops, part[0], part[1]), part[2]
 
     def combine(self, ops: Backend, parts: Sequence[tuple[Array, Array, ClassWeights]]) -> Any:
         xp, (positives, negatives) = ops.xp, parts[0][2]
@@ -170,3 +177,20 @@ def _per_slice(x: Array) -> Array:
 
 def _stack(ops: Backend, parts: Sequence[Any]) -> Any:
     return map_leaves(lambda *leaves: ops.xp.stack(leaves, axis=-1), *parts)
+
+
+# The rounding of fractional weights must not decide whether they split evenly.
+_ROUNDING = 2.0**-46
+
+
+def _half_passed(steps: Steps) -> Array:
+    return 2 * steps.tp >= steps.positives * (1 - _ROUNDING)
+
+
+def _median(step: Steps) -> Array:
+    even = 2 * step.tp <= step.positives * (1 + _ROUNDING)
+    return step.xp.where(even, step.threshold / 2 + step.below / 2, step.threshold)
+
+
+# Of the positives' scores; midway between two if they split the weight evenly.
+MEDIAN = First(_half_passed, _median)

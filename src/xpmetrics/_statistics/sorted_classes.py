@@ -5,7 +5,7 @@ searching, block by block, and only where a formula can change: at the positives
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -45,11 +45,17 @@ class Frame(NamedTuple):
 
 
 class SortedClasses:
-    def __init__(self, ops: Backend, trials: Trials, frame: Frame | None = None) -> None:
-        self.ops, self.dtype = ops, trials.score.dtype
-        sides = ops.sort_classes(trials.score, trials.positive, trials.weight, trials.keep)
-        self.positive, self.negative = (Side(*side) for side in sides)
+    def __init__(
+        self, ops: Backend, sides: Sequence[Side], dtype: Any, frame: Frame | None = None
+    ) -> None:
+        self.ops, self.dtype = ops, dtype
+        self.positive, self.negative = sides
         self.frame = frame or Frame(self.positive.weight(ops), self.negative.weight(ops))
+
+    @classmethod
+    def of(cls, ops: Backend, trials: Trials) -> "SortedClasses":
+        sides = ops.sort_classes(trials.score, trials.positive, trials.weight, trials.keep)
+        return cls(ops, [Side(*side) for side in sides], trials.score.dtype)
 
     def blocks(self) -> list[Callable[[], Steps]]:
         """The steps at the positives' scores, a block at a time, to be made on any thread."""

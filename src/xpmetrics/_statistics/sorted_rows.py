@@ -47,6 +47,15 @@ class SortedRows:
         tp, fp = ops.running_max(tp * ends), ops.running_max(fp * ends)
         return Cumulative(ops, tp, fp, lambda: ops.scores(self._keys, self._dtype))
 
+    def midpoints(self, trials: Trials) -> tuple[Array, Array]:
+        """For each row as given: the positive and the negative weight above it, ties at half."""
+        ops, xp, steps, found = self.ops, self.ops.xp, self.steps(trials), []
+        for before, through in ((steps.tp_before, steps.tp), (steps.fp_before, steps.fp)):
+            ahead = xp.flip(xp.where(self._ends_tie, -through, -xp.inf), axis=-1)
+            middle = (before - xp.flip(ops.running_max(ahead), axis=-1)) / 2
+            found.append(ops.scatter_add(self._order, middle, middle.shape[-1]))
+        return found[0], found[1]
+
     def curve(self, trials: Trials) -> Curve:
         ops, xp = self.ops, self.ops.xp
         steps, distinct = self.steps(trials), self._ends_tie

@@ -36,6 +36,7 @@ class Steps:
     negatives: Array
     above: Array  # the next score up, or +inf
     below: Array  # the next score down, or -inf
+    one_score: Array  # of bins only: the step is a true tie, not a range of scores
 
     @property
     def xp(self) -> Any:

@@ -1,7 +1,7 @@
 """Sorting trials in the way that suits their shape, and putting questions to them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,7 +62,10 @@ def answer(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[
     lead, size = slices_of(trials), trials.score.shape[-1]
     slices = math.prod(lead)
     if ops.sorts_by_class(slices, size):
-        return for_each_slice(ops, trials, lambda one: _answer_by_class(ops, one, questions))
+        if not lead:
+            return _answer_by_class(ops, trials, questions)
+        answers = ops.map(lambda one: _answer_by_class(ops, one, questions), each_slice(trials))
+        return list(stack_slices(ops, lead, answers))
     if ops.row_block is None or slices * size <= ops.row_block:
         return _answer_by_rows(ops, trials, questions)
     step = max(1, ops.row_block // 2 // size)
@@ -77,22 +80,20 @@ def answer(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[
     return joined
 
 
-def for_each_slice(ops: Backend, trials: Trials, function: Callable[[Trials], Any]) -> Any:
-    """`function` of each 1-D problem, with the results stacked."""
-    lead = slices_of(trials)
-    if not lead:
-        return function(trials)
+def each_slice(trials: Trials) -> Iterator[Trials]:
+    """The 1-D problems, in row-major order."""
+    for index in np.ndindex(slices_of(trials)):
+        yield Trials._make(
+            x
+            if x is None
+            else x[(*(min(i, n - 1) for i, n in zip(index, x.shape, strict=False)), ...)]
+            for x in trials
+        )
 
-    def one(index: tuple[int, ...]) -> Any:
-        def cut(x: Array) -> Array:
-            return x[(*(min(i, n - 1) for i, n in zip(index, x.shape, strict=False)), ...)]
 
-        return function(map_leaves(cut, trials))
-
-    def stack(*parts: Array) -> Array:
-        return ops.xp.reshape(ops.xp.stack(parts), (*lead, *parts[0].shape))
-
-    return map_leaves(stack, *ops.map(one, np.ndindex(lead)))
+def stack_slices(ops: Backend, lead: tuple[int, ...], answers: Iterable[Any]) -> Any:
+    """Join the answers for `each_slice`."""
+    return map_leaves(lambda *parts: ops.xp.reshape(ops.xp.stack(parts), lead), *answers)
 
 
 def ask_classes(classes: SortedClasses, questions: Sequence[Question]) -> list[list[Any]]:
@@ -113,7 +114,7 @@ def ask_classes(classes: SortedClasses, questions: Sequence[Question]) -> list[l
 
 
 def _answer_by_class(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[Any]:
-    parts = ask_classes(SortedClasses(ops, trials), questions)
+    parts = ask_classes(SortedClasses.of(ops, trials), questions)
     return [question.combine(ops, part) for question, part in zip(questions, parts, strict=True)]
 
 

@@ -1,0 +1,259 @@
+"""Metrics of Dask arrays, as a graph. Dask does all the scheduling, shuffling and spilling."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import dask
+import dask.bag
+
+from xpmetrics._backend import HOST, Backend, backend_for
+from xpmetrics._engine import chunks, stream
+from xpmetrics._engine.gather import Gathered, merge_all
+from xpmetrics._engine.plan import Plan
+from xpmetrics._engine.verdict import conclude
+from xpmetrics._intake import discovery
+from xpmetrics._intake.class_weight import class_factor
+from xpmetrics._intake.classes import ClassesUnknown
+from xpmetrics._intake.labels import show
+from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._statistics import ranges
+from xpmetrics._statistics.mergeable import Mergeable
+from xpmetrics._statistics.sweep import Ask, each_slice, slices_of, stack_slices
+
+if TYPE_CHECKING:
+    from xpmetrics._engine.run import Recipe
+
+_FAN_IN = 8
+
+
+class _Job:
+    """What every task needs to know. Plans are made again wherever a task runs."""
+
+    def __init__(
+        self, recipes: Sequence["Recipe"], parts: chunks.Chunks, class_weight: Any
+    ) -> None:
+        self.planners = [recipe.planner for recipe in recipes]
+        self.names = [recipe.metric.info.name for recipe in recipes]
+        self.arguments = recipes[0].metric.arguments
+        self.axis, self.class_weight, self.count = parts.axis, class_weight, len(parts.parts)
+        example = lay_out(HOST, parts.example, self.axis, self.arguments, streamed=True)
+        self.form = stream.Form.of(example)
+        self.weight_kind = None if example.weight is None else HOST.kind(example.weight)
+
+    def rows(self, arrays: Sequence[Any], start: int = 0, census: Any = None) -> Rows:
+        inputs = Inputs._make([*arrays, self.class_weight])
+        ops = backend_for(inputs.pred, *arrays)
+        try:
+            with ops.session():
+                rows = lay_out(ops, inputs, self.axis, self.arguments, streamed=True)
+        except ValueError as error:
+            error.add_note(
+                "This is one chunk. If its size was unknown, call compute_chunk_sizes()."
+            )
+            raise
+        rows.start, rows.census = start, census
+        return rows
+
+    def specimen(self, ops: Backend, census: Any) -> Rows:
+        rows = self.form.specimen(ops, self.arguments, weight_kind=self.weight_kind)
+        rows.census, rows.class_weight = census, self.class_weight
+        return rows
+
+    def plans(self, rows: Rows) -> list[Plan]:
+        return [planner(rows) for planner in self.planners]
+
+    def sweeps(self, ops: Backend, census: Any) -> tuple[list[Plan], list[stream.Sweep]]:
+        plans = self.plans(self.specimen(ops, census))
+        return plans, stream.sweeps_of(plans, stream.sample_owners(plans, [None] * len(plans)))
+
+
+class _Problem(NamedTuple):
+    """One slice of one sweep, within one chunk."""
+
+    sweep: int
+    dtype: Any
+    pair: ranges.Pair
+
+
+def run_lazily(recipes: Sequence["Recipe"], inputs: Inputs, axis: int | None) -> list[Any]:
+    """A `dask.delayed` result for each recipe."""
+    parts = chunks.split(inputs, axis)
+    job = _Job(recipes, parts, inputs.class_weight)
+    shared, census, example = dask.delayed(job, traverse=False), None, None
+    try:
+        job.sweeps(HOST, None)
+    except ClassesUnknown:
+        seen = [dask.delayed(_labels_of)(shared, *part) for part in parts.parts]
+        census = dask.delayed(sorted)(_in_a_tree(set.union, seen))
+        example = ["", " "] if job.form.truth_kind == "text" else [0, 1]
+    plans, sweeps = job.sweeps(HOST, example)
+    for name, plan in zip(job.names, plans, strict=True):
+        class_factor(job.specimen(HOST, example), plan.reader)  # refuses what a stream refuses
+        if not all(
+            isinstance(x, Mergeable) or (isinstance(x, Ask) and x.rowwise) for x in plan.needs
+        ):
+            raise TypeError(
+                f"{name} needs all the rows in one place with these options, so it cannot be "
+                "distributed: if the arrays fit in memory, call .compute() on them first"
+            )
+
+    read = [
+        dask.delayed(_read, nout=3)(shared, census, place, start, *part)
+        for place, (start, part) in enumerate(zip(parts.starts, parts.parts, strict=True))
+    ]
+    sums = _in_a_tree(_merge_sums, [summed for summed, _, _ in read], shared, census)
+    answers = _sweep_lazily(shared, census, read) if sweeps else []
+    results = dask.delayed(_finish)(shared, census, sums, *answers)
+    return [results[place] for place in range(len(recipes))]
+
+
+def _in_a_tree(merge: Callable[..., Any], items: list[Any], *first: Any) -> Any:
+    while True:
+        starts = range(0, len(items), _FAN_IN)
+        items = [dask.delayed(merge)(*first, *items[at : at + _FAN_IN]) for at in starts]
+        if len(items) == 1:
+            return items[0]
+
+
+def _sweep_lazily(job: Any, census: Any, read: list[Any]) -> list[Any]:
+    cuts = dask.delayed(_choose_cuts)(*(samples for _, samples, _ in read))
+    cut = [dask.delayed(_cut, nout=2)(problems, cuts) for _, _, problems in read]
+    outlines = _in_a_tree(_merge_outlines, [outline for _, outline in cut])
+    by_range = dask.bag.from_delayed([parts for parts, _ in cut]).groupby(
+        itemgetter(0), shuffle="tasks"
+    )
+    return [
+        dask.delayed(_ask_ranges)(job, census, cuts, outlines, groups)
+        for groups in by_range.to_delayed(optimize_graph=False)
+    ]
+
+
+# The tasks
+
+
+def _labels_of(job: _Job, *arrays: Any) -> set[Any]:
+    rows = job.rows(arrays)
+    with rows.ops.session():
+        codes = discovery.distinct(rows, "truth", "pred") if rows.size else []
+    return {show(rows, code) for code in codes}
+
+
+def _read(job: _Job, census: Any, place: int, start: int, *arrays: Any) -> tuple[Any, Any, Any]:
+    """A chunk's mergeable statistics, its sorted problems, and a sample of each."""
+    rows = job.rows(arrays, start, census)
+    ops = rows.ops
+    if not rows.size:
+        return None, [], []
+    with ops.session():
+        sums, samples = zip(
+            *(stream.read_part(rows, p, True) for p in job.plans(rows)), strict=True
+        )
+        problems, leads = [], []
+        for at, sweep in enumerate(job.sweeps(ops, census)[1]):
+            trials = sweep.trials(samples[sweep.owner])
+            leads.append(slices_of(trials))
+            pairs = (ranges.sort_pair(ops, one) for one in each_slice(trials))
+            problems += [_Problem(at, trials.score.dtype, pair) for pair in pairs]
+        # Chunks sample at different ranks, or alike chunks would all give the same few keys.
+        count, phase = min(max(8 * job.count, 256), 4096), place * 0.618034 % 1
+        sampled = [ranges.sample(ops, problem.pair, count, phase) for problem in problems]
+        # The marker tells the last task which backend to give the result on.
+        return _Sums(list(sums), leads, ops.full((), 0.0)), sampled, problems
+
+
+class _Sums(NamedTuple):
+    gathered: list[Gathered]
+    leads: list[tuple[int, ...]]
+    marker: Any
+
+
+def _merge_sums(job: _Job, census: Any, *parts: _Sums | None) -> _Sums | None:
+    given = [part for part in parts if part is not None]
+    if not given:
+        return None
+    ops = backend_for(given[0].marker)
+    with ops.session():
+        plans = job.plans(job.specimen(ops, census))
+        merged = [
+            merge_all(ops, stream.mergeable_needs(plan), [part.gathered[at] for part in given])
+            for at, plan in enumerate(plans)
+        ]
+    return given[0]._replace(gathered=merged)
+
+
+def _choose_cuts(*chunks: list[Any]) -> list[Any]:
+    filled = [samples for samples in chunks if samples]
+    return [ranges.choose_cuts(samples, len(chunks)) for samples in zip(*filled, strict=True)]
+
+
+def _cut(problems: list[_Problem], cuts: list[Any]) -> tuple[list[Any], list[ranges.Outline]]:
+    """Items of (range, problem's place, that part of the problem), and each problem's outline."""
+    items, outlines = [], []
+    for place, (problem, keys) in enumerate(zip(problems, cuts, strict=False)):
+        ops = backend_for(problem.pair[0].keys)
+        with ops.session():
+            parts, outline = ranges.cut(ops, problem.pair, keys, problem.dtype)
+        items += [(at, place, problem._replace(pair=part)) for at, part in enumerate(parts)]
+        outlines.append(outline)
+    return items, outlines
+
+
+def _merge_outlines(*parts: list[ranges.Outline]) -> list[ranges.Outline]:
+    return [reduce(ranges.Outline.merge, each) for each in zip(*filter(None, parts), strict=True)]
+
+
+def _ask_ranges(
+    job: _Job, census: Any, cuts: list[Any], outlines: list[Any], groups: Iterable[Any]
+) -> dict[tuple[int, int], Any]:
+    """The partial answers, keyed by the problem's place and the range."""
+    by_problem: dict[tuple[int, int], list[_Problem]] = {}
+    for _, items in groups:
+        for at, place, problem in items:
+            by_problem.setdefault((place, at), []).append(problem)
+    answers = {}
+    for (place, at), parts in by_problem.items():
+        ops = backend_for(parts[0].pair[0].keys)
+        with ops.session():
+            plans, sweeps = job.sweeps(ops, census)
+            questions = [stream.question_at(plans, ask) for ask in sweeps[parts[0].sweep].asks]
+            pairs, dtype = [part.pair for part in parts], parts[0].dtype
+            answers[place, at] = ranges.ask_range(
+                ops, at, pairs, cuts[place], outlines[place], dtype, questions
+            )
+    return answers
+
+
+def _finish(job: _Job, census: Any, sums: _Sums | None, *found: dict[Any, Any]) -> list[Any]:
+    if sums is None:
+        raise ValueError(f"{job.arguments[1]} is empty")
+    by_problem: dict[int, list[Any]] = {}
+    for (place, _), parts in sorted((x for some in found for x in some.items()), key=itemgetter(0)):
+        by_problem.setdefault(place, []).append(parts)
+
+    def work(ops: Backend) -> list[Any]:
+        plans, sweeps = job.sweeps(ops, census)
+        problems, answers = iter(by_problem.values()), {}
+        for sweep, lead in zip(sweeps, sums.leads, strict=True):
+            questions = [stream.question_at(plans, ask) for ask in sweep.asks]
+            slices = [_combine(ops, questions, next(problems)) for _ in range(math.prod(lead))]
+            answers.update(zip(sweep.asks, stack_slices(ops, lead, slices), strict=True))
+        results, rows = [], job.specimen(ops, census)
+        for at, (name, plan, summed) in enumerate(
+            zip(job.names, plans, sums.gathered, strict=True)
+        ):
+            values = stream.in_order(plan, summed.values, stream.answers_of(answers, at))
+            results.append(conclude(rows, name, plan, summed.findings[0], values))
+        return results
+
+    finished: list[Any] = backend_for(sums.marker).run(work)
+    return finished
+
+
+def _combine(ops: Backend, questions: list[Any], by_range: list[list[list[Any]]]) -> list[Any]:
+    return [
+        question.combine(ops, [part for parts in by_range for part in parts[at]])
+        for at, question in enumerate(questions)
+    ]

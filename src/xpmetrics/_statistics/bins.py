@@ -1,0 +1,135 @@
+"""A sweep of fixed size: the weight of each class from each of some edges up.
+
+Given a count, the edges are two grids. One is even, with a power-of-two step that doubles as the
+range of the scores grows, so that its edges are always among the earlier ones and states merge
+exactly, in any order. The other is fixed, and logarithmic about 0 and 1: it resolves saturated
+probabilities, and scores that a far outlier squeezes into one even bin.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._intake import options
+from xpmetrics._statistics.steps import Cumulative, Steps, Trials
+from xpmetrics._statistics.sweep import slices_of
+
+# A lookup, as `2.0 ** k` need not be exact on an accelerator.
+_POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1000, 1024))
+
+
+class Binned(NamedTuple):
+    low: Array  # the range of the finite scores, which fixes the even grid
+    high: Array
+    fixed: Array  # see `Backend.class_tails`
+    even: Array | None
+
+
+class Bins:
+    def __init__(self, bins: Any) -> None:
+        if np.ndim(bins) == 0:
+            count = options.count("bins", bins, least=2)
+            edges = _logarithmic(count // 4) if count >= 1024 else np.empty(0)
+            self.even = max(3, count - edges.size)
+        else:
+            edges, self.even = np.asarray(bins, float), 0
+            if edges.ndim != 1 or not edges.size or not np.all(edges[1:] > edges[:-1]):
+                raise ValueError(f"bins must be a count, or edges that rise strictly, not {bins!r}")
+            if np.isnan(edges).any():
+                raise ValueError("bins must not hold NaN")
+        self.fixed = np.concat([[-math.inf], edges[np.isfinite(edges)], [math.inf]])
+
+    def add(self, ops: Backend, state: Binned | None, trials: Trials) -> Binned:
+        low, high = _finite_range(ops, trials)
+        if state is not None:
+            low, high = ops.xp.minimum(low, state.low), ops.xp.maximum(high, state.high)
+        grids = [ops.asarray(self.fixed)] + ([self._edges(ops, low, high)] if self.even else [])
+        tails = ops.class_tails(trials.score, trials.positive, trials.weight, trials.keep, grids)
+        tails = [ops.xp.broadcast_to(x, (*slices_of(trials), *x.shape[-3:])) for x in tails]
+        added = Binned(low, high, tails[0], tails[1] if self.even else None)
+        if state is None:
+            return added
+        even = added.even + self._regridded(ops, state, low, high) if self.even else None
+        return Binned(low, high, added.fixed + state.fixed, even)
+
+    def merge(self, ops: Backend, a: Binned, b: Binned) -> Binned:
+        low, high = ops.xp.minimum(a.low, b.low), ops.xp.maximum(a.high, b.high)
+        even = None
+        if self.even:
+            even = self._regridded(ops, a, low, high) + self._regridded(ops, b, low, high)
+        return Binned(low, high, a.fixed + b.fixed, even)
+
+    def steps(self, ops: Backend, state: Binned, split_at_edges: bool = False) -> Steps:
+        """A step per bin. `split_at_edges` gives the scores that equal an edge their own."""
+        xp, edges, tails = ops.xp, ops.asarray(self.fixed), state.fixed
+        if self.even:
+            edges = xp.concat([edges, self._edges(ops, state.low, state.high)])
+            tails = xp.concat([tails, state.even], axis=-2)
+        order = ops.sort_order(ops.keys(edges))[1]
+        if split_at_edges:
+            cells = xp.reshape(2 * order[:, None] + (1 - ops.arange(2)), (-1,))
+        else:
+            cells = 2 * order[1:]  # +inf belongs to the top bin
+        flat = xp.reshape(tails, (*tails.shape[:-2], -1))
+        counts = ops.running_max(xp.take(flat, cells, axis=flat.ndim - 1))
+        tp, fp = counts[..., 0, :], counts[..., 1, :]
+        steps = Cumulative(
+            ops, tp, fp, lambda: xp.broadcast_to(ops.take(edges, cells // 2), tp.shape)
+        )
+        steps.one_score = cells % 2 == 0
+        return steps
+
+    def _lattice(self, ops: Backend, low: Array, high: Array) -> tuple[Array, Array]:
+        """The even grid's step, and its first edge in steps."""
+        xp = ops.xp
+        low, high = (xp.where(low <= high, end, 0.0) for end in (low, high))
+        needed = (high / 2 - low / 2) / (self.even - 2) * 2
+        # No finer than float64 can count in.
+        needed = xp.maximum(needed, xp.maximum(-low, high) * 2.0**-50)
+        powers = ops.asarray(_POWERS_OF_TWO)
+        step = ops.pick(powers, ops.clip(ops.count(powers <= needed), None, powers.shape[0] - 1))
+        first = xp.floor(low / step)
+        return step, xp.where(first * step > low, first - 1, first)
+
+    def _edges(self, ops: Backend, low: Array, high: Array) -> Array:
+        step, first = self._lattice(ops, low, high)
+        return (first + ops.widen(ops.arange(self.even))) * step
+
+    def _regridded(self, ops: Backend, state: Binned, low: Array, high: Array) -> Array:
+        """The even grid's tails at the edges of a range that holds the state's own."""
+        xp, tails = ops.xp, state.even
+        step, first = self._lattice(ops, state.low, state.high)
+        if ops.on_host and (step, first) == self._lattice(ops, low, high):
+            return tails
+        place = self._edges(ops, low, high) / step - first
+        index = 2 * ops.as_int(ops.clip(place, 0.0, self.even - 1.0))
+        # Below the old grid, every score is strictly above an edge.
+        cells = xp.stack([index, index + ops.as_int(place >= 0)], axis=-1)
+        flat = xp.reshape(tails, (*tails.shape[:-2], -1))
+        return xp.reshape(xp.take(flat, xp.reshape(cells, (-1,)), axis=flat.ndim - 1), tails.shape)
+
+
+def _finite_range(ops: Backend, trials: Trials) -> tuple[Array, Array]:
+    xp, score = ops.xp, trials.score
+    live = trials.keep if trials.weight is None else trials.weight > 0
+    if ops.on_host and live is None:
+        low, high = ops.widen(xp.min(score)), ops.widen(xp.max(score))
+        if xp.isfinite(low) and xp.isfinite(high):
+            return low, high
+    score = ops.widen(score)
+    counts = xp.isfinite(score) if live is None else xp.isfinite(score) & live
+    return xp.min(xp.where(counts, score, math.inf)), xp.max(xp.where(counts, score, -math.inf))
+
+
+def _logarithmic(count: int) -> Array:
+    """At most `count` edges, at a constant ratio of their distance from 0 or from 1."""
+    per_octave = (count - 3) // 236
+
+    def distances(least: int, most: int) -> Array:
+        steps = 1 + np.arange(per_octave) / per_octave
+        return np.ldexp(steps, np.arange(least, most)[:, None]).ravel()
+
+    sides = -distances(-48, 32), distances(-64, -1), 1 - distances(-53, -1), 1 + distances(-8, 32)
+    return np.unique(np.concat([*sides, [0.0, 0.5, 1.0]]))
