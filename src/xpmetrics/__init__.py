@@ -90,6 +90,13 @@ from xpmetrics._metrics.regression import (
 from xpmetrics._metrics.report import classification_report
 from xpmetrics._metrics.verification import AsvErrorRates, asv_error_rates, min_adcf
 from xpmetrics._statistics.questions import OperatingPoint
+from xpmetrics._tools.accumulator import Accumulator
+from xpmetrics._tools.aggregate import Aggregated, aggregate
+from xpmetrics._tools.bootstrap import bootstrap, compare
+from xpmetrics._tools.by_group import Grouped, by_group
+from xpmetrics._tools.delong import delong, delong_test
+from xpmetrics._tools.evaluate import evaluate
+from xpmetrics._tools.intervals import Comparison, Interval
 
 if TYPE_CHECKING:
     from xpmetrics import compat as compat
@@ -99,23 +106,32 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accumulator",
+    "Aggregated",
     "AsvErrorRates",
+    "Comparison",
     "ErrorRates",
+    "Grouped",
+    "Interval",
     "OperatingPoint",
     "PadRates",
     "UndefinedMetricWarning",
     "accuracy_score",
     "actual_dcf",
+    "aggregate",
     "apcer_bpcer",
     "asv_error_rates",
     "auc",
     "average_precision_score",
     "balanced_accuracy_score",
+    "bootstrap",
     "brier_score_loss",
+    "by_group",
     "class_likelihood_ratios",
     "classification_report",
     "cllr",
     "cohen_kappa_score",
+    "compare",
     "confusion_matrix",
     "confusion_matrix_at_thresholds",
     "coverage_error",
@@ -125,9 +141,12 @@ __all__ = [
     "d2_pinball_score",
     "d2_tweedie_score",
     "dcg_score",
+    "delong",
+    "delong_test",
     "det_curve",
     "equal_error_rate",
     "error_rates",
+    "evaluate",
     "explained_variance_score",
     "f1_score",
     "fbeta_score",

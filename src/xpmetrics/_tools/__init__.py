@@ -1,0 +1,1 @@
+"""Tools that take any metric: several at once, groups, intervals and streams."""

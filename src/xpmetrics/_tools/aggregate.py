@@ -1,0 +1,110 @@
+"""From a value per window to a value per utterance."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+from xpmetrics._backend import Array, Backend, backend_for
+from xpmetrics._engine.plan import Plan
+from xpmetrics._engine.run import explainer, refuse_lazy
+from xpmetrics._engine.verdict import conclude
+from xpmetrics._intake import columns, options
+from xpmetrics._intake import values as decoders
+from xpmetrics._intake.rows import Inputs, lay_out
+from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._statistics import sweep
+from xpmetrics._statistics.questions import MEDIAN
+from xpmetrics._tools.grouping import Grouping, in_any_slice, per_row, unwrapped
+
+
+class Aggregated(NamedTuple):
+    values: Array
+    ids: Array
+
+
+def aggregate(
+    values: Array,
+    ids: Any,
+    method: Literal["mean", "max", "min", "sum", "median"] = "mean",
+    *,
+    num_groups: int | None = None,
+    sample_weight: Array | None = None,
+    where: Array | None = None,
+    axis: int | None = 0,
+) -> Aggregated:
+    """One value for each id, such as a score per utterance from the scores of its windows.
+
+    Parameters
+    ----------
+    values
+        A number per row, or several columns. The groups take the place of the sample axis.
+    ids
+        Strings or integers, in any order. They come back sorted; strings as a NumPy array.
+    num_groups
+        Says that the ids are 0..g-1, as a trace needs. A group with no rows is NaN, or sums to 0.
+
+    Examples
+    --------
+    >>> xm.aggregate([1, 2, 4], [7, 3, 3])
+    Aggregated(values=array([3., 1.]), ids=array([3, 7]))
+    """
+    options.one_of("method", method, "mean", "max", "min", "sum", "median")
+    refuse_lazy("aggregate", values, ids, sample_weight, where)
+    columns.refuse_shuffled_indexes({"values": values, "ids": ids})
+
+    def work(ops: Backend, values: Any, ids: Any, weight: Any, keep: Any) -> tuple[Array, Any]:
+        rows = lay_out(ops, Inputs(values, values, weight, keep), axis, ("values", "values"))
+        grouping = Grouping(per_row(rows, "ids", ids, in_any_slice(rows)), num_groups)
+        reader = Reader(decoders.ignored, decoders.llr)
+        samples, findings = reader.read(rows.block(0, rows.size), ops.on_host)
+        reduced = (
+            _median(grouping, samples)
+            if method == "median"
+            else _scattered(grouping, samples, method)
+        )
+        plan = Plan(
+            reader, (), lambda ctx: reduced, "a group has no rows, or holds both infinities"
+        )
+        findings = findings._replace(faults=findings.faults | grouping.findings.faults)
+        return conclude(rows, "aggregate", plan, findings, (), explainer(rows, plan)), grouping.ids
+
+    arrays = values, ids, sample_weight, where
+    reduced, found = backend_for(*arrays).run(work, *arrays, differentiable=True)
+    return Aggregated(reduced, unwrapped(found))
+
+
+def _scattered(grouping: Grouping, samples: Samples, method: str) -> Array:
+    ops, xp, size = samples.ops, samples.xp, grouping.span + 1
+    has_columns = samples.pred.ndim > len(samples.batch) + 1
+
+    def per_group(scatter: Any, values: Array) -> Array:
+        if values.ndim == len(samples.batch) + 1:
+            found = grouping.select(scatter(grouping.codes, values, size))
+            return found[..., None] if has_columns else found
+        found = grouping.select(scatter(grouping.codes, xp.matrix_transpose(values), size))
+        return xp.matrix_transpose(found)
+
+    if samples.weight is None and (samples.keep is None or not samples.batch):
+        values, weight = samples.pred, grouping.select(grouping.sizes)
+        weight = weight[:, None] if has_columns else weight
+    else:
+        values = samples.weighted(samples.only_live(samples.pred, 0.0))
+        weight = per_group(ops.scatter_add, samples.row_weight)
+    if method in ("sum", "mean"):
+        total = per_group(ops.scatter_add, values)
+        if method == "sum":
+            return total
+        return xp.where(weight > 0, total / xp.where(weight > 0, weight, 1.0), math.nan)
+    sign = 1.0 if method == "max" else -1.0
+    values = samples.only_live(samples.pred if method == "max" else -samples.pred, -math.inf)
+    return xp.where(weight > 0, sign * per_group(ops.scatter_max, values), math.nan)
+
+
+def _median(grouping: Grouping, samples: Samples) -> Array:
+    def of_groups(groups: Samples, arrange: Any) -> Array:
+        median = sweep.answer(groups.ops, sweep.by_value(groups, groups.pred), [MEDIAN])[0]
+        filled = groups.mass() > 0
+        return groups.xp.where(
+            filled if filled.ndim == median.ndim else filled[..., None], median, math.nan
+        )
+
+    return grouping.apply(samples._replace(truth=None), of_groups)

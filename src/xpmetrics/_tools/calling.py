@@ -1,0 +1,54 @@
+"""Calling a function on some of the rows, for what has no plan to share: a user's own metric."""
+
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._intake.rows import Rows
+from xpmetrics._tools.selection import Choice
+
+
+def call_on(choice: Choice, rows: Rows, index: Array | None) -> Any:
+    """`choice` on the rows at the 1-D `index`, or on all. Masked rows are left out if they can be."""
+    ops, depth = rows.ops, len(rows.batch)
+    if depth and not choice.takes("axis"):
+        raise TypeError(f"{choice.key} takes no axis=, so it cannot be given batch axes")
+    rows = rows.block(0, rows.size)
+    keep = rows.keep
+    if keep is not None and not choice.takes("where"):
+        if depth or ops.traced:
+            raise TypeError(f"{choice.key} takes no where=, and here no row can be left out for it")
+        index = ops.arange(rows.size) if index is None else index
+        index, keep = ops.compress(ops.take(keep, index), index)[0], None
+
+    def chosen(array: Array, names: list[str] | None = None) -> Array:
+        array = array if index is None else ops.xp.take(array, index, axis=depth)
+        if names is None:
+            return array
+        codes = np.nan_to_num(ops.to_host(array), nan=-1).astype(int)
+        return np.array([*names, None], object)[codes]
+
+    options = {key: value for key, value in choice.options.items() if key != "axis"}
+    options |= {"axis": depth} if depth else {}
+    options |= {} if keep is None else {"where": chosen(keep)}
+    options |= {} if rows.weight is None else {"sample_weight": chosen(rows.weight)}
+    if rows.attack is not None and choice.takes("attack"):
+        options["attack"] = chosen(rows.attack, rows.attack_names)
+    pred = chosen(rows.pred, rows.names if rows.text_pred else None)
+    return choice.function(chosen(rows.truth, rows.names), pred, **options)
+
+
+def stack_results(ops: Backend, results: list[Any], axis: int) -> Any:
+    """The results along a new axis, or the list itself if they are not numbers of one shape."""
+
+    def stack(*leaves: Any) -> Array:
+        arrays = [ops.widen(ops.asarray(leaf)) for leaf in leaves]
+        return ops.xp.stack(arrays, axis=min(axis, arrays[0].ndim))
+
+    if isinstance(results[0], str | dict):
+        return results
+    try:
+        return map_leaves(stack, *results)
+    except (ValueError, TypeError, RuntimeError):
+        return results

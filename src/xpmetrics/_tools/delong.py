@@ -1,0 +1,152 @@
+"""DeLong's variance of the ROC AUC, from where each row stands among the other class."""
+
+import math
+from typing import Any
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._engine.registry import Metric, MetricInfo
+from xpmetrics._engine.run import Recipe, backend_of, refuse_lazy, run, run_plan
+from xpmetrics._intake import columns, options
+from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.samples import Samples
+from xpmetrics._metrics.detection import detection_reader
+from xpmetrics._metrics.ranking import ROC_AREA, negatives_beaten
+from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Totals
+from xpmetrics._statistics.sorted_rows import SortedRows
+from xpmetrics._statistics.steps import Steps
+from xpmetrics._statistics.sweep import Ask, Whole, by_score
+from xpmetrics._tools.intervals import Comparison, Interval, normal_limit
+from xpmetrics._tools.systems import lay_out_systems
+
+_TOO_FEW = "it needs more than one row of each class"
+
+
+def delong(
+    y_true: Array,
+    y_score: Array,
+    *,
+    confidence_level: float = 0.95,
+    pos_label: Any = None,
+    sample_weight: Array | None = None,
+    where: Array | None = None,
+    axis: int | None = 0,
+) -> Interval:
+    """The ROC AUC with DeLong's standard error, and a normal interval clipped to [0, 1].
+
+    Rows must be independent; else use `bootstrap` with `clusters`. A weight counts as that many
+    repeats of its row, so the scale of the weights matters.
+
+    Examples
+    --------
+    >>> found = xm.delong([0, 1, 0, 1], [1, 2, 3, 4])
+    >>> float(found.estimate), round(float(found.standard_error), 4)
+    (0.75, 0.3536)
+    """
+    z = normal_limit(options.number("confidence_level", confidence_level, 0, 1))
+
+    def formula(ctx: Context, totals: ClassWeights, area: Array, *squares: Array) -> Interval:
+        error = _standard_error(ctx.ops, totals, [square - area * area for square in squares])
+        low, high = (ctx.ops.clip(area + side * z * error, 0.0, 1.0) for side in (-1, 1))
+        return Interval(ctx.ops.clip(area, None, 1.0), low, high, error)
+
+    def plan(rows: Rows) -> Plan:
+        squares = MeanOverPositives(_positives_squared), MeanOverPositives(_negatives_squared)
+        needs = tuple(Ask(by_score, question) for question in (Totals(), ROC_AREA, *squares))
+        return Plan(detection_reader(rows, pos_label), needs, formula, _TOO_FEW)
+
+    inputs = Inputs(y_true, y_score, sample_weight, where)
+    entry = Metric(MetricInfo("delong", None, "score"), delong, ("y_true", "y_score"), False)
+    result: Interval = run([Recipe(entry, plan, inputs, axis, ())], inputs, axis)[0]
+    return result
+
+
+def _positives_squared(steps: Steps) -> Array:
+    beaten = negatives_beaten(steps)
+    return beaten * beaten
+
+
+def _negatives_squared(steps: Steps) -> Array:
+    """What a step adds, per unit of gain, to the negatives' mean squared share of positives above.
+
+    Summing by parts moves that mean onto the positives' steps, the only ones that are visited.
+    """
+    lower = (steps.tp + steps.tp_before) * (steps.negatives - steps.fp)
+    tied = (steps.tp + 3 * steps.tp_before) * (steps.fp - steps.fp_before) / 4
+    return (lower + tied) / (steps.positives * steps.negatives)
+
+
+def _standard_error(ops: Backend, totals: ClassWeights, variances: list[Array]) -> Array:
+    parts = [
+        ops.xp.where(size > 1, ops.clip(variance, 0.0) / (size - 1), math.nan)
+        for size, variance in zip(totals, variances, strict=True)
+    ]
+    return ops.xp.sqrt(parts[0] + parts[1])
+
+
+def delong_test(
+    y_true: Array,
+    y_score_a: Array,
+    y_score_b: Array,
+    *,
+    confidence_level: float = 0.95,
+    pos_label: Any = None,
+    sample_weight: Array | None = None,
+    where: Array | None = None,
+    axis: int | None = 0,
+) -> Comparison:
+    """The ROC AUC of system a minus that of b on the same rows, with DeLong's paired test.
+
+    The options are those of `delong`.
+
+    Examples
+    --------
+    >>> found = xm.delong_test([0, 1, 0, 1], [1, 3, 2, 4], [1, 2, 3, 4])
+    >>> float(found.difference), round(float(found.pvalue), 4)
+    (0.25, 0.4795)
+    """
+    z = normal_limit(options.number("confidence_level", confidence_level, 0, 1))
+    inputs = Inputs(y_true, y_score_a, sample_weight, where)
+    refuse_lazy("delong_test", *inputs, y_score_b)
+    columns.refuse_shuffled_indexes({"y_score_a": y_score_a, "y_score_b": y_score_b})
+    if y_score_b is None:
+        raise TypeError("y_score_b must be an array or a sequence, not None")
+
+    def work(ops: Backend, rival: Any, *arrays: Any) -> Comparison:
+        a, b = lay_out_systems(ops, Inputs(*arrays), rival, axis, ("y_true", "y_score"))
+        reader = detection_reader(a, pos_label)
+        of_b = run_plan(b, "delong_test", Plan(reader, (Whole(_placements),), lambda _, x: x, None))
+
+        def formula(ctx: Context, samples: Samples) -> Comparison:
+            return _paired(samples, _placements(samples) - of_b, z)
+
+        plan = Plan(reader, (Whole(lambda samples: samples),), formula, _TOO_FEW)
+        found: Comparison = run_plan(a, "delong_test", plan)
+        return found
+
+    result: Comparison = backend_of(inputs, y_score_b).run(work, y_score_b, *inputs)
+    return result
+
+
+def _placements(samples: Samples) -> Array:
+    """For each row, the share of the other class that it is rightly ordered against."""
+    ops, truth, trials = samples.ops, samples.truth, by_score(samples)
+    tp, fp = SortedRows(ops, trials, reusable=True).midpoints(trials)
+    positives, negatives = (samples.total(member)[..., None] for member in (truth, ~truth))
+    return ops.xp.where(truth, (negatives - fp) / negatives, tp / positives)
+
+
+def _paired(samples: Samples, gains: Array, z: float) -> Comparison:
+    ops, xp, members = samples.ops, samples.xp, (samples.truth, ~samples.truth)
+    totals = ClassWeights(*map(samples.total, members))
+
+    def class_mean(values: Array, side: int) -> Array:
+        return samples.total(xp.where(members[side], values, 0.0)) / totals[side]
+
+    difference = class_mean(gains, 0)
+    squares = (gains - difference[..., None]) ** 2
+    error = _standard_error(ops, totals, [class_mean(squares, side) for side in (0, 1)])
+    # Systems that order every pair alike differ by 0 with no error.
+    distance = xp.where((difference == 0) & (error == 0), 0.0, xp.abs(difference) / error)
+    low, high = (ops.clip(difference + side * z * error, -1.0, 1.0) for side in (-1, 1))
+    return Comparison(difference, low, high, 2 * ops.normal_cdf(-distance))

@@ -1,0 +1,213 @@
+"""Groups of rows, laid out as batches.
+
+Groups of like size are padded to one length and stacked, so that every metric gets groups from
+its batch axes, and the loop runs over a few size classes rather than over the groups.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpmetrics._backend import Array, map_leaves
+from xpmetrics._intake import columns, discovery, options, values
+from xpmetrics._intake.audit import Findings
+from xpmetrics._intake.labels import Classes, whole
+from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.samples import Reader, Samples
+
+# A size class spans a ratio of 1.5, which bounds the padding.
+_SIZE_CLASSES = np.unique(np.ceil(1.5 ** np.arange(100)))
+
+
+def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Rows:
+    """One more value for each of the rows, shared by the batch, as the truth of rows of its own."""
+    ops = rows.ops
+    array, hidden = columns.to_array(ops, name, value)
+    shape = tuple(array.shape)
+    if rows.pooled is not None and len(shape) == len(rows.pooled) > 1 and shape != (rows.size,):
+        xp = np if columns.is_text(array) else ops.xp
+        array = xp.reshape(xp.broadcast_to(array, rows.pooled), (-1,))
+    if tuple(array.shape) not in ((rows.size,), (rows.size, 1)) or (
+        hidden is not None and hidden.any()
+    ):
+        raise ValueError(
+            f"{name} must have one value for each of {rows.size} rows, but has shape {shape}"
+        )
+    own = lay_out(ops, Inputs(array, array), 0, (name, name))
+    own.keep = keep
+    return own
+
+
+def in_any_slice(rows: Rows) -> Array | None:
+    """The rows that some batch slice keeps."""
+    if rows.keep is None or not rows.batch:
+        return rows.keep
+    return rows.ops.xp.any(rows.keep, axis=tuple(range(len(rows.batch))))
+
+
+class Grouping:
+    """`codes` numbers each row's group below `span`, in the order of the ids; others are `span`.
+
+    Not every number need be a group: `chosen` lists those that are, or is None for all.
+    """
+
+    def __init__(self, ids: Rows, num_groups: int | None) -> None:
+        ops, xp, name = ids.ops, ids.ops.xp, ids.arguments[0]
+        self.ops, self.findings = ops, Findings()
+        if ids.names is not None and num_groups is not None:
+            raise TypeError(f"num_groups is for the ids 0..g-1, but {name} holds strings")
+        decoder: Any = whole
+        if num_groups is not None:
+            self.span = options.count("num_groups", num_groups)
+            hint = f" (0 to {self.span - 1}, as num_groups={self.span})"
+            decoder = Classes(range(self.span), hint=hint)
+        elif ops.traced and ids.names is None:
+            raise ValueError(
+                "the groups cannot be found under a JAX trace: number them 0..g-1 and pass num_groups="
+            )
+        read, findings = Reader(decoder, values.ignored).read(ids, immediate=not ops.traced)
+        self.findings = findings._replace(live=True)
+        codes = read.truth
+        if num_groups is not None:
+            labels = ops.arange(self.span)
+        elif ids.names is not None:
+            labels = ops.arange(len(ids.names))
+        else:
+            labels, codes = _numbered(ids, codes)
+        self.span = labels.shape[0]
+        self.codes = codes if ids.keep is None else xp.where(ids.keep, codes, self.span)
+        self.sizes = ops.scatter_add(self.codes, None, self.span + 1)[:-1]
+        self.chosen = None
+        if num_groups is None and not ops.traced and not ops.all(self.sizes > 0):
+            self.chosen, labels = ops.compress(self.sizes > 0, ops.arange(self.span), labels)
+        self.count: int = labels.shape[0]
+        if not self.count:
+            raise ValueError(f"{name} gives no group: every row is masked or shared")
+        self._names, self._labels = ids.names, labels
+        self._is_boolean = (
+            num_groups is None and ids.names is None and ops.kind(ids.truth) == "bool"
+        )
+
+    @property
+    def ids(self) -> Any:
+        """Strings come wrapped, so that they pass through a backend and stay on the host."""
+        if self._names is None:
+            return self._labels != 0 if self._is_boolean else self._labels
+        shown = slice(None) if self.chosen is None else self.ops.to_host(self.chosen)
+        return _OnHost(np.array(self._names)[shown])
+
+    def select(self, per_code: Array) -> Array:
+        """From a last axis of codes to one of groups."""
+        if self.chosen is None:
+            return per_code[..., : self.span]
+        return self.ops.xp.take(per_code, self.chosen, axis=per_code.ndim - 1)
+
+    def members(self) -> Iterator[Array]:
+        """The rows of each group in turn, in their own order. Waits."""
+        order = self.ops.xp.argsort(self.codes, stable=True)
+        stops = np.cumsum(self.ops.to_host(self.select(self.sizes))).astype(int).tolist()
+        return (order[start:stop] for start, stop in zip([0, *stops], stops, strict=False))
+
+    def apply(
+        self,
+        samples: Samples,
+        function: Callable[[Samples, Callable[[Array], Array]], Any],
+        shared: Array | None = None,
+    ) -> Any:
+        """`function` of the groups as a last batch axis. The rows marked `shared` join each.
+
+        It is also given the way to bring any other per-row array into that layout.
+        """
+        ops, xp, depth = self.ops, self.ops.xp, len(samples.batch)
+        order = ops.sort_order(self.codes)[1]
+        sizes = ops.as_int(self.select(self.sizes))
+        starts = ops.as_int(ops.running_sum(sizes)) - sizes
+        by_size = ops.sort_order(-sizes)[1]
+        common = None if shared is None else ops.arange(samples.size)
+        if shared is not None and not ops.traced:
+            common, shared = ops.compress(shared, common)[0], None
+
+        def of_slab(slab: _Slab) -> Any:
+            groups, place = by_size[slab.first : slab.stop], ops.arange(slab.length)
+            size = ops.take(sizes, groups)[:, None]
+            # Padding repeats the group's own last row, so that it brings in no strange value.
+            index = ops.take(starts, groups)[:, None] + xp.minimum(place, size - 1)
+            index, member = ops.take(order, ops.clip(index, 0)), place < size
+            if common is not None:
+                shape = (index.shape[0], common.shape[0])
+                joins = (
+                    ops.full(shape, True, xp.bool)
+                    if shared is None
+                    else xp.broadcast_to(shared, shape)
+                )
+                index = xp.concat([index, xp.broadcast_to(common, shape)], axis=-1)
+                member = xp.concat([member, joins], axis=-1)
+
+            def arrange(x: Array) -> Array:
+                taken = xp.take(x, xp.reshape(index, (-1,)), axis=depth)
+                return xp.reshape(taken, (*x.shape[:depth], *index.shape, *x.shape[depth + 1 :]))
+
+            stacked = samples.rearranged((*samples.batch, index.shape[0]), arrange)
+            if slab.padded:
+                stacked = stacked.among(xp.reshape(member, (*[1] * depth, *member.shape)))
+            return function(stacked, arrange)
+
+        width = math.prod(samples.batch) * math.prod(samples.pred.shape[depth + 1 :])
+        extra = 0 if common is None else common.shape[0]
+        slabs = self._slabs(ops.take(sizes, by_size), samples.size, width, extra)
+        parts = list(ops.map(of_slab, slabs))
+        back = ops.sort_order(by_size)[1]
+        return map_leaves(lambda *xs: xp.take(xp.concat(xs, axis=depth), back, axis=depth), *parts)
+
+    def _slabs(self, falling: Array, rows: int, width: int, extra: int) -> Iterator["_Slab"]:
+        ops = self.ops
+        if ops.traced:
+            # The sizes are unknown, but the j-th largest group has at most rows / j.
+            first = 0
+            while first < self.count:
+                stop = min(4 * first + 3, self.count)
+                yield _Slab(first, stop, max(1, rows // (first + 1)), True)
+                first = stop
+            return
+        found = ops.locate(-falling, ops.as_int(ops.asarray(-_SIZE_CLASSES[::-1])))[1]
+        bounds = np.unique(np.concat([[0], ops.to_host(found), [self.count]])).astype(np.int64)
+        ends = np.stack([bounds[:-1], bounds[1:] - 1])
+        longest, shortest = ops.to_host(ops.take(falling, ops.asarray(ends))).tolist()
+        for first, stop, length, least in zip(
+            bounds.tolist(), bounds[1:].tolist(), longest, shortest, strict=False
+        ):
+            step = max(1, ops.slab_size // (width * (length + extra + 1)))
+            for at in range(first, stop, step):
+                yield _Slab(at, min(at + step, stop), max(length, 1), least < max(length, 1))
+
+
+class _Slab(NamedTuple):
+    """Some groups, by their rank in size, and the length to pad them to."""
+
+    first: int
+    stop: int
+    length: int
+    padded: bool
+
+
+class _OnHost:
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+
+def unwrapped(ids: Any) -> Array:
+    return ids.array if isinstance(ids, _OnHost) else ids
+
+
+def _numbered(ids: Rows, labels: Array) -> tuple[Array, Array]:
+    """Rising candidates for the ids, and each row's place among them."""
+    ops = ids.ops
+    low, high = discovery.span(ids, "truth")
+    if high - low < 2 * ids.size:
+        return ops.arange(high - low + 1) + low, labels - low if low else labels
+    ordered, order = ops.sort_order(labels)
+    starts = ops.prepend(True, ordered[1:] != ordered[:-1])
+    places = ops.scatter_add(order, ops.running_sum(starts) - 1, ids.size)
+    return ops.compress(starts, ordered)[0], ops.as_int(places)

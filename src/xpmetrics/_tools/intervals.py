@@ -1,0 +1,92 @@
+"""Intervals and p-values from the values of a statistic on resamples, along the last axis."""
+
+import math
+from typing import NamedTuple
+
+from xpmetrics._backend import Array, Backend
+
+
+class Interval(NamedTuple):
+    estimate: Array
+    low: Array
+    high: Array
+    standard_error: Array
+
+
+class Comparison(NamedTuple):
+    """`difference` is a - b, and `pvalue` is two-sided."""
+
+    difference: Array
+    low: Array
+    high: Array
+    pvalue: Array
+
+
+def normal_limit(confidence_level: float) -> float:
+    from statistics import NormalDist
+
+    return -NormalDist().inv_cdf((1 - confidence_level) / 2)
+
+
+class Replicates:
+    """Undefined replicates are left out. With an `acceleration`, limits are BCa, else percentile."""
+
+    def __init__(
+        self, ops: Backend, estimate: Array, values: Array, acceleration: Array | None
+    ) -> None:
+        self.ops, self.estimate, self.acceleration = ops, estimate, acceleration
+        self.values, self.defined = values, values == values
+        self.count = ops.sum(self.defined)
+        if acceleration is not None:
+            at = estimate[..., None]
+            below = (ops.sum(values < at) + ops.sum(values <= at)) / 2
+            self.bias = self._z(below / self.count)
+
+    def _z(self, share: Array) -> Array:
+        least = 0.5 / (self.count + 1)
+        xp = self.ops.xp
+        return self.ops.normal_quantile(xp.minimum(xp.maximum(share, least), 1 - least))
+
+    def interval(self, confidence_level: float) -> Interval:
+        ops, xp = self.ops, self.ops.xp
+        ordered = ops.sort(xp.where(self.defined, self.values, math.inf))
+        low, high = (
+            self._quantile(ordered, self._level(side, confidence_level)) for side in (-1, 1)
+        )
+        mean = ops.sum(xp.where(self.defined, self.values, 0.0)) / self.count
+        spread = ops.sum(xp.where(self.defined, self.values - mean[..., None], 0.0) ** 2)
+        parts = low, high, xp.sqrt(spread / (self.count - 1))
+        return Interval._make([self.estimate, *map(self._if_defined, parts)])
+
+    def comparison(self, confidence_level: float) -> Comparison:
+        """The p-value is the level at which the interval would just reach 0."""
+        ops, tails = self.ops, []
+        for side, beyond in ((1, self.values <= 0), (-1, self.values >= 0)):
+            tail = (ops.sum(beyond) + 1) / (self.count + 1)
+            if self.acceleration is not None:
+                bias, shifted = side * self.bias, self._z(tail) - side * self.bias
+                stretch = ops.clip(1 + side * self.acceleration * shifted, 1e-9)
+                tail = ops.normal_cdf(shifted / stretch - bias)
+            tails.append(tail)
+        pvalue = self._if_defined(ops.clip(2 * ops.xp.minimum(*tails), None, 1.0))
+        return Comparison._make([*self.interval(confidence_level)[:3], pvalue])
+
+    def _level(self, side: int, confidence_level: float) -> Array:
+        if self.acceleration is None:
+            return (1 + side * confidence_level) / 2
+        shifted = self.bias + side * normal_limit(confidence_level)
+        stretch = self.ops.clip(1 - self.acceleration * shifted, 1e-9)
+        return self.ops.normal_cdf(self.bias + shifted / stretch)
+
+    def _quantile(self, ordered: Array, level: Array) -> Array:
+        ops, xp = self.ops, self.ops.xp
+        place = level * (self.count - 1)
+        place = xp.where(place > 0, place, 0.0)
+        below, above = (ops.pick(ordered, ops.as_int(end(place))) for end in (xp.floor, xp.ceil))
+        between = below + (above - below) * (place - xp.floor(place))
+        return xp.where(xp.isinf(below) | (below == above), below, between)
+
+    def _if_defined(self, value: Array) -> Array:
+        return self.ops.xp.where(
+            (self.count > 0) & (self.estimate == self.estimate), value, math.nan
+        )

@@ -1,0 +1,26 @@
+"""The rows of the one or two systems that an interval is about."""
+
+from typing import Any
+
+from xpmetrics._backend import Backend
+from xpmetrics._intake.rows import Inputs, Rows, lay_out
+
+
+def lay_out_systems(
+    ops: Backend, inputs: Inputs, rival: Any, axis: int | None, arguments: tuple[str, str]
+) -> list[Rows]:
+    """The rows of one system, or of two with the same batch and mask."""
+    if rival is None:
+        return [lay_out(ops, inputs, axis, arguments)]
+    a, b = (
+        lay_out(ops, inputs._replace(pred=pred), axis, (arguments[0], f"{arguments[1]}_{letter}"))
+        for pred, letter in ((inputs.pred, "a"), (rival, "b"))
+    )
+    if (a.batch, a.pred_columns) != (b.batch, b.pred_columns):
+        raise ValueError(
+            f"{a.arguments[1]} and {b.arguments[1]} must have the same shape, but have "
+            f"{tuple(a.pred.shape)} and {tuple(b.pred.shape)}"
+        )
+    masks = [rows.keep for rows in (a, b) if rows.keep is not None]
+    a.keep = b.keep = masks[0] & masks[-1] if masks else None
+    return [a, b]
