@@ -1,0 +1,102 @@
+"""A common anti-spoofing helper interface.
+
+Scores come first. Label 1 is spoof, and a high score means spoof: the opposite of the ASVspoof
+score files. Inputs of any shape are flattened, and scalars come back as Python floats.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from xpmetrics._backend import Array, Backend, backend_for
+from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._engine.run import RECIPE_PLEASE, refuse_lazy, run_plan
+from xpmetrics._intake import columns, options
+from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._metrics.curves import Points, curve_planner
+from xpmetrics._metrics.ranking import ONE_CLASS, roc_auc_score
+from xpmetrics._tools.aggregate import aggregate
+
+__all__ = ["aggregate_window_scores_to_utterance", "compute_auc", "compute_eer"]
+
+
+def compute_eer(scores: Array, labels: Array) -> tuple[float, float]:
+    """The EER and its threshold, as read off scikit-learn's default ROC curve.
+
+    That curve has its collinear points dropped, so this can miss the true crossing, as in the
+    example. It is kept to reproduce published figures; otherwise use `equal_error_rate`.
+
+    Examples
+    --------
+    >>> scores, labels = [0, 1, 2, 3, 4, 5, 6, 7], [0, 0, 1, 1, 1, 1, 0, 0]
+    >>> xm.compat.antispoof.compute_eer(scores, labels)
+    (0.75, 6.0)
+    >>> float(xm.equal_error_rate(labels, scores).value)
+    0.5
+    """
+    result: tuple[float, float] = _on_flat(
+        "compute_eer", curve_planner(1, True, _closest), scores, labels
+    )
+    return result
+
+
+def _closest(ctx: Context, points: Points) -> tuple[float, float]:
+    ops, (*_, threshold, tp, fp) = ctx.ops, points.without_straights().from_origin()
+    past = max(1, int(ops.count(fp * tp[-1] < (tp[-1] - tp) * fp[-1])))
+    around = ctx.xp.stack([x[i] for i in (past - 1, past, -1) for x in (threshold, tp, fp)])
+    *candidates, (_, positives, negatives) = ops.to_host(around).reshape(3, 3).tolist()
+    if not (positives and negatives):
+        ctx.warn(True, f"compute_eer is undefined (NaN): {ONE_CLASS}")
+        return float("nan"), float("nan")
+    # When the two are equally close, the float64 rounding of these very expressions decides.
+    rates = [(fp / negatives, 1 - tp / positives, at) for at, tp, fp in candidates]
+    fpr, fnr, at = min(rates, key=lambda point: abs(point[0] - point[1]))
+    return (fpr + fnr) / 2, at
+
+
+def compute_auc(scores: Array, labels: Array) -> float:
+    """The area under the ROC curve.
+
+    Examples
+    --------
+    >>> xm.compat.antispoof.compute_auc([0.1, 0.6, 0.5, 0.9], [0, 0, 1, 1])
+    0.75
+    """
+    result: float = _on_flat(
+        "compute_auc", roc_auc_score(RECIPE_PLEASE, None).planner, scores, labels
+    )
+    return result
+
+
+def aggregate_window_scores_to_utterance(
+    window_scores: Array, window_utt_ids: Any, method: Literal["mean", "max"] = "mean"
+) -> tuple[Array, list[Any]]:
+    """One score per utterance, and the utterance ids as a sorted list.
+
+    Examples
+    --------
+    >>> xm.compat.antispoof.aggregate_window_scores_to_utterance([1, 2, 4], ["b", "a", "a"])
+    (array([3., 1.]), ['a', 'b'])
+    """
+    options.one_of("method", method, "mean", "max")
+    refuse_lazy("aggregate_window_scores_to_utterance", window_scores, window_utt_ids)
+    scores, ids = aggregate(_flat(window_scores), _flat(window_utt_ids), method)
+    return scores, backend_for(ids).to_host(ids).tolist()
+
+
+def _on_flat(name: str, planner: Callable[[Rows], Plan], scores: Array, labels: Array) -> Any:
+    refuse_lazy(name, scores, labels)
+
+    def work(ops: Backend, labels: Array, scores: Array) -> Any:
+        rows = lay_out(ops, Inputs(labels, scores), 0, ("labels", "scores"))
+        result = run_plan(rows, name, planner(rows))
+        # Before the result is narrowed to the caller's floats.
+        return result if isinstance(result, tuple) else float(result)
+
+    return backend_for(scores, labels).run(work, _flat(labels), _flat(scores))
+
+
+def _flat(value: Any) -> Any:
+    if getattr(value, "ndim", None) == 1 or hasattr(value, "mask") and not hasattr(value, "iloc"):
+        return value if value.ndim == 1 else value.ravel()
+    ops = backend_for(value)
+    return ops.xp.reshape(columns.to_array(ops, "the input", value)[0], (-1,))

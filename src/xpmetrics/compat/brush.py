@@ -1,0 +1,261 @@
+"""The fitness functions of the Brush symbolic regression library.
+
+Each takes labels, predictions and optional class weights indexed by label, and gives a score and
+a loss per sample for lexicase selection. One more axis in front of the predictions scores a whole
+population, and everything runs under `jit`.
+
+Predictions never raise or warn: an individual with a NaN scores NaN, and other values are ranked,
+clipped or squared as they are. Binary labels are ``p > 0.5``, and multiclass labels the first
+largest column. Log losses clip probabilities to [1e-6, 1 - 1e-6].
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._engine.run import backend_of, refuse_lazy, run_plan
+from xpmetrics._intake import columns, shapes, values
+from xpmetrics._intake.labels import Classes, Split
+from xpmetrics._intake.rows import Inputs, lay_out
+from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._metrics import terms
+from xpmetrics._metrics.per_class import PRECISION, RECALL, Averager, Ratio
+from xpmetrics._metrics.predict import hard_labels
+from xpmetrics._metrics.ranking import PRECISION_AREA, ROC_AREA, each_against_rest
+from xpmetrics._statistics import sweep
+from xpmetrics._statistics.counts import Counted, Counts
+from xpmetrics._statistics.questions import Question
+
+__all__ = [
+    "ScoreAndLoss",
+    "average_precision_score",
+    "bal_zero_one_loss",
+    "log_loss",
+    "mean_log_loss",
+    "mean_multi_log_loss",
+    "mse",
+    "multi_average_precision_score",
+    "multi_bal_zero_one_loss",
+    "multi_log_loss",
+    "multi_precision_score",
+    "multi_recall_score",
+    "multi_roc_auc_score",
+    "multi_zero_one_loss",
+    "precision_score",
+    "recall_score",
+    "roc_auc_score",
+    "zero_one_loss",
+]
+
+_EPSILON = 1e-6
+
+
+class ScoreAndLoss(NamedTuple):
+    score: Array
+    loss: Array
+
+
+def mse(y: Array, yhat: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The mean squared error, and each squared error. Class weights are ignored."""
+    return _fitness("value", _mse, y, yhat)
+
+
+def log_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> Array:
+    """The log loss of each sample, unweighted."""
+    return _fitness("binary", _mean_log_loss, y, predict_proba).loss
+
+
+def multi_log_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> Array:
+    """The log loss of each sample, unweighted."""
+    return _fitness("multi", _mean_log_loss, y, predict_proba).loss
+
+
+def mean_log_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The weighted mean log loss, and each log loss."""
+    return _fitness("binary", _mean_log_loss, y, predict_proba, class_weights)
+
+
+def mean_multi_log_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The weighted mean log loss, or 0 if the weights sum to 0, and each log loss."""
+    return _fitness("multi", _mean_log_loss, y, predict_proba, class_weights)
+
+
+def zero_one_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The weighted *accuracy*, and each miss times its class weight."""
+    return _fitness("binary", _accuracy, y, predict_proba, class_weights)
+
+
+def multi_zero_one_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The weighted *accuracy*, or 0 if the weights sum to 0, and each miss."""
+    return _fitness("multi", _accuracy, y, predict_proba, class_weights)
+
+
+def bal_zero_one_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The balanced accuracy, where an absent class has recall 1, and each miss. No weights."""
+    return _fitness("binary", _balanced_accuracy, y, predict_proba)
+
+
+def multi_bal_zero_one_loss(
+    y: Array, predict_proba: Array, class_weights: Any = None
+) -> ScoreAndLoss:
+    """The balanced accuracy over the classes present, and each miss. No weights."""
+    return _fitness("multi", _balanced_accuracy, y, predict_proba)
+
+
+def precision_score(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The precision of class 1, where 0 / 0 is 0, and each miss."""
+    return _fitness("binary", partial(_ratio, PRECISION), y, predict_proba, class_weights)
+
+
+def recall_score(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The recall of class 1, where 0 / 0 is 0, and each miss."""
+    return _fitness("binary", partial(_ratio, RECALL), y, predict_proba, class_weights)
+
+
+def multi_precision_score(
+    y: Array, predict_proba: Array, class_weights: Any = None
+) -> ScoreAndLoss:
+    """The mean precision of the classes that are true or predicted, and each miss."""
+    return _fitness("multi", partial(_ratio, PRECISION), y, predict_proba, class_weights)
+
+
+def multi_recall_score(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The mean recall of the classes that are true or predicted, and each miss."""
+    return _fitness("multi", partial(_ratio, RECALL), y, predict_proba, class_weights)
+
+
+def roc_auc_score(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The ROC AUC, or 0.5 for one class, and each log loss."""
+    return _fitness("binary", partial(_area, ROC_AREA, 0.5), y, predict_proba, class_weights)
+
+
+def average_precision_score(
+    y: Array, predict_proba: Array, class_weights: Any = None
+) -> ScoreAndLoss:
+    """The average precision, or 0 with no positive, and each log loss."""
+    return _fitness("binary", partial(_area, PRECISION_AREA, 0.0), y, predict_proba, class_weights)
+
+
+def multi_roc_auc_score(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+    """The mean one-vs-rest AUC of the classes that have one, else 0.5, and each log loss."""
+    return _fitness("multi", partial(_area, ROC_AREA, 0.5), y, predict_proba, class_weights)
+
+
+def multi_average_precision_score(
+    y: Array, predict_proba: Array, class_weights: Any = None
+) -> ScoreAndLoss:
+    """The mean one-vs-rest average precision of the classes present, and each log loss."""
+    return _fitness("multi", partial(_area, PRECISION_AREA, 0.0), y, predict_proba, class_weights)
+
+
+def _fitness(
+    kind: str,
+    scorer: Callable[[Context, Samples], ScoreAndLoss],
+    y: Array,
+    pred: Array,
+    class_weights: Any = None,
+) -> ScoreAndLoss:
+    if class_weights is not None and not (
+        math.prod(class_weights.shape) if hasattr(class_weights, "shape") else len(class_weights)
+    ):
+        class_weights = None
+    inputs = Inputs(y, pred, class_weight=class_weights)
+    refuse_lazy("a Brush fitness function", *inputs)
+
+    def work(ops: Backend, *arrays: Any) -> ScoreAndLoss:
+        given, name = Inputs(*arrays), "yhat" if kind == "value" else "predict_proba"
+        given = given._replace(pred=columns.to_numbers(ops, name, given.pred))
+        if kind == "multi" and given.pred.ndim < 2:
+            raise ValueError(
+                f"{name} must have a column per class, but has shape {given.pred.shape}"
+            )
+        rows = lay_out(ops, given, -2 if kind == "multi" else -1, ("y", name))
+        truth: Any = values.finite if kind == "value" else Split(1, 0, " (0 and 1)")
+        if kind == "multi":
+            count = given.pred.shape[-1]
+            truth = Classes(range(count), hint=f" (0 to {count - 1}, the columns of {name})")
+            rows.pred = rows.pred[..., None] if rows.was_column else rows.pred
+        if rows.truth_columns is not None:
+            shapes.require_one_per_row(rows)
+
+        def formula(ctx: Context, samples: Samples) -> ScoreAndLoss:
+            xp, (score, loss) = ctx.xp, scorer(ctx, samples)
+            broken = samples.pred != samples.pred
+            broken = xp.any(broken, axis=-1) if kind == "multi" else broken
+            score = xp.where(xp.any(broken, axis=-1), math.nan, score)
+            return ScoreAndLoss(score, xp.where(broken, math.nan, ops.widen(loss)))
+
+        needs = (sweep.Whole(lambda samples: samples),)
+        plan = Plan(Reader(truth, values.ignored), needs, formula, None, may_be_empty=True)
+        found: ScoreAndLoss = run_plan(rows, "the fitness", plan)
+        return found
+
+    smooth = scorer in (_mse, _mean_log_loss)
+    result: ScoreAndLoss = backend_of(inputs).run(work, *inputs, differentiable=smooth)
+    return result
+
+
+def _is_binary(samples: Samples) -> bool:
+    return bool(samples.pred.ndim == samples.truth.ndim)
+
+
+def _mean(samples: Samples, per_row: Array) -> Array:
+    mass = samples.mass()
+    if _is_binary(samples):
+        return samples.total(per_row) / mass
+    return samples.total(per_row) / samples.xp.where(mass > 0, mass, 1.0)
+
+
+def _log_losses(samples: Samples) -> Array:
+    term = terms.binary_log_loss if _is_binary(samples) else terms.log_loss
+    return term(samples.ops, samples.truth, samples.ops.widen(samples.pred), _EPSILON)
+
+
+def _labelled(samples: Samples) -> tuple[Counted, Array]:
+    """The counts of the predicted labels, and the misses."""
+    truth, labels = (samples.ops.as_int(x) for x in (samples.truth, hard_labels(samples, 0.5)))
+    classes = 2 if _is_binary(samples) else samples.pred.shape[-1]
+    return Counts(classes).build(samples._replace(truth=truth, pred=labels)), truth != labels
+
+
+def _mse(ctx: Context, samples: Samples) -> ScoreAndLoss:
+    loss = terms.squared_error(ctx.ops, samples.truth, ctx.ops.widen(samples.pred))
+    return ScoreAndLoss(_mean(samples, loss), loss)
+
+
+def _mean_log_loss(ctx: Context, samples: Samples) -> ScoreAndLoss:
+    loss = _log_losses(samples)
+    return ScoreAndLoss(_mean(samples, loss), loss)
+
+
+def _accuracy(ctx: Context, samples: Samples) -> ScoreAndLoss:
+    misses = samples.truth != hard_labels(samples, 0.5)
+    loss = samples.weighted(misses) if _is_binary(samples) else misses
+    return ScoreAndLoss(_mean(samples, ~misses), loss)
+
+
+def _balanced_accuracy(ctx: Context, samples: Samples) -> ScoreAndLoss:
+    counts, misses = _labelled(samples)
+    every = counts._replace(seen=ctx.xp.ones_like(counts.seen))
+    absent = Averager(1.0 if _is_binary(samples) else math.nan, ())
+    return ScoreAndLoss(absent.over_classes(ctx, RECALL, every, "macro"), misses)
+
+
+def _ratio(ratio: Ratio, ctx: Context, samples: Samples) -> ScoreAndLoss:
+    (counts, misses), averager = _labelled(samples), Averager(0.0, ())
+    if _is_binary(samples):
+        return ScoreAndLoss(averager.over_classes(ctx, ratio, counts, None)[..., 1], misses)
+    return ScoreAndLoss(averager.over_classes(ctx, ratio, counts, "macro"), misses)
+
+
+def _area(area: Question, otherwise: float, ctx: Context, samples: Samples) -> ScoreAndLoss:
+    ops, xp, binary = ctx.ops, ctx.xp, _is_binary(samples)
+    trials = sweep.by_score(samples) if binary else each_against_rest(samples)
+    areas = sweep.answer(ops, trials, [area])[0]
+    areas = areas[..., None] if binary else areas
+    count = ops.sum(areas == areas)
+    mean = ops.sum(xp.where(areas == areas, areas, 0.0)) / count
+    return ScoreAndLoss(xp.where(count > 0, mean, otherwise), _log_losses(samples))
