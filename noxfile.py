@@ -106,6 +106,9 @@ def numpy(session):
 def jax(session):
     """The oldest supported JAX: eager and under jit, with x64 off and on."""
     install_for_tests(session, "jax==0.10.*")
+    if "--full" not in session.posargs:
+        # This code generator compiles twice as fast. The newest JAX runs on the default one.
+        session.env["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
     run_jax_suite(session, f"{JAX_BACKENDS},jax-jit-portable", first_hand=0)
 
 

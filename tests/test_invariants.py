@@ -165,18 +165,6 @@ def test_masked_rows_do_not_exist(backend, example):
 
 
 @pytest.mark.grid
-@over(ONE_EACH)
-def test_a_mask_hides_bad_weights(backend, example):
-    (truth, pred), per_row = example.inputs(), example.per_row()
-    keep = np.arange(SIZE) % 4 != 1
-    weight = np.where(keep, np.arange(SIZE) % 5 + 1, np.resize([np.nan, -1, np.inf], SIZE))
-    expected = expected_for(example, keep, truth, pred, per_row, sample_weight=weight)
-    metric = with_static_shapes(backend, example)
-    actual = metric(truth, pred, sample_weight=weight, where=keep, **per_row)
-    assert_same(backend, example, actual, expected)
-
-
-@pytest.mark.grid
 @over(WITH_CLASSES)
 @pytest.mark.parametrize("form", ["sequence", "balanced"])
 def test_class_weight_multiplies_sample_weight(backend, example, form):
@@ -224,6 +212,7 @@ def test_each_slice_may_have_its_own_labels_weights_and_mask(backend, example):
     truth, pred = (array.reshape(2, 2, *array.shape[1:]) for array in (truth, pred))
     rng, per_row = np.random.default_rng(2), example.per_row()
     weight, keep = rng.integers(1, 9, (2, 1, SIZE)) / 4, rng.random((1, 2, SIZE)) < 0.85
+    keep[..., :3], weight[..., :3] = False, [np.nan, -1, np.inf]
     metric = with_static_shapes(backend, example, axis=2 - pred.ndim)
     actual = metric(truth, pred, sample_weight=weight, where=keep, **per_row)
     for i, j in np.ndindex(2, 2):

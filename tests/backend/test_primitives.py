@@ -1,0 +1,133 @@
+"""Each primitive, tuned and portable, against plain NumPy."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from xpmetrics._backend import backend_for
+
+pytestmark = pytest.mark.grid
+SHAPES = pytest.mark.parametrize("shape", [(1,), (700,), (3, 300)], ids=str)
+
+
+def primitive(backend, work, *arrays):
+    """The result of `work(ops, *arrays)`, run as a metric is."""
+    return backend.call(lambda *moved: backend_for(*moved).run(work, *moved), *arrays)
+
+
+def awkward_scores(dtype, shape):
+    """Ties, the ends of the type, and values that differ only in the last bit."""
+    rng, dtype = np.random.default_rng(0), np.dtype(dtype)
+    if dtype.kind == "f":
+        info = np.finfo(dtype)
+        sizes = [0, info.smallest_subnormal, info.max, np.inf, *(1 + info.eps * np.arange(40))]
+        pool = np.array([*sizes, *np.negative(sizes), -0.0], dtype)
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        ends = [*range(low, low + 9), *range(high - 9, high + 1), high // 2, high // 2 + 1, 0, 1]
+        pool = np.array(ends, dtype)
+    return rng.choice(pool, shape)
+
+
+@SHAPES
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "int64", "uint64"])
+def test_sorting_by_key_puts_high_scores_first(backend, dtype, shape):
+    scores = awkward_scores(dtype.replace("64", "32") if backend.narrow else dtype, shape)
+
+    def work(ops, scores):
+        keys = ops.keys(scores)
+        ordered, order = ops.sort_order(keys)
+        return order, ordered[..., 1:] == ordered[..., :-1], ordered == ops.sort(keys)
+
+    order, tied, same_as_sort = primitive(backend, work, scores)
+    expected = np.sort(scores)[..., ::-1]
+    assert np.all(np.sort(order) == np.arange(shape[-1]))
+    np.testing.assert_array_equal(np.take_along_axis(scores, order, -1), expected)
+    np.testing.assert_array_equal(tied, expected[..., 1:] == expected[..., :-1])
+    assert same_as_sort.all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint32", "uint64", "bool"])
+def test_keys_give_the_scores_back(backend, dtype):
+    floats = [-np.inf, -2.5, 0, 2**-100, 3e38, np.inf]
+    scores = np.array(floats if dtype[0] == "f" else [0, 1, 2**30]).astype(dtype)
+    actual = primitive(backend, lambda ops, x: ops.scores(ops.keys(x), x.dtype), scores)
+    backend.assert_close(actual, scores.astype(float))
+
+
+@SHAPES
+def test_flags_travel_with_their_keys(backend, shape):
+    keys = np.random.default_rng(0).integers(-50, 50, shape, np.int32)
+    ordered, flags = primitive(backend, lambda ops, *x: ops.sort_flagged(*x), keys, keys % 3 == 0)
+    np.testing.assert_array_equal(ordered, np.sort(keys))
+    np.testing.assert_array_equal(flags, ordered % 3 == 0)
+
+
+@SHAPES
+def test_scans_and_reductions(backend, shape):
+    x = np.random.default_rng(0).integers(-99, 99, shape) / 4
+
+    def work(ops, x):
+        scans = ops.running_sum(x), ops.running_max(x), ops.clip(x, -3.0, 5.0)
+        return *scans, ops.sum(x), ops.count(x > 0), ops.argmin(x)
+
+    scans = x.cumsum(-1), np.maximum.accumulate(x, -1), x.clip(-3, 5)
+    expected = *scans, x.sum(-1), (x > 0).sum(-1), x.argmin(-1)
+    backend.assert_close(primitive(backend, work, x), expected)
+
+
+@SHAPES
+def test_scatters_count_repeated_indices(backend, shape):
+    rng, size = np.random.default_rng(0), 9
+    index, values = rng.choice([0, 1, 2, 4, 7], shape), rng.integers(-99, 99, shape) / 4
+    hits = index[..., None, :] == np.arange(size)[:, None]
+    spread = partial(np.where, hits, values[..., None, :])
+
+    def work(ops, index, values):
+        sums = ops.scatter_add(index, values, size), ops.scatter_add(index, None, size)
+        return *sums, ops.scatter_max(index, values, size)
+
+    expected = spread(0).sum(-1), hits.sum(-1), spread(-np.inf).max(-1)
+    backend.assert_close(primitive(backend, work, index, values), expected)
+
+
+def test_a_nan_stays_at_its_own_index(backend):
+    index, values = np.array([1, 0, 2, 0]), np.array([np.nan, 1, 2, 3])
+    actual = primitive(backend, lambda ops, *x: ops.scatter_add(*x, 3), index, values)
+    backend.assert_close(actual, [4, np.nan, 2])
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 900), (200, 300), (-500, -1), (2000, 2500)])
+@pytest.mark.parametrize("count", [5, 2000])
+def test_locate_brackets_ties(backend, low, high, count):
+    rng = np.random.default_rng(0)
+    keys, needles = np.sort(rng.integers(0, 900, 1500)), np.sort(rng.integers(low, high, count))
+    expected = keys.searchsorted(needles), keys.searchsorted(needles, "right")
+    backend.assert_close(
+        primitive(backend, lambda ops, *x: ops.locate(*x), keys, needles), expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("of_x", "of_index"), [((), (2,)), ((2,), (2,)), ((2,), (1,)), ((1,), (2,))]
+)
+def test_take_broadcasts_the_leading_axes(backend, of_x, of_index):
+    rng = np.random.default_rng(0)
+    x, index = rng.integers(0, 99, (*of_x, 6)), rng.integers(0, 6, (*of_index, 4))
+    expected = np.take_along_axis(np.broadcast_to(x, (2, 6)), np.broadcast_to(index, (2, 4)), -1)
+    backend.assert_close(primitive(backend, lambda ops, *x: ops.take(*x), x, index), expected)
+
+
+@pytest.mark.never("jit")
+def test_primitives_that_wait(backend):
+    x = np.array([5, -2, 5, 2**30 + 1, 0, -2])
+
+    def work(ops, x):
+        x = ops.as_int(x)
+        flags = ops.read_flags([x > 0, x == 1, x[0] == 5])
+        pairs = ops.read_pair(x[1], x[0]), ops.read_pair(x[1], x[3])
+        return ops.distinct(x), ops.compress(x > 0, x)[0], flags, pairs
+
+    expected = np.unique(x), x[x > 0], [True, False, True], ((-2, 5), (-2, 2**30 + 1))
+    np.testing.assert_equal(primitive(backend, work, x), expected)

@@ -1,0 +1,87 @@
+"""NumPy's threads change nothing but the time."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import xpmetrics as xm
+from tests.backend.fresh_process import printed_by
+from xpmetrics._backend import threads
+
+ROWS = 600_000
+COUNT_THREADS = """
+    import os, threading
+    os.sched_getaffinity = lambda pid: range({cores})
+    rows = np.arange({rows})
+    xm.roc_auc_score(rows % 2, rows / 7)
+    xm.mean_squared_error(rows, rows / 7)
+    print(threading.active_count() - 1)
+"""
+
+
+@pytest.fixture
+def eight_cores(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(8), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
+@pytest.mark.usefixtures("eight_cores")
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "metric",
+    [xm.roc_auc_score, xm.average_precision_score, xm.equal_error_rate, xm.log_loss, xm.r2_score],
+)
+def test_results_are_the_same_to_the_bit_on_any_number_of_threads(monkeypatch, metric, weighted):
+    rng = np.random.default_rng(0)
+    truth, score = rng.integers(0, 2, ROWS), rng.integers(1, 50_000, ROWS) / 50_000
+    weight = rng.random(ROWS) if weighted else None
+    results = set()
+    for count in (1, 2, 5):
+        monkeypatch.setenv("OMP_NUM_THREADS", str(count))
+        assert threads.thread_count() == count
+        results.add(metric(truth, score, sample_weight=weight))
+    assert len(results) == 1
+
+
+@pytest.mark.usefixtures("eight_cores")
+@pytest.mark.parametrize(
+    ("setting", "expected"), [("3", 3), ("2,4", 2), ("64", 8), ("", 8), ("0", 8), ("many", 8)]
+)
+def test_omp_num_threads_and_affinity_limit_the_threads(monkeypatch, setting, expected):
+    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    assert threads.thread_count() == expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "cores", "setting", "started"),
+    [(1000, 4, "4", [0]), (ROWS, 4, "1", [0]), (ROWS, 1, "4", [0]), (ROWS, 4, "2", [1, 2])],
+)
+def test_threads_start_only_where_they_are_wanted(rows, cores, setting, started):
+    code = COUNT_THREADS.format(rows=rows, cores=cores)
+    assert int(printed_by(code, OMP_NUM_THREADS=setting)) in started
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_forked_child_computes_too():
+    code = f"""
+        import multiprocessing, os
+        os.sched_getaffinity = lambda pid: range(2)
+        rows = np.arange({ROWS})
+        here = xm.roc_auc_score(rows % 2, rows % 7)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply(xm.roc_auc_score, (rows % 2, rows % 7)) == here)
+    """
+    # From 3.12, Python warns of any fork in a process with threads.
+    settings = {"OMP_NUM_THREADS": "2", "PYTHONWARNINGS": "ignore::DeprecationWarning"}
+    assert printed_by(code, **settings) == "True"
+
+
+@pytest.mark.usefixtures("eight_cores")
+def test_callers_may_use_threads_of_their_own():
+    truth, scores = np.arange(ROWS) % 2, np.random.default_rng(0).random((4, ROWS), np.float32)
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(xm.roc_auc_score, [truth] * 4, scores))
+    assert together == [xm.roc_auc_score(truth, score) for score in scores]
+    assert together == xm.roc_auc_score(truth, scores, axis=1).tolist()
