@@ -90,13 +90,13 @@ from xpmetrics._metrics.regression import (
 from xpmetrics._metrics.report import classification_report
 from xpmetrics._metrics.verification import AsvErrorRates, asv_error_rates, min_adcf
 from xpmetrics._statistics.questions import OperatingPoint
-from xpmetrics._tools.accumulator import Accumulator
 from xpmetrics._tools.aggregate import Aggregated, aggregate
 from xpmetrics._tools.bootstrap import bootstrap, compare
 from xpmetrics._tools.by_group import Grouped, by_group
 from xpmetrics._tools.delong import delong, delong_test
 from xpmetrics._tools.evaluate import evaluate
 from xpmetrics._tools.intervals import Comparison, Interval
+from xpmetrics._tools.streams import Accumulator
 
 if TYPE_CHECKING:
     from xpmetrics import compat as compat

@@ -1,7 +1,7 @@
 """Which backend a call runs on. No library is imported unless the caller has loaded it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -34,11 +34,11 @@ def is_lazy(*values: Any) -> bool:
 
 
 @cache
-def _register(kind: type[Any]) -> None:
+def _register(kind: Hashable) -> None:
     sys.modules["jax"].tree_util.register_pytree_node_class(kind)
 
 
-def register_pytree(kind: type[Any]) -> None:
+def register_pytree(kind: Hashable) -> None:
     """Make a class known to JAX, if that is loaded."""
     if hasattr(sys.modules.get("jax"), "tree_util"):
         _register(kind)

@@ -92,7 +92,8 @@ class PortableJax(Backend):
         # ends up with the same result.
         size = lax.axis_size(axis_name)
         mine = (jnp.arange(size) == lax.axis_index(axis_name)).reshape(-1, *[1] * stored.ndim)
-        return list(lax.psum(jnp.where(mine, stored, jnp.uint32(0)), axis_name))
+        slots = jnp.where(mine, stored, jnp.uint32(0))
+        return list(lax.psum(slots, axis_name))  # type: ignore[no-untyped-call]
 
     def report(self, failed: Array, message: str) -> None:
         checkify.debug_check(~jnp.any(failed), message)

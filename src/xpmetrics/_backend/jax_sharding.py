@@ -43,6 +43,7 @@ def for_any_sharding(function: Callable[..., Any]) -> Callable[..., Any]:
         sharded = [x.sharding.mesh for x in concrete if jax.typeof(x).sharding.mesh.explicit_axes]
         eager = len(concrete) == len(arrays)
         with jax.set_mesh(sharded[0]) if eager else jax.sharding.use_abstract_mesh(explicit[0]):
-            return jax.sharding.auto_axes(function, out_sharding=PartitionSpec())(*arrays)
+            replicated = PartitionSpec()  # type: ignore[no-untyped-call]
+            return jax.sharding.auto_axes(function, out_sharding=replicated)(*arrays)
 
     return placed

@@ -63,7 +63,7 @@ class Backend:
     ) -> Any:
         """Call `work(ops, *inputs)` and return its arrays as the caller should see them.
 
-        With `calls_user`, it hands arrays to the caller's own code, so they must stay of their kind.
+        With `calls_user`, it hands arrays to the caller's own code, so they must keep their type.
         """
         with self.session():
             return map_arrays(self.export, work(self, *inputs))

@@ -22,7 +22,7 @@ class Chunks(NamedTuple):
 
 
 def split(inputs: Inputs, axis: int | None) -> Chunks:
-    arrays = [
+    arrays: list[Any] = [
         None if x is None else _as_dask(name, x) for name, x in zip(_NAMES, inputs, strict=False)
     ]
     if axis is None:
@@ -33,7 +33,7 @@ def split(inputs: Inputs, axis: int | None) -> Chunks:
     axis %= ndim
 
     def sample_axis(array: Any) -> int:
-        return min(axis, array.ndim - 1)
+        return int(min(axis, array.ndim - 1))
 
     given = [x for x in arrays if x is not None]
     cuts = {tuple(None if math.isnan(n) else n for n in x.chunks[sample_axis(x)]) for x in given}

@@ -235,7 +235,8 @@ def _finish(job: _Job, census: Any, sums: _Sums | None, *found: dict[Any, Any]) 
 
     def work(ops: Backend) -> list[Any]:
         plans, sweeps = job.sweeps(ops, census)
-        problems, answers = iter(by_problem.values()), {}
+        problems = iter(by_problem.values())
+        answers: dict[tuple[int, int], Any] = {}
         for sweep, lead in zip(sweeps, sums.leads, strict=True):
             questions = [stream.question_at(plans, ask) for ask in sweep.asks]
             slices = [_combine(ops, questions, next(problems)) for _ in range(math.prod(lead))]

@@ -1,7 +1,7 @@
 """The one road from a metric's arguments to its result."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from xpmetrics._backend import Backend, backend_for, is_lazy
 from xpmetrics._engine.gather import Share, Shares, gather
@@ -10,6 +10,8 @@ from xpmetrics._engine.registry import Metric, registered
 from xpmetrics._engine.verdict import conclude
 from xpmetrics._intake.class_weight import class_factor
 from xpmetrics._intake.rows import Inputs, Rows, lay_out
+
+Result = TypeVar("Result")
 
 # Passed as `y_true`, this makes a metric check its options and return its recipe instead.
 RECIPE_PLEASE = object()
@@ -26,7 +28,7 @@ class Recipe(NamedTuple):
 
 
 def measure(
-    function: Callable[..., Any],
+    function: Callable[..., Result],
     planner: Planner,
     y_true: Any,
     y_pred: Any,
@@ -36,16 +38,14 @@ def measure(
     class_weight: Any = None,
     attack: Any = None,
     traceable: Sequence[Any] = (),
-) -> Any:
+) -> Result:
     """Compute the registered metric `function` by the plan that `planner` makes for the rows.
 
     `traceable` holds the options that may be arrays, even traced ones.
     """
     inputs = Inputs(y_true, y_pred, sample_weight, where, attack, class_weight)
     recipe = Recipe(registered(function), planner, inputs, axis, traceable)
-    if y_true is RECIPE_PLEASE:
-        return recipe
-    return run([recipe], inputs, axis)[0]
+    return cast(Result, recipe if y_true is RECIPE_PLEASE else run([recipe], inputs, axis)[0])
 
 
 def run(recipes: Sequence[Recipe], inputs: Inputs, axis: int | None) -> list[Any]:

@@ -29,6 +29,14 @@ class Form(NamedTuple):
         pred_kind = "text" if rows.text_pred else rows.ops.kind(rows.pred)
         return cls(rows.batch, rows.truth_columns, rows.pred_columns, truth_kind, pred_kind)
 
+    def require_fit(self, other: "Form") -> None:
+        if (self.batch, self.pred_columns) != (other.batch, other.pred_columns):
+            raise ValueError(
+                f"these rows do not fit the earlier ones: batch axes {other.batch} and "
+                f"{other.pred_columns or 1} columns, against {self.batch} and "
+                f"{self.pred_columns or 1}"
+            )
+
     def specimen(
         self,
         ops: Backend,
@@ -66,7 +74,7 @@ def mergeable_needs(plan: Plan) -> list[Mergeable]:
     return [need for need in plan.needs if isinstance(need, Mergeable)]
 
 
-def read_part(rows: Rows, plan: Plan, immediate: bool) -> tuple[Gathered, Samples | None]:
+def read_part(rows: Rows, plan: Plan, immediate: bool) -> tuple[Gathered, Any]:
     """The mergeable statistics of one part, and its samples if the plan needs more than those."""
     needs = mergeable_needs(plan)
     if len(needs) == len(plan.needs):

@@ -66,8 +66,8 @@ def _given(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
         given = ops.xp.stack([ops.widen(ops.asarray(weight)) for weight in given])
     table = ops.widen(columns.to_numbers(ops, "class_weight", given))
     if not (ops.traced and ops.owns(given)):
-        weights = ops.to_host(given) if ops.owns(given) else np.asarray(given, float)
-        for key, weight in zip(keys, weights.tolist(), strict=False):
+        checked = ops.to_host(given) if ops.owns(given) else np.asarray(given, float)
+        for key, weight in zip(keys, checked.tolist(), strict=False):
             if not 0 <= weight < np.inf:
                 raise ValueError(f"class_weight {Rule.WEIGHT.value}: found {weight} for {key!r}")
     return classes, table

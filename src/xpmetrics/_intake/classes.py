@@ -92,7 +92,7 @@ def two_classes(
         pair = sorted(label_list(labels))
         if len(pair) != 2:
             raise ValueError(
-                f"{rows.arguments[1]} has one value per row, so labels must hold two labels, not {pair}"
+                f"{rows.arguments[1]} is binary, so labels must hold two labels, not {pair}"
             )
         if pos_label is not None and pos_label not in pair:
             raise ValueError(f"pos_label={pos_label!r} is not among labels={pair}")
@@ -111,7 +111,8 @@ def two_classes(
         low, high = (show(rows, code) for code in span)
         if positive not in span and len(discovery.distinct(rows, "truth")) == 2:
             raise ValueError(
-                f"pos_label={pos_label!r} is not a valid label: {rows.arguments[0]} holds {low!r} and {high!r}"
+                f"pos_label={pos_label!r} is not a valid label: "
+                f"{rows.arguments[0]} holds {low!r} and {high!r}"
             )
         negative = span[span[0] == positive]
         return Split(
@@ -167,7 +168,7 @@ def column_classes(rows: Rows, labels: Any = None, *, must_be_sorted: bool = Fal
             return Classes(_compact(found), discovered=True)
     if rows.names is not None:
         raise ValueError(
-            f"{truth_name} holds strings, so pass labels= to name the {count} columns of {pred_name}"
+            f"{truth_name} holds strings: pass labels= to name the {count} columns of {pred_name}"
         )
     return Classes(range(count), hint=hint)
 
@@ -184,7 +185,7 @@ def counted_classes(
 ) -> Classes:
     """The decoder for labels that are counted.
 
-    Unless `only_present`, it may hold absent classes; few, if memory goes with their number `squared`.
+    Unless `only_present`, it may hold absent classes: few, if their number is to be `squared`.
     """
     limit = _limit(rows, num_classes)
     if labels is not None:

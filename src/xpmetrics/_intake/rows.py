@@ -139,8 +139,8 @@ def lay_out(
         raise ValueError(f"{pred_name} is empty: it has shape {shaper.pred_shape}")
     if ops.row_limit is not None and math.prod(arrays[pred_name].shape) > ops.row_limit:
         raise ValueError(
-            f"{pred_name} has shape {shaper.pred_shape}, but one call on this backend takes at most "
-            f"{ops.row_limit:,} elements: use an Accumulator or Dask"
+            f"{pred_name} has shape {shaper.pred_shape}, but one call on this backend takes "
+            f"at most {ops.row_limit:,} elements: use an Accumulator or Dask"
         )
     return Rows(
         ops,

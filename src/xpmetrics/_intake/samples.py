@@ -18,7 +18,7 @@ class Samples(NamedTuple):
     pred: Array
     weight: Array | None = None  # in the widest float, and 0 at masked rows
     keep: Array | None = None
-    attack: Array | None = None
+    attack: Array = None
 
     @property
     def xp(self) -> Any:
@@ -64,9 +64,11 @@ class Samples(NamedTuple):
 
     def mass(self) -> Array:
         """The total weight."""
-        return self.count() if self.weight is None else self.per_slice(self.ops.sum(self.weight))
+        return (
+            self.row_count() if self.weight is None else self.per_slice(self.ops.sum(self.weight))
+        )
 
-    def count(self) -> Array:
+    def row_count(self) -> Array:
         """The number of rows that are not masked."""
         if self.keep is None:
             return self.ops.full(self.batch, float(self.size))

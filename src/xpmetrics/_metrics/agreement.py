@@ -193,6 +193,8 @@ def class_likelihood_ratios(
     """
     given = replace_undefined_by
     if not isinstance(given, Mapping):
+        if given == given and given != 1:
+            raise ValueError(f"replace_undefined_by must be NaN, 1.0 or a dict, not {given!r}")
         given = {"LR+": given, "LR-": given}
     if set(given) != {"LR+", "LR-"}:
         raise ValueError(f"replace_undefined_by must have the keys 'LR+' and 'LR-', not {given}")

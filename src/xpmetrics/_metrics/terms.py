@@ -39,7 +39,7 @@ def pinball(ops: Backend, truth: Array, pred: Array, alpha: float) -> Array:
 
 
 def tweedie(ops: Backend, truth: Array, pred: Array, power: float) -> Array:
-    """The unit deviance. `pred` may be the mean of some truths, and so 0, or below for power < 0."""
+    """The unit deviance. `pred` may be a mean of truths, and so 0, or below for power < 0."""
     xp = ops.xp
     if power == 0:
         return squared_error(ops, truth, pred)

@@ -76,7 +76,11 @@ def min_adcf(
         ops, kind, score, keep = trials
         sizes = ops.scatter_add(kind, ops.widen(keep), 3)
         weight = ops.take(ops.asarray(prices) / sizes, kind)
-        costs = {"p_target": 0.5, "c_miss": prices[0], "c_fa": prices[1] + prices[2]}
+        costs: dict[str, Any] = {
+            "p_target": 0.5,
+            "c_miss": prices[0],
+            "c_fa": prices[1] + prices[2],
+        }
         return min_dcf(kind == 0, score, sample_weight=weight, where=keep, **costs)
 
     result: OperatingPoint = _on_trials("min_adcf", least_cost, target, nontarget, spoof)

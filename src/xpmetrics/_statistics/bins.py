@@ -24,7 +24,7 @@ class Binned(NamedTuple):
     low: Array  # the range of the finite scores, which fixes the even grid
     high: Array
     fixed: Array  # see `Backend.class_tails`
-    even: Array | None
+    even: Array  # or None, for given edges
 
 
 class Bins:

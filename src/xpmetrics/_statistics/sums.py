@@ -42,7 +42,7 @@ class RowCount(Mergeable):
     """The number of rows that are not masked, whatever their weight."""
 
     def build(self, samples: Samples) -> Array:
-        return samples.count()
+        return samples.row_count()
 
 
 @dataclass(frozen=True)

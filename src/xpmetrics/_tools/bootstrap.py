@@ -159,7 +159,7 @@ def _resample(
     axis, generator = selection.common_axis(axis), np.random.default_rng(design.rng)
 
     def work(ops: Backend, rival: Any, clusters: Any, *arrays: Any) -> list[Any]:
-        systems = lay_out_systems(ops, Inputs(*arrays), rival, axis, selection.arguments)
+        systems = lay_out_systems(ops, Inputs(*arrays), rival, axis, ("y_true", "y_pred"))
         estimates = _difference([Replicas(selection, rows).estimates() for rows in systems])
         ids = None
         if clusters is not None:
@@ -256,7 +256,8 @@ def _summarise(
     skew: Any,
 ) -> Any:
     """An interval whose every field has the structure of the metric's own result."""
-    summaries, undefined = [], 0
+    summaries: list[Any] = []
+    undefined = 0
     skews = arrays_in(skew) or [None] * len(arrays_in(estimate))
     for value, values_, acceleration in zip(
         arrays_in(estimate), arrays_in(drawn), skews, strict=True
@@ -269,9 +270,7 @@ def _summarise(
             missing = ops.xp.where(value == value, design.resamples - replicates.count, 0.0)
             undefined = max(undefined, int(ops.xp.max(missing)))
     if undefined:
-        warn(
-            f"{name} is undefined on {undefined} of {design.resamples} resamples, which are left out"
-        )
+        warn(f"{name} is undefined on {undefined} of {design.resamples} resamples, left out")
     return summaries[0]._make(
         with_arrays(estimate, field) for field in zip(*summaries, strict=True)
     )

@@ -73,7 +73,7 @@ def by_group(
     axis = selection.common_axis(axis)
 
     def work(ops: Backend, groups: Any, shared: Any, *arrays: Any) -> tuple[Any, list[Any]]:
-        rows = lay_out(ops, Inputs(*arrays), axis, selection.arguments)
+        rows = lay_out(ops, Inputs(*arrays), axis, ("y_true", "y_pred"))
         member = in_any_slice(rows)
         if shared is not None:
             shared = per_row(rows, "shared", shared).truth

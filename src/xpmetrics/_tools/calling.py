@@ -10,7 +10,7 @@ from xpmetrics._tools.selection import Choice
 
 
 def call_on(choice: Choice, rows: Rows, index: Array | None) -> Any:
-    """`choice` on the rows at the 1-D `index`, or on all. Masked rows are left out if they can be."""
+    """`choice` on the rows at the 1-D `index`, or on all. Masked rows are left out if need be."""
     ops, depth = rows.ops, len(rows.batch)
     if depth and not choice.takes("axis"):
         raise TypeError(f"{choice.key} takes no axis=, so it cannot be given batch axes")

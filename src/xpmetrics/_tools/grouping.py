@@ -65,7 +65,7 @@ class Grouping:
             decoder = Classes(range(self.span), hint=hint)
         elif ops.traced and ids.names is None:
             raise ValueError(
-                "the groups cannot be found under a JAX trace: number them 0..g-1 and pass num_groups="
+                "the groups cannot be found under a JAX trace: pass num_groups=, with ids 0..g-1"
             )
         read, findings = Reader(decoder, values.ignored).read(ids, immediate=not ops.traced)
         self.findings = findings._replace(live=True)

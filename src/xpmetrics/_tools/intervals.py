@@ -29,7 +29,7 @@ def normal_limit(confidence_level: float) -> float:
 
 
 class Replicates:
-    """Undefined replicates are left out. With an `acceleration`, limits are BCa, else percentile."""
+    """Undefined replicates are left out. Limits are BCa with an `acceleration`, or percentile."""
 
     def __init__(
         self, ops: Backend, estimate: Array, values: Array, acceleration: Array | None

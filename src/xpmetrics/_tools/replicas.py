@@ -1,4 +1,4 @@
-"""Metrics on resamples: read and sorted once, then computed under one set of weights after another."""
+"""Metrics on resamples: read and sorted once, then computed under many sets of weights."""
 
 from typing import Any
 

@@ -47,11 +47,6 @@ class Selection(NamedTuple):
     def _entries(self) -> list[Metric]:
         return [registered(choice.function) for choice in self.choices if choice.is_ours]
 
-    @property
-    def arguments(self) -> tuple[str, str]:
-        """What errors call the truth and the prediction."""
-        return "y_true", "y_pred"
-
     def common_axis(self, axis: int | None) -> int | None:
         """The tool's `axis`, or one that every partial sets."""
         axes = {choice.options.get("axis", axis) for choice in self.choices}
@@ -126,7 +121,8 @@ def given(**keywords: Any) -> dict[str, Any]:
 
 
 def _choose(metric: OneMetric) -> Choice:
-    entry, options, function = find(metric), {}, metric
+    entry, function = find(metric), metric
+    options: dict[str, Any] = {}
     while isinstance(function, partial):
         if entry is not None and function.args:
             raise TypeError(f"give the options of {entry.info.name} to partial as keywords")

@@ -7,6 +7,8 @@ score files. Inputs of any shape are flattened, and scalars come back as Python 
 from collections.abc import Callable
 from typing import Any, Literal
 
+import numpy as np
+
 from xpmetrics._backend import Array, Backend, backend_for
 from xpmetrics._engine.plan import Context, Plan
 from xpmetrics._engine.run import RECIPE_PLEASE, refuse_lazy, run_plan
@@ -96,7 +98,9 @@ def _on_flat(name: str, planner: Callable[[Rows], Plan], scores: Array, labels: 
 
 
 def _flat(value: Any) -> Any:
-    if getattr(value, "ndim", None) == 1 or hasattr(value, "mask") and not hasattr(value, "iloc"):
-        return value if value.ndim == 1 else value.ravel()
+    if isinstance(value, np.ndarray):  # a masked array keeps its mask
+        return value.reshape(-1)
+    if getattr(value, "ndim", None) == 1:  # a pandas column keeps its index
+        return value
     ops = backend_for(value)
     return ops.xp.reshape(columns.to_array(ops, "the input", value)[0], (-1,))

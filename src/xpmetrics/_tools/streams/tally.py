@@ -1,4 +1,4 @@
-"""The fixed-size part of an accumulator's state: float arrays only, built and merged."""
+"""The running sums and counts of one metric in a stream."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -60,13 +60,3 @@ def _lost(ops: Backend) -> Any:
         return from_a + from_b + xp.where(xp.isfinite(now), now, 0.0)
 
     return lost
-
-
-class Fixed(NamedTuple):
-    tallies: list[Tally]
-    binned: list[Any]
-    weights: Array  # the place in `WEIGHT_KINDS` of the most general weights so far
-
-
-# Counts are integers unless some batch had float weights.
-WEIGHT_KINDS = (None, "integer", "float")

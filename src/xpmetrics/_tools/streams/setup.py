@@ -1,7 +1,6 @@
 """What an accumulator computes: the static part of it, which JAX compares and pickle copies."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +8,10 @@ import numpy as np
 from xpmetrics._backend import HOST, Backend, backend_for
 from xpmetrics._engine import stream
 from xpmetrics._engine.plan import Plan
-from xpmetrics._engine.run import Recipe
 from xpmetrics._engine.stream import Form
+from xpmetrics._intake import columns
 from xpmetrics._intake.class_weight import class_factor
-from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.rows import Inputs, Rows, lay_out
 from xpmetrics._statistics.bins import Bins
 from xpmetrics._statistics.mergeable import Mergeable
 from xpmetrics._statistics.sweep import Ask
@@ -22,12 +21,17 @@ from xpmetrics._tools.selection import Selection
 class Layout(NamedTuple):
     """The plans for one form of rows, and what they share."""
 
+    setup: "Setup"
+    form: Form
+    rows: Rows  # a specimen
     plans: list[Plan]
     owners: list[int | None]
     sweeps: list[stream.Sweep]
 
 
 class Setup:
+    arguments = ("y_true", "y_pred")
+
     def __init__(self, selection: Selection, bins: Any, axis: int | None) -> None:
         for choice in selection.choices:
             if not choice.is_ours:
@@ -38,6 +42,7 @@ class Setup:
         self.bins = None if bins is None else Bins(_on_host(bins))
         choices = [(choice.key, choice.function, choice.options) for choice in selection.choices]
         self._key = _frozen([choices, selection.single, bins, self.axis])
+        self.recipes = [choice.recipe() for choice in selection.choices]
         self._refuse_early()
 
     def __eq__(self, other: object) -> bool:
@@ -49,9 +54,9 @@ class Setup:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "recipes"}
 
-    @cached_property
-    def recipes(self) -> list[Recipe]:
-        return [choice.recipe() for choice in self.selection.choices]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.recipes = [choice.recipe() for choice in self.selection.choices]
 
     def weighted(self, rows: Rows) -> list[Rows]:
         """The rows as each metric sees them."""
@@ -61,20 +66,34 @@ class Setup:
         pairs = zip(self.recipes, self.weighted(rows), strict=True)
         return [recipe.planner(weighted) for recipe, weighted in pairs]
 
-    def specimen(self, ops: Backend, form: Form, size: int = 0, weight_kind: Any = None) -> Rows:
-        return form.specimen(ops, self.selection.arguments, size, weight_kind)
-
-    def layout(self, specimen: Rows) -> Layout:
-        plans = self.plans(specimen)
+    def layout(self, ops: Backend, form: Form, weight_kind: str | None = None) -> Layout:
+        rows = form.specimen(ops, self.arguments, weight_kind=weight_kind)
+        plans = self.plans(rows)
         weights = [_frozen(recipe.inputs.class_weight) for recipe in self.recipes]
         owners = stream.sample_owners(plans, weights)
-        return Layout(plans, owners, stream.sweeps_of(plans, owners))
+        return Layout(self, form, rows, plans, owners, stream.sweeps_of(plans, owners))
 
-    def first_that_fits(self, forms: list[Form]) -> Form:
+    def rows_like(self, ops: Backend, like: Any) -> Rows:
+        """One masked row with a prediction like this, and labels that every metric takes."""
+        examples, axis = [like], self.axis
+        if axis is None:
+            # Only labels could say if the last axis holds classes. Of (B, T, V) floats, it does.
+            like, axis = columns.to_numbers(ops, "like", like), 0
+            examples = [ops.xp.reshape(like, shape) for shape in ((-1,), (-1, like.shape[-1]))]
+            if like.ndim > 2 and ops.kind(like) == "float":
+                examples.reverse()
+        forms = []
+        for example in examples:
+            form = Form.of(lay_out(ops, Inputs(example, example), axis, ("like", "like"), True))
+            form = form._replace(truth_kind=form.pred_kind.replace("float", "integer"))
+            forms += [form._replace(truth_columns=None), form]
+        return self._first_that_fits(forms).specimen(ops, self.arguments, size=1)
+
+    def _first_that_fits(self, forms: list[Form]) -> Form:
         """For want of labels: the first form that every metric takes."""
         for form in forms:
             try:
-                self.plans(self.specimen(HOST, form))
+                self.plans(form.specimen(HOST, self.arguments))
             except (ValueError, TypeError) as error:
                 failure = error
             else:
@@ -97,12 +116,11 @@ class Setup:
     def _refuse_early(self) -> None:
         """Raise now, rather than at the first update, what does not depend on the rows."""
         shapes = ((None, None), (None, 3), (3, 3))
-        self.recipes  # noqa: B018
         try:
-            form = self.first_that_fits([Form((), *shape, "integer", "float") for shape in shapes])
+            form = self._first_that_fits([Form((), a, b, "integer", "float") for a, b in shapes])
         except (ValueError, TypeError):
             return
-        specimen = self.specimen(HOST, form)
+        specimen = form.specimen(HOST, self.arguments)
         plans = self.plans(specimen)
         self.refuse_unbinnable(plans)
         for rows, plan in zip(self.weighted(specimen), plans, strict=True):
