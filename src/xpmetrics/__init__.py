@@ -90,18 +90,18 @@ from xpmetrics._metrics.regression import (
 from xpmetrics._metrics.report import classification_report
 from xpmetrics._metrics.verification import AsvErrorRates, asv_error_rates, min_adcf
 from xpmetrics._statistics.questions import OperatingPoint
-from xpmetrics._tools.aggregate import Aggregated, aggregate
-from xpmetrics._tools.bootstrap import bootstrap, compare
-from xpmetrics._tools.by_group import Grouped, by_group
-from xpmetrics._tools.delong import delong, delong_test
-from xpmetrics._tools.evaluate import evaluate
-from xpmetrics._tools.intervals import Comparison, Interval
-from xpmetrics._tools.streams import Accumulator
 
 if TYPE_CHECKING:
     from xpmetrics import compat as compat
     from xpmetrics import losses as losses
     from xpmetrics import plot as plot
+    from xpmetrics._tools.aggregate import Aggregated, aggregate
+    from xpmetrics._tools.bootstrap import bootstrap, compare
+    from xpmetrics._tools.by_group import Grouped, by_group
+    from xpmetrics._tools.delong import delong, delong_test
+    from xpmetrics._tools.evaluate import evaluate
+    from xpmetrics._tools.intervals import Comparison, Interval
+    from xpmetrics._tools.streams import Accumulator
 
 __version__ = "0.1.0"
 
@@ -192,7 +192,33 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("compat", "losses", "plot"):
-        return import_module(f"xpmetrics.{name}")
-    raise AttributeError(f"module 'xpmetrics' has no attribute {name!r}")
+# Loaded on first use, which keeps `import xpmetrics` quick.
+_SUBMODULES = ("compat", "losses", "plot")
+_TOOLS = {
+    "Aggregated": "aggregate",
+    "aggregate": "aggregate",
+    "bootstrap": "bootstrap",
+    "compare": "bootstrap",
+    "Grouped": "by_group",
+    "by_group": "by_group",
+    "delong": "delong",
+    "delong_test": "delong",
+    "evaluate": "evaluate",
+    "Comparison": "intervals",
+    "Interval": "intervals",
+    "Accumulator": "streams",
+}
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return import_module(f"xpmetrics.{name}")
+        if name not in _TOOLS:
+            raise AttributeError(f"module 'xpmetrics' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"xpmetrics._tools.{_TOOLS[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBMODULES, "__version__"])

@@ -14,7 +14,7 @@ from xpmetrics._backend.portable import Backend
 
 HOST = NumPy()
 
-_HOST_TYPES = (np.ndarray, list, tuple, type(None), str, int, float, dict, np.generic)
+_HOST_TYPES = frozenset([np.ndarray, list, tuple, type(None), str, int, float])
 _portable = ContextVar("portable", default=False)
 
 
@@ -30,7 +30,9 @@ def portable_only() -> Iterator[None]:
 
 def is_lazy(*values: Any) -> bool:
     """Whether any of `values` is a Dask collection."""
-    return "dask" in sys.modules and any(hasattr(value, "__dask_graph__") for value in values)
+    if _HOST_TYPES.issuperset(map(type, values)):
+        return False
+    return any(hasattr(value, "__dask_graph__") for value in values)
 
 
 @cache
@@ -46,7 +48,7 @@ def register_pytree(kind: Hashable) -> None:
 
 def backend_for(prediction: Any, *others: Any) -> Backend:
     """The backend of the prediction, to which the other inputs will be moved."""
-    arrays = [x for x in (prediction, *others) if not isinstance(x, _HOST_TYPES) and _library(x)]
+    arrays = [x for x in (prediction, *others) if type(x) not in _HOST_TYPES and _library(x)]
     if not arrays:
         return PortableNumPy() if _portable.get() else HOST
     libraries = sorted({str(_library(x)) for x in arrays})
@@ -78,7 +80,9 @@ def _library(value: Any) -> str | None:
     for name, array_type in (("jax", "Array"), ("cupy", "ndarray"), ("torch", "Tensor")):
         if isinstance(value, getattr(sys.modules.get(name), array_type, ())):
             return name
-    if hasattr(type(value), "__array_namespace__"):
+    if hasattr(type(value), "__array_namespace__") and not isinstance(
+        value, np.ndarray | np.generic
+    ):
         return str(value.__array_namespace__().__name__)
     return None
 

@@ -65,6 +65,13 @@ class NumPy(PortableNumPy):
     def read_pair(self, a: Array, b: Array) -> tuple[int, int]:
         return int(a), int(b)
 
+    def full(self, shape: tuple[int, ...], value: Any, dtype: Any = None) -> Array:
+        return (
+            np.full(shape, value, dtype or np.float64)
+            if shape
+            else np.array(value, dtype or np.float64)
+        )
+
     def widen(self, x: Array) -> Array:
         return x.astype(np.float64, copy=False)
 
@@ -87,7 +94,7 @@ class NumPy(PortableNumPy):
         return np.int64(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(-1)
 
     def all(self, mask: Array) -> Array:
-        return np.bool_(np.count_nonzero(mask) == mask.size)
+        return np.count_nonzero(mask) == mask.size
 
     def running_sum(self, x: Array) -> Array:
         return np.add.accumulate(self.widen(x), -1)

@@ -10,7 +10,7 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
         return tree
     if isinstance(tree, dict):
         return {key: map_leaves(function, tree[key], *(o[key] for o in others)) for key in tree}
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, (tuple, list)):
         parts = [map_leaves(function, *group) for group in zip(tree, *others, strict=True)]
         return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
     return function(tree, *others)
@@ -18,6 +18,10 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     """`map_leaves` that leaves plain Python numbers as they are."""
+    if hasattr(tree, "dtype"):
+        return function(tree)
+    if type(tree) is list:
+        return [map_arrays(function, part) for part in tree]
     return map_leaves(lambda leaf: function(leaf) if hasattr(leaf, "dtype") else leaf, tree)
 
 

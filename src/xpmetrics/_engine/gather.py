@@ -26,8 +26,11 @@ class Share(NamedTuple):
         self, rows: Rows, immediate: bool, factor: Decoder | None
     ) -> tuple[Samples, list[Findings]]:
         """Every reader checks the rows in its own way."""
-        read = [reader.read(rows, immediate, factor) for reader in self.readers]
-        return read[0][0], [findings for _, findings in read]
+        found = []
+        for reader in self.readers:
+            samples, findings = reader.read(rows, immediate, factor)
+            found.append(findings)
+        return samples, found
 
 
 class Gathered(NamedTuple):
@@ -65,17 +68,19 @@ def _place(items: list[Any], item: Any) -> int:
 
 
 def gather(rows: Rows, share: Share, immediate: bool = False) -> Gathered:
-    ops, factor = rows.ops, class_factor(rows, share.readers[0])
+    """Block by block where every statistic can be merged, so that memory stays bounded."""
+    ops, needs, factor = rows.ops, share.needs, class_factor(rows, share.readers[0])
 
     def of_block(block: Rows) -> Gathered:
         samples, findings = share.read(block, immediate or ops.on_host, factor)
-        return Gathered(findings, compute(samples, share.needs))
+        return Gathered(findings, compute(samples, needs))
 
-    mergeable = [need for need in share.needs if isinstance(need, Mergeable)]
-    if len(mergeable) < len(share.needs):
-        return of_block(rows.block(0, rows.size))
-    blocks = rows.blocks(max([need.least_block for need in mergeable], default=0))
-    return merge_all(ops, mergeable, ops.map(of_block, blocks))
+    if not rows.is_one_block():
+        mergeable = [need for need in needs if isinstance(need, Mergeable)]
+        if len(mergeable) == len(needs):
+            blocks = rows.blocks(max([need.least_block for need in mergeable], default=0))
+            return merge_all(ops, mergeable, ops.map(of_block, blocks))
+    return of_block(rows.block(0, rows.size))
 
 
 def merge_all(ops: Backend, needs: Sequence[Mergeable], parts: Iterable[Gathered]) -> Gathered:
@@ -99,7 +104,8 @@ def compute(
     samples: Samples, needs: Sequence[Need], sorts: dict[Any, SortedRows] | None = None
 ) -> list[Any]:
     """The value of each need. `sorts` carries sorts between calls that differ only in weights."""
-    ops, values = samples.ops, {}
+    ops = samples.ops
+    values: list[Any] = [None] * len(needs)
     asked: dict[Any, list[int]] = {}
     for place, need in enumerate(needs):
         if isinstance(need, Ask):
@@ -118,5 +124,6 @@ def compute(
                 sorts[make_trials] = SortedRows(ops, trials, reusable=True)
             steps = sorts[make_trials].steps(trials)
             answers = [question.answer(steps) for question in questions]
-        values.update(zip(places, answers, strict=True))
-    return [values[place] for place in range(len(needs))]
+        for place, found in zip(places, answers, strict=True):
+            values[place] = found
+    return values

@@ -57,6 +57,8 @@ def run(recipes: Sequence[Recipe], inputs: Inputs, axis: int | None) -> list[Any
 
     def work(ops: Backend, *arrays: Any) -> list[Any]:
         rows = lay_out(ops, Inputs(*arrays), axis, recipes[0].metric.arguments)
+        if len(recipes) == 1:
+            return [run_plan(rows, recipes[0].metric.info.name, recipes[0].planner(rows))]
         plans = [recipe.planner(rows) for recipe in recipes]
         shares = Shares(plans)
         gathered = shares.per_plan([gather(rows, share) for share in shares.all])
@@ -65,8 +67,12 @@ def run(recipes: Sequence[Recipe], inputs: Inputs, axis: int | None) -> list[Any
             for recipe, plan, found in zip(recipes, plans, gathered, strict=True)
         ]
 
-    differentiable = any(recipe.metric.differentiable for recipe in recipes)
-    ops = backend_of(inputs, *(option for recipe in recipes for option in recipe.traceable))
+    differentiable = False
+    options: list[Any] = []
+    for recipe in recipes:
+        differentiable |= recipe.metric.differentiable
+        options += recipe.traceable
+    ops = backend_of(inputs, *options)
     results: list[Any] = ops.run(work, *inputs, differentiable=differentiable)
     return results
 
@@ -87,6 +93,8 @@ def refuse_lazy(name: str, *values: Any) -> None:
 
 def backend_of(inputs: Inputs, *others: Any) -> Backend:
     weights = inputs.class_weight
+    if weights is None:
+        return backend_for(inputs.pred, *inputs, *others)
     nested = weights.values() if isinstance(weights, dict) else weights
     parts = nested if isinstance(weights, dict | list | tuple) else [weights]
     return backend_for(inputs.pred, inputs.truth, *inputs[2:5], *parts, *others)

@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NoReturn
 
+import numpy as np
+
 from xpmetrics._backend import Array, Backend, arrays_in, map_arrays
 from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._intake.audit import PRED_FAULTS, Findings, describe
+from xpmetrics._intake.audit import CLEAN, PRED_FAULTS, Findings, describe
 from xpmetrics._intake.rows import Rows
 
 
@@ -47,6 +49,8 @@ def conclude(
         # Its formula reads values, so it must not meet bad ones.
         _objections(rows, name, findings, context, explain)
     result = plan.formula(context, *values)
+    if findings is CLEAN and ops.on_host and _is_plainly_fine(result, context):
+        return result
     spoilt = [bad for bad, _ in context.refusals] + _spoilt_slices(findings)
     spoilt = [ops.asarray(bad) for bad in spoilt]
     if ops.traced:
@@ -65,6 +69,12 @@ def conclude(
         return result
     bad = reduce(lambda a, b: a | b, spoilt)
     return map_arrays(lambda leaf: _spoil(ops, leaf, bad), result)
+
+
+def _is_plainly_fine(result: Any, context: Context) -> bool:
+    """The usual end on the host, told apart at no cost: for few rows, the rest would dominate."""
+    fine = isinstance(result, float) and result == result and not context.refusals
+    return fine and not (context.warnings and any(np.any(flag) for flag, _ in context.warnings))
 
 
 def _spoilt_slices(findings: Findings) -> list[Array]:

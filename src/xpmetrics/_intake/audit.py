@@ -56,6 +56,8 @@ class Findings(NamedTuple):
     high: Array = -math.inf
 
     def merge(self, ops: Backend, other: "Findings") -> "Findings":
+        if self is other is CLEAN:
+            return self
         low, high = self.low, self.high
         if isinstance(low, float) and isinstance(other.low, float):
             low, high = min(low, other.low), max(high, other.high)
@@ -67,6 +69,9 @@ class Findings(NamedTuple):
         return Findings(self.faults | other.faults, self.live | other.live, low, high)
 
 
+CLEAN = Findings()
+
+
 class Audit:
     """Checks the values of one block of rows."""
 
@@ -74,7 +79,7 @@ class Audit:
         self.rows = rows
         self.ops = rows.ops
         self.immediate = immediate
-        self.findings = Findings()
+        self.findings = CLEAN
 
     def require(self, role: Role, rule: Rule, ok: Array, values: Array, detail: str = "") -> bool:
         """Check the rows that are not masked. True if even masked ones are known to pass."""

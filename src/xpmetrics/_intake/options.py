@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
+_FLAGS = (bool, np.bool_)
+_PLAIN = (str, int, type(None), np.bool_)
+
 
 def one_of(name: str, value: Any, *choices: Any) -> None:
-    if not isinstance(value, str | int | None | np.bool_) or value not in choices:
+    if not isinstance(value, _PLAIN) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {listed}, not {value!r}")
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, _FLAGS):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 

@@ -1,7 +1,7 @@
 """Shapes: every input laid out as `(*batch, rows)` or `(*batch, rows, columns)`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake import columns, options
+
+_PLAIN_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
 
 
 class Inputs(NamedTuple):
@@ -44,6 +46,7 @@ class Rows:
     attack_names: list[str] | None = None
     pooled: tuple[int, ...] | None = None  # the shape that `axis=None` flattened
     was_column: bool = False  # the prediction had a last axis of length 1
+    sparse: bool = False  # the truth or the prediction is a sparse matrix
     start: int = 0  # where a block lies in the whole
     streamed: bool = False  # more rows may follow, so these do not settle the classes
     census: list[Any] | None = None  # all the labels of a stream, if an earlier pass listed them
@@ -67,8 +70,7 @@ class Rows:
 
     def block(self, start: int, stop: int) -> "Rows":
         """The rows from `start` to `stop`, dense."""
-        sparse = columns.is_sparse(self.truth) or columns.is_sparse(self.pred)
-        if start == 0 and stop >= self.size and not sparse:
+        if start == 0 and stop >= self.size and not self.sparse:
             return self
         stop = min(stop, self.size)
         rows = (*[slice(None)] * len(self.batch), slice(start, stop), ...)
@@ -79,16 +81,22 @@ class Rows:
             return None if array is None else array[rows]
 
         arrays = {name: cut(getattr(self, name)) for name in Inputs._fields[:5]}
-        return replace(self, size=stop - start, start=self.start + start, **arrays)
+        return replace(self, size=stop - start, start=self.start + start, sparse=False, **arrays)
 
-    def blocks(self, least: int = 0) -> Iterator["Rows"]:
+    def blocks(self, least: int = 0) -> Iterable["Rows"]:
         """Blocks that fit a CPU's cache, of `least` rows or more; on a device, the whole."""
-        step = max(self.size, 1)
+        step = self.size
         if self.ops.row_block is not None:
             width = math.prod(self.batch) * (self.pred_columns or 1)
             # Rows of a batch that are too short would leave NumPy's inner loops little to do.
             step = max(self.ops.row_block // width, 256 if self.batch else 1, least)
-        return (self.block(start, start + step) for start in range(0, max(self.size, 1), step))
+        if step >= self.size:
+            return [self.block(0, self.size)]
+        return (self.block(start, start + step) for start in range(0, self.size, step))
+
+    def is_one_block(self) -> bool:
+        limit = self.ops.row_block
+        return limit is None or (not self.batch and math.prod(self.pred.shape) <= limit)
 
 
 def lay_out(
@@ -99,6 +107,9 @@ def lay_out(
     streamed: bool = False,
 ) -> Rows:
     """Check that the shapes fit together, and bring them into the common layout."""
+    if axis == 0 and type(axis) is int and ops.on_host and _is_plain_pair(inputs):
+        truth, pred = inputs[:2]
+        return Rows(ops, arguments, (), pred.size, truth, pred, streamed=streamed)
     truth_name, pred_name = arguments
     given = {truth_name: inputs.truth, pred_name: inputs.pred}
     for name, value in zip(("sample_weight", "where", "attack"), inputs[2:5], strict=True):
@@ -158,7 +169,21 @@ def lay_out(
         attack_names,
         shaper.pooled,
         shaper.pooled is None and shaper.pred_shape[shaper.depth + 1 :] == (1,),
+        sparse=any(map(columns.is_sparse, arrays.values())),
         streamed=streamed,
+    )
+
+
+def _is_plain_pair(inputs: Inputs) -> bool:
+    """Two NumPy vectors alone need nothing done. For few rows, finding that out is the cost."""
+    truth, pred, weight, keep, attack, class_weight = inputs
+    return (
+        weight is keep is attack is class_weight is None
+        and type(truth) is type(pred) is np.ndarray
+        and truth.ndim == pred.ndim == 1
+        and truth.size == pred.size > 0
+        and truth.dtype in _PLAIN_TYPES
+        and pred.dtype in _PLAIN_TYPES
     )
 
 

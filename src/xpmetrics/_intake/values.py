@@ -20,7 +20,6 @@ def llr(values: Array, role: Role, audit: Audit) -> Array:
 
 
 def finite(values: Array, role: Role, audit: Audit) -> Array:
-    _refuse_text(role, audit)
     if audit.ops.kind(values) == "float":
         audit.require(role, Rule.FINITE, audit.ops.xp.isfinite(values), values)
     return unchecked(values, role, audit)

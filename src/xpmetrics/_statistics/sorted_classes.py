@@ -6,11 +6,11 @@ searching, block by block, and only where a formula can change: at the positives
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.steps import Steps, Trials
+from xpmetrics._statistics.steps import Steps, Trials, lazy
 
 _PROBES = 256
 
@@ -102,11 +102,11 @@ class _Searched(Steps):
         self._locate_positives, self._frame = locate_positives, classes.frame
         self.positives, self.negatives = self._frame.positives, self._frame.negatives
 
-    @cached_property
+    @lazy
     def _in_positives(self) -> tuple[Array, Array]:
         return self._locate_positives()
 
-    @cached_property
+    @lazy
     def _in_negatives(self) -> tuple[Array, Array]:
         return self.ops.locate(self._classes.negative.keys, self._keys)
 
@@ -114,35 +114,35 @@ class _Searched(Steps):
         weight = side.weight_before(self.ops, index)
         return weight if offset is None else weight + offset
 
-    @cached_property
+    @lazy
     def tp_before(self) -> Array:
         return self._weight(self._classes.positive, self._in_positives[0], self._frame.tp)
 
-    @cached_property
+    @lazy
     def tp(self) -> Array:
         return self._weight(self._classes.positive, self._in_positives[1], self._frame.tp)
 
-    @cached_property
+    @lazy
     def fp_before(self) -> Array:
         return self._weight(self._classes.negative, self._in_negatives[0], self._frame.fp)
 
-    @cached_property
+    @lazy
     def fp(self) -> Array:
         before, through = self._in_negatives
         if through is before:
             return self.fp_before
         return self._weight(self._classes.negative, through, self._frame.fp)
 
-    @cached_property
+    @lazy
     def threshold(self) -> Array:
         return self.ops.scores(self._keys, self._classes.dtype)
 
-    @cached_property
+    @lazy
     def above(self) -> Array:
         places = (self._in_positives[0] - 1, self._in_negatives[0] - 1)
         return self.xp.minimum(*self._scores_at(places, self._frame.above))
 
-    @cached_property
+    @lazy
     def below(self) -> Array:
         places = (self._in_positives[1], self._in_negatives[1])
         return self.xp.maximum(*self._scores_at(places, self._frame.below))

@@ -18,7 +18,7 @@ from xpmetrics._intake.rows import Inputs, Rows, lay_out
 from xpmetrics._intake.samples import Reader, Samples
 
 # A size class spans a ratio of 1.5, which bounds the padding.
-_SIZE_CLASSES = np.unique(np.ceil(1.5 ** np.arange(100)))
+_SIZE_CLASSES = np.ceil(1.5 ** np.arange(100))
 
 
 def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Rows:
