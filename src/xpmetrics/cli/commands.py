@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 import xpmetrics as xm
-from xpmetrics.cli import backend, catalogue, printing
+from xpmetrics.cli import backend, catalogue
 from xpmetrics.cli.computing import Calculator, Uncertainty
 from xpmetrics.cli.files import Format
 from xpmetrics.cli.messages import InputError, printable
+from xpmetrics.cli.progress import progress
 from xpmetrics.cli.report import Report
 from xpmetrics.cli.request import Request, Task
 from xpmetrics.cli.trials import Trials, load_trials, load_verifier
@@ -26,7 +27,7 @@ def run(arguments: Namespace) -> None:
     names = catalogue.metric_names(arguments)
     task = catalogue.task_of(names, arguments)
     _check_flags(arguments, task)
-    with printing.progress() as announce:
+    with progress() as announce:
         report = _evaluate(arguments, names, task, announce)
     if arguments.json:
         print(report.to_json())
@@ -34,7 +35,9 @@ def run(arguments: Namespace) -> None:
             for note in report.account.notes:
                 print(f"Note: {printable(note)}", file=sys.stderr)
     else:
-        printing.print_report(report, arguments.confidence)
+        from xpmetrics.cli.printing import print_report
+
+        print_report(report, arguments.confidence)
 
 
 def _check_flags(arguments: Namespace, task: Task) -> None:

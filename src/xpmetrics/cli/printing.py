@@ -1,9 +1,7 @@
-"""The report as tables, and progress while it is computed."""
+"""The report as tables."""
 
 import math
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from rich import box
@@ -29,16 +27,6 @@ _TITLES = {
 }
 _PERCENTAGES = ("equal_error_rate", "error_rates", "apcer_bpcer")
 _WIDTH_WHEN_PIPED = 10_000  # Never wrap a line that another program will read.
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """A function that names the current step beside a spinner, if standard error is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda step: None
-        return
-    with Console(stderr=True).status("Starting") as status:
-        yield lambda step: status.update(_plain(step))
 
 
 def print_report(report: Report, confidence: float) -> None:

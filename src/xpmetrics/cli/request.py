@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Literal
 
 from xpmetrics.cli.files import Format
+
+Aggregation = Literal["mean", "max", "min", "median"]
 
 
 class Task(Enum):
@@ -34,6 +37,6 @@ class Request:
     positive: str | None
     spoof: str | None
     filters: list[str]
-    aggregate: str | None
+    aggregate: Aggregation | None
     drop_missing: bool
     by_position: bool

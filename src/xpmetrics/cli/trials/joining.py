@@ -11,6 +11,7 @@ import xpmetrics as xm
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError, counted, first_few, quoted
+from xpmetrics.cli.request import Aggregation
 from xpmetrics.cli.trials import ids
 from xpmetrics.cli.trials.classes import Mask
 from xpmetrics.cli.trials.ids import Codes
@@ -61,7 +62,7 @@ class Predictions:
     columns: list[pl.Series]
     owners: Codes
 
-    def gather(self, keep: Mask, method: str | None) -> list[pl.Series]:
+    def gather(self, keep: Mask, method: Aggregation | None) -> list[pl.Series]:
         """One value for each kept row of the truth, in its order."""
         columns, owners = self.columns, self.owners
         if not keep.all() and not (used := keep[owners]).all():
