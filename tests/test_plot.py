@@ -158,3 +158,29 @@ def test_confusion_matrix_on_every_backend(backend, ax):
     xm.plot.confusion_matrix(true, predicted, where=keep, ax=ax)
     assert [text.get_text() for text in ax.get_xticklabels()] == ["3", "7", "9"]
     assert ax.images[0].get_array().tolist() == [[1, 0, 0], [1, 0, 1], [0, 0, 0]]
+
+
+@pytest.mark.parametrize("weight", [None, 1 + np.arange(len(MANY_Y)) % 3])
+def test_long_curves_are_true_points_found_without_the_full_curve(weight, monkeypatch):
+    def draw(function):
+        return function(MANY_Y, MANY_SCORES, sample_weight=weight, ax=Figure().add_subplot())
+
+    whole = draw(xm.plot.score_distribution)
+    monkeypatch.setattr("xpmetrics.plot._long_curves.LONG", 0)
+    for name in ("roc_curve", "precision_recall_curve"):
+        monkeypatch.delattr(xm, name)
+    keywords = {"sample_weight": weight, "drop_intermediate": False}
+
+    x, y = draw(xm.plot.roc).lines[0].get_data()
+    fpr, tpr, _ = sk.roc_curve(MANY_Y, MANY_SCORES, **keywords)
+    assert set(zip(x, y, strict=True)) <= set(zip(fpr, tpr, strict=True))
+    assert set(x) >= set(fpr[fpr < 2e-4])
+    assert np.abs(np.interp(fpr + tpr, x + y, x) - fpr).max() < 1e-3
+
+    x, y = draw(xm.plot.precision_recall).lines[0].get_data()
+    precision, recall, _ = sk.precision_recall_curve(MANY_Y, MANY_SCORES, **keywords)
+    assert set(zip(x, y, strict=True)) <= set(zip(recall, precision, strict=True))
+    assert np.diff(x).min() > -2e-3
+
+    for ours, theirs in zip(draw(xm.plot.score_distribution).patches, whole.patches, strict=True):
+        np.testing.assert_array_equal(ours.get_data()[0], theirs.get_data()[0])

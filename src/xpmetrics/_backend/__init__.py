@@ -5,7 +5,14 @@ receive a `Backend`, always called `ops`, and use NumPy only for what is on the 
 options, label names and lists.
 """
 
-from xpmetrics._backend.dispatch import HOST, backend_for, is_lazy, portable_only, register_pytree
+from xpmetrics._backend.dispatch import (
+    HOST,
+    backend_for,
+    is_lazy,
+    portable_only,
+    register_pytree,
+    safe_from_narrowing,
+)
 from xpmetrics._backend.portable import Array, Backend
 from xpmetrics._backend.select import select_backend
 from xpmetrics._backend.tree import arrays_in, map_arrays, map_leaves, with_arrays
@@ -21,6 +28,7 @@ __all__ = [
     "map_leaves",
     "portable_only",
     "register_pytree",
+    "safe_from_narrowing",
     "select_backend",
     "with_arrays",
 ]

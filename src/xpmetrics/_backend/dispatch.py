@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.numpy import NumPy, PortableNumPy
+from xpmetrics._backend.numpy import NumPy, PortableNumPy, to_words
 from xpmetrics._backend.portable import Backend
 
 HOST = NumPy()
@@ -44,6 +44,12 @@ def register_pytree(kind: Hashable) -> None:
     """Make a class known to JAX, if that is loaded."""
     if hasattr(sys.modules.get("jax"), "tree_util"):
         _register(kind)
+
+
+def safe_from_narrowing(stored: Any) -> Any:
+    """What any backend has stored, as a leaf to hand to JAX."""
+    is_host_float = isinstance(stored, np.ndarray | np.generic) and stored.dtype == np.float64
+    return to_words(stored) if is_host_float else stored
 
 
 def backend_for(prediction: Any, *others: Any) -> Backend:

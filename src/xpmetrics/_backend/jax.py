@@ -6,6 +6,7 @@ narrowed on the way out. That is what keeps counts exact without x64.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -16,9 +17,12 @@ from jax.experimental import checkify
 
 from xpmetrics._backend import jax_sharding
 from xpmetrics._backend.bits import BitKeys
-from xpmetrics._backend.numpy import NumPy, from_words
+from xpmetrics._backend.numpy import NumPy, from_words, to_words
 from xpmetrics._backend.portable import Array, Backend, T
 from xpmetrics._backend.tree import map_arrays
+
+# The setting outside the outermost of our calls, as one metric may call another.
+_callers_x64: ContextVar[bool] = ContextVar("callers_x64")
 
 
 class PortableJax(Backend):
@@ -36,8 +40,12 @@ class PortableJax(Backend):
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        with jax.enable_x64(True), jax_sharding.placed_like(self.like):
-            yield
+        token = _callers_x64.set(_callers_x64.get(self.x64))
+        try:
+            with jax.enable_x64(True), jax_sharding.placed_like(self.like):
+                yield
+        finally:
+            _callers_x64.reset(token)
 
     def run(
         self,
@@ -79,7 +87,7 @@ class PortableJax(Backend):
 
     def store(self, x: Array) -> Array:
         if not self.owns(x):
-            return np.array(x, np.float64, order="C")[..., None].view(np.uint32)
+            return to_words(x)
         return lax.bitcast_convert_type(self.widen(x), jnp.uint32)
 
     def load(self, stored: Array) -> Array:
@@ -96,13 +104,19 @@ class PortableJax(Backend):
         return list(lax.psum(slots, axis_name))  # type: ignore[no-untyped-call]
 
     def report(self, failed: Array, message: str) -> None:
-        checkify.debug_check(~jnp.any(failed), message)
+        # Its error codes must have the integer type of the caller's own checks.
+        with jax.enable_x64(_callers_x64.get()):
+            checkify.debug_check(~jnp.any(failed), message)
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, jax.Array)
 
     def asarray(self, value: Any) -> Array:
-        return value if self.owns(value) else jnp.asarray(value)
+        if self.owns(value):
+            return value
+        # A copy: JAX remembers the type that it gave a host array, across changes of x64.
+        value = np.asarray(value)
+        return jnp.asarray(value.astype(jax.dtypes.canonicalize_dtype(value.dtype)))
 
     def to_host(self, x: Array) -> Array:
         return np.asarray(x)
@@ -179,7 +193,7 @@ class Jax(BitKeys, _Primitives):
             narrow = x.astype(jax.dtypes.canonicalize_dtype(x.dtype), copy=False)
         with jax.enable_x64(True):
             fits = x.dtype.kind == "f" or np.array_equal(narrow, x)
-            return jax.device_put(narrow if fits else x, jax_sharding.home_of(self.like))
+            return jax.device_put(narrow if fits else x, jax_sharding.place_for_results(self.like))
 
     def bitcast(self, x: Array, dtype: Any) -> Array:
         return lax.bitcast_convert_type(x, dtype)

@@ -5,14 +5,24 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
-from jax.sharding import PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 from xpmetrics._backend.portable import Array
+from xpmetrics._backend.tree import arrays_in, with_arrays
+
+_REPLICATED = PartitionSpec()  # type: ignore[no-untyped-call]
 
 
 def is_on_one_cpu(x: Array) -> bool:
-    devices = x.devices()
-    return len(devices) == 1 and next(iter(devices)).platform == "cpu"
+    """Whether one CPU device holds all of `x`, alone or as one of its replicas."""
+    whole = x.is_fully_replicated and x.is_fully_addressable
+    return bool(whole and next(iter(x.devices())).platform == "cpu")
+
+
+def place_for_results(x: Array) -> Any:
+    if isinstance(x.sharding, NamedSharding):
+        return NamedSharding(x.sharding.mesh, _REPLICATED)
+    return home_of(x)
 
 
 def home_of(x: Array) -> Any:
@@ -41,9 +51,15 @@ def for_any_sharding(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*arrays)
         concrete = [x for x in arrays if not isinstance(x, jax.core.Tracer)]
         sharded = [x.sharding.mesh for x in concrete if jax.typeof(x).sharding.mesh.explicit_axes]
+        results = []
+
+        def only_arrays(*arrays: Array) -> list[Array]:
+            results.append(function(*arrays))
+            return arrays_in(results[0])
+
         eager = len(concrete) == len(arrays)
         with jax.set_mesh(sharded[0]) if eager else jax.sharding.use_abstract_mesh(explicit[0]):
-            replicated = PartitionSpec()  # type: ignore[no-untyped-call]
-            return jax.sharding.auto_axes(function, out_sharding=replicated)(*arrays)
+            leaves = jax.sharding.auto_axes(only_arrays, out_sharding=_REPLICATED)(*arrays)
+        return with_arrays(results[0], leaves)
 
     return placed

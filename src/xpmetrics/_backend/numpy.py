@@ -13,8 +13,12 @@ from xpmetrics._backend.threads import map_in_order
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
+def to_words(x: Array) -> Array:
+    """Each float as two 32-bit words, which JAX without x64 leaves whole."""
+    return np.array(x, np.float64, order="C")[..., None].view(np.uint32)
+
+
 def from_words(stored: Array) -> Array:
-    """Floats again, if JAX stored each as two 32-bit words."""
     is_words = stored.dtype == np.uint32
     return np.ascontiguousarray(stored).view(np.float64)[..., 0] if is_words else stored
 

@@ -1,6 +1,8 @@
 """Choosing an array library for the caller's own arrays."""
 
+import sys
 from collections.abc import Callable
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Literal
 
@@ -67,6 +69,9 @@ def _jax() -> ModuleType:
 
 
 def _jax_on_accelerator() -> ModuleType:
+    # Importing JAX takes a second, and without a plugin it can only find the CPU.
+    if "jax" not in sys.modules and not any(map(find_spec, ("jax_plugins", "libtpu"))):
+        raise RuntimeError("JAX has no accelerator plugin")
     import jax
 
     if jax.default_backend() == "cpu":

@@ -20,8 +20,7 @@ from xpmetrics._intake.classes import ClassesUnknown
 from xpmetrics._intake.labels import show
 from xpmetrics._intake.rows import Inputs, Rows, lay_out
 from xpmetrics._statistics import ranges
-from xpmetrics._statistics.mergeable import Mergeable
-from xpmetrics._statistics.sweep import Ask, each_slice, slices_of, stack_slices
+from xpmetrics._statistics.sweep import each_slice, slices_of, stack_slices
 
 if TYPE_CHECKING:
     from xpmetrics._engine.run import Recipe
@@ -92,9 +91,7 @@ def run_lazily(recipes: Sequence["Recipe"], inputs: Inputs, axis: int | None) ->
     plans, sweeps = job.sweeps(HOST, example)
     for name, plan in zip(job.names, plans, strict=True):
         class_factor(job.specimen(HOST, example), plan.reader)  # refuses what a stream refuses
-        if not all(
-            isinstance(x, Mergeable) or (isinstance(x, Ask) and x.rowwise) for x in plan.needs
-        ):
+        if not stream.is_distributable(plan):
             raise TypeError(
                 f"{name} needs all the rows in one place with these options, so it cannot be "
                 "distributed: if the arrays fit in memory, call .compute() on them first"

@@ -74,6 +74,10 @@ def mergeable_needs(plan: Plan) -> list[Mergeable]:
     return [need for need in plan.needs if isinstance(need, Mergeable)]
 
 
+def is_distributable(plan: Plan) -> bool:
+    return all(isinstance(x, Mergeable) or (isinstance(x, Ask) and x.rowwise) for x in plan.needs)
+
+
 def read_part(rows: Rows, plan: Plan, immediate: bool) -> tuple[Gathered, Any]:
     """The mergeable statistics of one part, and its samples if the plan needs more than those."""
     needs = mergeable_needs(plan)

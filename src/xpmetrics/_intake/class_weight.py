@@ -44,7 +44,7 @@ def class_factor(rows: Rows, reader: Reader) -> Decoder | None:
 
 
 def _given(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
-    ops, given = rows.ops, rows.class_weight
+    ops, given, name = rows.ops, rows.class_weight, rows.class_weight_argument
     if isinstance(given, Mapping) or hasattr(given, "iloc"):
         keys, weights = zip(*given.items(), strict=True) if len(given) else ((0,), (1.0,))
         if rows.names is not None and len(given) and not all(isinstance(key, str) for key in keys):
@@ -59,17 +59,17 @@ def _given(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
         is_flat = isinstance(given, list | tuple | range) or getattr(given, "ndim", 0) == 1
         count = (given.shape[0] if hasattr(given, "shape") else len(given)) if is_flat else 0
         if not count:
-            raise ValueError(f"class_weight must have one weight for each class, not be {given!r}")
+            raise ValueError(f"{name} must have one weight for each class, not be {given!r}")
         keys = tuple(range(count))
-        classes = Classes(range(count), hint=f" (0 to {count - 1}, which class_weight covers)")
+        classes = Classes(range(count), hint=f" (0 to {count - 1}, which {name} covers)")
     if isinstance(given, list | tuple) and any(map(ops.owns, given)):
         given = ops.xp.stack([ops.widen(ops.asarray(weight)) for weight in given])
-    table = ops.widen(columns.to_numbers(ops, "class_weight", given))
+    table = ops.widen(columns.to_numbers(ops, name, given))
     if not (ops.traced and ops.owns(given)):
         checked = ops.to_host(given) if ops.owns(given) else np.asarray(given, float)
         for key, weight in zip(keys, checked.tolist(), strict=False):
             if not 0 <= weight < np.inf:
-                raise ValueError(f"class_weight {Rule.WEIGHT.value}: found {weight} for {key!r}")
+                raise ValueError(f"{name} {Rule.WEIGHT.value}: found {weight} for {key!r}")
     return classes, table
 
 

@@ -46,6 +46,7 @@ class Rows:
     attack_names: list[str] | None = None
     pooled: tuple[int, ...] | None = None  # the shape that `axis=None` flattened
     was_column: bool = False  # the prediction had a last axis of length 1
+    class_weight_argument: str = "class_weight"
     sparse: bool = False  # the truth or the prediction is a sparse matrix
     start: int = 0  # where a block lies in the whole
     streamed: bool = False  # more rows may follow, so these do not settle the classes

@@ -173,6 +173,7 @@ def _fitness(
                 f"{name} must have a column per class, but has shape {given.pred.shape}"
             )
         rows = lay_out(ops, given, -2 if kind == "multi" else -1, ("y", name))
+        rows.class_weight_argument = "class_weights"
         truth: Any = values.finite if kind == "value" else Split(1, 0, " (0 and 1)")
         if kind == "multi":
             count = given.pred.shape[-1]

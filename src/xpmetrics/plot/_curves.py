@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 import xpmetrics as xm
 from xpmetrics._backend import Array
 from xpmetrics.plot._axes import Floats, axes_or_new, captioned, finish, use_probit_scale
+from xpmetrics.plot._long_curves import precision_points, roc_points
 from xpmetrics.plot._thinning import thin_envelope, thin_rising
 
 _LIMITS = (-0.02, 1.02)
@@ -41,7 +42,7 @@ def roc(
     The low-FPR tail is kept, so ``ax.set(xscale="log", xlim=(1e-5, 1))`` shows it in full.
     """
     rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
-    curve = xm.roc_curve(y_true, y_score, drop_intermediate=drop_intermediate, **rows)
+    curve = roc_points(y_true, y_score, drop_intermediate, rows)
     fpr, tpr = thin_rising(curve[0], curve[1])
     area = float(xm.roc_auc_score(y_true, y_score, **rows))
     ax = axes_or_new(ax)
@@ -66,7 +67,7 @@ def precision_recall(
 ) -> Axes:
     """Draw `precision_recall_curve` as the steps whose area is the average precision."""
     rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
-    curve = xm.precision_recall_curve(y_true, y_score, drop_intermediate=drop_intermediate, **rows)
+    curve = precision_points(y_true, y_score, drop_intermediate, rows)
     recall, precision = thin_envelope(curve[1], curve[0])
     area = float(xm.average_precision_score(y_true, y_score, **rows))
     ax = axes_or_new(ax)
@@ -94,7 +95,7 @@ def det(
     `method` is that of `equal_error_rate`. The axes' data are rates; their ticks are in percent.
     """
     rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
-    curve = xm.roc_curve(y_true, y_score, drop_intermediate=drop_intermediate, **rows)
+    curve = roc_points(y_true, y_score, drop_intermediate, rows)
     fpr, tpr = _subdivide_ties(*thin_rising(curve[0], curve[1]))
     fnr = 1 - tpr
     eer = float(xm.equal_error_rate(y_true, y_score, method=method, **rows).value)

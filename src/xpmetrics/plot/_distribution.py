@@ -11,6 +11,7 @@ import xpmetrics as xm
 from xpmetrics._backend import Array, Backend, backend_for
 from xpmetrics.plot._axes import Floats, axes_or_new, finish
 from xpmetrics.plot._curves import row_keywords
+from xpmetrics.plot._long_curves import roc_points, shares_from
 from xpmetrics.plot._thinning import to_host
 
 
@@ -34,14 +35,11 @@ def score_distribution(
     outermost bins.
     """
     rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
-    # The ROC holds both classes' cumulative shares, with every rule on labels and weights applied.
-    fpr, tpr, scores = xm.roc_curve(y_true, y_score, drop_intermediate=False, **rows)
+    scores = roc_points(y_true, y_score, False, rows)[2]
     ops = backend_for(scores)
     with ops.session():
         edges = _edges(ops, scores, bins)
-        inner = ops.asarray(-edges[1:-1])
-        reached = ops.as_int(ops.xp.searchsorted(-ops.widen(scores), inner, side="right")) - 1
-        at_or_above = [to_host(ops, ops.take(rates, reached)) for rates in (tpr, fpr)]
+    at_or_above = to_host(ops, shares_from(edges[1:-1], y_true, y_score, rows))
     if threshold is None:
         threshold = xm.equal_error_rate(y_true, y_score, **rows).threshold
 
@@ -65,7 +63,7 @@ def _edges(ops: Backend, scores: Array, bins: int | Sequence[float]) -> Floats:
         return edges
     if bins < 1:
         raise ValueError(f"bins must be at least 1, not {bins}")
-    # The scores are distinct and falling, so the finite extremes are among those at the ends.
+    # The scores are falling, so the finite extremes are among those at the ends.
     last = scores.shape[0] - 1
     places = np.concatenate([[1, 2, last - 1], np.linspace(0, last, 50).round()]).clip(0, last)
     some = to_host(ops, ops.take(scores, ops.asarray(places.astype(np.int64))))

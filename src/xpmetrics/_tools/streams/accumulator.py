@@ -11,6 +11,7 @@ from xpmetrics._backend import (
     backend_for,
     map_arrays,
     register_pytree,
+    safe_from_narrowing,
     with_arrays,
 )
 from xpmetrics._engine.run import refuse_lazy
@@ -143,7 +144,7 @@ class Accumulator:
         self._setup, self._form, self._fixed, self._held = parts
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        return (self._fixed, self._held), (self._setup, self._form)
+        return (map_arrays(safe_from_narrowing, self._fixed), self._held), (self._setup, self._form)
 
     @classmethod
     def tree_unflatten(cls, static: tuple[Any, ...], children: tuple[Any, ...]) -> "Accumulator":
