@@ -94,6 +94,17 @@ class NumPy(PortableNumPy):
             x = np.ascontiguousarray(x)  # only a contiguous axis is summed pairwise
         return np.add.reduce(x, axis, np.float64)
 
+    def sum_of_logs(self, x: Array) -> Array:
+        """A logarithm costs twenty products, and a product of 16 such values cannot underflow."""
+        even = x.shape[-1] // 16 * 16
+        if even >= 1024:
+            products = x[..., :even].reshape(*x.shape[:-1], 16, -1).prod(axis=-2)
+            total = self.sum(np.log(products)) + self.sum(np.log(x[..., even:]))
+            # Each product rounds by an ulp of 1, which only a very small total would feel.
+            if np.all(total < -even / 256):
+                return total
+        return super().sum_of_logs(x)
+
     def count(self, mask: Array) -> Array:
         return np.int64(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(-1)
 

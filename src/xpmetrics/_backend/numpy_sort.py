@@ -1,6 +1,7 @@
 """Sorting on the CPU. NumPy's value sort is vectorised and ten times faster than its argsort."""
 
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -42,10 +43,17 @@ def as_integers(keys: Array) -> Array:
     return ((bits & np.iinfo(bits.dtype).max) ^ sign) - sign
 
 
+def _from_integers(integers: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind != "f":
+        return integers
+    bits = integers.astype(f"i{dtype.itemsize}")
+    return (np.abs(bits) | (bits & np.iinfo(bits.dtype).min)).view(dtype)
+
+
 def sort_order(keys: Array) -> tuple[Array, Array]:
     """Argsort by a value sort: each row's position rides in the low bits of its key."""
     rows = keys.shape[-1]
-    if keys.size < 512 or keys.itemsize > 8:
+    if keys.size < 512 or keys.itemsize > 8 or rows < 2:
         order = keys.argsort()
         return take(keys, order), order
     places = (rows - 1).bit_length()
@@ -62,8 +70,14 @@ def sort_order(keys: Array) -> tuple[Array, Array]:
         np.bitwise_or(packed, np.arange(block.start, block.stop), out=order[..., block])
 
     def unpack(block: slice) -> None:
-        order[..., block] &= (1 << places) - 1
-        ordered[..., block] = take(keys, order[..., block])
+        packed = order[..., block]
+        if not drop:  # the keys are all there, which saves reading them in random order
+            ordered[..., block] = _from_integers(
+                (packed >> places) + low if low else packed >> places, keys.dtype
+            )
+        packed &= (1 << places) - 1
+        if drop:
+            ordered[..., block] = take(keys, packed)
 
     list(map_in_order(pack, blocks))
     sort_in_place(order) if keys.ndim == 1 else order.sort()

@@ -164,6 +164,10 @@ class Backend:
         """A sum in the widest float. Booleans are counted."""
         return self.xp.sum(self.widen(x), axis=axis)
 
+    def sum_of_logs(self, x: Array) -> Array:
+        """For values from 2**-52 to 1."""
+        return self.sum(self.xp.log(x))
+
     def count(self, mask: Array) -> Array:
         return self.xp.sum(self.as_int(mask), axis=-1)
 

@@ -16,7 +16,7 @@ from xpmetrics._intake.samples import Decoder, Reader
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.explained import TOO_FEW, needs_two_rows
 from xpmetrics._statistics.counts import ClassTotals
-from xpmetrics._statistics.sums import Largest, RowCount, Sum, Summed
+from xpmetrics._statistics.sums import Largest, LogSum, RowCount, Sum, Summed
 
 
 class Loss(NamedTuple):
@@ -46,8 +46,10 @@ def log_loss_of(rows: Rows, labels: Any, from_logits: bool) -> Loss:
     if options.flag("from_logits", from_logits):
         term = terms.binary_logit_loss if binary else terms.logit_loss
         return Loss(Reader(truth, values.llr), Sum(term, unbounded=True))
-    clipped = terms.binary_log_loss if binary else terms.log_loss
-    return Loss(Reader(truth, values.probability), Sum(clipped, (rows.ops.epsilon(rows.pred),)))
+    reader, epsilon = Reader(truth, values.probability), max(rows.ops.epsilon(rows.pred), 2.0**-52)
+    if rows.truth_columns is not None:
+        return Loss(reader, Sum(terms.cross_entropy, (epsilon,)))
+    return Loss(reader, LogSum(terms.binary_likelihood if binary else terms.likelihood, (epsilon,)))
 
 
 def brier_of(rows: Rows, pos_label: Any, labels: Any, scale_by_half: bool | str) -> Loss:
@@ -219,7 +221,7 @@ def d2_log_loss_score(
     """
 
     def entropy(ops: Backend, shares: Array) -> Array:
-        return ops.sum(shares * terms.surprise(ops, shares, 2.0**-52))
+        return terms.cross_entropy(ops, shares, shares, 2.0**-52)
 
     def plan(rows: Rows) -> Plan:
         return _against_frequencies(rows, log_loss_of(rows, labels, False), entropy)

@@ -75,19 +75,18 @@ def one_hot(ops: Backend, truth: Array, pred: Array) -> Array:
     return truth if truth.ndim == pred.ndim else truth[..., None] == ops.arange(pred.shape[-1])
 
 
-def surprise(ops: Backend, probability: Array, epsilon: float) -> Array:
-    return -ops.xp.log(ops.clip(probability, epsilon, 1 - epsilon))
+def binary_likelihood(ops: Backend, truth: Array, pred: Array, epsilon: float) -> Array:
+    """The clipped probability of the true class. The log loss is minus its logarithm."""
+    return ops.clip(ops.xp.abs(pred - ops.widen(~truth)), epsilon, 1 - epsilon)
 
 
-def binary_log_loss(ops: Backend, truth: Array, pred: Array, epsilon: float) -> Array:
-    negative = ops.widen(~truth)
-    return surprise(ops, (pred - negative) * (1 - 2 * negative), epsilon)
+def likelihood(ops: Backend, truth: Array, pred: Array, epsilon: float) -> Array:
+    return ops.clip(ops.pick(pred, truth), epsilon, 1 - epsilon)
 
 
-def log_loss(ops: Backend, truth: Array, pred: Array, epsilon: float) -> Array:
-    if truth.ndim < pred.ndim:
-        return surprise(ops, ops.pick(pred, truth), epsilon)
-    return ops.sum(ops.widen(truth) * surprise(ops, pred, epsilon))
+def cross_entropy(ops: Backend, truth: Array, pred: Array, epsilon: float) -> Array:
+    """The log loss against a column per class."""
+    return -ops.sum(ops.widen(truth) * ops.xp.log(ops.clip(pred, epsilon, 1 - epsilon)))
 
 
 def binary_logit_loss(ops: Backend, truth: Array, pred: Array) -> Array:

@@ -22,10 +22,17 @@ class Side(NamedTuple):
     count: Array
     cumulative: Array | None
 
+    @property
+    def rows(self) -> Array:
+        """The keys to search: without the padding, if its start is known on the host."""
+        return self.keys[: self.count] if isinstance(self.count, int) else self.keys
+
     def weight_before(self, ops: Backend, index: Array) -> Array:
         if self.cumulative is not None:
             return ops.take(self.cumulative, index)
-        return ops.widen(ops.clip(index, None, self.count))
+        return ops.widen(
+            index if isinstance(self.count, int) else ops.clip(index, None, self.count)
+        )
 
     def weight(self, ops: Backend) -> Array:
         if self.cumulative is not None:
@@ -59,20 +66,25 @@ class SortedClasses:
 
     def blocks(self) -> list[Callable[[], Steps]]:
         """The steps at the positives' scores, a block at a time, to be made on any thread."""
-        keys, step = self.positive.keys, self.ops.step_block
-        size = keys.shape[0]
-        return [partial(self._block, at, min(at + step, size)) for at in range(0, size, step)]
+        size, step = self.positive.rows.shape[0], self.ops.step_block
+        blocks = [partial(self._block, at, min(at + step, size)) for at in range(0, size, step)]
+        return list(blocks) or [self._no_positives]
+
+    def _no_positives(self) -> Steps:
+        steps = self.at(self.positive.keys)
+        steps.gain = self.ops.full((1,), 0.0)
+        return steps
 
     def _block(self, start: int, stop: int) -> Steps:
         ops, side = self.ops, self.positive
-        runs = ops.runs(side.keys, start, stop)
+        runs = ops.runs(side.rows, start, stop)
         steps = _Searched(self, runs.keys, runs.whole)
         steps.gain = side.weight_before(ops, runs.stop) - side.weight_before(ops, runs.first)
         return steps
 
     def at(self, keys: Array) -> Steps:
         """The steps at the given rising keys."""
-        return _Searched(self, keys, lambda: self.ops.locate(self.positive.keys, keys))
+        return _Searched(self, keys, lambda: self.ops.locate(self.positive.rows, keys))
 
     def around(self, reached: Callable[[Steps], Array]) -> Steps:
         """Two steps, among which is the first where the monotone condition is `reached`."""
@@ -108,7 +120,7 @@ class _Searched(Steps):
 
     @lazy
     def _in_negatives(self) -> tuple[Array, Array]:
-        return self.ops.locate(self._classes.negative.keys, self._keys)
+        return self.ops.locate(self._classes.negative.rows, self._keys)
 
     def _weight(self, side: Side, index: Array, offset: Array) -> Array:
         weight = side.weight_before(self.ops, index)

@@ -31,6 +31,11 @@ class SortedRows:
             self._keys, self._order = ops.sort_order(keys)
             self._positive = ops.take(trials.positive, self._order)
         self._ends_tie = ops.append(self._keys[..., 1:] != self._keys[..., :-1], True)
+        self._settled = None  # for each row, the number of rows in the ties that have ended
+        if reusable:
+            self._settled = ops.running_max(
+                xp.where(self._ends_tie, ops.arange(keys.shape[-1]) + 1, 0)
+            )
 
     def steps(self, trials: Trials) -> Cumulative:
         ops, positive = self.ops, self.ops.widen(self._positive)
@@ -41,10 +46,13 @@ class SortedRows:
         else:
             weight = ops.widen(ops.take(weight, self._order))
             tp, fp = (ops.running_sum(weight * share) for share in (positive, 1.0 - positive))
-        # Until a tie ends, its rows repeat the point before it. The running maximum also keeps
-        # a curve monotone when a device's running sum is not.
-        ends = ops.widen(self._ends_tie)
-        tp, fp = ops.running_max(tp * ends), ops.running_max(fp * ends)
+        # Until a tie ends, its rows repeat the point before it.
+        if self._settled is not None:
+            tp, fp = (ops.take(ops.prepend(0.0, x), self._settled) for x in (tp, fp))
+        else:
+            # This way also keeps a curve monotone when a device's running sum is not.
+            ends = ops.widen(self._ends_tie)
+            tp, fp = ops.running_max(tp * ends), ops.running_max(fp * ends)
         return Cumulative(ops, tp, fp, lambda: ops.scores(self._keys, self._dtype))
 
     def midpoints(self, trials: Trials) -> tuple[Array, Array]:

@@ -37,6 +37,19 @@ class Sum(Mergeable):
         return Summed(total, _beside(total, samples.mass()))
 
 
+class LogSum(Sum):
+    """The sum of -ln(term), for a term from 2**-52 to 1."""
+
+    def per_row(self, samples: Samples) -> Array:
+        return -samples.xp.log(super().per_row(samples))
+
+    def build(self, samples: Samples) -> Summed:
+        if samples.weight is not None or samples.keep is not None:
+            return super().build(samples)
+        total = -samples.ops.sum_of_logs(super().per_row(samples))
+        return Summed(samples.per_slice(total), samples.mass())
+
+
 @dataclass(frozen=True)
 class RowCount(Mergeable):
     """The number of rows that are not masked, whatever their weight."""

@@ -28,6 +28,7 @@ from xpmetrics._metrics.ranking import PRECISION_AREA, ROC_AREA, each_against_re
 from xpmetrics._statistics import sweep
 from xpmetrics._statistics.counts import Counted, Counts
 from xpmetrics._statistics.questions import Question
+from xpmetrics._statistics.sums import LogSum
 
 __all__ = [
     "ScoreAndLoss",
@@ -211,8 +212,9 @@ def _mean(samples: Samples, per_row: Array) -> Array:
 
 
 def _log_losses(samples: Samples) -> Array:
-    term = terms.binary_log_loss if _is_binary(samples) else terms.log_loss
-    return term(samples.ops, samples.truth, samples.ops.widen(samples.pred), _EPSILON)
+    ops, term = samples.ops, terms.binary_likelihood if _is_binary(samples) else terms.likelihood
+    within = samples._replace(pred=ops.clip(ops.widen(samples.pred), 0.0, 1.0))
+    return LogSum(term, (_EPSILON,)).per_row(within)
 
 
 def _labelled(samples: Samples) -> tuple[Counted, Array]:
