@@ -124,7 +124,7 @@ def test_a_trace_asks_for_num_groups(backend):
     ("arguments", "named"),
     [
         (([1, 2], [0, 1], "mode"), "method"),
-        (([1, 2], [0]), "length"),
+        (([1, 2], [0]), "ids.*2 rows"),
         (([], []), "empty"),
         (([1, 2], [0.5, 1]), "ids"),
         (([1, 2], ["a", None]), "ids"),

@@ -83,5 +83,5 @@ def test_windows_become_utterances(backend, names, method, expected):
 
 @pytest.mark.parametrize(("ids", "method"), [(["a", "b"], "median"), (["a"], "mean")])
 def test_other_methods_and_unequal_lengths_are_refused(ids, method):
-    with pytest.raises(ValueError, match=r"method|length"):
+    with pytest.raises(ValueError, match=r"method|ids.*2 rows"):
         aggregate_window_scores_to_utterance([1.0, 2.0], ids, method)

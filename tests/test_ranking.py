@@ -17,7 +17,8 @@ with_and_without_weights = pytest.mark.parametrize("weighted", [False, True], id
 
 def compare_with_sklearn(backend, name, make, weighted, **options):
     metric = backend.bind(getattr(xm, name), **options)
-    for seed in range(3):
+    # For the mean over samples, scikit-learn makes a slow call per row.
+    for seed in range(1 if options.get("average") == "samples" else 3):
         rng = np.random.default_rng(seed)
         truth, score = make(rng, ROWS)
         weights = {"sample_weight": rng.integers(0, 17, ROWS) / 8} if weighted else {}
