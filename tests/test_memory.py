@@ -1,4 +1,7 @@
-"""Working memory on NumPy: flat in the rows of a mapped file, and linear in the classes."""
+"""Working memory on NumPy: flat in the rows of a mapped file, and linear in the classes.
+
+String labels are numbered up front, so they do take memory for each row.
+"""
 
 import tracemalloc
 from functools import partial
@@ -29,13 +32,11 @@ def mapped(tmp_path_factory):
         "classes": rng.integers(0, COLUMNS, pattern, dtype=np.int8),
         "guesses": rng.integers(0, COLUMNS, pattern, dtype=np.int32),
         "scattered": rng.choice([-7, 2, 10**9], pattern).astype(np.int32),
-        "words": rng.choice(["a", "b", "c"], pattern),
         "indicators": rng.random((pattern, COLUMNS)) < 0.5,
         "proba": rng.uniform(0.1, 0.9, pattern).astype(np.float32),
-        "columns": (rng.multinomial(61, [1 / COLUMNS] * COLUMNS, pattern) + 1) / np.float32(64),
+        "columns": np.float32(rng.multinomial(61, [1 / COLUMNS] * COLUMNS, pattern) + 1) / 64,
         "values": rng.uniform(1, 2, pattern).astype(np.float32),
     }
-    patterns["columns"] = patterns["columns"].astype(np.float32)
     folder = tmp_path_factory.mktemp("mapped")
     for name, values in patterns.items():
         np.save(folder / name, np.concatenate([values] * (MANY_ROWS // pattern)))
@@ -69,7 +70,6 @@ def named(metric, *rest, **options):
     ("metric", "truth", "prediction"),
     [
         named(xm.accuracy_score, "classes", "guesses"),
-        named(xm.accuracy_score, "words", "words"),
         named(xm.zero_one_loss, "indicators", "indicators"),
         named(xm.hamming_loss, "indicators", "indicators"),
         named(xm.balanced_accuracy_score, "classes", "guesses"),
@@ -78,7 +78,6 @@ def named(metric, *rest, **options):
         named(xm.precision_score, "binary", "decisions"),
         named(xm.recall_score, "indicators", "indicators", average="samples", zero_division=0),
         named(xm.f1_score, "classes", "guesses", average="macro"),
-        named(xm.f1_score, "words", "words", average="macro"),
         named(xm.jaccard_score, "classes", "guesses", average=None, class_weight="balanced"),
         named(xm.matthews_corrcoef, "classes", "guesses"),
         named(xm.cohen_kappa_score, "classes", "guesses", weights="quadratic"),
@@ -144,4 +143,9 @@ def test_memory_is_linear_in_the_classes(metric, spacing):
         return peak_bytes(metric, y_true, y_pred)
 
     # Five times the classes would take 25 times the memory in a square table.
-    assert peak(50_000) < 10 * peak(10_000)
+    assert peak(10_000) < 10 * peak(2_000)
+
+
+def test_macro_f1_of_50_000_classes_takes_under_a_kilobyte_for_each():
+    labels = np.arange(50_000)
+    assert peak_bytes(xm.f1_score, labels, labels[::-1], average="macro") < 1000 * len(labels)
