@@ -85,7 +85,7 @@ class NumPy(PortableNumPy):
     def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
         if low is None or high is None:
             return np.minimum(x, high) if low is None else np.maximum(x, low)
-        return x.clip(low, high)
+        return np.minimum(np.maximum(x, low), high) if x.size < 1024 else x.clip(low, high)
 
     def sum(self, x: Array, axis: int = -1) -> Array:
         if x.ndim == 1 and x.dtype.kind == "b":
@@ -144,6 +144,9 @@ class NumPy(PortableNumPy):
 
     def _select(self, member: Array, scores: Array, weight: Array | None) -> tuple[Array, Array]:
         """The members' keys and one of padding, and a 0 followed by the weights of those."""
+        if weight is None and member.size <= BLOCK:
+            some = self.keys(scores.compress(member))
+            return np.concatenate([some, np.array([self.last_key(some)], some.dtype)]), None
         starts = numpy_sort.block_starts(member)
         keys = np.empty(starts[-1] + 1, self.keys(scores[:0]).dtype)
         keys[-1] = self.last_key(keys)

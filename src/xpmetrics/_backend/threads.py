@@ -38,6 +38,8 @@ def thread_count() -> int:
 
 def map_in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     """Like `map`, on threads, with a bounded number of results waiting."""
+    if isinstance(items, (list, range)) and len(items) < 2:
+        return map(function, items)
     items = iter(items)
     head = list(islice(items, 2))
     threads = thread_count() if len(head) > 1 else 1

@@ -73,8 +73,9 @@ def conclude(
 
 def _is_plainly_fine(result: Any, context: Context) -> bool:
     """The usual end on the host, told apart at no cost: for few rows, the rest would dominate."""
+    result = result[()] if type(result) is np.ndarray else result
     fine = isinstance(result, float) and result == result and not context.refusals
-    return fine and not (context.warnings and any(np.any(flag) for flag, _ in context.warnings))
+    return fine and not (context.warnings and any(np.count_nonzero(x) for x, _ in context.warnings))
 
 
 def _spoilt_slices(findings: Findings) -> list[Array]:

@@ -86,6 +86,7 @@ def two_classes(
 
     Without `pos_label`, 1 is positive among the standard labels. Among others, it is the greater
     if `default` says so, and else an error. `advice` is added to the error about a third label.
+    The labels are looked for in `sources`; with none, they are checked as in a stream.
     """
     limit = _limit(rows, num_classes)
     if labels is not None:
@@ -99,14 +100,14 @@ def two_classes(
         negative, positive = _codes(rows, pair[::-1] if pos_label == pair[0] else pair)
         return Split(positive, negative, f" ({pair[0]!r} and {pair[1]!r})", limit)
 
+    if pos_label is not None and one_against_rest:
+        return Split(code_of(rows, "pos_label", pos_label), "any", limit=limit)
     span = None
-    if rows.visible and not _is_boolean(rows, *sources):
+    if rows.visible and sources and not _is_boolean(rows, *sources):
         span = discovery.span(rows, *sources)
     if pos_label is None:
         return _by_default(rows, span, default, limit, advice)
     positive = code_of(rows, "pos_label", pos_label)
-    if one_against_rest:
-        return Split(positive, "any", limit=limit)
     if span is not None and span[0] < span[1]:
         low, high = (show(rows, code) for code in span)
         if positive not in span and len(discovery.distinct(rows, "truth")) == 2:

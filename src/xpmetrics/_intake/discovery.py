@@ -1,7 +1,7 @@
 """Finding out which labels the rows hold. On a device this is one of a metric's two waits."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
@@ -16,16 +16,12 @@ def span(rows: Rows, *sources: str) -> tuple[int, int]:
     """The least and greatest whole label in the named arrays, outside masked rows."""
     key = ("span", sources)
     if key not in rows.found:
-        xp, ops = rows.ops.xp, rows.ops
-
-        def ends(block: Rows) -> list[tuple[Array, Array]]:
-            return [_ends(block, *labels) for labels in _labels(block, sources)]
-
-        pairs = [pair for part in ops.map(ends, rows.blocks(_LONG_BLOCK)) for pair in part]
-        low, high = pairs[0]
-        for least, most in pairs[1:]:
-            low, high = xp.minimum(low, least), xp.maximum(high, most)
-        low, high = ops.read_pair(low, high)
+        ops = rows.ops
+        if sources == ("truth",) and (plain := _plain_span(rows)):
+            low, high = plain
+        else:
+            parts = ops.map(lambda block: _ends(block, sources), rows.blocks(_LONG_BLOCK))
+            low, high = ops.read_pair(*reduce(lambda a, b: _widest(rows, a, b), parts))
         rows.found[key] = (low, high) if low <= high else (0, 0)
     found: tuple[int, int] = rows.found[key]
     return found
@@ -69,8 +65,28 @@ def _labels(rows: Rows, sources: tuple[str, ...]) -> Iterator[tuple[Array, Array
         yield labels if narrow else ops.as_int(labels), valid
 
 
-def _ends(rows: Rows, labels: Array, valid: Array | None) -> tuple[Any, Any]:
-    xp, ops = rows.ops.xp, rows.ops
-    if valid is None:
-        return ops.as_int(xp.min(labels)), ops.as_int(xp.max(labels))
-    return xp.min(xp.where(valid, labels, _FAR)), xp.max(xp.where(valid, labels, -_FAR))
+def _plain_span(rows: Rows) -> tuple[int, int] | None:
+    """The span of unmasked true labels on the host, in two passes even if they are floats."""
+    if not rows.ops.on_host or rows.keep is not None:
+        return None
+    blocks = rows.blocks(_LONG_BLOCK)
+    ends = list(rows.ops.map(lambda block: (block.truth.min(), block.truth.max()), blocks))
+    if not all(abs(float(end)) < _FAR for pair in ends for end in pair):
+        return None
+    return int(min(low for low, _ in ends)), int(max(high for _, high in ends))
+
+
+def _ends(rows: Rows, sources: tuple[str, ...]) -> tuple[Array, Array]:
+    xp, ops, found = rows.ops.xp, rows.ops, []
+    for labels, valid in _labels(rows, sources):
+        if valid is None:
+            found.append((ops.as_int(xp.min(labels)), ops.as_int(xp.max(labels))))
+        else:
+            found.append(
+                (xp.min(xp.where(valid, labels, _FAR)), xp.max(xp.where(valid, labels, -_FAR)))
+            )
+    return reduce(lambda a, b: _widest(rows, a, b), found)
+
+
+def _widest(rows: Rows, a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    return rows.ops.xp.minimum(a[0], b[0]), rows.ops.xp.maximum(a[1], b[1])

@@ -1,7 +1,9 @@
 """Curves over all thresholds."""
 
 import math
+import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend
@@ -67,16 +69,16 @@ class Points(NamedTuple):
 
     def without_straights(self) -> "Points":
         """Drop the points that are reached and left by the same step."""
-        steps = [counts[1:] - counts[:-1] for counts in (self.tp, self.fp)]
-        return self._inner((steps[0][1:] != steps[0][:-1]) | (steps[1][1:] != steps[1][:-1]))
+        return self._inner(lambda before, at, after: at - before != after - at, self.tp, self.fp)
 
     def without_flats(self) -> "Points":
         """Drop the points that have the true positives of both neighbours."""
-        return self._inner(self.tp[2:] != self.tp[:-2])
+        return self._inner(lambda before, at, after: before != after, self.tp)
 
-    def _inner(self, kept: Array) -> "Points":
+    def _inner(self, bends: Callable[..., Array], *counts: Array) -> "Points":
         if self.tp.shape[0] < 3:
             return self
+        kept = reduce(operator.or_, (bends(x[:-2], x[1:-1], x[2:]) for x in counts))
         return self.only(self.ops.prepend(True, self.ops.append(kept, True)))
 
 

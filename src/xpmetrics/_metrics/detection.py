@@ -28,9 +28,11 @@ class PadRates(NamedTuple):
     bpcer: Array
 
 
-def detection_reader(rows: Rows, pos_label: Any) -> Reader:
+def detection_reader(rows: Rows, pos_label: Any, sources: tuple[str, ...] = ("truth",)) -> Reader:
     shapes.require_one_per_row(rows)
-    return Reader(two_classes(rows, pos_label, one_against_rest=True), values.score)
+    return Reader(
+        two_classes(rows, pos_label, one_against_rest=True, sources=sources), values.score
+    )
 
 
 def undefined_as_nan(ctx: Context, point: OperatingPoint) -> OperatingPoint:
@@ -177,7 +179,8 @@ def apcer_bpcer(
             apcer = xp.where(worst < 0, math.nan, worst)
             return PadRates(apcer, fnr) if several else PadRates(apcer[..., 0], fnr[..., 0])
 
-        reader = detection_reader(rows, pos_label)._replace(attack=types)
+        # A device has been waited for once already, for the attack types.
+        reader = detection_reader(rows, pos_label, sources=())._replace(attack=types)
         return Plan(reader, (at,), formula, ONE_CLASS)
 
     return measure(

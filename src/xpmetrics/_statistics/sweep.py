@@ -53,6 +53,8 @@ def by_value(samples: Samples, values: Array) -> Trials:
 
 
 def slices_of(trials: Trials) -> tuple[int, ...]:
+    if trials.score.ndim == trials.positive.ndim == 1:
+        return ()
     leads = {tuple(x.shape[:-1]) for x in trials if x is not None}
     return leads.pop() if len(leads) == 1 else np.broadcast_shapes(*leads)
 
@@ -100,15 +102,15 @@ def ask_classes(classes: SortedClasses, questions: Sequence[Question]) -> list[l
     """For each question, the partial answers of the pieces of one sorted problem."""
     scans = [question for question in questions if not isinstance(question, First)]
 
-    def ask_block(make: Callable[[], Any]) -> dict[Question, Any]:
+    def ask_block(make: Callable[[], Any]) -> list[Any]:
         steps = make()
-        return {question: question.ask(steps) for question in scans}
+        return [question.ask(steps) for question in scans]
 
-    blocks = list(classes.ops.map(ask_block, classes.blocks())) if scans else []
+    scanned = zip(*classes.ops.map(ask_block, classes.blocks() if scans else []), strict=True)
     return [
         [question.ask(classes.around(question.reached))]
         if isinstance(question, First)
-        else [block[question] for block in blocks]
+        else list(next(scanned))
         for question in questions
     ]
 
