@@ -1,13 +1,23 @@
 """Run the suites and print their tables as Markdown."""
 
 import argparse
+import subprocess
 import sys
 import time
 from importlib import import_module
 
-from benchmarks.harness import Settings, print_header, print_summary
+from benchmarks.harness import Settings, correctness, print_header, print_summary
 
-SUITES = ("ranking", "shapes", "everyday")
+SUITES = (
+    "ranking",
+    "shapes",
+    "everyday",
+    "tools",
+    "streams",
+    "cluster",
+    "coverage",
+    "command_line",
+)
 
 
 def main() -> int:
@@ -34,9 +44,23 @@ def main() -> int:
     for name in arguments.suites or SUITES:
         print(f"\n## {name}", flush=True)
         start = time.perf_counter()
-        import_module(f"benchmarks.{name}").run(settings)
+        if name == "command_line":
+            run_command_line(settings)
+        else:
+            import_module(f"benchmarks.{name}").run(settings)
         print(f"\nThe suite took {time.perf_counter() - start:.0f} s.", flush=True)
     return print_summary()
+
+
+def run_command_line(settings: Settings) -> None:
+    if not (settings.has_peer("sklearn") and settings.has_peer("pandas")):
+        print("\nNot run: it needs its peers, pandas and scikit-learn.")
+        return
+    print(flush=True)
+    # It measures the peak memory of its children, which would start at this process's.
+    command = [sys.executable, "-m", "benchmarks.command_line", "--repeats", "1"]
+    finished = subprocess.run([*command, "--rows", str(settings.scaled(10_000_000))])
+    correctness(finished.returncode == 0)
 
 
 if __name__ == "__main__":

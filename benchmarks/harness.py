@@ -1,12 +1,14 @@
 """What every suite shares: timing a call, judging a figure, and printing it as Markdown."""
 
 import gc
+import multiprocessing
 import os
 import platform
 import time
 import tracemalloc
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
@@ -75,6 +77,15 @@ def peak_bytes(call: Callable[[], Any]) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def in_fresh_process(work: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of the call, or None if it ended its process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(work, *arguments).result()
+        except BrokenProcessPool:
+            return None
 
 
 def ratio(slow: Timed | None, fast: Timed | None) -> float | None:

@@ -1,0 +1,272 @@
+"""AUC, AP and EER on one NVIDIA GPU, beside a bare `cupy.sort`, torchmetrics and cuML.
+
+    PYTHONPATH=src python -m benchmarks.gpu [--scale 0.01] [--no-peers]
+
+`benchmarks/gpu.sh` runs this after the tests.
+"""
+
+import argparse
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import xpmetrics as xm
+from benchmarks import contestants
+from benchmarks.harness import (
+    EXACT,
+    FLOAT32,
+    NOT_MEASURED,
+    Settings,
+    Table,
+    Timed,
+    checked,
+    correctness,
+    duration,
+    in_fresh_process,
+    is_installed,
+    is_right,
+    number,
+    print_header,
+    print_summary,
+    ratio,
+    relative_error,
+    timed,
+)
+from benchmarks.reference import exact_values
+from benchmarks.trials import SEPARATION, Trials
+
+NO_GPU = 2
+
+
+class Contestant(NamedTuple):
+    call: Callable[[], Any]  # returns once the device has finished
+    peak_bytes: Callable[[], int | None]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the sizes")
+    parser.add_argument("--no-peers", action="store_true", help="time only ours and the sort")
+    parser.add_argument("--check", action="store_true", help="only say whether a GPU works")
+    arguments = parser.parse_args()
+    if not arguments.scale > 0:
+        parser.error("--scale must be above 0")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    try:
+        device = describe_device()
+    except RuntimeError as error:
+        print(f"No working GPU, so nothing was run. {error}", file=sys.stderr)
+        return NO_GPU
+    if arguments.check:
+        print(device)
+        return 0
+
+    settings = Settings(arguments.scale, not arguments.no_peers)
+    print_header(settings.scale)
+    print(f"\n{device}")
+    for rows in (100_000_000, 1_000_000_000):
+        compare(settings, settings.scaled(rows))
+    return print_summary()
+
+
+def describe_device() -> str:
+    cupy = xm.select_backend("cupy")
+    runtime = cupy.cuda.runtime
+    properties = runtime.getDeviceProperties(runtime.getDevice())
+    major, minor = divmod(runtime.runtimeGetVersion() // 10, 100)
+    return (
+        f"{properties['name'].decode()}, {properties['totalGlobalMem'] / 2**30:.0f} GiB, "
+        f"CUDA {major}.{minor}, CuPy {cupy.__version__}."
+    )
+
+
+def entries(settings: Settings, metric: str) -> Iterator[tuple[str, Callable[..., Any], Any]]:
+    """Each library's name, its set-up, and the tolerance that ours must meet (None for a peer)."""
+    yield "xpmetrics, CuPy", on_cupy, EXACT
+    if is_installed("jax"):
+        yield "xpmetrics, JAX under `jit`", on_jax, FLOAT32
+    if settings.has_peer("torchmetrics"):
+        yield "torchmetrics", with_torchmetrics, None
+    if metric == "AUC" and settings.has_peer("cuml"):
+        yield "cuML", with_cuml, None
+
+
+def compare(settings: Settings, rows: int) -> None:
+    table = Table(
+        f"{rows:,} signed float32 scores on the device",
+        *("Metric", "Library", "Time", "Sorts", "Extra device bytes a row", "Value"),
+        note="Each time follows an untimed call and ends when the device has finished. Sorts is "
+        "the time over that of `cupy.sort`. Values are checked against the definitions in plain "
+        "CuPy. JAX has x64 off, and its memory is the compiler's own count.",
+    )
+    expected = isolated(reference_values, rows)
+    if isinstance(expected, Failure):
+        table.row("all", "reference values", *[NOT_MEASURED] * 3, expected.reason)
+        expected = {}
+
+    def show(metric: str, name: str, set_up: Any, tolerance: float | None) -> Timed | None:
+        outcome = isolated(measure, set_up, metric, rows)
+        if isinstance(outcome, Failure):
+            if tolerance and not outcome.is_a_limit:
+                correctness(False)
+            table.row(metric, name, *[NOT_MEASURED] * 3, outcome.reason)
+            return None
+        found, peak = outcome
+        table.row(
+            *(metric, name, duration(found), number(ratio(found, floor))),
+            number(None if peak is None else peak / rows),
+            judge(found, expected.get(metric), tolerance),
+        )
+        return found
+
+    floor = None
+    floor = show("sort", "`cupy.sort`", bare_sort, None)
+    for metric in ("AUC", "AP", "EER"):
+        for entry in entries(settings, metric):
+            show(metric, *entry)
+
+
+def judge(found: Timed, expected: float | None, tolerance: float | None) -> str:
+    if tolerance:
+        return checked(found.value, expected, tolerance)
+    if expected is None:
+        return NOT_MEASURED
+    if is_right(found, expected):
+        return "agrees"
+    return f"off by {relative_error(found.value, expected):.0e}"
+
+
+class Failure(NamedTuple):
+    reason: str
+    is_a_limit: bool  # of the machine, and so no fault of the library
+
+
+class NoDeviceError(Exception):
+    """A library is installed without its CUDA support."""
+
+
+def isolated(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Run in a fresh process: each library keeps the memory it took, and cuML takes over CuPy's."""
+    outcome = in_fresh_process(attempt, work, *arguments)
+    return outcome or Failure("the process died", is_a_limit=False)
+
+
+def attempt(work: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return work(*arguments)
+    except NoDeviceError:
+        return Failure("not run: this install has no GPU support", is_a_limit=True)
+    except Exception as error:
+        if isinstance(error, MemoryError) or "out of memory" in str(error).lower():
+            return Failure("out of memory", is_a_limit=True)
+        traceback.print_exc()
+        return Failure(f"failed with {type(error).__name__}", is_a_limit=False)
+
+
+def device_trials(rows: int) -> Trials:
+    import cupy
+
+    rng = cupy.random.default_rng(0)
+    labels = (rng.random(rows, dtype=cupy.float32) < 0.5).astype(cupy.int8)
+    scores = rng.standard_normal(rows, dtype=cupy.float32)
+    scores += (labels.astype(cupy.float32) - 0.5) * SEPARATION
+    cupy.cuda.runtime.deviceSynchronize()
+    return Trials(labels, scores)
+
+
+def reference_values(rows: int) -> dict[str, float]:
+    import cupy
+
+    labels, scores, _ = device_trials(rows)
+    return exact_values(labels, scores, cupy)
+
+
+def measure(set_up: Callable[..., Contestant], metric: str, rows: int) -> tuple[Timed, int | None]:
+    import cupy
+
+    contestant = set_up(metric, device_trials(rows))
+    cupy.get_default_memory_pool().free_all_blocks()
+    contestant.call()  # compiles the kernels
+    seconds, value = timed(contestant.call)
+    return Timed(seconds, None if value is None else float(value)), contestant.peak_bytes()
+
+
+def synchronised(call: Callable[[], Any]) -> Callable[[], Any]:
+    from cupy.cuda.runtime import deviceSynchronize
+
+    def finished() -> Any:
+        value = call()
+        deviceSynchronize()
+        return value
+
+    return finished
+
+
+def cupy_peak_bytes(call: Callable[[], Any]) -> int:
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    before = peak = pool.used_bytes()
+
+    def allocate(size: int) -> Any:
+        nonlocal peak
+        memory = pool.malloc(size)
+        peak = max(peak, pool.used_bytes())
+        return memory
+
+    with cupy.cuda.using_allocator(allocate):
+        call()
+    return peak - before
+
+
+def bare_sort(metric: str, trials: Trials) -> Contestant:
+    import cupy
+
+    def sort() -> None:
+        cupy.sort(trials.scores)
+
+    return Contestant(synchronised(sort), partial(cupy_peak_bytes, sort))
+
+
+def on_cupy(metric: str, trials: Trials) -> Contestant:
+    call = contestants.xpmetrics(metric, trials)
+    return Contestant(synchronised(call), partial(cupy_peak_bytes, call))
+
+
+def on_jax(metric: str, trials: Trials) -> Contestant:
+    import jax
+
+    if jax.default_backend() != "gpu":
+        raise NoDeviceError
+    arrays = [jax.numpy.from_dlpack(column) for column in (trials.labels, trials.scores)]
+    function = jax.jit(lambda *arrays: contestants.xpmetrics(metric, Trials(*arrays))())
+    compiled = function.lower(*arrays).compile()
+    return Contestant(
+        lambda: compiled(*arrays).block_until_ready(),
+        lambda: getattr(compiled.memory_analysis(), "temp_size_in_bytes", None),
+    )
+
+
+def with_torchmetrics(metric: str, trials: Trials) -> Contestant:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise NoDeviceError
+    tensors = map(torch.from_dlpack, (trials.labels, trials.scores))
+    call = contestants.torchmetrics_on_tensors(metric, *tensors)
+    # The inputs belong to CuPy, so all that PyTorch has allocated is extra.
+    return Contestant(synchronised(call), torch.cuda.max_memory_allocated)
+
+
+def with_cuml(metric: str, trials: Trials) -> Contestant:
+    from cuml.metrics import roc_auc_score
+
+    call = partial(roc_auc_score, trials.labels.astype("int32"), trials.scores)
+    return Contestant(synchronised(call), lambda: None)  # it allocates outside CuPy's pool
+
+
+if __name__ == "__main__":
+    sys.exit(main())
