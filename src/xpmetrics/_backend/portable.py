@@ -160,6 +160,10 @@ class Backend:
             x = self.xp.where(x < low, low, x)
         return x if high is None else self.xp.where(x > high, high, x)
 
+    def unit(self, total: Array) -> Array:
+        """A power of two that brings `total` near 1, so that products of weights cannot overflow."""
+        return 2.0 ** -self.xp.floor(self.xp.log2(self.clip(total, 2.0**-1000)))
+
     def sum(self, x: Array, axis: int = -1) -> Array:
         """A sum in the widest float. Booleans are counted."""
         return self.xp.sum(self.widen(x), axis=axis)

@@ -68,6 +68,10 @@ def _as_dask(name: str, value: Any) -> Any:
         value = value if np.ma.isMaskedArray(value) else columns.to_array(ops, name, value)[0]
         value = da.from_array(value, chunks=-1)
     elif hasattr(value, "to_dask_array"):
+        if value.ndim == 1 and not isinstance(value.dtype, np.dtype):
+            # pandas' own types: nullable numbers, categories and strings.
+            dtype = getattr(getattr(value.dtype, "categories", value), "dtype", None)
+            value = value.astype(float if getattr(dtype, "kind", "O") in "biuf" else object)
         value = value.to_dask_array()
     if not isinstance(value, da.Array) or not value.ndim:
         raise TypeError(f"{name} must be an array with a value per row, not {value!r}")

@@ -110,7 +110,8 @@ def _objections(
         _raise_fault(rows, fatal, explain)
     if is_mixed:
         raise ValueError(
-            f"{name} needs two classes, but the labels hold more than one negative class"
+            f"{name} needs two classes, but {rows.arguments[0]} or {rows.arguments[1]} holds "
+            "more than one negative label"
         )
     if not any_live:
         raise ValueError(_nothing_left(rows))

@@ -140,7 +140,7 @@ def _by_default(
             return Split(1, 0, standard, limit)
     if span is None or default == "one":
         raise ValueError(
-            f"{rows.arguments[0]} holds strings, such as {(rows.names or [''])[0]!r}: say which is "
+            f"{rows.arguments[0]} holds strings: say which is "
             "positive with pos_label= (or labels=, where the metric has that)"
         )
     low, high = (show(rows, code) for code in span)

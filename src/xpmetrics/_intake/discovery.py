@@ -9,6 +9,7 @@ from xpmetrics._backend import Array
 from xpmetrics._intake.rows import Rows
 
 _FAR = 1 << 62
+_MOST = (1 << 63) - 1
 _LONG_BLOCK = 1 << 19
 
 
@@ -83,7 +84,7 @@ def _ends(rows: Rows, sources: tuple[str, ...]) -> tuple[Array, Array]:
             found.append((ops.as_int(xp.min(labels)), ops.as_int(xp.max(labels))))
         else:
             found.append(
-                (xp.min(xp.where(valid, labels, _FAR)), xp.max(xp.where(valid, labels, -_FAR)))
+                (xp.min(xp.where(valid, labels, _MOST)), xp.max(xp.where(valid, labels, ~_MOST)))
             )
     return reduce(lambda a, b: _widest(rows, a, b), found)
 

@@ -21,6 +21,8 @@ def whole(values: Array, role: Role, audit: Audit) -> Array:
         ok = (wide == ops.xp.floor(wide)) & (ops.xp.abs(wide) < 2.0**62)
         if not audit.require(role, Rule.LABEL, ok, values):
             values = ops.xp.where(ok, wide, 0.0)
+    elif values.dtype == ops.xp.uint64:
+        audit.require(role, Rule.DOMAIN, ops.as_int(values) >= 0, values, " (labels below 2**63)")
     return ops.as_int(values)
 
 

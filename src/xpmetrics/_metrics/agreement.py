@@ -21,6 +21,11 @@ class LikelihoodRatios(NamedTuple):
     negative: Array
 
 
+def _rescaled(ctx: Context, counts: Counted) -> list[Array]:
+    unit = ctx.ops.unit(counts.weight)[..., None]
+    return [part * unit for part in (counts.true, counts.predicted, counts.hits)]
+
+
 def _all_classes(rows: Rows, labels: Any, num_classes: int | None, formula: Any) -> Plan:
     shapes.require_single_labels(rows)
     classes = counted_classes(rows, labels, num_classes)
@@ -91,8 +96,8 @@ def matthews_corrcoef(
     """
 
     def formula(ctx: Context, counts: Counted) -> Array:
-        total, true, predicted = ctx.ops.sum, counts.true, counts.predicted
-        covariance = total(counts.hits) * total(true) - total(true * predicted)
+        total, (true, predicted, hits) = ctx.ops.sum, _rescaled(ctx, counts)
+        covariance = total(hits) * total(true) - total(true * predicted)
         of_true, of_predicted = (total(x * (total(x)[..., None] - x)) for x in (true, predicted))
         scale = ctx.xp.sqrt(of_true * of_predicted)
         return ctx.xp.where(scale > 0, covariance / scale, 0.0)
@@ -144,12 +149,13 @@ def cohen_kappa_score(
         return ctx.xp.where(defined, 1 - observed / expected, substitute)
 
     def plain(ctx: Context, counts: Counted) -> Array:
-        total, true, predicted = ctx.ops.sum, counts.true, counts.predicted
+        total, (true, predicted, hits) = ctx.ops.sum, _rescaled(ctx, counts)
         expected = total(true * (total(predicted)[..., None] - predicted)) / total(true)
-        return kappa(ctx, total(true - counts.hits), expected)
+        return kappa(ctx, total(true - hits), expected)
 
     def weighted(ctx: Context, counts: Counted, matrix: Array) -> Array:
         ops, total = ctx.ops, ctx.ops.sum
+        matrix = matrix * ops.unit(counts.weight)[..., None, None]
         # An absent class takes no place in the order, unless it is listed.
         rank = ops.running_sum((counts.seen > 0) | (labels is not None))
         cost = ctx.xp.abs(rank[..., :, None] - rank[..., None, :])
@@ -205,7 +211,7 @@ def class_likelihood_ratios(
         for name, column, substitute in zip(("LR+", "LR-"), (1, 0), substitutes, strict=True):
             of_negatives, of_positives = matrix[..., 0, column], matrix[..., 1, column]
             ctx.warn(of_negatives == 0, f"{name} divides by zero, and is set to {substitute}")
-            ratio = of_positives * sizes[..., 0] / (of_negatives * sizes[..., 1])
+            ratio = (of_positives / sizes[..., 1]) / (of_negatives / sizes[..., 0])
             ratios.append(ctx.xp.where(of_negatives == 0, substitute, ratio))
         return LikelihoodRatios(*ratios)
 

@@ -65,9 +65,16 @@ def _at_nearest_threshold(ctx: Context, value: Array, nearest: OperatingPoint) -
     return undefined_as_nan(ctx, nearest._replace(value=value))
 
 
+def _worth(steps: Steps) -> tuple[Array, Array]:
+    """What a false positive and a miss add to the gap: the other class's total, scaled exactly."""
+    unit = steps.ops.unit(steps.positives)
+    return steps.positives * unit, steps.negatives * unit
+
+
 def _gap(steps: Steps, tp: Array, fp: Array) -> Array:
-    """(FPR - FNR) times both totals: exact for counts, where rates would round."""
-    return fp * steps.positives - (steps.positives - tp) * steps.negatives
+    """A multiple of FPR - FNR that is exact for counts, where the rates would round."""
+    false_positive, miss = _worth(steps)
+    return fp * false_positive - (steps.positives - tp) * miss
 
 
 def _mean_rate(steps: Steps, tp: Array, fp: Array) -> Array:
@@ -81,7 +88,7 @@ def _crossed(steps: Steps) -> Array:
 def _nearest(step: Steps) -> OperatingPoint:
     short, past = -_gap(step, step.tp_before, step.fp_before), _gap(step, step.tp, step.fp)
     # The rounding of fractional weights must not decide between two equally close points.
-    stay = short <= past + 2.0**-50 * step.positives * step.negatives
+    stay = short <= past + 2.0**-50 * _worth(step)[0] * step.negatives
     before, after = (
         _mean_rate(step, step.tp_before, step.fp_before),
         _mean_rate(step, step.tp, step.fp),
@@ -102,12 +109,12 @@ def _interpolated(step: Steps) -> OperatingPoint:
 def _row_by_row(step: Steps) -> OperatingPoint:
     """Reject the crossing tie's positives one by one, then its negatives, while the gap shrinks.
 
-    A positive lowers the gap by N and a negative by P, so the count of each is a division.
+    Each row of a class lowers the gap by the same amount, so the count of each is a division.
     """
-    xp, clip = step.xp, step.ops.clip
+    xp, clip, (false_positive, miss) = step.xp, step.ops.clip, _worth(step)
     gap, tied = _gap(step, step.tp, step.fp), step.tp - step.tp_before
-    positives = xp.minimum(clip(xp.ceil(gap / step.negatives - 0.5), 0.0), tied)
-    negatives = clip(xp.ceil((gap - tied * step.negatives) / step.positives - 0.5), 0.0)
+    positives = xp.minimum(clip(xp.ceil(gap / miss - 0.5), 0.0), tied)
+    negatives = clip(xp.ceil((gap - tied * miss) / false_positive - 0.5), 0.0)
     value = _mean_rate(step, step.tp - positives, step.fp - negatives)
     return OperatingPoint(value, xp.where(positives + negatives > 0, step.threshold, step.below))
 

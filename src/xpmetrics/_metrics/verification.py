@@ -97,6 +97,8 @@ def _on_trials(name: str, compute: Callable[[_Joined], Any], *scores: Array) -> 
             shapes.require_one_per_row(part)
             if part.names is not None:
                 raise TypeError(f"{part.arguments[0]} must hold numbers, not strings")
+            if part.keep is not None and not ops.traced and not ops.xp.any(part.keep):
+                raise ValueError(f"{part.arguments[0]} is empty: every score is masked")
         try:
             return compute(_join(ops, parts))
         except ValueError:

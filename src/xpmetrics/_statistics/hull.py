@@ -14,11 +14,12 @@ def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
     """The hull of points from the origin to the totals, as steps: each point gives its edge."""
     xp, size = ops.xp, fp.shape[-1]
     place = ops.arange(size)
+    across, up = fp * ops.unit(fp[..., -1:]), tp * ops.unit(tp[..., -1:])
 
     def split_edges(edges: tuple[Array, Array]) -> tuple[Array, Array]:
         start, end = edges
-        x, y = ops.take(fp, start), ops.take(tp, start)
-        height = (tp - y) * (ops.take(fp, end) - x) - (fp - x) * (ops.take(tp, end) - y)
+        x, y = ops.take(across, start), ops.take(up, start)
+        height = (up - y) * (ops.take(across, end) - x) - (across - x) * (ops.take(up, end) - y)
         greatest = ops.take(ops.scatter_max(start, height, size), start)
         peaks = xp.where((height == greatest) & (height > 0), ops.widen(place), -1.0)
         peak = ops.as_int(ops.take(ops.scatter_max(start, peaks, size), start))
@@ -45,9 +46,9 @@ def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
 def without_dents(ops: Backend, fp: Array, tp: Array) -> tuple[Array, Array]:
     """Drop most points of a piece of one curve that cannot be vertices. Waits for a device."""
     fp, tp = ops.compress(ops.prepend(True, (fp[1:] != fp[:-1]) | (tp[1:] != tp[:-1])), fp, tp)
-    before = math.inf
+    before, unit = math.inf, ops.unit(tp[-1])
     while 2 < fp.shape[0] < 0.9 * before:
-        run, rise, before = fp[1:] - fp[:-1], tp[1:] - tp[:-1], fp.shape[0]
+        run, rise, before = fp[1:] - fp[:-1], (tp[1:] - tp[:-1]) * unit, fp.shape[0]
         bends = rise[:-1] * run[1:] > rise[1:] * run[:-1]
         fp, tp = ops.compress(ops.prepend(True, ops.append(bends, True)), fp, tp)
     return fp, tp

@@ -45,7 +45,6 @@ def by_column(samples: Samples, positive: Array, score: Array) -> Trials:
 def by_value(samples: Samples, values: Array) -> Trials:
     """Trials that are all positive, whose sweep is the distribution of each column of `values`."""
     xp, depth = samples.xp, len(samples.batch)
-    values = samples.per_slice(values)
     positive = samples.ops.full((*[1] * (values.ndim - 1), samples.size), True, xp.bool)
     if values.ndim > depth + 1:
         return by_column(samples, positive, values)

@@ -46,7 +46,8 @@ def bootstrap(
 ) -> Any:
     """A confidence interval for a metric, from resamples of the rows.
 
-    Resamples where the metric is NaN are left out, and a warning gives their number.
+    Resamples where the metric is NaN are left out, and a warning gives their number. A
+    drawn row keeps its `sample_weight`: unlike in `delong`, a weight is not a number of repeats.
 
     Parameters
     ----------
@@ -57,7 +58,7 @@ def bootstrap(
         out each row or cluster in turn, or, past 1,000 of them, each of 1,000 random blocks.
     clusters
         A string or an integer for each row, such as its speaker. Whole clusters are then drawn,
-        without strata. `num_groups` says that they are 0..g-1, as a trace needs.
+        without strata. `num_groups` says that they are just 0..g-1, as a trace needs.
     rng
         A seed or a NumPy generator. A seed gives the same result each time on one backend.
     stratify
@@ -139,8 +140,19 @@ class _Design(NamedTuple):
     def check(self) -> None:
         checks.count("n_resamples", self.resamples, least=2)
         checks.number("confidence_level", self.level, 0, 1)
-        checks.one_of("method", self.method, "percentile", "bca", "BCa")
+        if self.method not in ("percentile", "bca", "BCa"):
+            raise ValueError(
+                f"method must be 'percentile' or 'bca', not {self.method!r}; a metric's own "
+                "method goes in a functools.partial"
+            )
         checks.one_of("stratify", self.stratify, None, True, False)
+
+    def generator(self) -> Any:
+        try:
+            return np.random.default_rng(self.rng)
+        except (TypeError, ValueError) as error:
+            message = f"rng must be a seed of 0 or more or a NumPy generator, not {self.rng!r}"
+            raise (TypeError if isinstance(error, TypeError) else ValueError)(message) from None
 
 
 def _resample(
@@ -156,11 +168,11 @@ def _resample(
     refuse_lazy(tool, *inputs, rival, clusters)
     named = {"y_true": inputs.truth, "y_pred": inputs.pred, "y_pred_b": rival, "clusters": clusters}
     columns.refuse_shuffled_indexes(named)
-    axis, generator = selection.common_axis(axis), np.random.default_rng(design.rng)
+    axis, generator = selection.common_axis(axis), design.generator()
 
     def work(ops: Backend, rival: Any, clusters: Any, *arrays: Any) -> list[Any]:
         systems = lay_out_systems(ops, Inputs(*arrays), rival, axis, ("y_true", "y_pred"))
-        estimates = _difference([Replicas(selection, rows).estimates() for rows in systems])
+        estimates = _estimates([Replicas(selection, rows) for rows in systems])
         ids = None
         if clusters is not None:
             ids = per_row(systems[0], "clusters", clusters, in_any_slice(systems[0]))
@@ -202,6 +214,14 @@ def _resample(
     ops = backend_of(inputs, rival, clusters, *selection.traceable())
     needs = {**selection.needs(), "differentiable": False}
     return selection.pack(ops.run(work, rival, clusters, *inputs, **needs))
+
+
+def _estimates(systems: list[Replicas]) -> list[Any]:
+    found = [system.estimates() for system in systems]
+    per_class = any(leaf.ndim > len(systems[0].rows.batch) for leaf in arrays_in(found))
+    if per_class and systems[0].classes() != systems[-1].classes():
+        raise ValueError("the two systems predict different classes: list them with labels=")
+    return _difference(found)
 
 
 def _difference(systems: list[list[Any]]) -> list[Any]:

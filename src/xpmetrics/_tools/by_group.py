@@ -7,9 +7,11 @@ from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._engine.gather import Shares
 from xpmetrics._engine.run import backend_of, explainer, refuse_lazy
 from xpmetrics._engine.stream import weighted_by
-from xpmetrics._engine.verdict import conclude
+from xpmetrics._engine.verdict import conclude, warn
 from xpmetrics._intake import columns
 from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.samples import Reader
+from xpmetrics._intake.values import ignored
 from xpmetrics._statistics.sweep import Whole
 from xpmetrics._tools.calling import call_on, stack_results
 from xpmetrics._tools.grouping import Grouping, in_any_slice, per_row, unwrapped
@@ -55,7 +57,8 @@ def by_group(
     -------
     Grouped
         The sorted ``ids``, and ``values``: what `evaluate` gives, with an axis of groups after
-        the batch axes. Curves and reports, whose lengths differ, are a list with one per group.
+        the batch axes. Curves and reports, whose lengths differ, are a list with one per group,
+        or None for a group with no weight.
 
     Examples
     --------
@@ -129,7 +132,16 @@ def _group_by_group(choice: Choice, rows: Rows, grouping: Grouping, shared: Arra
         )
     common = ops.arange(0) if shared is None else ops.compress(shared, ops.arange(rows.size))[0]
     indexes = [ops.sort(ops.xp.concat([own, common])) for own in grouping.members()]
-    results = [call_on(choice, rows, index) if index.shape[0] else None for index in indexes]
+    live = Reader(ignored, ignored).read(rows.block(0, rows.size), immediate=True)[0].live
+
+    def has_weight(index: Array) -> bool:
+        return bool(index.shape[0] and (live is None or ops.xp.any(ops.take(live, index))))
+
+    results = [call_on(choice, rows, index) if has_weight(index) else None for index in indexes]
+    if all(result is None for result in results):
+        raise ValueError("the input is empty: sample_weight is all zero, or where masks every row")
+    if any(result is None for result in results):
+        warn(f"{choice.key} is undefined for some groups: their rows have no weight")
     if choice.is_ours:
         return results
     example = next(result for result in results if result is not None)

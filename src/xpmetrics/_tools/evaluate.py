@@ -30,7 +30,7 @@ def evaluate(
         ``(y_true, y_pred)``, or a list or dict of those.
     attack
         For `apcer_bpcer`.
-    **options
+    class_weight, **options
         Each goes to the metrics that take it, unless a partial has set it.
 
     Returns
@@ -57,12 +57,12 @@ def evaluate(
         first = next(iter(recipes.values()))
         weighted = inputs._replace(class_weight=first.inputs.class_weight)
         results.update(zip(recipes, run(list(recipes.values()), weighted, first.axis), strict=True))
-    packed = selection.pack([results[place] for place in sorted(results)])
+    found = [results[place] for place in sorted(results)]
     if is_lazy(*inputs) and not selection.single:
         import dask
 
-        return dask.delayed(packed)
-    return packed
+        return dask.delayed(lambda *values: selection.pack(values))(*found)
+    return selection.pack(found)
 
 
 def _call(choice: Choice, inputs: Inputs, axis: int | None) -> Any:

@@ -6,6 +6,7 @@ its batch axes, and the loop runs over a few size classes rather than over the g
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,9 @@ class Grouping:
         if ids.names is not None and num_groups is not None:
             raise TypeError(f"num_groups is for the ids 0..g-1, but {name} holds strings")
         decoder: Any = whole
+        self._is_unsigned = num_groups is None and ids.truth.dtype == xp.uint64
+        if self._is_unsigned:  # hashes, say: shifted into the signed range, in their order
+            ids = replace(ids, truth=~ops.keys(ids.truth))
         if num_groups is not None:
             self.span = options.count("num_groups", num_groups)
             hint = f" (0 to {self.span - 1}, as num_groups={self.span})"
@@ -93,6 +97,8 @@ class Grouping:
     @property
     def ids(self) -> Any:
         """Strings come wrapped, so that they pass through a backend and stay on the host."""
+        if self._is_unsigned:
+            return self.ops.xp.astype(self._labels ^ -(1 << 63), self.ops.xp.uint64)
         if self._names is None:
             return self._labels != 0 if self._is_boolean else self._labels
         shown = slice(None) if self.chosen is None else self.ops.to_host(self.chosen)

@@ -33,6 +33,11 @@ class Replicas:
                 found[place] = map_leaves(self.rows.ops.asarray, call_on(choice, self.rows, None))
         return self._values(found)
 
+    def classes(self) -> list[Any]:
+        """Equal for two systems if their per-class results are about the same classes."""
+        plans = [plan for planned in self._planned for plan in planned.plans.values()]
+        return [self.rows.names, *(plan.reader.truth for plan in plans)]
+
     def under(self, counts: Array) -> list[Any]:
         """With each row repeated by `counts`, whose last batch axis holds the resamples."""
         found = {

@@ -19,7 +19,7 @@ from xpmetrics._engine.stream import Form
 from xpmetrics._intake.rows import Inputs, Rows, lay_out
 from xpmetrics._tools.selection import Metrics, given, select
 from xpmetrics._tools.streams import state
-from xpmetrics._tools.streams.results import Results
+from xpmetrics._tools.streams.results import NO_DATA, Results
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import Fixed, Held
 
@@ -71,7 +71,8 @@ class Accumulator:
         setup = Setup(select(metrics, keywords, given(num_classes=num_classes)), bins, axis)
         self.__setstate__((setup, None, None, {}))
         if like is not None:
-            self.__setstate__(self._adding(setup.rows_like, like).__getstate__())
+            shaped = self._adding(setup.rows_like, like)
+            self._form, self._fixed = shaped._form, shaped._fixed
 
     def update(
         self,
@@ -191,7 +192,7 @@ class Accumulator:
 
     def _require_data(self) -> Form:
         if self._form is None:
-            raise ValueError("there is no data: update returns a new accumulator, so keep that")
+            raise ValueError(NO_DATA)
         return self._form
 
 

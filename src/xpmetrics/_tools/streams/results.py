@@ -14,6 +14,8 @@ from xpmetrics._tools.streams import retained
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import WEIGHT_KINDS, Fixed, Held, refuse_growth_in_trace
 
+NO_DATA = "there is no data: update returns a new accumulator, so keep that"
+
 
 class Bounds(NamedTuple):
     low: Array
@@ -44,6 +46,8 @@ class Results:
         """For each plan, the values of its needs that are not mergeable."""
         refuse_growth_in_trace(self.ops, held)
         layout, found = self.layout, {}
+        if not held and any(owner is not None for owner in layout.owners):
+            raise ValueError(NO_DATA)
         for owner, chunks in held.items():
             plans = [p for p, its in zip(layout.plans, layout.owners, strict=True) if its == owner]
             needs = [need for p in plans for need in p.needs if not isinstance(need, Mergeable)]

@@ -67,7 +67,7 @@ def _joined(ops: Backend, chunks: Sequence[Chunk], depth: int) -> Chunk:
 
     def join(parts: list[Array]) -> Array:
         if any(part.dtype != parts[0].dtype for part in parts):
-            whole = all(ops.kind(part) != "float" for part in parts)
+            whole = all(ops.kind(x) != "float" and x.dtype != xp.uint64 for x in parts)
             parts = [ops.as_int(part) if whole else ops.widen(part) for part in parts]
         lead = np.broadcast_shapes(*{tuple(part.shape[:depth]) for part in parts})
         parts = [xp.broadcast_to(x, (*lead, *x.shape[depth:])) if depth else x for x in parts]
