@@ -111,7 +111,14 @@ def test_long_and_short_batches_fill_the_same_bins(shape, dtype, weighted):
     mixed = fed(binned(4096), cut(rows, 65_535, 65_535 + 65_537))
     short = fed(binned(4096), cut(rows, *range(40_000, 200_000, 40_000)))
     assert_within(mixed.bounds(), in_one_call(BOUNDED, rows))
-    assert_same(mixed.compute(), short.compute())
+    results = [mixed.compute(), short.compute()]
+    if weighted:
+        # Rounding of the weights decides between two thresholds that have the same rates.
+        for result in results:
+            thresholds = result["tpr"].threshold
+            rates = [in_one_call("error_rates", rows, threshold=x) for x in thresholds]
+            result["tpr"] = (result["tpr"].value, rates)
+    assert_same(*results)
 
 
 @pytest.mark.parametrize("bins", [50, 2048])

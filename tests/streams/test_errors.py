@@ -141,10 +141,11 @@ def test_string_labels_need_a_positive_label():
     [({}, [0, 1], [-1, 1]), ({"pos_label": 5}, [5, 6], [5, 7]), ({"pos_label": "a"}, "ab", "ac")],
     ids=["signs", "integers", "strings"],
 )
-def test_a_third_class_in_a_later_batch_is_refused_as_in_one_call(options, first, second):
+@pytest.mark.parametrize("name", ["roc_auc_score", "average_precision_score"])
+def test_a_third_class_in_a_later_batch_is_refused_as_in_one_call(name, options, first, second):
     with pytest.raises(ValueError, match="y_true"):
-        xm.equal_error_rate([*first, *second], SCORES, **options)
-    accumulator = xm.Accumulator("equal_error_rate", **options).update([*first], SCORES[:2])
+        xm.evaluate(name, [*first, *second], SCORES, **options)
+    accumulator = xm.Accumulator(name, **options).update([*first], SCORES[:2])
     with pytest.raises(ValueError, match="y_true"):
         accumulator.update([*second], SCORES[2:]).compute()
 

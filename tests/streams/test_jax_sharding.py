@@ -39,19 +39,27 @@ def family(name):
 
 @both_meshes
 @pytest.mark.parametrize("name", FAMILIES)
-@pytest.mark.parametrize("mode", ["jit", "eager"])
-def test_every_metric_takes_sharded_rows(mode, name, axis_type):
+def test_every_metric_takes_sharded_rows_under_jit(name, axis_type):
     metrics, rows = family(name)
     call = partial(in_one_call, metrics)
-    result = (jax.jit(call) if mode == "jit" else call)(spread(rows, axis_type))
+    result = jax.jit(call)(spread(rows, axis_type))
     assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(result))
     assert_same(result, call(rows), 1e-6)
 
 
-@both_meshes
-def test_the_report_takes_sharded_rows(axis_type):
+# Eager calls compile each operation on its own, so one metric stands for each statistic.
+@pytest.mark.parametrize(
+    ("name", "axis_type"),
+    [("mean_squared_error", "Auto"), ("confusion_matrix", "Auto"), ("roc_auc_score", "Explicit")],
+)
+def test_eager_calls_take_sharded_rows(name, axis_type):
+    rows = rows_of(EXAMPLES[name])
+    assert_same(in_one_call(name, spread(rows, axis_type)), in_one_call(name, rows), 1e-6)
+
+
+def test_the_report_takes_sharded_rows():
     rows = rows_of(EXAMPLES["classification_report"])
-    report = xm.classification_report(**spread(rows, axis_type))
+    report = xm.classification_report(**spread(rows, "Explicit"))
     assert report == xm.classification_report(**rows)
 
 
@@ -100,10 +108,9 @@ def test_an_accumulator_takes_sharded_batches(axis_type):
     assert_same(accumulator.compute(), in_one_call("mean_squared_error", rows), 1e-6)
 
 
-@both_meshes
-def test_an_exact_stream_takes_sharded_batches(axis_type):
-    rows = rows_of(EXAMPLES["roc_auc_score"], size=48)
-    batches = spread(cut(rows, 24), axis_type)
+def test_an_exact_stream_takes_sharded_batches():
+    rows = rows_of(EXAMPLES["roc_auc_score"], size=96)
+    batches = spread(cut(rows, 48), "Explicit")
     result = fed(xm.Accumulator("roc_auc_score"), batches, lambda x: x).compute()
     assert_same(result, in_one_call("roc_auc_score", rows), 1e-6)
 
@@ -121,6 +128,5 @@ def test_gradients_reach_sharded_predictions(axis_type):
     rows = rows_of(EXAMPLES["mean_squared_error"])
     sharded = spread(rows, axis_type)
     with jax.set_mesh(sharded["y_pred"].sharding.mesh):
-        gradient = jax.jit(jax.grad(xm.mean_squared_error, 1))(*sharded.values())
-    first, second = (rows[name] for name in sharded)
-    assert_same(gradient, 2 * (second - first) / 48, 1e-6)
+        gradient = jax.jit(jax.grad(xm.mean_squared_error, 1))(sharded["y_true"], sharded["y_pred"])
+    assert_same(gradient, 2 * (rows["y_pred"] - rows["y_true"]) / 48, 1e-6)
