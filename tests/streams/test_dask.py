@@ -8,7 +8,7 @@ import pytest
 
 import xpmetrics as xm
 from tests.examples import ALL_EXAMPLES, EXAMPLES
-from tests.streams.rows import assert_same, in_one_call, metric_of, pick, rows_of, scored_trials
+from tests.streams.rows import assert_same, in_one_call, pick, rows_of, scored_trials
 from xpmetrics._backend import arrays_in
 
 dask = pytest.importorskip("dask")
@@ -58,7 +58,8 @@ def test_every_metric_is_exact_or_says_that_it_cannot_be_distributed(example, we
     if weighted:
         unit = 1.0 if example.variant == "asvspoof" else 0.5  # it takes only whole weights
         rows |= {"sample_weight": np.arange(48) % 4 * unit, "where": np.arange(48) > 5}
-    metric = metric_of(example) if weighted else partial(example.function, **example.options)
+    static = example.static if weighted or example.per_row() else {}
+    metric = partial(example.function, **example.options, **static)
 
     def call(rows):
         y_true, y_pred, *_ = rows.values()
@@ -159,20 +160,26 @@ def test_unknown_chunks_that_do_not_pair_up_are_refused():
         ("confusion_matrix", {}),
         ("f1_score", {"average": None}),
         ("accuracy_score", {}),
-        ("top_k_accuracy_score", {}),
-        ("roc_auc_score", {}),
-        ("equal_error_rate", {"pos_label": "ant"}),
+        ("top_k_accuracy_score", {"labels": ...}),
+        ("roc_auc_score", {"pos_label": ...}),
+        ("equal_error_rate", {"pos_label": ...}),
     ],
 )
 @pytest.mark.parametrize("classes", [["wolf", "ant", "bee"], [30, -4, 7]], ids=["text", "sparse"])
-def test_classes_are_found_across_chunks(name, options, classes):
+def test_classes_are_found_for_counts_and_named_for_scores(name, options, classes):
     rows = rows_of(EXAMPLES[name])
     rows = pick(rows, np.argsort(rows["y_true"], stable=True))
     rows = {key: np.array(classes)[x] if x.dtype.kind == "i" else x for key, x in rows.items()}
-    if "pos_label" in options:
-        options = {"pos_label": classes[1]}
+    named = {"pos_label": classes[1], "labels": sorted(classes)}
+    options = {key: named.get(key, value) for key, value in options.items()}
     lazy = graph_only(in_one_call, name, chunked(rows, 16), **options)
     assert_same(lazy.compute(), in_one_call(name, rows, **options))
+
+
+@pytest.mark.parametrize("labels", [["ant", "bee"], [30, -4]], ids=["text", "sparse"])
+def test_scores_need_unusual_labels_named(labels):
+    with pytest.raises(ValueError, match="pos_label="):
+        xm.roc_auc_score(da.from_array(np.array(labels), 1), da.arange(2.0, chunks=1)).compute()
 
 
 def test_dataframe_columns():
