@@ -111,6 +111,32 @@ def test_options_are_shown_with_their_defaults(command, scores):
     assert f"{100 * xm.equal_error_rate(Y, A).value:.3f}%" in text
 
 
+def test_a_threshold_may_be_any_negative_number(command, scores):
+    for threshold in ("-1e-3", "-.5", "-inf"):
+        found = command.values("evaluate", scores, "--threshold", threshold)
+        assert found["error_rates"] == {"fpr": 1, "fnr": 0}
+
+
+def test_groups_with_one_class_are_named(command):
+    command.write("s", "label,score,g / 1,1,a / 0,0,a / 1,2,b")
+    assert "1 group with an undefined result: 'b'" in command.json("evaluate s --by g")["notes"]
+
+
+def test_tables_fit_a_narrow_terminal_with_their_numbers_whole(command, scores, monkeypatch):
+    arguments = "evaluate", scores, "--by site --ci --resamples 20 --p-target .01"
+    piped = command.text(*arguments)
+    assert not re.search(r" $", piped, re.MULTILINE)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    shown = re.sub(r"\x1b\[[0-9;]*m", "", command.text(*arguments))
+    assert max(map(len, shown.splitlines())) <= 80
+    intervals = re.findall(r"\[.*?\]", piped)
+    assert len(intervals) == 12
+    assert re.findall(r"\[.*?\]", shown) == intervals
+    assert "p_target=0.01, c_miss=1, c_fa=1" in shown
+
+
 def test_predicted_labels(command):
     true, predicted = RNG.choice(["cat", "dog", "eel"], (2, 60))
     write_columns(command, "s", label=true, predicted_label=np.char.upper(predicted))
@@ -191,7 +217,7 @@ def test_compare_needs_the_same_rows_and_labels(command, scores):
         ("--metrics accuracy", "--threshold"),
         ("--metrics auc,accuracy", "--threshold"),
         ("--metrics auc --p-target .1", "--p-target is not an option"),
-        ("--p-target 2", "p_target"),
+        ("--p-target 2", "error: --p-target: "),
         ("--confidence 95", "between 0 and 1"),
         ("--filter site", "COL=VALUE"),
         ("--positives a.csv", "either"),
@@ -228,6 +254,18 @@ def test_plot(command, scores, arguments, start):
     command.write("classes", "label,pred / $\\bad{$,b / b,b / \u732b,b")
     command.text(arguments)
     assert (command.folder / arguments.split()[-1]).read_bytes().startswith(start)
+
+
+def test_the_plot_names_the_classes_and_the_reported_threshold(command):
+    pytest.importorskip("matplotlib")
+    command.write("s", "label,score / target,1 / target,3 / target,5 / $a$,0 / $a$,2 / $a$,2.5")
+    nearest = command.json("evaluate s")["metrics"]["equal_error_rate"]["threshold"]
+    report = command.json("evaluate s --eer-method asvspoof --plot out.svg")
+    threshold = report["metrics"]["equal_error_rate"]["threshold"]
+    assert threshold != nearest
+    picture = (command.folder / "out.svg").read_text()
+    for text in ("positive: target", "negative: $a$", f"threshold {threshold:g}"):
+        assert f"<!-- {text} -->" in picture
 
 
 def test_jax_keeps_float64_scores_apart(command):

@@ -11,6 +11,8 @@ ALONE = {
     "float labels": "1.0,0.9 / 0.0,0.1 / 0.0,0.6 / 1.0,0.5",
     "savetxt": "1.000e+00 9.0e-01 / 0.000e+00 1.0e-01 / 0.000e+00 6.0e-01 / 1.000e+00 5.0e-01",
     "signs": "+1 9 / -1 2 / -1 6 / +1 5",
+    "trailing commas": "label,score / 1,.9, / 0,.1, / 0,.6, / 1,.5,",
+    "speakers are not ids": "S1 .9 target / S1 .1 nontarget / S2 .6 nontarget / S2 .5 target",
     "integer ids": "11 yes .9 / 12 no .1 / 13 no .6 / 14 yes .5",
     "score beside a decision": "y_true,y_pred,y_prob / 1,1,.9 / 0,0,.1 / 0,1,.6 / 1,0,.5",
 }
@@ -36,6 +38,11 @@ JOINED = {
         "S1 E_1 target / S1 E_2 nontarget / S2 E_1 nontarget / S2 E_2 target",
     ),
     "ids are text": ("007 .9 / 7 .1 / 07 .6 / 7.0 .5", "7 no / 7.0 yes / 07 no / 007 yes"),
+    "integer ids and scores": ("1 90 / 2 1 / 3 60 / 4 50", "4 yes / 3 no / 2 no / 1 yes"),
+    "an attack above a run of bona fide": (
+        SCORES,
+        "L1 E_1 A07 spoof / L1 E_3 A08 spoof / L1 E_2 bonafide bonafide / L1 E_4 bonafide bonafide",
+    ),
     "small integer ids": ("0,.9 / 1,.1 / 2,.6 / 3,.5", "3,1 / 2,0 / 1,0 / 0,1"),
     "pandas indexes": (
         ",name,score / 0,a,.9 / 1,b,.1 / 2,c,.6 / 3,d,.5",
@@ -180,6 +187,11 @@ def test_aggregate_drops_only_the_missing_windows(command):
         ("label,score,w / 1,.5,1 / 0,.1,-1", "--weight w", "line 3: the weight -1"),
         ("id,label,score / a,1,.5 / a,0,.1", "--aggregate mean", "line 3: column 'label' differs"),
         ("label,score / 1,.5 / 0,1.1", "--metrics log_loss", "line 3: '1.1'"),
+        ("label,score / 1,.5 / NAN,.1 / Null,.2", "", "2 rows with no label"),
+        ("label,pred / a,a / b,NULL", "--metrics accuracy", "1 row with an empty or NaN"),
+        ("y_true,y_pred / 1.5,1 / inf,2", "--metrics mse", "line 3: the label is not finite"),
+        ("label|score / 1|.5 / 0|.1", "", "pass --separator"),
+        ("label,score / 1,0,9 / 0,0,1 / 1,0,5", "", "a comma in it needs quotes"),
         ("label,score / 1,nan / 0,nan", "--drop-missing", "no rows are left"),
     ],
 )
@@ -192,3 +204,54 @@ def test_ids_that_never_match_are_shown(command):
     error = command.error("evaluate s --key", command.write("k", KEY))
     assert "'E_1.flac'" in error
     assert "'E_1'" in error
+
+
+@pytest.mark.parametrize(("trials", "runs"), [(4, 2), (120, 5)])
+def test_runs_appended_to_one_file_are_repeated_ids(command, trials, runs):
+    kinds = ("A07 spoof", "- bonafide")
+    rows = [f"E_{i} {kinds[i % 2]} {i}.{run}" for run in range(runs) for i in range(trials)]
+    command.write("s", " / ".join(rows))
+    assert f"{trials * runs} rows with a repeated id" in command.error("evaluate s")
+    assert command.json("evaluate s --aggregate mean")["rows"] == trials
+
+
+def test_a_group_column_may_repeat(command):
+    assert_three_quarters(
+        command, command.write("s", "g1 yes .9 / g2 no .1 / g3 no .6 / g1 yes .5"), "--by 1"
+    )
+
+
+def test_labels_that_contradict_the_key_are_noted(command):
+    command.write("k", KEY)
+    command.write("s", ALONE["asvspoof 2019"])
+    assert assert_three_quarters(command, "s --key k")["notes"] == []
+    command.write("s", ALONE["asvspoof 2019"].replace("A07 spoof", "- bonafide"))
+    assert assert_three_quarters(command, "s --key k")["notes"] == [
+        "s, line 3: the label is 'bonafide', but it is 'spoof' at k, line 3;"
+        " the key's labels are used"
+    ]
+
+
+def test_a_comment_among_the_rows_is_quoted(command):
+    command.write("s", "# run 3 / id,label,score / # 5,1,.4 / a,1,.9 / b,0,.1 / c,0,.6 / d,1,.5")
+    assert assert_three_quarters(command, "s")["notes"] == [
+        "s: skipped 2 title or comment lines, including '# 5,1,.4' (line 3)"
+    ]
+
+
+def test_a_mistyped_first_score_is_not_a_header(command):
+    command.write("p", "O.957 / 0.3 / 0.5")
+    command.write("n", "0.1 / 0.2")
+    assert "p, line 1: 'O.957'" in command.error("evaluate --positives p --negatives n")
+
+
+def test_placeholders_may_be_mixed(command):
+    command.write("s", "label,score,g / 1,1,- / 1,2, / 0,0,A1 / 0,0,A2")
+    assert command.json("evaluate s --by g")["group_rows"] == {"A1": 3, "A2": 3}
+
+
+def test_a_filter_on_one_file_per_class_is_reported(command):
+    command.write("p", "x 0.957 / x 0.3 / y 0.0")
+    command.write("n", "x 0.212 / x 0.5")
+    report = assert_three_quarters(command, "--positives p --negatives n --filter 1=x")
+    assert report["choices"]["filter"] == "1=x"

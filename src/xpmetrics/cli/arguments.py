@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import argparse
+import re
 from typing import Any, NoReturn
 
 import xpmetrics as xm
@@ -40,6 +41,8 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
         super().__init__(formatter_class=formatter, allow_abbrev=False, **settings)
+        # argparse would take `-1e-3` and `-inf` for flags.
+        self._negative_number_matcher = re.compile(r"-(\.?[0-9]|inf$)")
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")

@@ -1,5 +1,6 @@
 """`xpmetrics evaluate` and `xpmetrics compare`."""
 
+import math
 import sys
 import warnings
 from argparse import Namespace
@@ -12,7 +13,8 @@ import xpmetrics as xm
 from xpmetrics.cli import backend, catalogue
 from xpmetrics.cli.computing import Calculator, Uncertainty
 from xpmetrics.cli.files import Format
-from xpmetrics.cli.messages import InputError, printable
+from xpmetrics.cli.messages import InputError, counted, first_few, printable, quoted
+from xpmetrics.cli.options import OPTIONS
 from xpmetrics.cli.progress import progress
 from xpmetrics.cli.report import Report
 from xpmetrics.cli.request import Request, Task
@@ -47,9 +49,7 @@ def _check_flags(arguments: Namespace, task: Task) -> None:
                 raise InputError(f"--{flag} does not apply {reason}")
 
     per_class = [arguments.positives, arguments.negatives]
-    if (any(per_class) and (arguments.scores or not all(per_class))) or not (
-        any(per_class) or arguments.scores
-    ):
+    if any(per_class) if arguments.scores else not all(per_class):
         raise InputError("give either a score file, or both --positives and --negatives")
     if any(per_class):
         refuse("key label positive weight by attack", "to --positives and --negatives")
@@ -157,8 +157,11 @@ def _evaluate(
                 _draw(arguments, calculator, counts)
             _explain(report, calculator, arguments)
         except (ValueError, TypeError) as error:  # The library's word on bad input.
-            raise InputError(f"{' and '.join(trials.systems)}: {error}") from None
-    account.notes += dict.fromkeys(str(warning.message) for warning in caught)
+            flags = {option.keyword: option.flag for option in OPTIONS}
+            culprit = flags.get(str(error).partition(" ")[0], " and ".join(trials.systems))
+            raise InputError(f"{culprit}: {error}") from None
+    messages = (str(warning.message).replace("y_true lacks", "the rows lack") for warning in caught)
+    account.notes += dict.fromkeys(messages)
     return report
 
 
@@ -190,6 +193,15 @@ def _explain(report: Report, calculator: Calculator, arguments: Namespace) -> No
             f"{name} {100 * float(rate):.3f}%" for name, rate in calculator.asv._asdict().items()
         )
         choices["verifier"] += f" ({', '.join(rates)})"
+    undefined = [
+        quoted(group)
+        for group, results in (report.groups or {}).items()
+        if any(isinstance(r["value"], float) and math.isnan(r["value"]) for r in results.values())
+    ]
+    if undefined:
+        report.account.notes.append(
+            f"{counted(len(undefined), 'group')} with an undefined result: {first_few(undefined)}"
+        )
     methods = {result["interval"] for result in report.pooled.values() if "interval" in result}
     descriptions = {
         "DeLong": "DeLong for the ROC AUC",

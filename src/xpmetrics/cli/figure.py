@@ -1,6 +1,7 @@
 """`--plot`: one figure of the curves."""
 
 import io
+import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,10 @@ from xpmetrics.cli.request import Task
 
 _PANEL_INCHES = (4.3, 3.9)
 _LONGEST_NAME = 32
+_FEWEST_BINS, _MOST_BINS = 10, 80
 
 
-def write(path: str, calculator: Calculator, threshold: float | None, eer_method: str) -> None:
+def write(path: str, calculator: Calculator, threshold: float | None, eer_method: Any) -> None:
     rows, trials = calculator.rows, calculator.trials
     has_curves = calculator.task is Task.SCORES and trials.is_binary
     systems = len(rows.predictions)
@@ -39,14 +41,16 @@ def write(path: str, calculator: Calculator, threshold: float | None, eer_method
             plot.precision_recall(rows.truth, scores, ax=precision_recall, **common)
             plot.det(rows.truth, scores, ax=det, method=eer_method, **common)
             if threshold is None:
-                point = xm.equal_error_rate(rows.truth, scores, sample_weight=rows.weight)
+                point = xm.equal_error_rate(
+                    rows.truth, scores, method=eer_method, sample_weight=rows.weight
+                )
                 cut = calculator.sign * float(point.threshold)
             else:
                 cut = threshold
             span = slice(0, 4) if systems == 1 else slice(3 * system, 3 * system + 3)
             ax = figure.add_subplot(grid[1, span])
             as_stored = scores if calculator.sign > 0 else -scores
-            plot.score_distribution(rows.truth, as_stored, threshold=cut, ax=ax, **common)
+            _distribution(ax, calculator, as_stored, cut, name)
             if systems == 1:
                 labels = calculator.predicted_labels(scores, cut)
                 _confusion(figure.add_subplot(grid[1, 4:]), calculator, labels, None)
@@ -59,6 +63,23 @@ def write(path: str, calculator: Calculator, threshold: float | None, eer_method
         Path(path).write_bytes(picture.getvalue())
     except OSError as error:
         raise InputError(f"--plot: cannot write {path}: {error.strerror}") from None
+
+
+def _distribution(
+    ax: Axes, calculator: Calculator, scores: Any, cut: float, name: str | None
+) -> None:
+    rows = calculator.rows
+    bins = min(max(math.isqrt(scores.shape[0]), _FEWEST_BINS), _MOST_BINS)
+    plot.score_distribution(
+        rows.truth, scores, threshold=cut, bins=bins, sample_weight=rows.weight, ax=ax
+    )
+    ax.set_title(name or "", fontsize="medium")
+    classes = dict(zip(("negative", "positive"), calculator.trials.classes or [], strict=True))
+    legend = ax.get_legend()
+    for entry in legend.get_texts() if legend else []:
+        side = entry.get_text()
+        if classes.get(side, side) != side:
+            entry.set_text(f"{side}: {_literal(classes[side])}")
 
 
 def _confusion(ax: Axes, calculator: Calculator, predicted: Any, name: str | None) -> None:
@@ -75,5 +96,9 @@ def _confusion(ax: Axes, calculator: Calculator, predicted: Any, name: str | Non
 
 
 def _name(letter: str, system: str) -> str:
-    short = system if len(system) <= _LONGEST_NAME else f"...{system[-_LONGEST_NAME:]}"
-    return f"{letter}: {printable(short)}".replace("$", r"\$")  # Dollars would start mathtext.
+    return f"{letter}: {_literal(system)}"
+
+
+def _literal(text: str) -> str:
+    short = text if len(text) <= _LONGEST_NAME else f"...{text[-_LONGEST_NAME:]}"
+    return printable(short).replace("$", r"\$")  # Dollars would start mathtext.

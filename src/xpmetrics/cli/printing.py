@@ -4,14 +4,15 @@ import math
 import sys
 from typing import Any
 
-from rich import box
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from xpmetrics.cli.catalogue import Metric
 from xpmetrics.cli.messages import printable
 from xpmetrics.cli.report import Report, Result
+
+Row = dict[str, str]
 
 _TITLES = {
     "roc_auc_score": "ROC AUC",
@@ -46,30 +47,40 @@ def print_report(report: Report, confidence: float) -> None:
         | {"Options": ", ".join(f"{key}={_option(value)}" for key, value in metric.options.items())}
         for metric in report.metrics
     ]
-    console.print("", _table(pooled))
+    if _fits(console, pooled):
+        _print_table(console, pooled)
+    else:
+        options = {row["Metric"]: row.pop("Options") for row in pooled}
+        _print_table(console, pooled)
+        console.line(any(options.values()))
+        for title, text in options.items():
+            if text:
+                console.print(_plain(f"{title}: {text}"), soft_wrap=True)
     if report.groups is not None:
-        console.print("", _table(_group_rows(report, interval)))
+        _print_table(console, _group_rows(console, report, interval))
     console.line(bool(report.account.notes))
     for note in report.account.notes:
         console.print(Text.assemble(("Note: ", "yellow"), _plain(note)), soft_wrap=True)
 
 
-def _group_rows(report: Report, interval: str) -> list[dict[str, str]]:
-    rows = []
+def _group_rows(console: Console, report: Report, interval: str) -> list[Row]:
+    """A row for each group where that fits, and otherwise one for each group and metric."""
+    wide, long = [], []
     for group, results in (report.groups or {}).items():
         row = {"Group": group or "(empty)", "Rows": f"{report.group_rows[group]:,}"}
-        for metric in report.metrics:
-            cells = _cells(metric, results[metric.name], interval)
-            if "A - B" in cells:
-                rows.append(row | {"Metric": _title(metric)} | cells)
-            else:
-                row[_title(metric)] = f"{cells['Value']} {cells.get(interval, '')}".strip()
-        if len(row) > 2:
-            rows.append(row)
-    return rows
+        cells = {_title(m): _cells(m, results[m.name], interval) for m in report.metrics}
+        long += [row | {"Metric": title} | found for title, found in cells.items()]
+        wide.append(
+            row
+            | {
+                title: f"{found.get('Value')} {found.get(interval, '')}".strip()
+                for title, found in cells.items()
+            }
+        )
+    return wide if all("Value" in row for row in long) and _fits(console, wide) else long
 
 
-def _cells(metric: Metric, result: Result, interval: str) -> dict[str, str]:
+def _cells(metric: Metric, result: Result, interval: str) -> Row:
     def show(value: Any) -> str:
         if isinstance(value, dict):
             return ", ".join(f"{name} {show(part)}" for name, part in value.items())
@@ -92,16 +103,28 @@ def _cells(metric: Metric, result: Result, interval: str) -> dict[str, str]:
     return cells
 
 
-def _table(rows: list[dict[str, str]]) -> Table:
+def _lines(rows: list[Row]) -> list[str]:
+    """The headings, a rule and the rows. Nothing is wrapped, which would split numbers."""
     headings = list(dict.fromkeys(name for row in rows for name, cell in row.items() if cell))
     headings.sort(key=lambda heading: (heading == "Options", heading == "Threshold"))
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    columns = []
     for heading in headings:
+        cells = [heading, *(printable(row.get(heading, "")) for row in rows)]
+        width = max(map(cell_len, cells))
         is_text = heading in ("Metric", "Group", "Options")
-        table.add_column(Text(heading), justify="left" if is_text else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(_plain(row.get(heading, "")) for heading in headings))
-    return table
+        columns.append([set_cell_size(c, width) if is_text else c.rjust(width) for c in cells])
+    first, *rest = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+    return [first, "-" * max(map(cell_len, [first, *rest])), *rest]
+
+
+def _fits(console: Console, rows: list[Row]) -> bool:
+    return len(_lines(rows)[1]) <= console.width
+
+
+def _print_table(console: Console, rows: list[Row]) -> None:
+    headings, rule, *rest = _lines(rows)
+    parts = ("\n", (headings, "bold"), "\n", (rule, "dim"), "\n", "\n".join(rest))
+    console.print(Text.assemble(*parts), soft_wrap=True)
 
 
 def _title(metric: Metric) -> str:

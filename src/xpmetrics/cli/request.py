@@ -40,3 +40,10 @@ class Request:
     aggregate: Aggregation | None
     drop_missing: bool
     by_position: bool
+
+    def describe(self) -> dict[str, str]:
+        """The flags that change which rows are evaluated, for the report."""
+        choices = {"filter": ", ".join(self.filters)} if self.filters else {}
+        if self.aggregate:
+            choices["aggregate"] = f"the {self.aggregate} of each id's scores"
+        return choices

@@ -14,8 +14,8 @@ NEGATIVE_LABELS = words("spoof nontarget non-target impostor imposter fake false
 LABEL_WORDS = POSITIVE_LABELS | NEGATIVE_LABELS
 PLACEHOLDERS = words("- bonafide") | {""}
 MISSING = words("nan -nan na n/a #n/a <na> null none -") | {""}
-# Fewer than `MISSING`, since `none` and `-` can be classes.
-NO_LABEL = words("nan NaN NA N/A n/a #N/A <NA> null NULL")
+# Fewer than `MISSING`, since `none`, `Na` and `-` can be classes.
+NO_LABEL = r"^(?:NA|(?i:-?nan|#?n/a|<na>|null))$"
 
 _ROLE_NAMES = {
     "label": words("label y y_true true truth ground_truth gt gold actual class is_target"),

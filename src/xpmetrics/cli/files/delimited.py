@@ -8,10 +8,10 @@ from itertools import islice
 
 import polars as pl
 
-from xpmetrics.cli.files.decoding import MAX_LINE_BYTES
+from xpmetrics.cli.files.decoding import MAX_LINE_BYTES, line_at
 from xpmetrics.cli.files.layout import SPACES, Layout, Record, detect, records, wrong_width
 from xpmetrics.cli.files.table import Format, Table, line_numbers, tidy
-from xpmetrics.cli.messages import InputError, counted
+from xpmetrics.cli.messages import InputError, counted, first_few, quoted
 from xpmetrics.cli.vocabulary import is_number, role_of
 
 _OPENING_LINES = 200
@@ -31,22 +31,33 @@ def read(data: bytes, name: str, form: Format) -> Table:
         form = replace(form, separator=form.separator or match[1].decode())
         data = data[match.end() :]
     last_comment, comments = "", 0
+    original = data
     if b"#" in data or b"`" in data:
-        original = data
         data, comments = _COMMENT.subn(b"", data)
         above = original[: _line_start(original, _blank_lines(data, 0) + 1)]
         last_comment = above.rstrip().rpartition(b"\n")[2].decode()
 
     layout = detect(_opening_lines(data), last_comment, name, form)
     start = _line_start(data, layout.first_line)
-    layout = replace(layout, first_line=layout.first_line + _blank_lines(data, start))
+    below_header = layout.first_line
+    layout = replace(layout, first_line=below_header + _blank_lines(data, start))
     frame = _read_regular(data, layout, form)
     if frame is None:
         frame = _read_row_by_row(data, layout, name, form)
     table = Table(name, frame.drop("line").get_columns(), layout.header, frame["line"], form)
     if skipped := comments + layout.title_lines:
-        table.notes.append(f"{name}: skipped {counted(skipped, 'title or comment line')}")
+        note = f"{name}: skipped {counted(skipped, 'title or comment line')}"
+        among_rows = _comments_from(original, below_header) if comments else ""
+        table.notes.append(note + f", including {among_rows}" * bool(among_rows))
     return table
+
+
+def _comments_from(data: bytes, line: int) -> str:
+    """Comments among the rows are quoted, since one may be a row whose id starts with `#`."""
+    return first_few(
+        f"{quoted(match[0].decode())} (line {line_at(data, match.start())})"
+        for match in _COMMENT.finditer(data, _line_start(data, line))
+    )
 
 
 def _line_start(data: bytes, line: int) -> int:

@@ -18,7 +18,7 @@ SPACES = " "
 _LONGEST_PREAMBLE = 50
 _DIGITS = re.compile(r"[0-9]+")
 _COMMA_NUMBER = re.compile(r"[-+\u2212]?[0-9]+(,[0-9]+([eE][-+]?[0-9]+)?)?")
-_DAMAGED_NUMBER = re.compile(r"#[A-Z/0]+[!?]$|[-+(]?[0-9]*[.,][0-9]")
+_DAMAGED_NUMBER = re.compile(r"#[A-Z/0]+[!?]$|[-+(]?[0-9OoIl]*[.,][0-9]")
 _ONLY_A_FRACTION = re.compile(r",0[0-9]|^-0,")
 
 
@@ -65,7 +65,8 @@ def detect(lines: list[str], comment: str, name: str, form: Format) -> Layout:
 
     header_row = _find_header(rows, width, name, form)
     if header_row:
-        header: list[str] | None = [""] * (width - len(header_row.cells)) + header_row.cells
+        gap, names = [""] * (width - len(header_row.cells)), header_row.cells
+        header: list[str] | None = names + gap if _end_in_a_separator(full) else gap + names
         first_line = header_row.last_line + 1
         titles = sum(row.line < header_row.line for row in rows)
     else:
@@ -163,6 +164,8 @@ def _weigh(row: Record, below: list[Record]) -> _Evidence:
     evidence = _Evidence([], [])
     # A few rows settle it, and a file can be thousands of columns wide.
     below = [other for other in below if other.cells != row.cells][-30:]
+    # In a row with its label, `A07` above a run of `bonafide` is an attack and not a name.
+    has_label = any(fold(c) in LABEL_WORDS and not (is_number(c) or role_of(c)) for c in row.cells)
     for column, cell in enumerate(row.cells):
         if not cell:
             continue
@@ -178,7 +181,7 @@ def _weigh(row: Record, below: list[Record]) -> _Evidence:
                 evidence.data.append(cell)
         elif _DIGITS.sub("0", cell) in {_DIGITS.sub("0", value) for value in values}:
             evidence.data.append(cell)
-        elif role_of(cell) or (values and all(fold(value) in LABEL_WORDS for value in values)):
+        elif role_of(cell) or (values and not has_label and set(map(fold, values)) <= LABEL_WORDS):
             evidence.names.append(cell)
     return evidence
 
@@ -204,8 +207,10 @@ def _find_header(rows: list[Record], width: int, name: str, form: Format) -> Rec
             return best if _known_names(best.cells) else _first_of_run(best, headers)
 
     first = rows[0]
-    if len(first.cells) == width - 1 > 1 and _known_names(first.cells) and _numbered(full):
-        return first  # R leaves its column of row numbers unnamed.
+    lacks_a_name = len(first.cells) == width - 1 > 1 and _known_names(first.cells)
+    # R leaves its column of row numbers unnamed.
+    if lacks_a_name and (_numbered(full) or _end_in_a_separator(full)):
+        return first
     if form.header or (first.cells[0] == "" and width > 1 and _counts_up(first.cells[1:])):
         return full[0]
     settle = f"pass {form.flag('header')} yes or {form.flag('header')} no"
@@ -234,6 +239,10 @@ def _first_of_run(last: Record, headers: list[Record]) -> Record:
 
 def _counts_up(cells: list[str], start: int = 0) -> bool:
     return cells == [str(start + i) for i in range(len(cells))]
+
+
+def _end_in_a_separator(rows: list[Record]) -> bool:
+    return not any(row.cells[-1] for row in rows)
 
 
 def _numbered(rows: list[Record]) -> bool:
@@ -273,7 +282,10 @@ def _count_titles(rows: list[Record], lines: list[str], width: int) -> int:
 
 
 def wrong_width(row: Record, layout: Layout, name: str, form: Format) -> InputError:
-    if row.line == layout.first_line and layout.header is None:
+    is_first = row.line == layout.first_line and layout.header is None
+    if is_first and 1 < _known_names(row.cells) == len(row.cells):
+        advice = "the header must name every column, and a value with a comma in it needs quotes"
+    elif is_first:
         advice = f"if it is a title, pass {form.flag('skip-lines')} {row.line}"
     elif layout.separator == "," and len(row.cells) > layout.width:
         advice = "a value with a comma in it needs quotes"

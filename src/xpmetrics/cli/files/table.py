@@ -66,10 +66,15 @@ class Table:
     def role(self, column: int) -> str | None:
         return role_of(self.header[column]) if self.header else None
 
-    def title(self, column: int) -> str:
-        if self.header and self.header[column]:
-            return f"column {quoted(self.header[column])}"
-        return f"column {column + 1}"
+    def title(self, *columns: int) -> str:
+        names = [
+            quoted(self.header[column]) if self.header and self.header[column] else str(column + 1)
+            for column in columns
+        ]
+        return f"column{'s' * (len(names) > 1)} {first_few(names, limit=12)}"
+
+    def source(self, *columns: int) -> str:
+        return f"{self.title(*columns)} of {self.name}"
 
     def list_columns(self, columns: Iterable[int]) -> str:
         return first_few(map(self._describe, columns), limit=12)

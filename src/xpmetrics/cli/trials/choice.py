@@ -66,6 +66,11 @@ class Choice:
         as_labels = self.request.task is Task.LABELS
         if as_labels and self.request.key and table.header is None and not taken:
             return [len(table.columns) - 1]  # An id and a class can look alike; the id comes first.
+        if self.request.key and table.header is None and len(table.columns) == 2 and not taken:
+            # An id and a score can both be whole numbers, but only the id is in the key.
+            theirs = columns.free_columns(self.key, [self.label])
+            shared = [c for c in table.indices if ids.is_found_in(table, c, self.key, theirs)]
+            taken = shared if len(shared) == 1 and columns.only_integers(table) else []
         return [columns.find_score(table, taken, _SCORE_FLAGS[system], predicted_labels=as_labels)]
 
     def _free_columns(self, table: Table) -> list[int]:
@@ -82,6 +87,8 @@ class Choice:
             taken = set(self.key.indices) - set(self._free_columns(self.key))
             may_repeat = bool(self.request.aggregate)
             key_ids = columns.find_ids(self.key, taken, may_repeat=may_repeat)
+            if key_ids == [self.by] and self.key.role(key_ids[0]) != "id" and not may_repeat:
+                key_ids = []  # Groups are meant to repeat.
         joined = {}
         for system, table in enumerate(self.tables):
             if table is self.key or self.request.by_position:
@@ -105,21 +112,14 @@ class Choice:
         return key_ids or [], joined
 
     def describe(self) -> dict[str, str]:
-        def titles(table: Table, chosen: list[int]) -> str:
-            return f"{' and '.join(map(table.title, chosen))} of {table.name}"
-
-        choices, request = {}, self.request
+        choices = {}
         systems = ["scores"] if len(self.tables) == 1 else ["scores A", "scores B"]
         for system, table, scores in zip(systems, self.tables, self.scores, strict=True):
-            choices[system] = titles(table, scores)
-        choices["labels"] = titles(self.key, [self.label])
+            choices[system] = table.source(*scores)
+        choices["labels"] = self.key.source(self.label)
         if self.key_ids:
-            sides = [titles(self.tables[system], found) for system, found in self.joined.items()]
-            choices["ids"] = " = ".join([*sides, titles(self.key, self.key_ids)])
+            sides = [self.tables[system].source(*found) for system, found in self.joined.items()]
+            choices["ids"] = " = ".join([*sides, self.key.source(*self.key_ids)])
         if self.weight is not None:
-            choices["weights"] = titles(self.key, [self.weight])
-        if request.filters:
-            choices["filter"] = ", ".join(request.filters)
-        if request.aggregate:
-            choices["aggregate"] = f"the {request.aggregate} of each id's scores"
-        return choices
+            choices["weights"] = self.key.source(self.weight)
+        return choices | self.request.describe()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from xpmetrics.cli.files import Table
-from xpmetrics.cli.messages import InputError
+from xpmetrics.cli.messages import InputError, quoted
 from xpmetrics.cli.vocabulary import (
     LABEL_WORDS,
     MISSING,
@@ -17,6 +17,8 @@ from xpmetrics.cli.vocabulary import (
 _PADDED_INTEGER = re.compile(r"0[0-9]+")
 _ONLY_EVER_LABELS = frozenset({"spoof", "nontarget", "impostor"})
 _INTEGER = re.compile(r"[-+]?[0-9]+")
+_FEWEST_SURE_IDS = 100
+_MOST_RUNS = 10
 
 
 def ask_for(table: Table, what: str, flag: str, candidates: list[int]) -> InputError:
@@ -78,6 +80,11 @@ def find_label(table: Table, taken: Collection[int], *, is_key: bool) -> int:
             return candidates[0]
         if candidates:
             raise ask_for(table, "labels", "--label", candidates)
+    if len(table.columns) == 1 and not all(map(is_number, table.samples[0])):
+        raise InputError(
+            f"{table.place(0)}: {quoted(table.columns[0][0])} was read as the only column;"
+            f" if it holds several, pass {table.form.flag('separator')}"
+        )
     raise ask_for(table, "labels", "--label" if is_key else "--label, or pass a --key file", [])
 
 
@@ -89,6 +96,10 @@ def _holds_numbers(values: list[str]) -> bool:
 
 def _has_fractions(values: list[str]) -> bool:
     return any(is_number(value) and not _INTEGER.fullmatch(fold(value)) for value in values)
+
+
+def only_integers(table: Table) -> bool:
+    return all(_holds_numbers(values) and not _has_fractions(values) for values in table.samples)
 
 
 def find_score(table: Table, taken: Collection[int], flag: str, *, predicted_labels: bool) -> int:
@@ -137,11 +148,21 @@ def find_ids(table: Table, taken: Collection[int], *, may_repeat: bool) -> list[
         return texts
     if table.header:
         sides = [column for column in texts if table.role(column) == "side"]
-        return texts if len(sides) > 1 and _mostly_distinct(table, texts) else []
+        return texts if len(sides) > 1 and _names_rows(table, texts) else []
     has_digits = any(re.search("[0-9]", "".join(table.samples[column])) for column in texts)
-    return texts if has_digits and _mostly_distinct(table, texts) else []
+    return texts if has_digits and _names_rows(table, texts) else []
 
 
-def _mostly_distinct(table: Table, columns: list[int]) -> bool:
-    rows = table.frame(columns)
-    return 3 * rows.hash_rows().n_unique() > 2 * rows.height
+def _names_rows(table: Table, columns: list[int]) -> bool:
+    """Whether these are ids rather than groups, even if several runs appended to the file."""
+
+    def distinct(chosen: list[int]) -> int:
+        return table.frame(chosen).hash_rows().n_unique()
+
+    count = distinct(columns)
+    if 3 * count > 2 * table.height:
+        return True
+    most_runs = _MOST_RUNS if count >= _FEWEST_SURE_IDS else 2
+    # A trial keeps its label from run to run, where a speaker has rows of both classes.
+    classes = [column for column in table.indices if holds_categories(table.samples[column])]
+    return most_runs * count >= table.height and distinct(columns + classes) == count

@@ -75,6 +75,10 @@ def pair_columns(
     return columns, list(winners[0])
 
 
+def is_found_in(scores: Table, column: int, key: Table, others: list[int]) -> bool:
+    return any(_overlap(scores, column, key, other) == 1 for other in others)
+
+
 def _overlap(scores: Table, column: int, key: Table, other: int) -> float:
     values = list(set(scores.samples[column]))
     cells = key.text(other)

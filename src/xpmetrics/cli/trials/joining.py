@@ -188,7 +188,9 @@ def _read_predictions(
     chosen = None if len(rows) == table.height else pl.Series(rows)
     if as_text:
         cells = [table.text(c) if chosen is None else table.text(c).gather(chosen) for c in columns]
-        cells = [column.replace(list(NO_LABEL), None) for column in cells]
+        cells = [
+            column.set(column.str.contains(NO_LABEL).fill_null(True), None) for column in cells
+        ]
     else:
         cells = [read_numbers(table, column, chosen) for column in columns]
     empty = np.zeros(table.height, dtype=bool)

@@ -17,7 +17,7 @@ from xpmetrics.cli.trials.classes import Categories, Mask, apply_filters
 from xpmetrics.cli.trials.joining import Faults, Predictions, Side, Truth
 from xpmetrics.cli.trials.labels import Labels
 from xpmetrics.cli.trials.model import Account, Trials
-from xpmetrics.cli.vocabulary import NO_LABEL, PLACEHOLDERS
+from xpmetrics.cli.vocabulary import NO_LABEL, PLACEHOLDERS, fold, is_number
 
 
 def load(request: Request) -> Trials:
@@ -55,7 +55,7 @@ class _Loader:
             cells = key.columns[self.choice.label]
             unlabelled = cells.is_null()
             if not cells.dtype.is_integer():
-                unlabelled |= cells.cast(pl.String).is_in(list(NO_LABEL))
+                unlabelled |= cells.cast(pl.String).str.contains(NO_LABEL)
             truth.require(unlabelled.to_numpy(), f"with no label in {key.title(self.choice.label)}")
         weights = None if self.choice.weight is None else self._weights(self.choice.weight, truth)
         predictions = self._predictions(truth, values, weights)
@@ -95,16 +95,15 @@ class _Loader:
         numbers = np.full(self.key.height, np.nan)
         numbers[rows] = read_numbers(self.key, column, pl.Series(rows)).to_numpy()
         truth.require(np.isnan(numbers), f"with no {what} in {self.key.title(column)}")
+        if (infinite := np.isinf(numbers)).any():
+            raise InputError(f"{self.key.place(int(infinite.argmax()))}: the {what} is not finite")
         return numbers
 
     def _weights(self, column: int, truth: Truth) -> NDArray[np.float64]:
         weights = self._numbers(column, truth, "weight")
-        if (bad := (weights < 0) | np.isinf(weights)).any():
+        if (bad := weights < 0).any():
             row = int(bad.argmax())
-            raise InputError(
-                f"{self.key.place(row)}: the weight {weights[row]:g} is not allowed;"
-                " a weight is finite and not negative"
-            )
+            raise InputError(f"{self.key.place(row)}: the weight {weights[row]:g} is negative")
         return weights
 
     def _predictions(
@@ -144,9 +143,12 @@ class _Loader:
                 as_text=as_text,
                 may_repeat=bool(request.aggregate),
             )
-        if not request.key:
-            for system in joined:
-                self._check_labels_agree(truth, Side(self.tables[system], joined[system]))
+        for system, id_columns in joined.items():
+            side = Side(self.tables[system], id_columns)
+            if request.key:
+                self._note_other_labels(truth, side)
+            else:
+                self._compare_labels(side.table, truth.rows_of(side))
         return [found[system] for system in sorted(found)]
 
     def _aligned(self, system: int) -> Table:
@@ -161,8 +163,20 @@ class _Loader:
             self._compare_labels(table, np.arange(table.height))
         return table
 
-    def _check_labels_agree(self, truth: Truth, side: Side) -> None:
-        self._compare_labels(side.table, truth.rows_of(side))
+    def _note_other_labels(self, truth: Truth, side: Side) -> None:
+        """A score file whose labels contradict the key may have been made for another protocol."""
+        table = side.table
+        labels = set(map(fold, self.key.samples[self.choice.label]))
+        alike = [
+            column
+            for column in table.indices
+            if table.role(column) in (None, "label", "label or id")
+            and set(map(fold, table.samples[column])) == labels
+            and (table.role(column) or not any(map(is_number, labels)))
+        ]
+        if len(alike) == 1 and self.request.task is Task.SCORES:
+            clash = self._first_clash(table, alike[0], truth.rows_of(side))
+            self.account.notes += [f"{clash}; the key's labels are used"] if clash else []
 
     def _compare_labels(self, table: Table, key_rows: NDArray[np.int64]) -> None:
         """Refuse a second score file whose own labels contradict the first's."""
@@ -171,19 +185,22 @@ class _Loader:
             column = table.header.index(name) if name in table.header else None
         else:
             column = self.choice.label if len(table.columns) == len(self.key.columns) else None
-        if column is None:
-            return
+        if column is not None and (clash := self._first_clash(table, column, key_rows)):
+            raise InputError(clash)
+
+    def _first_clash(self, table: Table, column: int, key_rows: NDArray[np.int64]) -> str | None:
         rows = np.flatnonzero(key_rows >= 0)
         ours, theirs = table.text(column)[rows], self.key.text(self.choice.label)[key_rows[rows]]
         if ours.equals(theirs):
-            return
+            return None
         a, b = np.split(Categories.of(pl.concat([ours, theirs])).codes, 2)
-        if (a != b).any():
-            at = int((a != b).argmax())
-            raise InputError(
-                f"{table.place(int(rows[at]))}: the label is {quoted(ours[at])}, but it is"
-                f" {quoted(theirs[at])} at {self.key.place(int(key_rows[rows[at]]))}"
-            )
+        if (a == b).all():
+            return None
+        at = int((a != b).argmax())
+        return (
+            f"{table.place(int(rows[at]))}: the label is {quoted(ours[at])}, but it is"
+            f" {quoted(theirs[at])} at {self.key.place(int(key_rows[rows[at]]))}"
+        )
 
     def _constant_within_ids(
         self, values: NDArray[np.float64] | None, weights: NDArray[np.float64] | None
@@ -244,8 +261,8 @@ class _Loader:
             for code in (1, 0):
                 members: Mask = trials.truth == code
                 used = np.unique(groups.codes[members])
-                is_shared = len(used) == 1 and groups.words[used[0]] in PLACEHOLDERS
-                if is_shared and (groups.codes[~members] != used[0]).any():
+                is_shared = len(used) and {fold(groups.names[c]) for c in used} <= PLACEHOLDERS
+                if is_shared and not np.isin(groups.codes[~members], used).all():
                     trials.shared = members
                     choice += f"; every group shares the {quoted(trials.classes[code])} rows"
                     break

@@ -21,11 +21,13 @@ def load(request: Request, positives: str, negatives: str) -> Trials:
         _read_class(path, name, request, account, faults)
         for name, path in (("positive", positives), ("negative", negatives))
     ]
+    account.choices |= request.describe()
     account.notes += faults.notes
     account.dropped = faults.dropped
     truth = np.repeat(np.array([1, 0], dtype=np.int8), [len(part) for part in scores])
     classes = ["negative", "positive"]
-    return Trials(truth, [np.concatenate(scores)], ["scores"], account, classes, is_binary=True)
+    name = f"{positives} against {negatives}"
+    return Trials(truth, [np.concatenate(scores)], [name], account, classes, is_binary=True)
 
 
 def _read_class(
@@ -53,8 +55,7 @@ def _read_class(
     owners = rows[usable]
     if request.aggregate:
         owners = truth.merge_repeats([])[owners]
-        account.choices["aggregate"] = f"the {request.aggregate} of each id's scores"
     found = Predictions([cells[0].filter(usable)], owners)
-    account.choices[name] = f"{table.title(column)} of {table.name}"
+    account.choices[name] = table.source(column)
     account.notes += table.notes
     return found.gather(truth.keep, request.aggregate)[0].to_numpy()

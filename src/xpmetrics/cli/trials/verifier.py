@@ -36,7 +36,7 @@ def load_verifier(
     for word, found in zip(_CLASSES, by_class, strict=True):
         if len(found) == 0:
             raise InputError(f"{table.name}: --asv needs {word} scores, and there are none")
-    account.choices["verifier"] = f"{table.title(score)} of {table.name}"
+    account.choices["verifier"] = table.source(score)
     account.notes += table.notes + faults.notes
     account.dropped += faults.dropped
     return by_class
