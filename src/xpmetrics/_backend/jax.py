@@ -88,7 +88,11 @@ class PortableJax(Backend):
     def store(self, x: Array) -> Array:
         if not self.owns(x):
             return to_words(x)
-        return lax.bitcast_convert_type(self.widen(x), jnp.uint32)
+        words = lax.bitcast_convert_type(self.widen(x), jnp.uint32)
+        if not isinstance(self.like, jax.core.Tracer):
+            return words
+        # Inside `shard_map`, a scan's carry must vary over the axes that its updates vary over.
+        return words | jnp.any(jnp.zeros_like(self.like, bool)).astype(jnp.uint32)
 
     def load(self, stored: Array) -> Array:
         if not self.owns(stored):
