@@ -161,7 +161,7 @@ class Backend:
         return x if high is None else self.xp.where(x > high, high, x)
 
     def unit(self, total: Array) -> Array:
-        """A power of two that brings `total` near 1, so that products of weights cannot overflow."""
+        """A power of two that brings `total` near 1, so that products of weights stay finite."""
         return 2.0 ** -self.xp.floor(self.xp.log2(self.clip(total, 2.0**-1000)))
 
     def sum(self, x: Array, axis: int = -1) -> Array:

@@ -46,7 +46,8 @@ def asv_error_rates(target: Array, nontarget: Array, spoof: Array) -> AsvErrorRa
         at = equal_error_rate(is_target, score, method="asvspoof", where=genuine).threshold
         false_accept, miss = error_rates(is_target, score, threshold=at, where=genuine)
         spoof_accept, _ = error_rates(is_target, score, threshold=at, where=spoofed)
-        return AsvErrorRates(miss, false_accept, spoof_accept)
+        spoilt = 0 * spoof_accept  # under a trace, a bad spoof score must not leave two numbers
+        return AsvErrorRates(miss + spoilt, false_accept + spoilt, spoof_accept)
 
     result: AsvErrorRates = _on_trials("asv_error_rates", rates, target, nontarget, spoof)
     return result

@@ -74,6 +74,10 @@ class Bins:
             cells = 2 * order[1:]  # +inf belongs to the top bin
         flat = xp.reshape(tails, (*tails.shape[:-2], -1))
         counts = ops.running_max(xp.take(flat, cells, axis=flat.ndim - 1))
+        if not split_at_edges:
+            # The grids sum float weights in different orders. That alone must not fill a bin.
+            grows = counts * (1 - 2.0**-44) > ops.prepend(0.0, counts[..., :-1])
+            counts = ops.running_max(xp.where(grows, counts, 0.0))
         tp, fp = counts[..., 0, :], counts[..., 1, :]
         steps = Cumulative(
             ops, tp, fp, lambda: xp.broadcast_to(ops.take(edges, cells // 2), tp.shape)

@@ -11,7 +11,7 @@ from xpmetrics._intake import columns, options
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics.detection import detection_reader
-from xpmetrics._metrics.ranking import ROC_AREA, negatives_beaten
+from xpmetrics._metrics.ranking import ROC_AREA
 from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Totals
 from xpmetrics._statistics.sorted_rows import SortedRows
 from xpmetrics._statistics.steps import Steps
@@ -45,14 +45,16 @@ def delong(
     """
     z = normal_limit(options.number("confidence_level", confidence_level, 0, 1))
 
-    def formula(ctx: Context, totals: ClassWeights, area: Array, *squares: Array) -> Interval:
-        error = _standard_error(ctx.ops, totals, [square - area * area for square in squares])
+    def formula(ctx: Context, totals: ClassWeights, area: Array, *moments: Array) -> Interval:
+        lost, *squares = moments
+        error = _standard_error(ctx.ops, totals, [square - lost * lost for square in squares])
         low, high = (ctx.ops.clip(area + side * z * error, 0.0, 1.0) for side in (-1, 1))
         return Interval(ctx.ops.clip(area, None, 1.0), low, high, error)
 
     def plan(rows: Rows) -> Plan:
-        squares = MeanOverPositives(_positives_squared), MeanOverPositives(_negatives_squared)
-        needs = tuple(Ask(by_score, question) for question in (Totals(), ROC_AREA, *squares))
+        moments = [MeanOverPositives(_negatives_ahead, (power,)) for power in (1, 2)]
+        moments.append(MeanOverPositives(_positives_behind_squared))
+        needs = tuple(Ask(by_score, question) for question in (Totals(), ROC_AREA, *moments))
         return Plan(detection_reader(rows, pos_label), needs, formula, _TOO_FEW)
 
     inputs = Inputs(y_true, y_score, sample_weight, where)
@@ -61,19 +63,21 @@ def delong(
     return result
 
 
-def _positives_squared(steps: Steps) -> Array:
-    beaten = negatives_beaten(steps)
-    return beaten * beaten
+# Moments of what is lost rather than won: those of a nearly perfect system then do not cancel.
 
 
-def _negatives_squared(steps: Steps) -> Array:
-    """What a step adds, per unit of gain, to the negatives' mean squared share of positives above.
+def _negatives_ahead(steps: Steps, power: int) -> Array:
+    return ((steps.fp + steps.fp_before) / (2 * steps.negatives)) ** power
+
+
+def _positives_behind_squared(steps: Steps) -> Array:
+    """What a step adds, per unit of gain, to the negatives' mean squared share of positives below.
 
     Summing by parts moves that mean onto the positives' steps, the only ones that are visited.
     """
-    lower = (steps.tp + steps.tp_before) * (steps.negatives - steps.fp)
-    tied = (steps.tp + 3 * steps.tp_before) * (steps.fp - steps.fp_before) / 4
-    return (lower + tied) / (steps.positives * steps.negatives)
+    before, after = (steps.positives - tp for tp in (steps.tp_before, steps.tp))
+    tied = (before + 3 * after) * (steps.fp - steps.fp_before) / 4
+    return ((before + after) * steps.fp_before + tied) / (steps.positives * steps.negatives)
 
 
 def _standard_error(ops: Backend, totals: ClassWeights, variances: list[Array]) -> Array:
