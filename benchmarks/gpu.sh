@@ -10,7 +10,7 @@ Runs the named steps, or all three. $PYTHON (default: python3) needs NumPy and C
 need the `test` group of pyproject.toml, and `jax` needs JAX with CUDA. torchmetrics and cuML are
 timed where installed. Options for pytest go in $PYTEST_ADDOPTS.
 
-  --wheels FOLDER  wheels to unpack for this run only, such as array-api-compat and array-api-extra
+  --wheels FOLDER  wheels to unpack for this run only, such as array-api-compat
   --scale NUMBER   multiplies the benchmark's sizes
 
 Exit status: 0 if every step passed, 1 if one failed or could not run, 2 for no GPU or bad usage.
@@ -57,7 +57,7 @@ if [[ $wheels ]]; then
 fi
 cd "$root"
 
-"$python" -c 'import numpy, array_api_compat, array_api_extra' ||
+"$python" -c 'import numpy, array_api_compat' ||
     refuse "A base package is missing, so nothing was run; --wheels can supply it."
 "$python" -m benchmarks.gpu --check --scale "$scale"
 

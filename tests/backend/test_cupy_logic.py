@@ -18,11 +18,18 @@ from tests.backends import Target
 from tests.examples import ALL_EXAMPLES, SIZE
 
 
+def atomic_maximum(best, index, values):
+    """CuPy 14 takes the atomic maximum of doubles in float32, and has none for int64."""
+    assert best.dtype != np.int64
+    np.maximum.at(best, index, values.astype(np.float32) if best.dtype == np.float64 else values)
+
+
 @pytest.fixture(scope="module")
 def as_cupy():
     """A context in which NumPy arrays take CuPy's route."""
     stand_in = ModuleType("cupy")
     stand_in.__getattr__, stand_in.asnumpy = lambda name: getattr(np, name), np.asarray
+    stand_in.maximum = mock.Mock(side_effect=np.maximum, at=atomic_maximum)
     modules = {"cupy": stand_in, "array_api_compat.cupy": array_api_compat.numpy}
     spec = importlib.util.find_spec("xpmetrics._backend.cupy")
     module = importlib.util.module_from_spec(spec)
@@ -61,3 +68,13 @@ def test_scores_at_the_ends_of_their_type_are_told_from_padding(as_cupy, dtype, 
         expected = metric(truth, score, sample_weight=weight)
         with as_cupy():
             Target("numpy").assert_close(metric(truth, score, sample_weight=weight), expected)
+
+
+def test_maxima_keep_all_of_float64(as_cupy):
+    rng = np.random.default_rng(0)
+    truth, weight = rng.integers(2, size=2000), rng.random(2000)
+    score, values = truth + rng.normal(size=2000), np.array([1 + 1e-12, -1e39, 0.1, -np.inf])
+    expected = xm.min_cllr(truth, score, sample_weight=weight)
+    with as_cupy():
+        Target("numpy").assert_close(xm.min_cllr(truth, score, sample_weight=weight), expected)
+        np.testing.assert_array_equal(xm.aggregate(values, [0, 1, 2, 3], "max").values, values)

@@ -11,6 +11,8 @@ import numpy as np
 from xpmetrics._backend.bits import BitKeys
 from xpmetrics._backend.portable import Array, Backend, Kind
 
+_SIGN = -(1 << 63)
+
 
 class PortableCuPy(Backend):
     """CuPy arrays going in and out, with every primitive left portable."""
@@ -58,11 +60,16 @@ class CuPy(BitKeys, PortableCuPy):
         return cupy.cumsum(self.widen(x), axis=None if x.ndim == 1 else -1)
 
     def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
-        # `bincount` would wait for the device twice. Float64 has both atomic operations.
-        reduced = self.full((size,), 0.0 if how == "add" else -np.inf)
-        reduce = cupy.add if how == "add" else cupy.maximum
-        reduce.at(reduced, index, 1.0 if values is None else values)
-        return reduced
+        if how == "add":
+            # `bincount` would wait for the device twice.
+            totals = self.full((size,), 0.0)
+            cupy.add.at(totals, index, 1.0 if values is None else values)
+            return totals
+        # CuPy's atomic maximum of doubles rounds to float32, so take that of unsigned keys.
+        ranks = (~self.keys(values) ^ _SIGN).view(np.uint64)
+        best = (~self.keys(self.full((size,), -np.inf)) ^ _SIGN).view(np.uint64)
+        cupy.maximum.at(best, index, ranks)
+        return self.scores(~(best.view(np.int64) ^ _SIGN), self.float)
 
     def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
         uniform = cupy.random.default_rng(seed).random(shape)

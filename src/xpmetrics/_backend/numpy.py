@@ -188,12 +188,12 @@ class NumPy(PortableNumPy):
         distinct = part if bounds.size == edge.size else part.take(bounds[:-1])
         bounds += start
 
-        def whole() -> tuple[Array, Array]:
+        def ties() -> tuple[Array, Array]:
             extent = bounds.copy()
             extent[0], extent[-1] = keys.searchsorted(part[0]), keys.searchsorted(part[-1], "right")
             return extent[:-1], extent[1:]
 
-        return Runs(distinct, bounds[:-1], bounds[1:], whole)
+        return Runs(distinct, bounds[:-1], bounds[1:], ties)
 
     def class_tails(
         self,

@@ -27,7 +27,7 @@ class Runs(NamedTuple):
     keys: Array
     first: Array
     stop: Array
-    whole: Callable[[], tuple[Array, Array]]  # the extent of the whole tie that each belongs to
+    ties: Callable[[], tuple[Array, Array]]  # the extent of the whole tie that each belongs to
 
 
 class Backend:

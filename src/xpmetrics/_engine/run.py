@@ -91,13 +91,19 @@ def refuse_lazy(name: str, *values: Any) -> None:
         )
 
 
-def backend_of(inputs: Inputs, *others: Any) -> Backend:
-    weights = inputs.class_weight
-    if weights is None:
-        return backend_for(inputs.pred, *inputs, *others)
-    nested = weights.values() if isinstance(weights, dict) else weights
-    parts = nested if isinstance(weights, dict | list | tuple) else [weights]
-    return backend_for(inputs.pred, inputs.truth, *inputs[2:5], *parts, *others)
+def backend_of(inputs: Inputs, *options: Any) -> Backend:
+    """`options` are any others that may be arrays, or lists or dicts of them."""
+    if inputs.class_weight is not None:
+        options = (*options, inputs.class_weight)
+    nested = [x for option in options for x in _parts(option)]
+    return backend_for(inputs.pred, *inputs.per_row, *nested)
+
+
+def _parts(option: Any) -> Any:
+    if isinstance(option, dict):
+        return option.values()
+    # A long list is data on the host, not a few traced numbers.
+    return option if isinstance(option, (list, tuple)) and len(option) < 10_000 else [option]
 
 
 def explainer(rows: Rows, plan: Plan) -> Callable[[], Any]:

@@ -1,7 +1,6 @@
 """Rows that come in parts: what the accumulator and Dask have in common."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Backend
@@ -64,10 +63,6 @@ class Form(NamedTuple):
             text_pred=self.pred_kind == "text",
             streamed=True,
         )
-
-
-def weighted_by(rows: Rows, class_weight: Any) -> Rows:
-    return rows if class_weight is rows.class_weight else replace(rows, class_weight=class_weight)
 
 
 def mergeable_needs(plan: Plan) -> list[Mergeable]:

@@ -26,7 +26,7 @@ class Rule(Enum):
     NUMBER = "must not hold NaN"
     FINITE = "must be finite, not NaN or infinite"
     WEIGHT = "must be finite and not negative"
-    LABEL = "must hold class labels, not continuous values, NaN or missing ones"
+    LABEL = "must hold class labels or ids, not continuous values, NaN or missing ones"
     KNOWN = "must hold only the expected labels"
     PROBABILITY = "must hold probabilities in [0, 1]"
     DOMAIN = "must lie in the metric's domain"

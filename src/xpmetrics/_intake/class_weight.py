@@ -45,6 +45,8 @@ def class_factor(rows: Rows, reader: Reader) -> Decoder | None:
 
 def _given(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
     ops, given, name = rows.ops, rows.class_weight, rows.class_weight_argument
+    if hasattr(given, "to_list") and not hasattr(given, "iloc"):
+        given = given.to_list()
     if isinstance(given, Mapping) or hasattr(given, "iloc"):
         keys, weights = zip(*given.items(), strict=True) if len(given) else ((0,), (1.0,))
         if rows.names is not None and len(given) and not all(isinstance(key, str) for key in keys):
@@ -52,6 +54,8 @@ def _given(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
                 f"{rows.arguments[0]} holds strings, but class_weight has the keys {keys}"
             )
         codes = tuple(code_of(rows, "class_weight", key) for key in keys)
+        if rows.names is not None and not rows.streamed and len(given) and max(codes) < 0:
+            raise ValueError(f"no key of {name} is a label of {rows.arguments[0]}: {keys}")
         classes, given = Classes(codes, closed=False), [*weights, 1.0]
     elif rows.names is not None:
         raise TypeError(f"{rows.arguments[0]} holds strings, so class_weight must be a mapping")
@@ -62,11 +66,10 @@ def _given(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
             raise ValueError(f"{name} must have one weight for each class, not be {given!r}")
         keys = tuple(range(count))
         classes = Classes(range(count), hint=f" (0 to {count - 1}, which {name} covers)")
-    if isinstance(given, list | tuple) and any(map(ops.owns, given)):
-        given = ops.xp.stack([ops.widen(ops.asarray(weight)) for weight in given])
     table = ops.widen(columns.to_numbers(ops, name, given))
-    if not (ops.traced and ops.owns(given)):
-        checked = ops.to_host(given) if ops.owns(given) else np.asarray(given, float)
+    on_device = any(map(ops.owns, given if isinstance(given, list | tuple) else [given]))
+    if not (ops.traced and on_device):
+        checked = ops.to_host(table) if on_device else np.asarray(given, float)
         for key, weight in zip(keys, checked.tolist(), strict=False):
             if not 0 <= weight < np.inf:
                 raise ValueError(f"{name} {Rule.WEIGHT.value}: found {weight} for {key!r}")

@@ -29,16 +29,23 @@ def code_of(rows: Rows, name: str, label: Any) -> int:
         is_there = rows.names[place : place + 1] == [label]
         return place if is_there else -2 - zlib.crc32(repr(label).encode())
     if hasattr(label, "ndim") and label.ndim == 0:
-        label = label.item()
+        label = _fetched(name, label).item()
     if not isinstance(label, Real) or not float(label).is_integer():
         raise ValueError(f"{name} holds {label!r}, but the labels are whole numbers")
     return int(label)  # type: ignore[call-overload, no-any-return]
 
 
+def _fetched(name: str, option: Any) -> Any:
+    try:
+        return backend_for(option).to_host(option)
+    except TypeError:
+        raise TypeError(f"{name} must be static under a JAX trace") from None
+
+
 def label_list(labels: Any) -> list[Any]:
     """The `labels` option as a list."""
     if hasattr(labels, "shape") and not hasattr(labels, "to_numpy"):
-        labels = backend_for(labels).to_host(labels)
+        labels = _fetched("labels", labels)
     array = np.asarray(labels)
     if array.ndim != 1 or not array.size:
         raise ValueError(f"labels must be a sequence of one or more labels, not {labels!r}")

@@ -1,6 +1,7 @@
 """Lists, dataframes, masked arrays, sparse matrices and strings, turned into arrays."""
 
 import sys
+from itertools import combinations
 from numbers import Number
 from typing import Any
 
@@ -29,10 +30,12 @@ def to_array(ops: Backend, name: str, value: Any) -> tuple[Array, Array | None]:
         if not isinstance(value, np.ndarray) and ops.owns(value):
             return _numeric(ops, name, ops.asarray(value)), None
         masked = sys.modules.get("numpy.ma")
+        if masked and _is_list_of_arrays(value) and any(map(masked.isMaskedArray, value)):
+            value = masked.stack(value)
         if masked and isinstance(value, masked.MaskedArray):
-            hidden = masked.getmaskarray(value) if value.mask is not masked.nomask else None
+            hidden = masked.getmaskarray(value) if value.mask.any() else None
             value = value.data
-        value = _on_host(name, value)
+        value = _as_numpy(name, value)
     if value.dtype.kind in "OS":
         value = value.astype(str) if value.dtype.kind == "S" else _unbox(name, value)
     if is_text(value):
@@ -44,12 +47,18 @@ def to_array(ops: Backend, name: str, value: Any) -> tuple[Array, Array | None]:
     return _numeric(ops, name, ops.asarray(value)), hidden
 
 
+def _is_list_of_arrays(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and len(value) > 0 and np.ndim(value[0]) > 0
+
+
 def to_numbers(ops: Backend, name: str, value: Any) -> Array:
     """`value` as a dense array of numbers."""
+    if isinstance(value, (list, tuple)) and not ops.on_host and any(map(ops.owns, value)):
+        return ops.xp.stack([ops.widen(ops.asarray(item)) for item in value])
     array, hidden = to_array(ops, name, value)
     if is_text(array) or is_sparse(array):
         raise TypeError(f"{name} must be a dense array of numbers")
-    if hidden is not None and hidden.any():
+    if hidden is not None:
         raise ValueError(f"{name} cannot have masked elements")
     return array
 
@@ -60,7 +69,7 @@ def _numeric(ops: Backend, name: str, array: Array) -> Array:
     return array
 
 
-def _on_host(name: str, value: Any) -> Array:
+def _as_numpy(name: str, value: Any) -> Array:
     if value is None or isinstance(value, str | bytes | set | dict):
         raise TypeError(f"{name} must be an array or a sequence, not {type(value).__name__}")
     if hasattr(value, "detach"):
@@ -69,6 +78,11 @@ def _on_host(name: str, value: Any) -> Array:
         array = np.asarray(value.to_numpy() if hasattr(value, "to_numpy") else value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    is_nullable = array.dtype.kind == "f" and "int" in str(getattr(value, "dtype", "")).lower()
+    if is_nullable and (np.abs(array) >= 2**53).any():
+        raise ValueError(
+            f"{name} has missing values, so its large integers would be rounded: fill them"
+        )
     # NumPy would turn the numbers and NaNs in a list of strings into strings too.
     return np.array(value, object) if array.dtype.kind == "U" and type(value) is list else array
 
@@ -114,21 +128,24 @@ def number_strings(*arrays: Array) -> tuple[list[str], list[Array]]:
     return names, [code.reshape(array.shape) for code, array in zip(codes, arrays, strict=True)]
 
 
-def refuse_shuffled_indexes(inputs: dict[str, Any]) -> None:
+def refuse_shuffled_indexes(inputs: dict[str, Any], axis: int | None = 0) -> None:
     """Rows are paired by position, which is wrong when pandas indexes say otherwise."""
     pandas = sys.modules.get("pandas")
     if pandas is None:
         return
-    frames = (pandas.Series, pandas.DataFrame)
-    indexes = [(name, value.index) for name, value in inputs.items() if isinstance(value, frames)]
-    for place, (name, index) in enumerate(indexes):
-        for other_name, other in indexes[:place]:
-            if len(index) != len(other) or index.equals(other):
-                continue
-            if index.isin(other).all() and other.isin(index).all():
-                first = int(np.argmax(index.to_numpy() != other.to_numpy()))
-                raise ValueError(
-                    f"the indexes of {other_name} and {name} hold the same keys in another order, "
-                    f"first at position {first}: align them with {name}.loc[{other_name}.index], "
-                    "or pass .to_numpy() to pair rows by position"
-                )
+    indexes = [
+        (name, value.axes[-1 if axis in (1, -1) else 0])
+        for name, value in inputs.items()
+        if isinstance(value, (pandas.Series, pandas.DataFrame))
+    ]
+    for (first_name, first), (name, index) in combinations(indexes, 2):
+        if len(index) != len(first) or index.equals(first):
+            continue
+        keys = first.to_flat_index().astype(object).append(index.to_flat_index().astype(object))
+        a, b = pandas.factorize(keys)[0].reshape(2, -1)
+        if np.array_equal(np.sort(a), np.sort(b)) and (a != b).any():
+            raise ValueError(
+                f"the indexes of {first_name} and {name} hold the same keys in another order, "
+                f"first at position {np.argmax(a != b)}: align them with "
+                f"{name}.loc[{first_name}.index], or pass .to_numpy() to pair rows by position"
+            )

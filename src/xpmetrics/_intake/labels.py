@@ -13,7 +13,7 @@ from xpmetrics._intake.audit import Audit, Findings, Role, Rule
 from xpmetrics._intake.rows import Rows
 
 
-def whole(values: Array, role: Role, audit: Audit) -> Array:
+def integers(values: Array, role: Role, audit: Audit) -> Array:
     """Any labels, as integers."""
     ops = audit.ops
     if ops.kind(values) == "float":
@@ -64,7 +64,7 @@ class Classes:
 
     def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
         ops, count = audit.ops, len(self)
-        labels = whole(values, role, audit)
+        labels = integers(values, role, audit)
         _check_limit(self.limit, values, role, audit)
         if isinstance(self.codes, range):
             places = labels - self.codes.start if self.codes.start else labels
@@ -110,11 +110,11 @@ class Split:
         if isinstance(negative, int):
             ok = positive | _equals(ops, values, negative)
             if ops.kind(values) == "float" and not (audit.immediate and ops.all(ok)):
-                whole(values, role, audit)  # a continuous value deserves the more telling error
+                integers(values, role, audit)  # a continuous value deserves the more telling error
             audit.require(role, Rule.KNOWN, ok, values, self.hint)
         elif negative == "any":
             if ops.kind(values) == "float":
-                whole(values, role, audit)
+                integers(values, role, audit)
         elif values.shape[-1]:
             self._require_one_negative(positive, values, role, audit)
         return positive
@@ -124,7 +124,7 @@ class Split:
     ) -> None:
         """Without a look at all the labels: check this block, and note what it took as negative."""
         ops, xp, rows = audit.ops, audit.ops.xp, audit.rows
-        labels = whole(values, role, audit)
+        labels = integers(values, role, audit)
         kept = labels if rows.keep is None else xp.where(rows.keep, labels, self.positive)
         low, high = xp.min(kept, axis=-1, keepdims=True), xp.max(kept, axis=-1, keepdims=True)
         other = xp.where(low == self.positive, high, low)
@@ -144,7 +144,7 @@ class Split:
 
 def _check_limit(limit: int | None, values: Array, role: Role, audit: Audit) -> None:
     if limit is not None:
-        labels = whole(values, role, audit)
+        labels = integers(values, role, audit)
         hint = f" (0 to {limit - 1}, as num_classes={limit})"
         audit.require(role, Rule.KNOWN, (labels >= 0) & (labels < limit), values, hint)
 

@@ -52,10 +52,10 @@ def count(name: str, value: Any, least: int = 1) -> int:
 
 
 def sequence(name: str, value: Any, length: int | None = None) -> list[Any]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) or hasattr(value, "to_list"):
         items = list(value)
     elif getattr(value, "ndim", 0) == 1:
-        items = list(value) if hasattr(value, "iloc") else [value[i] for i in range(value.shape[0])]
+        items = [value[i] for i in range(value.shape[0])]
     else:
         raise TypeError(f"{name} must be a sequence of numbers, not {value!r}")
     if not items or length not in (None, len(items)):

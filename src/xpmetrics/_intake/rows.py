@@ -13,6 +13,9 @@ from xpmetrics._intake import columns, options
 _PLAIN_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
 
 
+PER_ROW_FIELDS = ("truth", "pred", "weight", "keep", "attack")
+
+
 class Inputs(NamedTuple):
     """The arrays of a call, as the caller passed them."""
 
@@ -22,6 +25,10 @@ class Inputs(NamedTuple):
     keep: Any = None
     attack: Any = None
     class_weight: Any = None
+
+    @property
+    def per_row(self) -> tuple[Any, ...]:
+        return self[: len(PER_ROW_FIELDS)]
 
 
 @dataclass(slots=True)
@@ -69,6 +76,11 @@ class Rows:
         """Whether all the labels are at hand to be looked at."""
         return not (self.streamed or self.ops.traced)
 
+    def weighted_by(self, class_weight: Any) -> "Rows":
+        return (
+            self if class_weight is self.class_weight else replace(self, class_weight=class_weight)
+        )
+
     def block(self, start: int, stop: int) -> "Rows":
         """The rows from `start` to `stop`, dense."""
         if start == 0 and stop >= self.size and not self.sparse:
@@ -81,7 +93,7 @@ class Rows:
                 return array[start:stop].toarray()
             return None if array is None else array[rows]
 
-        arrays = {name: cut(getattr(self, name)) for name in Inputs._fields[:5]}
+        arrays = {name: cut(getattr(self, name)) for name in PER_ROW_FIELDS}
         return replace(self, size=stop - start, start=self.start + start, sparse=False, **arrays)
 
     def blocks(self, least: int = 0) -> Iterable["Rows"]:
@@ -113,10 +125,10 @@ def lay_out(
         return Rows(ops, arguments, (), pred.size, truth, pred, streamed=streamed)
     truth_name, pred_name = arguments
     given = {truth_name: inputs.truth, pred_name: inputs.pred}
-    for name, value in zip(("sample_weight", "where", "attack"), inputs[2:5], strict=True):
+    for name, value in zip(("sample_weight", "where", "attack"), inputs.per_row[2:], strict=True):
         if value is not None:
             given[name] = value
-    columns.refuse_shuffled_indexes(given)
+    columns.refuse_shuffled_indexes(given, axis)
     arrays, hidden = {}, {}
     for name, value in given.items():
         array, mask = columns.to_array(ops, name, value)
@@ -208,7 +220,7 @@ def _check_types(ops: Backend, arrays: dict[str, Array]) -> None:
         raise TypeError("sample_weight must hold numbers, not strings")
     keep = arrays.get("where")
     if keep is not None and keep.shape[-1] and ops.kind(keep) != "bool":
-        raise TypeError(f"where must be a boolean mask, not {keep.dtype}: pass `mask != 0`")
+        raise TypeError(f"where must be a boolean mask with no missing value, not {keep.dtype}")
     if keep is not None and not keep.shape[-1]:
         arrays["where"] = ops.xp.astype(keep, ops.xp.bool)  # an empty list has no type
 

@@ -14,7 +14,7 @@ def score(values: Array, role: Role, audit: Audit) -> Array:
     return values
 
 
-def llr(values: Array, role: Role, audit: Audit) -> Array:
+def unbounded(values: Array, role: Role, audit: Audit) -> Array:
     """A score to compute with. It may be infinite."""
     return unchecked(score(values, role, audit), role, audit)
 

@@ -8,7 +8,7 @@ from xpmetrics._engine.registry import metric
 from xpmetrics._engine.run import measure
 from xpmetrics._intake import options, shapes
 from xpmetrics._intake.classes import counted_classes
-from xpmetrics._intake.labels import indicator, whole
+from xpmetrics._intake.labels import indicator, integers
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._metrics import terms
@@ -20,7 +20,7 @@ def pair_reader(rows: Rows, num_classes: int | None = None) -> Reader:
     if shapes.holds_indicators(rows):
         return Reader(indicator, indicator)
     if num_classes is None:
-        return Reader(whole, whole)
+        return Reader(integers, integers)
     classes = counted_classes(rows, None, num_classes)
     return Reader(classes, classes)
 

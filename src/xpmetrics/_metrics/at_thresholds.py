@@ -10,7 +10,7 @@ from xpmetrics._engine.plan import Context, Plan
 from xpmetrics._engine.registry import find, metric
 from xpmetrics._engine.run import measure
 from xpmetrics._intake import shapes, values
-from xpmetrics._intake.labels import whole
+from xpmetrics._intake.labels import integers
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics.curves import Points, require_static_length, whole_curve
@@ -70,7 +70,7 @@ def metric_at_thresholds(
                 found = _by_calling(samples, points.threshold, rows.names, metric_func, params)
             return ThresholdValues(found, points.threshold)
 
-        reader = Reader(whole, values.score)
+        reader = Reader(integers, values.score)
         return Plan(reader, (Whole(_samples_themselves),), formula, None, ragged=True)
 
     return measure(

@@ -40,7 +40,7 @@ def cllr(
     """
 
     def plan(rows: Rows) -> Plan:
-        reader = detection_reader(rows, pos_label)._replace(pred=values.llr)
+        reader = detection_reader(rows, pos_label)._replace(pred=values.unbounded)
         return Plan(reader, (Sum(_loss_by_class, unbounded=True),), _balanced_bits, ONE_CLASS)
 
     return measure(cllr, plan, y_true, llr, sample_weight, where, axis, class_weight)

@@ -63,7 +63,7 @@ def tpr_at_fpr(
     >>> xm.tpr_at_fpr([0, 1, 0, 1], [1, 2, 3, 4], max_fpr=[0.1, 0.5])
     OperatingPoint(value=array([0.5, 1. ]), threshold=array([4., 2.]))
     """
-    several = isinstance(max_fpr, list | tuple) or getattr(max_fpr, "ndim", 0) > 0
+    several = isinstance(max_fpr, list | tuple) or len(getattr(max_fpr, "shape", ())) > 0
     given = options.sequence("max_fpr", max_fpr) if several else [max_fpr]
     limits = [options.number("max_fpr", rate, 0, 1, "[]") for rate in given]
 
@@ -100,7 +100,8 @@ def error_rates(
 ) -> ErrorRates:
     """The false positive and false negative rates of accepting ``score >= threshold``.
 
-    +inf accepts nothing. `threshold` is a number, or an array with the batch axes; one more
+    They are compared in float64, where float32's 0.7 is below 0.7, and +inf accepts nothing.
+    `threshold` is a number, or an array with the batch axes; one more
     axis holds several thresholds, and is the last axis of the result.
 
     Examples

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
 from xpmetrics._backend import Array
 from xpmetrics._engine.plan import Context
 from xpmetrics._intake import columns, options, shapes, values
@@ -38,12 +36,6 @@ def joiner(rows: Rows, multioutput: Any, *also: str) -> Callable[..., Array]:
                 f"multioutput must have a weight for each of two or more outputs: there are "
                 f"{outputs or 1}, and it has shape {tuple(weights.shape)}"
             )
-        if not rows.ops.owns(multioutput) or rows.ops.on_host:
-            total = np.sum(np.asarray(multioutput, float))
-            if not np.isfinite(total) or total == 0:
-                raise ValueError(
-                    f"multioutput must be finite, with a sum other than 0: {multioutput}"
-                )
     how = multioutput if weights is None else "weights"
 
     def join(ctx: Context, scores: Array, variances: Array = None) -> Array:
@@ -54,7 +46,13 @@ def joiner(rows: Rows, multioutput: Any, *also: str) -> Callable[..., Array]:
         if how == "uniform_average":
             return ctx.xp.mean(scores, axis=-1)
         shares = weights
-        if shares is None:
+        if shares is not None:
+            total = ctx.ops.sum(shares)
+            ctx.refuse(
+                (total == 0) | ~ctx.xp.isfinite(total),
+                "multioutput must have a finite sum other than 0",
+            )
+        else:
             shares = ctx.xp.where(ctx.ops.sum(variances)[..., None] > 0, variances, 1.0)
         return ctx.ops.sum(scores * shares) / ctx.ops.sum(shares)
 

@@ -31,8 +31,14 @@ def predict_labels(y_proba: Array, *, threshold: float = 0.5, axis: int = 0) -> 
     def work(ops: Backend, y_proba: Any, threshold: Any) -> Array:
         rows = lay_out(ops, Inputs(y_proba, y_proba), axis, ("y_proba", "y_proba"))
         limit = ops.widen(columns.to_numbers(ops, "threshold", threshold))
-        if limit.ndim or rows.keep is not None:
-            raise ValueError("threshold must be one number, and y_proba must not be masked")
+        if limit.ndim:
+            raise ValueError(f"threshold must be one number, but has shape {tuple(limit.shape)}")
+        if rows.keep is not None:
+            raise ValueError("y_proba has masked elements, which have no label: fill them first")
+
+        if type(threshold) is float and ops.kind(rows.pred) == "float":
+            # As in `p > 0.1`, a plain number takes the type of p: float32's 0.1 is not above it.
+            limit = ops.widen(ops.xp.astype(limit, rows.pred.dtype))
 
         def formula(ctx: Context, labels: Array) -> Array:
             ctx.refuse(limit != limit, "threshold must not be NaN")
@@ -52,7 +58,4 @@ def hard_labels(samples: Samples, threshold: Array) -> Array:
     ops, pred = samples.ops, samples.pred
     if pred.ndim > len(samples.batch) + 1:
         return ops.argmin(ops.keys(pred))
-    # In the prediction's own type, as `p > threshold` is: float32's 0.1 is not above 0.1.
-    if ops.kind(pred) != "float":
-        return ops.widen(pred) > threshold
-    return pred > ops.xp.astype(ops.asarray(threshold), pred.dtype)
+    return ops.widen(pred) > threshold

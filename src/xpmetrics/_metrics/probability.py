@@ -45,7 +45,7 @@ def log_loss_of(rows: Rows, labels: Any, from_logits: bool) -> Loss:
     truth, binary = _true_classes(rows, labels), rows.pred_columns is None
     if options.flag("from_logits", from_logits):
         term = terms.binary_logit_loss if binary else terms.logit_loss
-        return Loss(Reader(truth, values.llr), Sum(term, unbounded=True))
+        return Loss(Reader(truth, values.unbounded), Sum(term, unbounded=True))
     reader, epsilon = Reader(truth, values.probability), max(rows.ops.epsilon(rows.pred), 2.0**-52)
     if rows.truth_columns is not None:
         return Loss(reader, Sum(terms.cross_entropy, (epsilon,)))

@@ -25,6 +25,9 @@ Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"] | None
 ONE_CLASS = "y_true lacks positives or negatives"
 
 
+_TINY = 2.0**-1022  # makes a precision of 0 / 0, which has no gain, a number
+
+
 def negatives_beaten(steps: Steps) -> Array:
     """The share of negatives that score lower; a tie counts half."""
     return (steps.negatives - (steps.fp + steps.fp_before) * 0.5) / steps.negatives
@@ -39,11 +42,11 @@ def _standardised_partial_area(steps: Steps, max_fpr: float) -> Array:
 
 
 def _precision(steps: Steps) -> Array:
-    return steps.tp / steps.ops.clip(steps.tp + steps.fp, 1e-300)
+    return steps.tp / steps.ops.clip(steps.tp + steps.fp, _TINY)
 
 
 def _least_precision(steps: Steps) -> Array:
-    least = steps.tp_before / steps.ops.clip(steps.tp_before + steps.fp, 1e-300)
+    least = steps.tp_before / steps.ops.clip(steps.tp_before + steps.fp, _TINY)
     return steps.xp.where(steps.one_score, _precision(steps), least)
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.steps import Steps, Trials, lazy
+from xpmetrics._statistics.steps import Steps, Trials, cached
 
 _PROBES = 256
 
@@ -78,7 +78,7 @@ class SortedClasses:
     def _block(self, start: int, stop: int) -> Steps:
         ops, side = self.ops, self.positive
         runs = ops.runs(side.rows, start, stop)
-        steps = _Searched(self, runs.keys, runs.whole)
+        steps = _Searched(self, runs.keys, runs.ties)
         steps.gain = side.weight_before(ops, runs.stop) - side.weight_before(ops, runs.first)
         return steps
 
@@ -114,11 +114,11 @@ class _Searched(Steps):
         self._locate_positives, self._frame = locate_positives, classes.frame
         self.positives, self.negatives = self._frame.positives, self._frame.negatives
 
-    @lazy
+    @cached
     def _in_positives(self) -> tuple[Array, Array]:
         return self._locate_positives()
 
-    @lazy
+    @cached
     def _in_negatives(self) -> tuple[Array, Array]:
         return self.ops.locate(self._classes.negative.rows, self._keys)
 
@@ -126,35 +126,35 @@ class _Searched(Steps):
         weight = side.weight_before(self.ops, index)
         return weight if offset is None else weight + offset
 
-    @lazy
+    @cached
     def tp_before(self) -> Array:
         return self._weight(self._classes.positive, self._in_positives[0], self._frame.tp)
 
-    @lazy
+    @cached
     def tp(self) -> Array:
         return self._weight(self._classes.positive, self._in_positives[1], self._frame.tp)
 
-    @lazy
+    @cached
     def fp_before(self) -> Array:
         return self._weight(self._classes.negative, self._in_negatives[0], self._frame.fp)
 
-    @lazy
+    @cached
     def fp(self) -> Array:
         before, through = self._in_negatives
         if through is before:
             return self.fp_before
         return self._weight(self._classes.negative, through, self._frame.fp)
 
-    @lazy
+    @cached
     def threshold(self) -> Array:
         return self.ops.scores(self._keys, self._classes.dtype)
 
-    @lazy
+    @cached
     def above(self) -> Array:
         places = (self._in_positives[0] - 1, self._in_negatives[0] - 1)
         return self.xp.minimum(*self._scores_at(places, self._frame.above))
 
-    @lazy
+    @cached
     def below(self) -> Array:
         places = (self._in_positives[1], self._in_negatives[1])
         return self.xp.maximum(*self._scores_at(places, self._frame.below))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from xpmetrics._backend import Array, Backend
 
 
-class lazy:
+class cached:
     """`functools.cached_property` without its lock, which in Python 3.11 all threads share."""
 
     def __init__(self, compute: Callable[[Any], Any]) -> None:
@@ -89,32 +89,32 @@ class Cumulative(Steps):
         self.ops, self.tp, self.fp, self._scores = ops, tp, fp, scores
         self.positives, self.negatives = tp[..., -1:], fp[..., -1:]
 
-    @lazy
+    @cached
     def threshold(self) -> Array:
         return self._scores()
 
-    @lazy
+    @cached
     def tp_before(self) -> Array:
         return self.ops.prepend(0.0, self.tp[..., :-1])
 
-    @lazy
+    @cached
     def fp_before(self) -> Array:
         return self.ops.prepend(0.0, self.fp[..., :-1])
 
-    @lazy
+    @cached
     def gain(self) -> Array:
         return self.tp - self.tp_before
 
-    @lazy
+    @cached
     def _moves(self) -> Array:
         return (self.tp > self.tp_before) | (self.fp > self.fp_before)
 
-    @lazy
+    @cached
     def above(self) -> Array:
         lowest = -self.ops.running_max(self.xp.where(self._moves, -self.threshold, -math.inf))
         return self.ops.prepend(math.inf, lowest[..., :-1])
 
-    @lazy
+    @cached
     def below(self) -> Array:
         rising = self.xp.flip(self.xp.where(self._moves, self.threshold, -math.inf), axis=-1)
         highest = self.xp.flip(self.ops.running_max(rising), axis=-1)

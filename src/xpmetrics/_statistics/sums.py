@@ -30,7 +30,10 @@ class Sum(Mergeable):
 
     def per_row(self, samples: Samples) -> Array:
         values = self.term(samples.ops, samples.truth, samples.pred, *self.options)
-        return samples.only_live(values, 0.0) if self.unbounded else values
+        if not self.unbounded or samples.live is None:
+            return values
+        # Finite values stay, as they are the gradient of a weight of 0.
+        return samples.xp.where(samples.xp.isfinite(values), values, samples.only_live(values, 0.0))
 
     def build(self, samples: Samples) -> Summed:
         total = samples.total(self.per_row(samples))

@@ -9,11 +9,12 @@ from xpmetrics._engine.run import explainer, refuse_lazy
 from xpmetrics._engine.verdict import conclude
 from xpmetrics._intake import columns, options
 from xpmetrics._intake import values as decoders
+from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.rows import Inputs, lay_out
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics import sweep
 from xpmetrics._statistics.questions import MEDIAN
-from xpmetrics._tools.grouping import Grouping, in_any_slice, per_row, unwrapped
+from xpmetrics._tools.grouping import Grouping, unwrapped
 
 
 class Aggregated(NamedTuple):
@@ -54,7 +55,7 @@ def aggregate(
     def work(ops: Backend, values: Any, ids: Any, weight: Any, keep: Any) -> tuple[Array, Any]:
         rows = lay_out(ops, Inputs(values, values, weight, keep), axis, ("values", "values"))
         grouping = Grouping(per_row(rows, "ids", ids, in_any_slice(rows)), num_groups)
-        reader = Reader(decoders.ignored, decoders.llr)
+        reader = Reader(decoders.ignored, decoders.unbounded)
         samples, findings = reader.read(rows.block(0, rows.size), ops.on_host)
         reduced = (
             _median(grouping, samples)

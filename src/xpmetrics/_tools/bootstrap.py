@@ -12,10 +12,11 @@ from xpmetrics._engine.run import backend_of, refuse_lazy
 from xpmetrics._engine.verdict import warn
 from xpmetrics._intake import columns, values
 from xpmetrics._intake import options as checks
-from xpmetrics._intake.labels import whole
-from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.ids import in_any_slice, per_row
+from xpmetrics._intake.labels import integers
+from xpmetrics._intake.rows import PER_ROW_FIELDS, Inputs, Rows
 from xpmetrics._intake.samples import Reader
-from xpmetrics._tools.grouping import Grouping, in_any_slice, per_row
+from xpmetrics._tools.grouping import Grouping
 from xpmetrics._tools.intervals import Replicates
 from xpmetrics._tools.replicas import Replicas
 from xpmetrics._tools.resampling import Resampler, slab_bounds
@@ -166,7 +167,12 @@ def _resample(
 ) -> Any:
     design.check()
     refuse_lazy(tool, *inputs, rival, clusters)
-    named = {"y_true": inputs.truth, "y_pred": inputs.pred, "y_pred_b": rival, "clusters": clusters}
+    named = {
+        "y_true": inputs.truth,
+        "y_pred" if rival is None else "y_pred_a": inputs.pred,
+        "y_pred_b": rival,
+        "clusters": clusters,
+    }
     columns.refuse_shuffled_indexes(named)
     axis, generator = selection.common_axis(axis), design.generator()
 
@@ -230,7 +236,7 @@ def _difference(systems: list[list[Any]]) -> list[Any]:
 
 def _only(rows: Rows, index: Array) -> Rows:
     rows = rows.block(0, rows.size)
-    arrays = {name: getattr(rows, name) for name in Inputs._fields[:5]}
+    arrays = {name: getattr(rows, name) for name in PER_ROW_FIELDS}
     taken = map_leaves(lambda x: rows.ops.xp.take(x, index, axis=len(rows.batch)), arrays)
     return replace(rows, size=index.shape[0], **taken)
 
@@ -259,7 +265,7 @@ def _resampler(
     if stratify:
         if rows.truth_columns is not None:
             raise ValueError("stratify=True needs one label per row")
-        strata = Reader(whole, values.ignored).read(rows, ops.on_host)[0].truth
+        strata = Reader(integers, values.ignored).read(rows, ops.on_host)[0].truth
     if rows.keep is not None:
         strata = ops.xp.where(rows.keep, strata, 1 << 62)  # masked rows are drawn among themselves
     return Resampler(ops, strata, None, seed), False

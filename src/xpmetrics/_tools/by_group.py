@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._engine.gather import Shares
 from xpmetrics._engine.run import backend_of, explainer, refuse_lazy
-from xpmetrics._engine.stream import weighted_by
 from xpmetrics._engine.verdict import conclude, warn
 from xpmetrics._intake import columns
+from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.rows import Inputs, Rows, lay_out
 from xpmetrics._intake.samples import Reader
 from xpmetrics._intake.values import ignored
 from xpmetrics._statistics.sweep import Whole
 from xpmetrics._tools.calling import call_on, stack_results
-from xpmetrics._tools.grouping import Grouping, in_any_slice, per_row, unwrapped
+from xpmetrics._tools.grouping import Grouping, unwrapped
 from xpmetrics._tools.reweighing import Prepared
 from xpmetrics._tools.selection import Choice, Metrics, Selection, given, select
 
@@ -96,7 +96,7 @@ def _each_metric(
 ) -> list[Any]:
     results: dict[int, Any] = {}
     for class_weight, recipes in selection.by_class_weight():
-        weighted = weighted_by(rows, class_weight)
+        weighted = rows.weighted_by(class_weight)
         plans = {place: recipe.planner(weighted) for place, recipe in recipes.items()}
         plans = {
             place: plan

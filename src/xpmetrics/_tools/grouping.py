@@ -12,40 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array, map_leaves
-from xpmetrics._intake import columns, discovery, options, values
+from xpmetrics._intake import discovery, options, values
 from xpmetrics._intake.audit import Findings
-from xpmetrics._intake.labels import Classes, whole
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.labels import Classes, integers
+from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 
 # A size class spans a ratio of 1.5, which bounds the padding.
 _SIZE_CLASSES = np.ceil(1.5 ** np.arange(100))
-
-
-def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Rows:
-    """One more value for each of the rows, shared by the batch, as the truth of rows of its own."""
-    ops = rows.ops
-    array, hidden = columns.to_array(ops, name, value)
-    shape = tuple(array.shape)
-    if rows.pooled is not None and len(shape) == len(rows.pooled) > 1 and shape != (rows.size,):
-        xp = np if columns.is_text(array) else ops.xp
-        array = xp.reshape(xp.broadcast_to(array, rows.pooled), (-1,))
-    if tuple(array.shape) not in ((rows.size,), (rows.size, 1)) or (
-        hidden is not None and hidden.any()
-    ):
-        raise ValueError(
-            f"{name} must have one value for each of {rows.size} rows, but has shape {shape}"
-        )
-    own = lay_out(ops, Inputs(array, array), 0, (name, name))
-    own.keep = keep
-    return own
-
-
-def in_any_slice(rows: Rows) -> Array | None:
-    """The rows that some batch slice keeps."""
-    if rows.keep is None or not rows.batch:
-        return rows.keep
-    return rows.ops.xp.any(rows.keep, axis=tuple(range(len(rows.batch))))
 
 
 class Grouping:
@@ -59,7 +33,7 @@ class Grouping:
         self.ops, self.findings = ops, Findings()
         if ids.names is not None and num_groups is not None:
             raise TypeError(f"num_groups is for the ids 0..g-1, but {name} holds strings")
-        decoder: Any = whole
+        decoder: Any = integers
         self._is_unsigned = num_groups is None and ids.truth.dtype == xp.uint64
         if self._is_unsigned:  # hashes, say: shifted into the signed range, in their order
             ids = replace(ids, truth=~ops.keys(ids.truth))

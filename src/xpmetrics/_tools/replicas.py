@@ -5,7 +5,6 @@ from typing import Any
 from xpmetrics._backend import Array, map_arrays, map_leaves
 from xpmetrics._engine.gather import Shares, gather
 from xpmetrics._engine.run import Recipe, explainer
-from xpmetrics._engine.stream import weighted_by
 from xpmetrics._engine.verdict import conclude
 from xpmetrics._intake.rows import Rows
 from xpmetrics._statistics.questions import OperatingPoint
@@ -21,7 +20,7 @@ class Replicas:
     def __init__(self, selection: Selection, rows: Rows) -> None:
         self.selection, self.rows = selection, rows
         self._planned = [
-            _Planned(weighted_by(rows, class_weight), recipes)
+            _Planned(rows.weighted_by(class_weight), recipes)
             for class_weight, recipes in selection.by_class_weight()
         ]
 

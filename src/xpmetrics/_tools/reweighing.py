@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array
 from xpmetrics._engine.gather import Gathered, Share, compute
-from xpmetrics._engine.stream import weighted_by
 from xpmetrics._intake import values
 from xpmetrics._intake.audit import Findings
 from xpmetrics._intake.class_weight import balanced, class_factor, classes_to_balance, is_balanced
@@ -27,7 +26,7 @@ class Prepared(NamedTuple):
         if is_balanced(rows.class_weight) and rows.truth_columns is None:
             decoder = classes_to_balance(rows, reader)
             classes = Reader(decoder, values.ignored).read(rows, immediate=False)[0].truth
-            rows, count = weighted_by(rows, None), len(decoder) + 1
+            rows, count = rows.weighted_by(None), len(decoder) + 1
             if any(reader.whole_weights for reader in share.readers):
                 raise ValueError("class_weight='balanced' does not give the whole weights needed")
         samples, findings = share.read(rows, rows.ops.on_host, class_factor(rows, reader))

@@ -39,7 +39,7 @@ class Setup:
                     f"{choice.key} is not a metric of xpmetrics, so its state cannot be accumulated"
                 )
         self.selection, self.axis = selection, selection.common_axis(axis)
-        self.bins = None if bins is None else Bins(_on_host(bins))
+        self.bins = None if bins is None else Bins(_fetched(bins))
         choices = [(choice.key, choice.function, choice.options) for choice in selection.choices]
         self._key = _frozen([choices, selection.single, bins, self.axis])
         self.recipes = [choice.recipe() for choice in selection.choices]
@@ -60,7 +60,7 @@ class Setup:
 
     def weighted(self, rows: Rows) -> list[Rows]:
         """The rows as each metric sees them."""
-        return [stream.weighted_by(rows, recipe.inputs.class_weight) for recipe in self.recipes]
+        return [rows.weighted_by(recipe.inputs.class_weight) for recipe in self.recipes]
 
     def plans(self, rows: Rows) -> list[Plan]:
         pairs = zip(self.recipes, self.weighted(rows), strict=True)
@@ -128,7 +128,7 @@ class Setup:
                 class_factor(rows, plan.reader)
 
 
-def _on_host(value: Any) -> Any:
+def _fetched(value: Any) -> Any:
     return backend_for(value).to_host(value) if hasattr(value, "dtype") else value
 
 
@@ -139,7 +139,7 @@ def _frozen(value: Any) -> Any:
     if isinstance(value, set):
         return frozenset(value)
     if hasattr(value, "dtype"):
-        value = np.asarray(_on_host(value)).tolist()
+        value = np.asarray(_fetched(value)).tolist()
     if isinstance(value, list | tuple | range):
         return tuple(map(_frozen, value))
     return "NaN" if value != value else value

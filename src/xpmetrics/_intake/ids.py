@@ -1,0 +1,37 @@
+"""Inputs of the tools that have one value per row for the whole batch: ids and `shared`."""
+
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import Array
+from xpmetrics._intake import columns
+from xpmetrics._intake.rows import Inputs, Rows, lay_out
+
+
+def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Rows:
+    """`value` as the truth of rows of its own."""
+    ops = rows.ops
+    array, hidden = columns.to_array(ops, name, value)
+    shape = tuple(array.shape)
+    if hidden is not None:
+        raise ValueError(f"{name} cannot have masked elements: leave those rows out with where=")
+    if rows.pooled is not None and shape != (rows.size,):
+        pairs = zip(shape[::-1], rows.pooled[::-1], strict=False)
+        if 0 < len(shape) <= len(rows.pooled) and all(a in (1, b) for a, b in pairs):
+            xp = np if columns.is_text(array) else ops.xp
+            array = xp.reshape(xp.broadcast_to(array, rows.pooled), (-1,))
+    if tuple(array.shape) not in ((rows.size,), (rows.size, 1)):
+        raise ValueError(
+            f"{name} must have one value for each of {rows.size} rows, but has shape {shape}"
+        )
+    own = lay_out(ops, Inputs(array, array), 0, (name, name))
+    own.keep = keep
+    return own
+
+
+def in_any_slice(rows: Rows) -> Array | None:
+    """The rows that some batch slice keeps."""
+    if rows.keep is None or not rows.batch:
+        return rows.keep
+    return rows.ops.xp.any(rows.keep, axis=tuple(range(len(rows.batch))))
