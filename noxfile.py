@@ -58,6 +58,7 @@ def install_for_tests(session, *packages, extras=TOOLS):
 
 
 def pytest(session, *arguments):
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""  # or each worker compiles every import anew
     extra = [argument for argument in session.posargs if argument != "--full"]
     session.run("pytest", "-q", "-rs", *arguments, *extra)
 

@@ -25,8 +25,8 @@ def pytest_addoption(parser):
     parser.addoption(
         "--deal",
         metavar="FIRST/HANDS",
-        help="compile less: split the `grid` cases into HANDS, of which the jit backends take one "
-        "each from FIRST on; jax-device and jax-jit-portable run only the `core` tests",
+        help="compile less: split the cases that compile into HANDS, of which x64 off takes FIRST "
+        "and x64 on the next; jax-device and jax-jit-portable run half of the `core` tests",
     )
 
 
@@ -54,16 +54,24 @@ def _is_chosen(item, config, targets):
         return False
     if not all(words.isdisjoint(mark.args) for mark in item.iter_markers("never")):
         return False
-    deal, target = config.getoption("deal"), targets[name]
-    if deal and _is_side_route(target):
-        return item.get_closest_marker("core") is not None
-    if deal and target.traced and item.get_closest_marker("grid"):
-        first, hands = map(int, deal.split("/"))
-        players = [each for each in targets.values() if each.traced and not _is_side_route(each)]
-        # A checksum, not a count, so that no hand gets all the cases with some one option.
-        case = zlib.crc32(item.nodeid.replace(f"[{name}", "[", 1).encode())
-        return case % hands == first + players.index(target)
-    return True
+    deal = config.getoption("deal")
+    return not deal or _is_dealt(item, targets[name], *map(int, deal.split("/")))
+
+
+def _is_dealt(item, target, first, hands):
+    """Of the cases that compile, each JAX configuration takes a share; the `core` ones, all."""
+    is_core = item.get_closest_marker("core") is not None
+    # A checksum, not a count, so that no hand gets all the cases with some one option.
+    case = zlib.crc32(item.nodeid.replace(target.name, "", 1).encode())
+    if _is_side_route(target):
+        return is_core and case % 2 == 0
+    if is_core or not (target.traced or item.get_closest_marker("compiles")):
+        return True
+    # A case that is for one setting of x64 can only go to the hands that have it.
+    limits = (mark.args for name in ("only", "never") for mark in item.iter_markers(name))
+    if any("x64" in words for words in limits):
+        return case % hands // 2 == first // 2
+    return case % hands == first + ("x64" in target.modes)
 
 
 def _is_side_route(target):

@@ -61,7 +61,6 @@ def test_columns_of_ids_and_the_default_method(column):
     assert (values.tolist(), list(ids)) == ([3, 1], ["a", "b"])
 
 
-@pytest.mark.grid
 @every_method
 def test_masked_rows_do_not_exist(backend, method):
     keep = (np.arange(IDS.size) % 3 != 0) | (IDS < 2)
@@ -71,7 +70,6 @@ def test_masked_rows_do_not_exist(backend, method):
     backend.assert_close(actual, (by_loop(VALUES[keep], IDS[keep], method), range(GROUPS)))
 
 
-@pytest.mark.grid
 @every_method
 def test_weight_is_repetition(backend, method):
     weight = np.arange(IDS.size) % 3 + (IDS < 2)
@@ -81,7 +79,6 @@ def test_weight_is_repetition(backend, method):
     backend.assert_close(actual.values, by_loop(VALUES.repeat(weight), IDS.repeat(weight), method))
 
 
-@pytest.mark.grid
 @every_method
 def test_a_batch_is_a_loop(backend, method):
     values = np.stack([VALUES, VALUES[::-1]])
@@ -89,7 +86,6 @@ def test_a_batch_is_a_loop(backend, method):
     backend.assert_close(actual.values, [by_loop(row, IDS, method) for row in values])
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("method", ["mean", "sum"])
 def test_a_huge_group_leaks_no_error_into_the_next(backend, method):
     values, ids = np.array([2.0**100, 2.0**100, 1, 2**-10]), np.array([0, 0, 1, 2])
@@ -97,13 +93,11 @@ def test_a_huge_group_leaks_no_error_into_the_next(backend, method):
     backend.assert_close(actual.values, by_loop(values, ids, method))
 
 
-@pytest.mark.grid
 def test_narrow_integers_do_not_overflow(backend):
     values, ids = np.full(4, 100, np.int8), np.zeros(4, np.int8)
     assert backend.call(xm.aggregate, values, ids, "sum", num_groups=1).values.tolist() == [400]
 
 
-@pytest.mark.grid
 def test_bad_values_are_refused(backend):
     mean = backend.bind(lambda values, ids: xm.aggregate(values, ids, num_groups=GROUPS).values)
     is_fourth = np.arange(IDS.size) == 4

@@ -90,7 +90,6 @@ def test_these_are_the_17_functions():
     assert len(EVERY_NAME) == 17
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("name", BINARY + MULTICLASS)
 def test_matches_brushs_own_results(backend, reference_data, name):
     lines = (reference_data / "brush" / "cases.jsonl").read_text(encoding="utf-8").splitlines()
@@ -106,7 +105,6 @@ def test_matches_brushs_own_results(backend, reference_data, name):
         assert loss == pytest.approx(expected["loss"], rel=1e-5, abs=1e-5), case["name"]
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("name", EVERY_NAME)
 def test_a_population_with_a_broken_individual(backend, name):
     y, proba, class_weights = example(name)
@@ -146,7 +144,6 @@ def test_mse_takes_any_targets(backend):
     assert_scores(backend, [-2.5, 100], [0.5, 104], class_weights=[1, 9], mse=12.5)
 
 
-@pytest.mark.grid
 def test_positives_only(backend):
     assert_scores(
         backend,
@@ -158,7 +155,6 @@ def test_positives_only(backend):
     )
 
 
-@pytest.mark.grid
 def test_negatives_only_with_a_half_counted_as_negative(backend):
     assert_scores(
         backend,
@@ -173,7 +169,6 @@ def test_negatives_only_with_a_half_counted_as_negative(backend):
     )
 
 
-@pytest.mark.grid
 def test_absent_classes(backend):
     # Class 2 is only predicted, class 3 never occurs, and the first of the tied columns wins.
     proba = np.array([[4, 4, 0, 0], [2, 1, 5, 0], [3, 5, 0, 0], [1, 6, 0, 1]]) / 8
@@ -189,13 +184,11 @@ def test_absent_classes(backend):
     )
 
 
-@pytest.mark.grid
 def test_one_class_alone(backend):
     proba = [[0.25, 0.5, 0.25], [0.5, 0.25, 0.25]]
     assert_scores(backend, [1, 1], proba, multi_roc_auc_score=0.5, multi_average_precision_score=1)
 
 
-@pytest.mark.grid
 def test_class_weights_that_sum_to_zero(backend):
     assert_scores(
         backend,
@@ -212,7 +205,6 @@ def test_class_weights_that_sum_to_zero(backend):
     )
 
 
-@pytest.mark.grid
 def test_log_losses_clip_at_a_millionth_on_both_sides(backend):
     y, proba = np.array([1, 0, 1, 0, 1, 0]), np.array([1, 1, 0, 0, np.inf, -7])
     expected = [NOTHING, CLIPPED, CLIPPED, NOTHING, NOTHING, NOTHING]
@@ -224,7 +216,6 @@ def test_log_losses_clip_at_a_millionth_on_both_sides(backend):
         )
 
 
-@pytest.mark.grid
 def test_predictions_out_of_range_are_ranked_or_squared_as_they_are(backend):
     assert_scores(
         backend,
@@ -237,13 +228,11 @@ def test_predictions_out_of_range_are_ranked_or_squared_as_they_are(backend):
     )
 
 
-@pytest.mark.grid
 def test_columns_out_of_range_are_ranked_as_they_are(backend):
     proba = [[np.inf, 3, -np.inf], [20, 30, -2], [-np.inf, -np.inf, -1]]
     assert_scores(backend, [0, 1, 2], proba, multi_zero_one_loss=1, multi_roc_auc_score=1)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     ("y", "proba", "expected"),
     [
@@ -290,7 +279,6 @@ def test_a_label_outside_the_weights_is_refused(name):
         getattr(brush, name)(y, proba, class_weights[:-1])
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("name", ["roc_auc_score", "multi_zero_one_loss"])
 def test_a_bad_label_is_not_taken_for_an_edge_case(backend, name):
     y, proba, _ = example(name)

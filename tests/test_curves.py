@@ -44,7 +44,6 @@ def test_compact_curves_match_sklearn(backend, name, options, pos_label, levels,
         backend.assert_close(actual, getattr(sk, name)(truth, score, **keywords))
 
 
-@pytest.mark.grid
 @every_curve
 @pytest.mark.parametrize("weighted", [False, True])
 def test_static_curves_repeat_the_points_of_sklearn(backend, name, weighted):
@@ -79,7 +78,6 @@ def test_a_batch_or_a_trace_asks_for_static_length(backend, name):
         backend.call(getattr(xm, name), truth, score, axis=-1)
 
 
-@pytest.mark.grid
 @every_curve
 def test_a_weightless_row_adds_no_threshold(backend, name):
     arrays = np.array([0, 1, 0]), np.array([0.125, 0.5, 0.875])
@@ -103,7 +101,6 @@ def test_counts_go_on_past_the_reach_of_float32(backend):
     np.testing.assert_array_equal(counts.fns, [4, 3, 2, 1, 0])
 
 
-@pytest.mark.grid
 def test_weighted_curves_never_step_back(backend):
     rng, size = np.random.default_rng(0), 5000
     weight = np.exp(rng.normal(0, 12, size)).astype(np.float32)
@@ -114,7 +111,6 @@ def test_weighted_curves_never_step_back(backend):
         assert (rates[0], rates[-1]) == (0, 1)
 
 
-@pytest.mark.grid
 def test_infinite_scores_are_thresholds(backend):
     truth, score = np.array([1, 0, 1, 0]), np.array([np.inf, 1, -np.inf, -np.inf])
     curve = backend.call(xm.roc_curve, truth, score, compact=False)
@@ -122,7 +118,6 @@ def test_infinite_scores_are_thresholds(backend):
     assert points == [(0, 0, np.inf), (0, 0.5, np.inf), (0.5, 0.5, 1), (1, 1, -np.inf)]
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     ("name", "label"), [("roc_curve", 0), ("roc_curve", 1), ("precision_recall_curve", 0)]
 )

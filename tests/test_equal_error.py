@@ -43,7 +43,6 @@ def test_nearest_is_the_default(backend, case):
     backend.assert_close((actual.value, actual.threshold), (value, threshold))
 
 
-@pytest.mark.grid
 @both_methods
 @pytest.mark.parametrize("name", SCORE_SETS)
 def test_public_scores(backend, reference_data, name, method):
@@ -56,7 +55,6 @@ def test_public_scores(backend, reference_data, name, method):
         np.testing.assert_allclose(actual.value, expected[method], rtol=1e-6)  # from a root finder
 
 
-@pytest.mark.grid
 def test_speaker_and_spoof_trials(backend, reference_data):
     folder = reference_data / "sasv2022-dev"
     table = pd.read_csv(folder / "dev_scores_label.csv")
@@ -73,7 +71,6 @@ def test_the_published_asvspoof_figure(reference_data):
     assert f"{eer.value:.2%}" == "1.06%"
 
 
-@pytest.mark.grid
 @both_methods
 def test_one_class_is_nan(backend, method):
     eer = backend.bind(xm.equal_error_rate, method=method)
@@ -82,7 +79,6 @@ def test_one_class_is_nan(backend, method):
             assert np.isnan(eer(np.full(3, label), np.arange(3.0))).all()
 
 
-@pytest.mark.grid
 def test_other_labels_need_pos_label(backend):
     truth, score = np.array([2, 1, 2, 1]), np.array([1.0, 4, 2, 3])
     backend.assert_refused(lambda: backend.call(xm.equal_error_rate, truth, score), "pos_label")

@@ -8,7 +8,7 @@ import pytest
 
 import xpmetrics as xm
 
-pytestmark = pytest.mark.only("jax")
+pytestmark = [pytest.mark.only("jax"), pytest.mark.compiles]
 
 WEIGHTS = np.array([1, 0.5, 2, 0, 1.25, 3])
 SHOWN = np.array([True, True, False, True, True, True])
@@ -105,7 +105,6 @@ def test_every_metric_of_values_or_probabilities_has_a_case():
     assert {f"losses.{name}" for name in xm.losses.__all__} - set(CASES) == {"losses.zero_one"}
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("case", CASES)
 def test_gradient_with_weights_and_a_mask_that_hides_nan(backend, gradient, case):
     metric, (y_true, y_pred) = CASES[case]
@@ -118,7 +117,6 @@ def test_gradient_with_weights_and_a_mask_that_hides_nan(backend, gradient, case
     assert_same_slopes(backend, actual, central_differences(function, y_pred))
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     ("mode", "case"),
     [
@@ -144,7 +142,6 @@ def test_other_ways_to_differentiate(backend, jax, mode, case):
     assert_same_slopes(backend, actual, central_differences(function, y_pred))
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("case", ["r2_score", "mean_gamma_deviance"])
 def test_gradient_in_the_truth(backend, gradient, case):
     metric, (y_true, y_pred) = CASES[case]
@@ -170,7 +167,6 @@ def test_a_broken_individual_leaves_the_others_gradients_alone(backend, gradient
     assert_same_slopes(backend, actual[0], expected)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     ("metric", "y_proba"),
     [
@@ -184,7 +180,6 @@ def test_finite_at_probabilities_0_and_1(backend, gradient, metric, y_proba):
     assert np.isfinite(gradient(partial(metric, [0, 0, 1, 1]), np.array(y_proba))).all()
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     ("logits", "expected"),
     [
@@ -206,7 +201,6 @@ def test_second_derivative_at_a_logit_of_0(backend, jax):
     backend.assert_close(backend.call(hessian, np.zeros(2)), np.eye(2) / 4)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     ("metric", "y_true", "y_pred"),
     [

@@ -87,7 +87,6 @@ def test_polars_categories_are_labels():
 # Arrays stay where they are
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("container", ["list", "pandas", "reversed"])
 def test_host_inputs_move_to_the_prediction(backend, container):
     truth, weight, keep = map(CONTAINERS[container], (TRUTH, WEIGHT, KEEP))
@@ -96,7 +95,6 @@ def test_host_inputs_move_to_the_prediction(backend, container):
     backend.assert_close(backend.call(metric, SCORE), expected)
 
 
-@pytest.mark.grid
 def test_string_labels_go_with_any_prediction(backend):
     backend.assert_close(backend.call(xm.roc_auc_score, NAMES, SCORE, pos_label="no"), 1 - AUC)
 
@@ -127,7 +125,6 @@ def test_two_array_libraries_do_not_mix(backend):
 # The four keywords
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     ("class_weight", "factors"),
     [({0: 3, 1: 0.5}, [3, 0.5]), ({1: 4}, [1, 4]), (np.array([2.0, 5.0]), [2, 5])],
@@ -144,7 +141,6 @@ def test_class_weight_by_string_label():
     assert actual == close(sk.average_precision_score(TRUTH, SCORE, sample_weight=3 - 2 * TRUTH))
 
 
-@pytest.mark.grid
 def test_balanced_weights_are_per_slice(backend):
     truth = np.stack([TRUTH, np.arange(8) == 4])
     scores = np.stack([SCORE, -SCORE])
@@ -179,7 +175,6 @@ def test_masked_arrays_act_as_where(masked):
     assert xm.roc_auc_score(**arrays, where=keep) == close(expected)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     "name", [n for n, e in EXAMPLES.items() if "squared" in n or n == "log_loss"]
 )
@@ -198,7 +193,6 @@ def test_a_mask_leaves_gradients_finite(backend, name):
     assert gradient.any()
 
 
-@pytest.mark.grid
 def test_a_wholly_masked_slice_is_nan(backend):
     keep = np.array([[True], [False]]).repeat(8, axis=1)
     with backend.warns("masked"):
@@ -206,7 +200,6 @@ def test_a_wholly_masked_slice_is_nan(backend):
     backend.assert_close(actual, [AUC, np.nan])
 
 
-@pytest.mark.grid
 def test_a_slice_may_lack_a_class(backend):
     truth = np.stack([TRUTH, 0 * TRUTH])
     with backend.warns():
@@ -236,7 +229,6 @@ def test_a_trace_names_the_static_keyword_that_it_lacks(backend, name):
 # Types
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     "dtype", ["float16", "float32", "int8", "uint8", "int16", "uint16", "int32", "bool"]
 )
@@ -253,7 +245,6 @@ def test_types_of_score(backend, dtype):
     backend.assert_close(backend.call(several, TRUTH, score), expected)
 
 
-@pytest.mark.grid
 @pytest.mark.never("numpy", "strict", "cupy")
 def test_bfloat16_scores(backend):
     def in_bfloat16(truth, score):
@@ -263,7 +254,6 @@ def test_bfloat16_scores(backend):
     backend.assert_close(backend.call(in_bfloat16, TRUTH, SCORE), AUC)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "float32"])
 def test_types_of_label_and_weight(backend, dtype):
     weight = (KEEP if dtype == "bool" else 30 * WEIGHT).astype(dtype)
@@ -271,7 +261,6 @@ def test_types_of_label_and_weight(backend, dtype):
     backend.assert_close(actual, sk.roc_auc_score(TRUTH, SCORE, sample_weight=weight / 1.0))
 
 
-@pytest.mark.grid
 def test_one_is_positive_beside_zero_or_minus_one(backend):
     auc = backend.bind(xm.roc_auc_score)
     for truth in (TRUTH, 2 * TRUTH - 1):
@@ -280,7 +269,6 @@ def test_one_is_positive_beside_zero_or_minus_one(backend):
         backend.assert_refused(partial(auc, with_value(TRUTH, 3, third), SCORE), "y_true")
 
 
-@pytest.mark.grid
 @pytest.mark.only("jax")
 def test_host_labels_are_not_narrowed(backend):
     """Without x64, JAX itself would turn both of these into 0."""
@@ -334,7 +322,6 @@ BAD_VALUES = {
 }
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("case", BAD_VALUES)
 def test_errors_name_the_argument_the_value_and_the_place(backend, case):
     metric, truth, pred, options, message = BAD_VALUES[case]
@@ -348,7 +335,6 @@ def test_the_position_counts_from_the_start_of_long_input(metric):
         metric(truth, with_value(truth, [270_001, 399_999], np.nan))
 
 
-@pytest.mark.grid
 def test_a_bad_label_is_no_fault_of_one_model(backend):
     arrays = with_value(TRUTH, 2, 0.5), np.stack([SCORE] * 2)
     backend.assert_refused(partial(backend.call, xm.roc_auc_score, *arrays, axis=1), "y_true")

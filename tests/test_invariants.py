@@ -115,10 +115,7 @@ def test_inputs_are_not_modified(backend, example):
         np.testing.assert_equal(after, before)
 
 
-@over(
-    [pytest.param(example, marks=pytest.mark.core) for example in ONE_EACH]
-    + [pytest.param(example, marks=pytest.mark.grid) for example in VARIANTS]
-)
+@over([pytest.param(example, marks=pytest.mark.core) for example in ONE_EACH] + list(VARIANTS))
 def test_agrees_with_numpy_in_any_row_order(backend, example):
     metric = with_static_shapes(backend, example)
     for seed in range(2):
@@ -129,7 +126,6 @@ def test_agrees_with_numpy_in_any_row_order(backend, example):
         assert_same(backend, example, metric(truth[order], pred[order], **shuffled), expected)
 
 
-@pytest.mark.grid
 @over(NUMERIC)
 def test_weight_is_repetition_and_bad_values_are_refused(backend, example):
     (truth, pred), per_row = example.inputs(), example.per_row()
@@ -151,7 +147,6 @@ def test_weight_is_repetition_and_bad_values_are_refused(backend, example):
     backend.assert_refused(call, rf"{name_of_prediction(example)}.*nan.*position \(?5")
 
 
-@pytest.mark.grid
 @over(NUMERIC)
 def test_masked_rows_do_not_exist(backend, example):
     (truth, pred), per_row = example.inputs(), example.per_row()
@@ -164,7 +159,6 @@ def test_masked_rows_do_not_exist(backend, example):
     backend.assert_refused(partial(metric, where=np.zeros(SIZE, bool)), "where")
 
 
-@pytest.mark.grid
 @over(WITH_CLASSES)
 @pytest.mark.parametrize("form", ["sequence", "balanced"])
 def test_class_weight_multiplies_sample_weight(backend, example, form):
@@ -186,7 +180,6 @@ def test_class_weight_multiplies_sample_weight(backend, example, form):
     assert_same(backend, example, call(), expected)
 
 
-@pytest.mark.grid
 @over(NUMERIC)
 def test_a_batch_is_a_loop_and_a_broken_model_spoils_only_itself(backend, example):
     truth, per_row = example.inputs()[0], example.per_row()
@@ -204,7 +197,6 @@ def test_a_batch_is_a_loop_and_a_broken_model_spoils_only_itself(backend, exampl
     backend.assert_close(slice_of(actual, [0, 2]), slice_of(expected, [0, 2]))
 
 
-@pytest.mark.grid
 @over(ONE_EACH)
 def test_each_slice_may_have_its_own_labels_weights_and_mask(backend, example):
     """Two batch axes, counted from the end: weights vary along one, and masks along the other."""
@@ -222,7 +214,6 @@ def test_each_slice_may_have_its_own_labels_weights_and_mask(backend, example):
         assert_same(backend, example, slice_of(actual, (i, j)), expected)
 
 
-@pytest.mark.grid
 @over([example for example in NUMERIC if example.inputs()[0].ndim == 1])
 def test_axis_none_pools_the_axes_of_the_labels(backend, example):
     (truth, pred), per_row = example.inputs(), example.per_row()
@@ -238,7 +229,6 @@ def test_axis_none_pools_the_axes_of_the_labels(backend, example):
     assert_same(backend, example, actual, expected_for(example, keep, truth, pred, per_row))
 
 
-@pytest.mark.grid
 @pytest.mark.only("jit")
 @over(ONE_EACH)
 def test_vmap_is_a_loop(backend, example):
@@ -250,7 +240,6 @@ def test_vmap_is_a_loop(backend, example):
     backend.assert_close(backend.call(jax.vmap(metric), truth, pred), expected)
 
 
-@pytest.mark.grid
 @over(ONE_EACH)
 def test_unequal_lengths_and_empty_input_always_raise(backend, example):
     (truth, pred), per_row = example.inputs(), example.per_row()

@@ -39,7 +39,6 @@ def per_row(values, like):
     return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
-@pytest.mark.grid
 @every_case
 def test_each_loss_is_scikit_learns_metric_of_that_row(backend, case):
     loss, y_true, y_pred = loss_of(case)
@@ -58,7 +57,6 @@ def test_the_metric_is_the_weighted_mean_of_its_loss(case):
     assert np.mean(total / WEIGHTS.sum()) == pytest.approx(expected, rel=1e-12)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("case", ["squared_error", "log_loss_columns", "hinge"])
 def test_a_population_with_weights_and_a_mask_that_hides_nan(backend, case):
     loss, y_true, y_pred = loss_of(case)
@@ -119,7 +117,6 @@ def test_a_probability_above_one_is_refused(backend):
     backend.assert_refused(lambda: backend.call(xm.losses.log_loss, *arrays), match="y_proba")
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     ("y_proba", "options", "expected"),
     [

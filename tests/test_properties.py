@@ -97,7 +97,6 @@ with_keywords = pytest.mark.parametrize(
 )
 
 
-@pytest.mark.grid
 @with_keywords
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_one_case_at_a_time(backend, name, keywords):
@@ -108,7 +107,6 @@ def test_one_case_at_a_time(backend, name, keywords):
         backend.assert_close(metric(**arrays), definition(case))
 
 
-@pytest.mark.grid
 @with_keywords
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_a_batch_of_cases(backend, name, keywords):
@@ -120,7 +118,6 @@ def test_a_batch_of_cases(backend, name, keywords):
     backend.assert_close(np.transpose(actual), [definition(case) for case in cases])
 
 
-@pytest.mark.grid
 @with_keywords
 def test_the_roc_curve_holds_the_rates_at_every_threshold(backend, keywords):
     curve, rng = backend.bind(xm.roc_curve, compact=False), np.random.default_rng(2)

@@ -31,7 +31,6 @@ def distinct_scores(rng, size):
     return truth, (rng.normal(size=size) + truth).astype(np.float32)
 
 
-@pytest.mark.grid
 @with_and_without_weights
 @pytest.mark.parametrize("make", [examples.binary_scores, distinct_scores])
 @pytest.mark.parametrize("max_fpr", [None, 0.01, 0.25, 0.5, 1])
@@ -39,7 +38,6 @@ def test_binary_auc(backend, max_fpr, make, weighted):
     compare_with_sklearn(backend, "roc_auc_score", make, weighted, max_fpr=max_fpr)
 
 
-@pytest.mark.grid
 @with_and_without_weights
 @pytest.mark.parametrize("make", [examples.binary_scores, distinct_scores])
 @pytest.mark.parametrize("pos_label", [0, 1])
@@ -47,7 +45,6 @@ def test_binary_average_precision(backend, pos_label, make, weighted):
     compare_with_sklearn(backend, "average_precision_score", make, weighted, pos_label=pos_label)
 
 
-@pytest.mark.grid
 @with_and_without_weights
 @pytest.mark.parametrize("average", ["micro", "macro", "weighted", "samples", None])
 @pytest.mark.parametrize(
@@ -65,7 +62,6 @@ def unequal_classes(rng, size):
     return truth, (2 * np.eye(4)[truth] + rng.multinomial(14, [0.25] * 4, size)) / 16
 
 
-@pytest.mark.grid
 @with_and_without_weights
 @pytest.mark.parametrize("average", ["micro", "macro", "weighted", None])
 def test_one_against_rest(backend, average, weighted):
@@ -73,14 +69,12 @@ def test_one_against_rest(backend, average, weighted):
     compare_with_sklearn(backend, "roc_auc_score", unequal_classes, weighted, **options)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("average", ["macro", "weighted"])
 def test_one_against_one(backend, average):
     options = {"multi_class": "ovo", "average": average}
     compare_with_sklearn(backend, "roc_auc_score", unequal_classes, False, **options)
 
 
-@pytest.mark.grid
 @with_and_without_weights
 @pytest.mark.parametrize("average", ["micro", "macro", "weighted", "samples", None])
 def test_multiclass_average_precision(backend, average, weighted):
@@ -88,7 +82,6 @@ def test_multiclass_average_precision(backend, average, weighted):
     compare_with_sklearn(backend, name, unequal_classes, weighted, average=average)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
 def test_labels_name_the_columns(backend, multi_class):
     def make(rng, size):
@@ -99,7 +92,6 @@ def test_labels_name_the_columns(backend, multi_class):
     compare_with_sklearn(backend, "roc_auc_score", make, False, **options)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("multi_class", ["ovr", "ovo"])
 def test_multiclass_rows_need_not_sum_to_one(backend, multi_class):
     truth, proba = unequal_classes(np.random.default_rng(0), ROWS)
@@ -107,7 +99,6 @@ def test_multiclass_rows_need_not_sum_to_one(backend, multi_class):
     backend.assert_close(actual, sk.roc_auc_score(truth, proba, multi_class=multi_class))
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("name", SCORE_SETS)
 def test_auc_of_public_scores(backend, reference_data, name):
     actual = backend.call(xm.roc_auc_score, *trials(reference_data / name))
@@ -127,12 +118,10 @@ def test_auc_pitfalls_on_two_rows(backend):
         )
 
 
-@pytest.mark.grid
 def test_infinite_scores_tie(backend):
     assert backend.call(xm.roc_auc_score, np.array([0, 0, 1, 1]), np.full(4, np.inf)) == 0.5
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("name", AREAS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "uint32", "uint64"])
 def test_neighbouring_scores_are_not_merged(backend, name, dtype):
@@ -162,7 +151,6 @@ def test_products_of_counts_do_not_wrap(backend):
     assert backend.call(xm.roc_auc_score, truth, np.arange(100_000, dtype=np.float32)) == 1
 
 
-@pytest.mark.grid
 def test_auc_of_one_class_is_nan(backend):
     auc = backend.bind(xm.roc_auc_score)
     for label in (1, 0, -1):
@@ -170,14 +158,12 @@ def test_auc_of_one_class_is_nan(backend):
             assert np.isnan(auc(np.full(2, label), np.array([0.25, 0.5])))
 
 
-@pytest.mark.grid
 def test_auc_of_a_weightless_class_is_nan(backend):
     truth = np.array([0, 1, 1])
     with backend.warns():
         assert np.isnan(backend.call(xm.roc_auc_score, truth, truth, sample_weight=truth))
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(("average", "expected"), [(None, [1, 1, np.nan]), ("macro", np.nan)])
 def test_an_absent_class_has_no_auc(backend, average, expected):
     truth = np.array([0, 1, 0, 1])
@@ -188,7 +174,6 @@ def test_an_absent_class_has_no_auc(backend, average, expected):
     backend.assert_close(actual, expected)
 
 
-@pytest.mark.grid
 def test_labels_are_column_numbers_whichever_are_present(backend):
     truth = np.array([0, 2, 0, 2])
     with backend.warns():
@@ -198,7 +183,6 @@ def test_labels_are_column_numbers_whichever_are_present(backend):
     backend.assert_close(actual, [1, np.nan, 1])
 
 
-@pytest.mark.grid
 def test_pos_label_turns_the_auc_round(backend):
     truth, score = examples.binary_scores(np.random.default_rng(0), ROWS)
     actual = backend.call(xm.roc_auc_score, 3 + 4 * truth, score, pos_label=3)
@@ -250,7 +234,6 @@ def test_trapezoids_in_both_directions(backend):
         area(x, y[1:])
 
 
-@pytest.mark.grid
 def test_the_area_under_static_curves_is_the_auc(backend):
     truth = examples.binary_scores(np.random.default_rng(0), ROWS)[0]
     scores = np.random.default_rng(1).integers(0, 9, (3, ROWS))

@@ -20,7 +20,6 @@ def jax(backend):
     return jax
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("example", [e for e in EXAMPLES.values() if not e.is_text], ids=str)
 def test_exports_for_cuda_with_no_host_callback(backend, jax, example):
     metric = jax.jit(partial(example.function, **example.options, **example.static))
@@ -30,7 +29,6 @@ def test_exports_for_cuda_with_no_host_callback(backend, jax, example):
     assert "stablehlo.custom_call" not in program
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("metric", [xm.roc_auc_score, xm.equal_error_rate])
 def test_an_exported_metric_runs(backend, jax, metric):
     arrays = backend.array(TRUTH), backend.array(SCORE)

@@ -51,7 +51,6 @@ def test_tuned_and_portable_numpy_match_sklearn(kind, share, weighted):
         check()
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("weighted", [False, True])
 def test_every_backend_matches_numpy(backend, weighted):
     truth, score, weights = draw("probabilities", 0.5, weighted)

@@ -7,7 +7,6 @@ import pytest
 
 from xpmetrics._backend import backend_for
 
-pytestmark = pytest.mark.grid
 SHAPES = pytest.mark.parametrize("shape", [(1,), (700,), (3, 300)], ids=str)
 
 

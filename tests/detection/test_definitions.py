@@ -57,7 +57,6 @@ def test_many_small_problems(name, weighting):
         _assert_close(metric(y, score, **keywords), reference(*live), f"seed {seed}")
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("name", PAIRS)
 def test_one_problem_on_every_backend(backend, name):
     metric, reference = PAIRS[name]
@@ -67,7 +66,6 @@ def test_one_problem_on_every_backend(backend, name):
         backend.assert_close(bound(y, score), reference(*live))
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_weighted_masked_batch_on_every_backend(backend, name):
     metric, reference = PAIRS[name]

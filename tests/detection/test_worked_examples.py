@@ -95,7 +95,6 @@ def test_one_class_is_undefined(metric, label):
         assert_spoilt(metric([label] * 3, [1.0, 2.0, 3.0]))
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("metric", [HULL, ASVSPOOF], ids=["convex_hull", "asvspoof"])
 def test_a_slice_of_one_class_leaves_the_others(backend, metric):
     y = np.array([[1, 1, 1], [0, 0, 0], [0, 1, 1]])

@@ -16,7 +16,6 @@ ONE_LABEL_PER_ROW = [data for data, (y_true, _) in LABELS.items() if y_true.ndim
 RATIOS = "class_likelihood_ratios"
 
 
-@pytest.mark.grid
 @cases(
     ("accuracy_score", "scattered", {}),
     ("accuracy_score", "multilabel", {"normalize": False, "sample_weight": WEIGHTS}),
@@ -36,7 +35,6 @@ def test_options(backend, name, data, options):
     assert_matches(backend, name, *LABELS[data], **options)
 
 
-@pytest.mark.grid
 @cases(
     ("balanced_accuracy_score", "multiclass", {"adjusted": True}),
     ("balanced_accuracy_score", "lopsided", {}),

@@ -17,7 +17,6 @@ def expected_of(name, y_true=Y_TRUE, **options):
     return record(sklearn.metrics.metric_at_thresholds, y_true, Y_SCORE, metric, **options)[0]
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     ("name", "options"),
     [

@@ -15,7 +15,6 @@ from tests.sklearn_parity.inputs import COUNTS, LABELS, WEIGHTS, weight_choices
 PER_CLASS = "multilabel_confusion_matrix"
 
 
-@pytest.mark.grid
 @cases(
     ("confusion_matrix", "booleans", {"normalize": "all"}),
     ("confusion_matrix", "scattered", {"labels": [1000, 5, -7], "sample_weight": WEIGHTS}),

@@ -85,7 +85,6 @@ def test_column_vectors(name, data, options):
     assert_matches(NUMPY, name, pd.DataFrame(y_true), y_pred.reshape(ROWS, -1), **options)
 
 
-@pytest.mark.grid
 @cases(("f1_score", "binary", {}), ("log_loss", "binary_scored", {}))
 def test_column_vectors_on_every_backend(backend, name, data, options):
     assert_matches(backend, name, *(each[:, None] for each in DATA[data]), **options)
@@ -107,7 +106,6 @@ def test_categories_are_sorted_by_name_not_by_code(wrap):
     assert_matches(NUMPY, "log_loss", wrap(y_true), y_proba)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("container", ["list", "pandas", "polars"])
 def test_words_on_the_host_go_with_scores_on_the_backend(backend, container):
     y_true, y_proba = PROBABILITIES["words"]

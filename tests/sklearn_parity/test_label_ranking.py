@@ -31,7 +31,6 @@ OF_INDICATORS = ["coverage_error", "label_ranking_loss", AVERAGE_PRECISION]
 TOP_K = "top_k_accuracy_score"
 
 
-@pytest.mark.grid
 @cases(
     ("dcg_score", "grades_tied", {"k": 3, "log_base": 10}),
     ("dcg_score", "grades", {"ignore_ties": True, "sample_weight": COUNTS}),

@@ -21,7 +21,6 @@ def test_counts_do_not_stop_at_2_to_the_24(backend):
     assert hits == 16_777_220
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize("name", ["matthews_corrcoef", "cohen_kappa_score"])
 def test_products_of_counts_do_not_wrap(backend, name):
     y_true = np.arange(200_000) % 2
@@ -47,7 +46,6 @@ def test_half_precision_does_not_overflow(backend):
     assert backend.call(xm.mean_squared_error, y_true, y_pred) == 90_000
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(("dtype", "low", "high"), [(np.uint8, 6, 250), (np.int8, -120, 124)])
 def test_small_integers_do_not_wrap(backend, dtype, low, high):
     y_true, y_pred = np.array([low, high], dtype), np.array([high, high], dtype)

@@ -39,7 +39,6 @@ def averages(data):
     return [*OVER_CLASSES, "binary"] if data in DEGENERATE_BINARY else OVER_CLASSES
 
 
-@pytest.mark.grid
 @cases(
     ("precision_score", "binary", {}),
     ("precision_score", "signs", {"pos_label": -1, "sample_weight": WEIGHTS}),
@@ -66,7 +65,6 @@ def test_options(backend, name, data, options):
     assert_matches(backend, name, *LABELS[data], **options)
 
 
-@pytest.mark.grid
 @cases(
     ("precision_score", "lopsided", {"average": "weighted", "zero_division": np.nan}),
     ("recall_score", "lopsided", {"average": "macro", "zero_division": 1}),

@@ -17,7 +17,6 @@ WITH_COLUMNS = ["two_columns", "multiclass", "scattered", "words", "one_hot"]
 WITH_ONE_SCORE = ["binary", "booleans", "signs", "two_others", "two_words"]
 
 
-@pytest.mark.grid
 @cases(
     ("log_loss", "binary", {}),
     ("log_loss", "two_others", {"labels": [3, 8], "normalize": False, "sample_weight": COUNTS}),

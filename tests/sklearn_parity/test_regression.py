@@ -37,7 +37,6 @@ WITH_ONE_OUTPUT = [
 CONSTANTS = ["constant", "constant_perfect", "constant_shifted", "constant_output"]
 
 
-@pytest.mark.grid
 @cases(
     ("mean_squared_error", "integers", {}),
     ("mean_squared_error", "outputs", {"multioutput": np.array([1, 0, 2.5])}),

@@ -35,7 +35,6 @@ def test_the_error_names_the_missing_keyword(backend, metric, data):
         backend.call(metric, *LABELS[data])
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     ("metric", "data", "options"),
     [

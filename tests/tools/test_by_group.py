@@ -60,7 +60,6 @@ def test_the_groups_come_after_the_batch_axes(example):
             np.testing.assert_allclose(found[model], alone, rtol=1e-12, atol=1e-14)
 
 
-@pytest.mark.grid
 @pytest.mark.parametrize(
     "name", ["equal_error_rate", "apcer_bpcer", "fbeta_score", "log_loss", "median_absolute_error"]
 )

@@ -89,7 +89,7 @@ class PortableJax(Backend):
         if not self.owns(x):
             return to_words(x)
         words = lax.bitcast_convert_type(self.widen(x), jnp.uint32)
-        if not isinstance(self.like, jax.core.Tracer):
+        if not jax.typeof(self.like).sharding.mesh.manual_axes:
             return words
         # Inside `shard_map`, a scan's carry must vary over the axes that its updates vary over.
         return words | jnp.any(jnp.zeros_like(self.like, bool)).astype(jnp.uint32)
@@ -228,5 +228,9 @@ class Jax(BitKeys, _Primitives):
         return final
 
     def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
-        uniform = jax.random.uniform(jax.random.key(seed), shape, self.float)
+        # From 32-bit words only, as the generator is lowered after the 64-bit block has closed.
+        words = jnp.asarray(np.array(divmod(seed, 1 << 32), np.uint32))
+        key = jax.random.wrap_key_data(words, impl="threefry2x32")
+        upper, lower = jax.random.bits(key, (2, *shape), jnp.uint32)
+        uniform = self.widen(upper) * 2.0**-32 + self.widen(lower >> 12) * 2.0**-52
         return self.as_int(uniform * high)
