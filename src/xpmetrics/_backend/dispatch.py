@@ -54,6 +54,8 @@ def safe_from_narrowing(stored: Any) -> Any:
 
 def backend_for(prediction: Any, *others: Any) -> Backend:
     """The backend of the prediction, to which the other inputs will be moved."""
+    if type(prediction) is np.ndarray and _HOST_TYPES.issuperset(map(type, others)):
+        return PortableNumPy() if _portable.get() else HOST
     arrays = [x for x in (prediction, *others) if type(x) not in _HOST_TYPES and _library(x)]
     if not arrays:
         return PortableNumPy() if _portable.get() else HOST

@@ -5,12 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import numpy_sort
+from xpmetrics._backend import numpy_classes, numpy_sort
 from xpmetrics._backend.numpy_sort import BLOCK
 from xpmetrics._backend.portable import Array, Backend, Kind, Runs, T, U
 from xpmetrics._backend.threads import map_in_order
+from xpmetrics._backend.tree import map_arrays
 
+_FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
+
+
+@np.errstate(all="ignore")  # as a decorator, it costs half as much
+def _call_quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
 
 
 def to_words(x: Array) -> Array:
@@ -27,12 +34,24 @@ class PortableNumPy(Backend):
     """NumPy arrays going in and out, with every primitive left portable."""
 
     on_host = True
-    row_block = 1 << 16
-    slab_size = 1 << 16
+    row_block = 1 << 17
+    slab_size = 1 << 17
 
     def __init__(self) -> None:
         # NumPy follows the standard itself; its array-api-compat wrapper is slow to import.
         super().__init__(np, "cpu")
+
+    def run(
+        self,
+        work: Callable[..., Any],
+        *inputs: Any,
+        differentiable: bool = False,
+        calls_user: bool = False,
+    ) -> Any:
+        result = _call_quietly(work, self, *inputs)
+        if type(result) is list and len(result) == 1 and type(result[0]) is np.float64:
+            return result
+        return map_arrays(self.export, result)
 
     def export(self, x: Array) -> Array:
         return x[()] if isinstance(x, np.ndarray) else x
@@ -60,7 +79,7 @@ class PortableNumPy(Backend):
 
 
 class NumPy(PortableNumPy):
-    step_block = 1 << 15
+    step_block = 1 << 16
     long_row = 1 << 13
 
     def read_flags(self, flags: Sequence[Array]) -> list[bool]:
@@ -70,26 +89,31 @@ class NumPy(PortableNumPy):
         return int(a), int(b)
 
     def full(self, shape: tuple[int, ...], value: Any, dtype: Any = None) -> Array:
-        return (
-            np.full(shape, value, dtype or np.float64)
-            if shape
-            else np.array(value, dtype or np.float64)
-        )
+        if not shape and dtype is None:
+            return np.float64(value)  # a scalar is much faster to compute with than a 0-d array
+        return np.full(shape, value, dtype or np.float64)
 
     def widen(self, x: Array) -> Array:
-        return x.astype(np.float64, copy=False)
+        return x if x.dtype is _FLOAT else x.astype(_FLOAT, copy=False)
 
     def as_int(self, x: Array) -> Array:
-        return x.astype(np.int64, copy=False)
+        return x if x.dtype is _INT else x.astype(_INT, copy=False)
 
     def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
         if low is None or high is None:
             return np.minimum(x, high) if low is None else np.maximum(x, low)
         return np.minimum(np.maximum(x, low), high) if x.size < 1024 else x.clip(low, high)
 
+    def difference(self, a: Array, b: Array) -> Array:
+        return np.subtract(a, b, dtype=_FLOAT)
+
     def sum(self, x: Array, axis: int = -1) -> Array:
-        if x.ndim == 1 and x.dtype.kind == "b":
-            return np.float64(np.count_nonzero(x))
+        if x.ndim == 1:
+            return (
+                np.float64(np.count_nonzero(x))
+                if x.dtype.kind == "b"
+                else np.add.reduce(self.widen(x))
+            )
         if x.ndim > 1 and axis == -1 and x.strides[-1] != x.itemsize:
             x = np.ascontiguousarray(x)  # only a contiguous axis is summed pairwise
         return np.add.reduce(x, axis, np.float64)
@@ -109,7 +133,10 @@ class NumPy(PortableNumPy):
         return np.int64(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(-1)
 
     def all(self, mask: Array) -> Array:
-        return np.count_nonzero(mask) == mask.size
+        # For few values, looking for a zero byte is faster than any call into NumPy.
+        return (
+            b"\0" not in mask.tobytes() if mask.size < 4096 else np.count_nonzero(mask) == mask.size
+        )
 
     def running_sum(self, x: Array) -> Array:
         return np.add.accumulate(self.widen(x), -1)
@@ -131,44 +158,12 @@ class NumPy(PortableNumPy):
     def sort_classes(
         self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
     ) -> list[tuple[Array, Array, Array | None]]:
-        live = keep if weight is None else weight > 0
-        members = [m if live is None else m & live for m in (positive, ~positive)]
-        classes = [self._select(member, scores, weight) for member in members]
-        if weight is None:
-            numpy_sort.sort_in_place(*(keys[:-1] for keys, _ in classes))
-            return [(keys, keys.size - 1, None) for keys, _ in classes]
-        small, large = sorted(keys.size for keys, _ in classes)
-        # Classes of like size take a thread each; a dominant one shares its own work out.
-        each = self.map if small > BLOCK and 2 * small > large else map
-        return list(each(_sort_weighted, classes))
-
-    def _select(self, member: Array, scores: Array, weight: Array | None) -> tuple[Array, Array]:
-        """The members' keys and one of padding, and a 0 followed by the weights of those."""
-        if weight is None and member.size <= BLOCK:
-            some = self.keys(scores.compress(member))
-            return np.concatenate([some, np.array([self.last_key(some)], some.dtype)]), None
-        starts = numpy_sort.block_starts(member)
-        keys = np.empty(starts[-1] + 1, self.keys(scores[:0]).dtype)
-        keys[-1] = self.last_key(keys)
-        weights: Array = None if weight is None else np.zeros(keys.size + 1)
-
-        def fill(block: int) -> None:
-            rows, start, stop = (
-                slice(block * BLOCK, (block + 1) * BLOCK),
-                *starts[block : block + 2],
-            )
-            index = member[rows].nonzero()[0]  # three times faster than indexing by the mask
-            keys[start:stop] = self.keys(self.take(scores[rows], index))
-            if weight is not None:
-                weights[start + 1 : stop + 1] = self.take(weight[rows], index)
-
-        list(self.map(fill, range(len(starts) - 1)))
-        return keys, weights
+        return numpy_classes.sort_classes(self, scores, positive, weight, keep)
 
     def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:
         if needles.size < 1024:
             return keys.searchsorted(needles), keys.searchsorted(needles, "right")
-        # Search only the stretch that the needles can hit, and search again only at ties.
+        # Search only the stretch that the needles can hit, and search again only at long ties.
         offset = keys.searchsorted(needles[0])
         window = keys[offset : keys.searchsorted(needles[-1], "right") + 1]
         left = window.searchsorted(needles)
@@ -177,16 +172,20 @@ class NumPy(PortableNumPy):
         if not tied.size:
             return left, left
         right = left.copy()
+        right[tied] = after = left.take(tied) + 1
+        tied = tied.compress(keys.take(after, mode="clip") == needles.take(tied))
         right[tied] = window.searchsorted(needles.take(tied), "right") + offset
         return left, right
 
     def runs(self, keys: Array, start: int, stop: int) -> Runs:
         part = keys[start:stop]
-        edge = np.ones(part.size + 1, bool)
+        edge = np.empty(part.size + 1, bool)
+        edge[0] = edge[-1] = True
         np.not_equal(part[1:], part[:-1], out=edge[1:-1])
         bounds = edge.nonzero()[0]
         distinct = part if bounds.size == edge.size else part.take(bounds[:-1])
-        bounds += start
+        if start:
+            bounds += start
 
         def ties() -> tuple[Array, Array]:
             extent = bounds.copy()
@@ -206,27 +205,7 @@ class NumPy(PortableNumPy):
         flat = all(x is None or x.ndim == 1 for x in (scores, positive, weight, keep))
         if not flat or scores.size < BLOCK // 2 or scores.dtype.char not in "fd":
             return super().class_tails(scores, positive, weight, keep, grids)
-        # Sorting the scores and searching for the edges beats searching for every score.
-        sides = self.sort_classes(scores, positive, weight, keep)
-        tails = [np.empty((2, edges.size, 2)) for edges in grids]
-        narrow = [edges[::-1].astype(scores.dtype) for edges in grids]
-
-        def fill(side: int) -> None:
-            keys, _, cumulative = sides[side]
-            for edges, near, tail in zip(grids, narrow, tails, strict=True):
-                over, through = self.locate(keys[:-1], -near)
-                falling = edges[::-1]
-                # An edge that the scores' type cannot hold lies just off its nearest value.
-                if (near != falling).any():
-                    over, through = (
-                        np.where(near > falling, through, over),
-                        np.where(near < falling, over, through),
-                    )
-                for column, index in enumerate((through, over)):
-                    tail[side, ::-1, column] = index if cumulative is None else cumulative[index]
-
-        list(self.map(fill, (0, 1)))
-        return tails
+        return numpy_classes.tails(self, self.sort_classes(scores, positive, weight, keep), grids)
 
     def take(self, x: Array, index: Array) -> Array:
         return numpy_sort.take(x, index)
@@ -253,22 +232,3 @@ class NumPy(PortableNumPy):
             if all(map(np.array_equal, before, after)):
                 break
         return state
-
-
-def _sort_weighted(selected: tuple[Array, Array]) -> tuple[Array, Array, Array]:
-    keys, weights = selected
-    keys[:-1], order = numpy_sort.sort_order(keys[:-1])
-    weights[1:-1] = weights[1:-1].take(order)
-    _accumulate_in_place(weights)
-    return keys, keys.size - 1, weights
-
-
-def _accumulate_in_place(weights: Array) -> None:
-    """A running sum in two levels, whose rounding error does not grow with the length."""
-    even = weights.size // 1024 * 1024 if weights.size > BLOCK else 0
-    if even:
-        grid = weights[:even].reshape(-1, 1024)
-        np.add.accumulate(grid, 1, out=grid)
-        grid[1:] += np.add.accumulate(grid[:-1, -1])[:, None]
-    rest = weights[max(even - 1, 0) :]
-    np.add.accumulate(rest, out=rest)

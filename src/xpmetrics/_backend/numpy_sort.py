@@ -1,6 +1,5 @@
 """Sorting on the CPU. NumPy's value sort is vectorised and ten times faster than its argsort."""
 
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ def as_integers(keys: Array) -> Array:
     return ((bits & np.iinfo(bits.dtype).max) ^ sign) - sign
 
 
-def _from_integers(integers: Array, dtype: np.dtype[Any]) -> Array:
+def from_integers(integers: Array, dtype: np.dtype[Any]) -> Array:
     if dtype.kind != "f":
         return integers
     bits = integers.astype(f"i{dtype.itemsize}")
@@ -72,7 +71,7 @@ def sort_order(keys: Array) -> tuple[Array, Array]:
     def unpack(block: slice) -> None:
         packed = order[..., block]
         if not drop:  # the keys are all there, which saves reading them in random order
-            ordered[..., block] = _from_integers(
+            ordered[..., block] = from_integers(
                 (packed >> places) + low if low else packed >> places, keys.dtype
             )
         packed &= (1 << places) - 1
@@ -111,9 +110,3 @@ def take(x: Array, index: Array) -> Array:
         return np.take_along_axis(x, index[(None,) * (x.ndim - index.ndim)], axis=-1)
     starts = np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1)
     return x.take(index + starts)
-
-
-def block_starts(members: Array) -> list[int]:
-    """Where each block's members go when they are packed together, and last their count."""
-    sizes = (np.count_nonzero(members[at : at + BLOCK]) for at in range(0, members.size, BLOCK))
-    return list(accumulate(map(int, sizes), initial=0))

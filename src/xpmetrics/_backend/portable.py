@@ -160,6 +160,10 @@ class Backend:
             x = self.xp.where(x < low, low, x)
         return x if high is None else self.xp.where(x > high, high, x)
 
+    def difference(self, a: Array, b: Array) -> Array:
+        """`a - b` in the widest float."""
+        return self.widen(a) - self.widen(b)
+
     def unit(self, total: Array) -> Array:
         """A power of two that brings `total` near 1, so that products of weights stay finite."""
         return 2.0 ** -self.xp.floor(self.xp.log2(self.clip(total, 2.0**-1000)))

@@ -10,10 +10,14 @@ from xpmetrics._intake.audit import Findings
 from xpmetrics._intake.class_weight import class_factor
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Decoder, Reader, Samples
+from xpmetrics._intake.values import ignored
 from xpmetrics._statistics import sweep
 from xpmetrics._statistics.mergeable import Mergeable
 from xpmetrics._statistics.sorted_rows import SortedRows
+from xpmetrics._statistics.sums import Sum
 from xpmetrics._statistics.sweep import Ask, Whole
+
+_UNCHECKED = Reader(ignored, ignored)
 
 
 class Share(NamedTuple):
@@ -75,12 +79,30 @@ def gather(rows: Rows, share: Share, immediate: bool = False) -> Gathered:
         samples, findings = share.read(block, immediate or ops.on_host, factor)
         return Gathered(findings, compute(samples, needs))
 
+    if _checks_itself(rows, share):
+        found = gather(rows, Share([_UNCHECKED], needs))
+        if ops.all(ops.xp.isfinite(found.values[0].total)):
+            return found
     if not rows.is_one_block():
         mergeable = [need for need in needs if isinstance(need, Mergeable)]
         if len(mergeable) == len(needs):
             blocks = rows.blocks(max([need.least_block for need in mergeable], default=0))
             return merge_all(ops, mergeable, ops.map(of_block, blocks))
     return of_block(rows.block(0, rows.size))
+
+
+def _checks_itself(rows: Rows, share: Share) -> bool:
+    """Whether a finite sum would prove the input good, which spares the host the dearer checks."""
+    need, ops = share.needs[0] if share.needs else None, rows.ops
+    return (
+        len(share.needs) == len(share.readers) == 1
+        and share.readers[0] is not _UNCHECKED
+        and isinstance(need, Sum)
+        and need.self_checking
+        and ops.on_host
+        and rows.weight is rows.keep is rows.names is None
+        and rows.truth.dtype.kind == rows.pred.dtype.kind == "f"
+    )
 
 
 def merge_all(ops: Backend, needs: Sequence[Mergeable], parts: Iterable[Gathered]) -> Gathered:

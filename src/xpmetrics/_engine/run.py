@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 from xpmetrics._backend import Backend, backend_for, is_lazy
-from xpmetrics._engine.gather import Share, Shares, gather
+from xpmetrics._engine.gather import Share, Shares, compute, gather
 from xpmetrics._engine.plan import Plan, Planner
 from xpmetrics._engine.registry import Metric, registered
 from xpmetrics._engine.verdict import conclude
@@ -79,8 +79,12 @@ def run(recipes: Sequence[Recipe], inputs: Inputs, axis: int | None) -> list[Any
 
 def run_plan(rows: Rows, name: str, plan: Plan) -> Any:
     """The result of a plan that belongs to no registered metric."""
-    found = gather(rows, Share([plan.reader], list(plan.needs)))
-    return conclude(rows, name, plan, found.findings[0], found.values, explainer(rows, plan))
+    if rows.class_weight is None and not rows.sparse and rows.is_one_block():
+        samples, findings = plan.reader.read(rows, rows.ops.on_host)
+        values = compute(samples, plan.needs)
+    else:
+        (findings,), values = gather(rows, Share([plan.reader], list(plan.needs)))
+    return conclude(rows, name, plan, findings, values, explainer(rows, plan))
 
 
 def refuse_lazy(name: str, *values: Any) -> None:
@@ -95,7 +99,7 @@ def backend_of(inputs: Inputs, *options: Any) -> Backend:
     """`options` are any others that may be arrays, or lists or dicts of them."""
     if inputs.class_weight is not None:
         options = (*options, inputs.class_weight)
-    nested = [x for option in options for x in _parts(option)]
+    nested = [x for option in options for x in _parts(option)] if options else ()
     return backend_for(inputs.pred, *inputs.per_row, *nested)
 
 

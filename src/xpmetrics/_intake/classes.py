@@ -75,7 +75,7 @@ def _limit(rows: Rows, num_classes: int | None) -> int | None:
 
 
 def _is_boolean(rows: Rows, *sources: str) -> bool:
-    return all(rows.ops.kind(getattr(rows, source)) == "bool" for source in sources)
+    return {rows.ops.kind(getattr(rows, source)) for source in sources} == {"bool"}
 
 
 def two_classes(
@@ -115,6 +115,8 @@ def two_classes(
     if pos_label is None:
         return _by_default(rows, span, default, limit, advice)
     positive = code_of(rows, "pos_label", pos_label)
+    if span == (0, 1) and positive in span and rows.names is None:
+        return Split(positive, 1 - positive, f" (two classes, 0 and 1{advice})", limit, True)
     if span is not None and span[0] < span[1]:
         low, high = (show(rows, code) for code in span)
         if positive not in span and len(discovery.distinct(rows, "truth")) == 2:
@@ -142,7 +144,7 @@ def _by_default(
         return Split(1, "signed", standard, limit)
     if rows.names is None and span is not None:
         if span[0] >= -1 and span[1] <= 1 and (span != (-1, 0) or default == "one"):
-            return Split(1, -1 if span[0] == -1 else 0, standard, limit)
+            return Split(1, -1 if span[0] == -1 else 0, standard, limit, span[0] >= 0)
         if default == "one":
             return Split(1, 0, standard, limit)
     if span is None or default == "one":

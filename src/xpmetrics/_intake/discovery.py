@@ -70,11 +70,13 @@ def _plain_span(rows: Rows) -> tuple[int, int] | None:
     """The span of unmasked true labels on the host, in two passes even if they are floats."""
     if not rows.ops.on_host or rows.keep is not None:
         return None
-    blocks = rows.blocks(_LONG_BLOCK)
-    ends = list(rows.ops.map(lambda block: (block.truth.min(), block.truth.max()), blocks))
-    if not all(abs(float(end)) < _FAR for pair in ends for end in pair):
-        return None
-    return int(min(low for low, _ in ends)), int(max(high for _, high in ends))
+    if rows.size <= _LONG_BLOCK:
+        low, high = rows.truth.min().item(), rows.truth.max().item()
+    else:
+        blocks = rows.blocks(_LONG_BLOCK)
+        ends = np.array(list(rows.ops.map(lambda b: (b.truth.min(), b.truth.max()), blocks)))
+        low, high = ends.min().item(), ends.max().item()
+    return (int(low), int(high)) if low > -_FAR and high < _FAR else None
 
 
 def _ends(rows: Rows, sources: tuple[str, ...]) -> tuple[Array, Array]:

@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -11,6 +10,7 @@ import numpy as np
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.audit import Audit, Findings, Role, Rule
 from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.spec import spec
 
 
 def integers(values: Array, role: Role, audit: Audit) -> Array:
@@ -44,7 +44,7 @@ def show(rows: Rows, code: int) -> object:
     return code if rows.names is None or code < 0 else rows.names[code]
 
 
-@dataclass(frozen=True)
+@spec
 class Classes:
     """Labels numbered `0..k-1` in the order of `codes`. If not `closed`, others become k."""
 
@@ -90,7 +90,7 @@ class Kinds(Classes):
         return super().__call__(values, role, audit)
 
 
-@dataclass(frozen=True)
+@spec
 class Split:
     """Labels as booleans: true for the positive class."""
 
@@ -99,6 +99,7 @@ class Split:
     negative: int | Literal["signed", "same", "any"]
     hint: str = ""
     limit: int | None = None
+    discovered: bool = False  # the true labels are known to lie within 0 and 1
 
     def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
         ops, negative = audit.ops, self.negative
@@ -107,6 +108,8 @@ class Split:
         if ops.kind(values) == "bool" and is_standard:
             return positive
         _check_limit(self.limit, values, role, audit)
+        if self.discovered and role is Role.TRUTH and ops.kind(values) == "integer":
+            return positive
         if isinstance(negative, int):
             ok = positive | _equals(ops, values, negative)
             if ops.kind(values) == "float" and not (audit.immediate and ops.all(ok)):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ class Inputs(NamedTuple):
         return self[: len(PER_ROW_FIELDS)]
 
 
-@dataclass(slots=True)
+@dataclass
 class Rows:
     """Inputs on one backend and in one layout. No value has been looked at yet.
 
@@ -62,14 +63,11 @@ class Rows:
 
     @property
     def truth_columns(self) -> int | None:
-        return self._columns(self.truth)
+        return self.truth.shape[-1] if self.truth.ndim > len(self.batch) + 1 else None
 
     @property
     def pred_columns(self) -> int | None:
-        return self._columns(self.pred)
-
-    def _columns(self, array: Array) -> int | None:
-        return int(array.shape[-1]) if array.ndim > len(self.batch) + 1 else None
+        return self.pred.shape[-1] if self.pred.ndim > len(self.batch) + 1 else None
 
     @property
     def visible(self) -> bool:
@@ -88,13 +86,13 @@ class Rows:
         stop = min(stop, self.size)
         rows = (*[slice(None)] * len(self.batch), slice(start, stop), ...)
 
-        def cut(array: Array) -> Array:
-            if columns.is_sparse(array):
-                return array[start:stop].toarray()
-            return None if array is None else array[rows]
-
-        arrays = {name: cut(getattr(self, name)) for name in PER_ROW_FIELDS}
-        return replace(self, size=stop - start, start=self.start + start, sparse=False, **arrays)
+        block = copy(self)
+        block.size, block.start, block.sparse = stop - start, self.start + start, False
+        for name in PER_ROW_FIELDS:
+            if (array := getattr(self, name)) is not None:
+                is_sparse = self.sparse and columns.is_sparse(array)
+                setattr(block, name, array[start:stop].toarray() if is_sparse else array[rows])
+        return block
 
     def blocks(self, least: int = 0) -> Iterable["Rows"]:
         """Blocks that fit a CPU's cache, of `least` rows or more; on a device, the whole."""

@@ -124,8 +124,8 @@ class Reader(NamedTuple):
         if self.whole_weights and samples.weight is not None:
             weight, detail = samples.weight, " (whole numbers, as each stands for repeated rows)"
             audit.require(Role.WEIGHT, Rule.DOMAIN, weight == ops.xp.floor(weight), weight, detail)
-        if (live := samples.live) is not None:
-            audit.note_live(live)
+        if samples.weight is not None or samples.keep is not None:
+            audit.note_live(samples.live)
         elif not rows.size:
             audit.findings = audit.findings._replace(live=False)
         return samples, audit.findings
@@ -136,5 +136,6 @@ def _read_weight(audit: Audit) -> Array | None:
     if rows.weight is None:
         return None
     weight = audit.ops.widen(rows.weight)
-    audit.require(Role.WEIGHT, Rule.WEIGHT, (weight >= 0) & (weight < xp.inf), rows.weight)
+    checked = rows.weight if audit.ops.kind(rows.weight) == "float" else weight
+    audit.require(Role.WEIGHT, Rule.WEIGHT, (checked >= 0) & (checked < xp.inf), rows.weight)
     return weight if rows.keep is None else xp.where(rows.keep, weight, 0.0)

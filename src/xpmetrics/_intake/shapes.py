@@ -4,6 +4,8 @@ from xpmetrics._intake.rows import Rows
 
 
 def require_one_per_row(rows: Rows) -> None:
+    if rows.truth.ndim == rows.pred.ndim == len(rows.batch) + 1:
+        return
     for name, count in zip(rows.arguments, (rows.truth_columns, rows.pred_columns), strict=True):
         if count is not None:
             raise ValueError(
@@ -13,7 +15,7 @@ def require_one_per_row(rows: Rows) -> None:
 
 
 def require_same_columns(rows: Rows) -> None:
-    if rows.truth_columns != rows.pred_columns:
+    if rows.truth.shape != rows.pred.shape and rows.truth_columns != rows.pred_columns:
         truth, pred = rows.arguments
         raise ValueError(
             f"{truth} and {pred} must have the same number of columns, but have "

@@ -1,9 +1,8 @@
 """Decoders for numbers. A decoder checks one array and returns it ready for the formulas."""
 
-from dataclasses import dataclass
-
 from xpmetrics._backend import Array
 from xpmetrics._intake.audit import Audit, Role, Rule
+from xpmetrics._intake.spec import spec
 
 
 def score(values: Array, role: Role, audit: Audit) -> Array:
@@ -32,7 +31,7 @@ def probability(values: Array, role: Role, audit: Audit) -> Array:
     return unchecked(values, role, audit)
 
 
-@dataclass(frozen=True)
+@spec
 class Above:
     """Finite numbers over a limit."""
 
@@ -53,7 +52,8 @@ def unchecked(values: Array, role: Role, audit: Audit) -> Array:
 
     Replacing them before any arithmetic is what keeps gradients finite.
     """
-    _refuse_text(role, audit)
+    if audit.rows.names is not None:
+        _refuse_text(role, audit)
     wide, keep = audit.ops.widen(values), audit.rows.keep
     if keep is None:
         return wide

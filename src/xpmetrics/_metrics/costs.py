@@ -28,7 +28,7 @@ PRIORS = (0.9405, 0.0095, 0.05)
 COSTS = (1.0, 10.0, 10.0)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class _Cost:
     """A linear cost, over that of the better system that ignores the scores."""
 

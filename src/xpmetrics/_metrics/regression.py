@@ -16,6 +16,7 @@ from xpmetrics._statistics.steps import Trials
 from xpmetrics._statistics.sums import Largest, Sum, Summed
 from xpmetrics._statistics.sweep import Ask, by_value
 
+_SQUARED = Sum(terms.squared_error, self_checking=True)
 _ABOVE_MINUS_ONE = Reader(values.Above(-1), values.Above(-1))
 
 
@@ -69,7 +70,7 @@ def mean_squared_error(
     >>> float(xm.mean_squared_error([1, 2], [1, 4]))
     2.0
     """
-    plan = _mean_error(Sum(terms.squared_error), multioutput)
+    plan = _mean_error(_SQUARED, multioutput)
     return measure(mean_squared_error, plan, y_true, y_pred, sample_weight, where, axis)
 
 
@@ -90,7 +91,7 @@ def root_mean_squared_error(
     >>> float(xm.root_mean_squared_error([1, 2], [4, 5]))
     3.0
     """
-    plan = _mean_error(Sum(terms.squared_error), multioutput, root=True)
+    plan = _mean_error(_SQUARED, multioutput, root=True)
     return measure(root_mean_squared_error, plan, y_true, y_pred, sample_weight, where, axis)
 
 
@@ -113,7 +114,7 @@ def mean_absolute_error(
     >>> float(xm.mean_absolute_error([1, 2], [1, 4]))
     1.0
     """
-    plan = _mean_error(Sum(terms.absolute_error), multioutput)
+    plan = _mean_error(Sum(terms.absolute_error, self_checking=True), multioutput)
     return measure(mean_absolute_error, plan, y_true, y_pred, sample_weight, where, axis)
 
 

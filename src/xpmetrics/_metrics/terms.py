@@ -17,12 +17,11 @@ def residual(ops: Backend, truth: Array, pred: Array) -> Array:
 
 
 def squared_error(ops: Backend, truth: Array, pred: Array) -> Array:
-    error = truth - pred
-    return error * error
+    return ops.difference(truth, pred) ** 2
 
 
 def absolute_error(ops: Backend, truth: Array, pred: Array) -> Array:
-    return ops.xp.abs(truth - pred)
+    return ops.xp.abs(ops.difference(truth, pred))
 
 
 def relative_error(ops: Backend, truth: Array, pred: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from xpmetrics._backend import Array
 from xpmetrics._intake.samples import Samples
+from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.mergeable import Mergeable
 
 # Up to here one pass for the whole matrix is cheaper than three for its margins.
@@ -22,7 +23,7 @@ class Counted(NamedTuple):
     weight: Array
 
 
-@dataclass(frozen=True)
+@spec
 class Counts(Mergeable):
     """For class numbers below `classes`. Rows may hold `classes` itself, for any other label."""
 
@@ -61,7 +62,7 @@ class Counts(Mergeable):
         )
 
 
-@dataclass(frozen=True)
+@spec
 class FlagCounts(Mergeable):
     """For booleans: a column per class, or one value per row for the positive class alone."""
 
@@ -74,7 +75,7 @@ class FlagCounts(Mergeable):
         return Counted(true, predicted, hits, samples.xp.ones_like(true), samples.mass())
 
 
-@dataclass(frozen=True)
+@spec
 class ClassTotals(Mergeable):
     """The weight of each true class."""
 
@@ -87,7 +88,7 @@ class ClassTotals(Mergeable):
         return samples.per_slice(samples.ops.scatter_add(codes, samples.row_weight, self.classes))
 
 
-@dataclass(frozen=True)
+@spec
 class Matrix(Mergeable):
     """The weight of each pair of true and predicted class. Rows with other labels drop out."""
 
@@ -114,7 +115,7 @@ class Errors(NamedTuple):
     negatives: Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class ErrorsAt(Mergeable):
     """The weight of each kind of error when `score >= threshold` is accepted."""
 

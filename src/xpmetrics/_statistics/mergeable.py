@@ -7,7 +7,7 @@ from xpmetrics._intake.samples import Samples
 
 
 class Mergeable:
-    """Subclasses are frozen dataclasses, so that metrics that need the same one can share it.
+    """Subclasses are `spec`s, so that metrics that need the same one can share it.
 
     A state is a float array, or a named tuple of them, with the batch axes first.
     """

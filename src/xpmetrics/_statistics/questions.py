@@ -6,10 +6,10 @@ one formula serves a whole array, cache-sized blocks, bins and Dask partitions.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.hull import upper_hull, without_dents
 from xpmetrics._statistics.steps import Given, Picked, Steps
 
@@ -38,7 +38,7 @@ class Question:
         return TiesBroken(self, False), TiesBroken(self, True)
 
 
-@dataclass(frozen=True)
+@spec
 class TiesBroken(Question):
     question: Question
     positives_first: bool
@@ -57,7 +57,7 @@ class ClassWeights(NamedTuple):
     negatives: Array
 
 
-@dataclass(frozen=True)
+@spec
 class Totals(Question):
     def ask(self, steps: Steps) -> ClassWeights:
         return ClassWeights(_per_slice(steps.positives), _per_slice(steps.negatives))
@@ -66,7 +66,7 @@ class Totals(Question):
         return parts[0]
 
 
-@dataclass(frozen=True)
+@spec
 class MeanOverPositives(Question):
     """The weighted mean, over the positives, of a term at each one's own score."""
 
@@ -96,7 +96,7 @@ class OperatingPoint(NamedTuple):
     threshold: Array
 
 
-@dataclass(frozen=True)
+@spec
 class Least(Question):
     """The least cost, at the highest threshold that has it. False positives must not lower it."""
 
@@ -125,7 +125,7 @@ class Least(Question):
         return OperatingPoint(*(ops.pick(field, best) for field in stacked))
 
 
-@dataclass(frozen=True)
+@spec
 class First(Question):
     """What `read` makes of the first step where a condition holds. It must hold from there on."""
 
@@ -151,7 +151,7 @@ class First(Question):
         return map_leaves(lambda field: ops.pick(field, index), answers)
 
 
-@dataclass(frozen=True)
+@spec
 class OnHull(Question):
     """Another question, put to the convex hull of the ROC curve."""
 

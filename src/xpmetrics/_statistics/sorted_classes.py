@@ -34,10 +34,16 @@ class Side(NamedTuple):
             index if isinstance(self.count, int) else ops.clip(index, None, self.count)
         )
 
+    def weight_between(self, ops: Backend, first: Array, stop: Array) -> Array:
+        """Of a run. Where the padding's start is not known on the host, a run is one row."""
+        if self.cumulative is not None:
+            return self.weight_before(ops, stop) - self.weight_before(ops, first)
+        return ops.widen(stop - first if isinstance(self.count, int) else first < self.count)
+
     def weight(self, ops: Backend) -> Array:
         if self.cumulative is not None:
             return self.cumulative[-1]
-        return ops.widen(ops.asarray(self.count))
+        return ops.full((), self.count) if isinstance(self.count, int) else ops.widen(self.count)
 
 
 class Frame(NamedTuple):
@@ -79,7 +85,7 @@ class SortedClasses:
         ops, side = self.ops, self.positive
         runs = ops.runs(side.rows, start, stop)
         steps = _Searched(self, runs.keys, runs.ties)
-        steps.gain = side.weight_before(ops, runs.stop) - side.weight_before(ops, runs.first)
+        steps.gain = side.weight_between(ops, runs.first, runs.stop)
         return steps
 
     def at(self, keys: Array) -> Steps:

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.samples import Samples
+from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.mergeable import Mergeable
 
 # `term(ops, truth, pred, *options)` gives a value per row, or per row and column.
@@ -22,11 +22,12 @@ class Summed(NamedTuple):
         return self.total / self.weight
 
 
-@dataclass(frozen=True)
+@spec
 class Sum(Mergeable):
     term: Term
     options: tuple[Any, ...] = ()
     unbounded: bool = False  # the term can be infinite, which a weight of 0 must still cancel
+    self_checking: bool = False  # it takes any floats, and is finite only if they all are
 
     def per_row(self, samples: Samples) -> Array:
         values = self.term(samples.ops, samples.truth, samples.pred, *self.options)
@@ -38,6 +39,9 @@ class Sum(Mergeable):
     def build(self, samples: Samples) -> Summed:
         total = samples.total(self.per_row(samples))
         return Summed(total, _beside(total, samples.mass()))
+
+    def merge(self, ops: Backend, a: Summed, b: Summed) -> Summed:
+        return Summed(a.total + b.total, a.weight + b.weight)
 
 
 class LogSum(Sum):
@@ -53,7 +57,7 @@ class LogSum(Sum):
         return Summed(samples.per_slice(total), samples.mass())
 
 
-@dataclass(frozen=True)
+@spec
 class RowCount(Mergeable):
     """The number of rows that are not masked, whatever their weight."""
 
@@ -61,7 +65,7 @@ class RowCount(Mergeable):
         return samples.row_count()
 
 
-@dataclass(frozen=True)
+@spec
 class Largest(Mergeable):
     """The largest value of a term among the rows that carry weight."""
 
@@ -85,7 +89,7 @@ class Centred(NamedTuple):
     spread: Array  # the weighted sum of the divergences from the mean
 
 
-@dataclass(frozen=True)
+@spec
 class Spread(Mergeable):
     """How far a term lies from its own mean, without the cancellation of a sum of squares.
 

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._intake.samples import Samples
+from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.questions import First, Question
 from xpmetrics._statistics.sorted_classes import SortedClasses
 from xpmetrics._statistics.sorted_rows import SortedRows
 from xpmetrics._statistics.steps import Trials
 
 
-@dataclass(frozen=True)
+@spec
 class Ask:
     """A question about the sweep over some trials. Those about the same trials share one sort."""
 
@@ -24,7 +24,7 @@ class Ask:
     rowwise: bool = True  # each trial comes from its own row alone, so rows may be split up
 
 
-@dataclass(frozen=True)
+@spec
 class Whole:
     """Anything else that needs all the rows at once, such as a curve."""
 

@@ -43,6 +43,7 @@ class Setup:
         choices = [(choice.key, choice.function, choice.options) for choice in selection.choices]
         self._key = _frozen([choices, selection.single, bins, self.axis])
         self.recipes = [choice.recipe() for choice in selection.choices]
+        self._layouts: dict[Any, Layout] = {}
         self._refuse_early()
 
     def __eq__(self, other: object) -> bool:
@@ -52,7 +53,9 @@ class Setup:
         return hash(self._key)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "recipes"}
+        return {name: value for name, value in vars(self).items() if name != "recipes"} | {
+            "_layouts": {}
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -67,6 +70,14 @@ class Setup:
         return [recipe.planner(weighted) for recipe, weighted in pairs]
 
     def layout(self, ops: Backend, form: Form, weight_kind: str | None = None) -> Layout:
+        if ops is not HOST:
+            return self._layout(ops, form, weight_kind)
+        # Planning again would double the cost of a small update.
+        if (form, weight_kind) not in self._layouts:
+            self._layouts[form, weight_kind] = self._layout(ops, form, weight_kind)
+        return self._layouts[form, weight_kind]
+
+    def _layout(self, ops: Backend, form: Form, weight_kind: str | None) -> Layout:
         rows = form.specimen(ops, self.arguments, weight_kind=weight_kind)
         plans = self.plans(rows)
         weights = [_frozen(recipe.inputs.class_weight) for recipe in self.recipes]
