@@ -32,7 +32,7 @@ def sort_classes(
         return [(keys, keys.size - 1, None) for keys in classes]
 
     def keys_at(rows: slice, index: Array) -> Array:
-        return ops.keys(take(scores[rows], index))
+        return ops.keys(_pick(scores[rows], index))
 
     def sort(member: Array) -> tuple[Array, Array, None]:
         keys = _select(member, keys_at, padding)
@@ -61,6 +61,10 @@ def _blocks_of(array: Array) -> list[Array]:
     return [array[start : start + BLOCK] for start in range(0, array.size, BLOCK)]
 
 
+def _pick(values: Array, index: Array) -> Array:
+    return values[index] if index.dtype == bool else take(values, index)
+
+
 def _fits_float32(weights: Array) -> bool:
     return bool((weights.astype(np.float32) == weights).all())
 
@@ -75,8 +79,10 @@ def _select(member: Array, values_at: Callable[[slice, Array], Array], padding: 
 
     def fill(block: int) -> None:
         rows = slice(block * BLOCK, (block + 1) * BLOCK)
-        # Three times faster than indexing by the mask.
-        selected[starts[block] : starts[block + 1]] = values_at(rows, member[rows].nonzero()[0])
+        start, stop = starts[block : block + 2]
+        # A mask is fast only where it has long runs; elsewhere positions are three times faster.
+        index = member[rows] if stop - start > 0.95 * BLOCK else member[rows].nonzero()[0]
+        selected[start:stop] = values_at(rows, index)
 
     list(map_in_order(fill, range(len(starts) - 1)))
     return selected
@@ -90,7 +96,7 @@ def _sort_packed(
     def packed_at(rows: slice, index: Array) -> Array:
         packed = as_integers(keys_at(rows, index)).astype(np.int64)
         packed <<= 32
-        packed |= take(weight[rows], index).astype(np.float32).view(np.uint32)
+        packed |= _pick(weight[rows], index).astype(np.float32).view(np.uint32)
         return packed
 
     def unpack(packed: Array) -> tuple[Array, Array]:
@@ -116,7 +122,7 @@ def _sort_by_order(
 ) -> list[tuple[Array, Array]]:
     def sort(member: Array) -> tuple[Array, Array]:
         keys = _select(member, keys_at, padding)
-        own = _select(member, lambda rows, index: take(weight[rows], index), np.zeros(1))
+        own = _select(member, lambda rows, index: _pick(weight[rows], index), np.zeros(1))
         keys[:-1], order = sort_order(keys[:-1])
         weights = np.zeros(keys.size + 1)
         pairs = zip(_blocks_of(order), _blocks_of(weights[1:-1]), strict=True)

@@ -13,7 +13,6 @@ from xpmetrics._intake.samples import Decoder, Reader, Samples
 from xpmetrics._intake.values import ignored
 from xpmetrics._statistics import sweep
 from xpmetrics._statistics.mergeable import Mergeable
-from xpmetrics._statistics.sorted_rows import SortedRows
 from xpmetrics._statistics.sums import Sum
 from xpmetrics._statistics.sweep import Ask, Whole
 
@@ -123,7 +122,7 @@ def merge_all(ops: Backend, needs: Sequence[Mergeable], parts: Iterable[Gathered
 
 
 def compute(
-    samples: Samples, needs: Sequence[Need], sorts: dict[Any, SortedRows] | None = None
+    samples: Samples, needs: Sequence[Need], sorts: dict[Any, Any] | None = None
 ) -> list[Any]:
     """The value of each need. `sorts` carries sorts between calls that differ only in weights."""
     ops = samples.ops
@@ -143,7 +142,7 @@ def compute(
             answers = sweep.answer(ops, trials, questions)
         else:
             if make_trials not in sorts:
-                sorts[make_trials] = SortedRows(ops, trials, reusable=True)
+                sorts[make_trials] = sweep.sort_for_reuse(ops, trials, questions)
             steps = sorts[make_trials].steps(trials)
             answers = [question.answer(steps) for question in questions]
         for place, found in zip(places, answers, strict=True):

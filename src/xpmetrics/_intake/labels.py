@@ -127,6 +127,12 @@ class Split:
     ) -> None:
         """Without a look at all the labels: check this block, and note what it took as negative."""
         ops, xp, rows = audit.ops, audit.ops.xp, audit.rows
+        if ops.on_host and rows.keep is rows.names is None and ops.kind(values) == "integer":
+            # The usual 0 and 1 leave no room for a third label, so two quick passes settle it.
+            least, most = int(values.min()), int(values.max())
+            if not rows.batch and (least, most, self.positive) == (0, 1, 1):
+                audit.note(Findings(low=0.0, high=0.0))
+                return
         labels = integers(values, role, audit)
         kept = labels if rows.keep is None else xp.where(rows.keep, labels, self.positive)
         low, high = xp.min(kept, axis=-1, keepdims=True), xp.max(kept, axis=-1, keepdims=True)

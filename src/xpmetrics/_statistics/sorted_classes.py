@@ -109,6 +109,29 @@ class SortedClasses:
         return ops.take(keys, ops.clip(start, None, size - 1))
 
 
+class ReweighedClasses:
+    """One problem sorted and searched once, for steps under a batch of weights after another."""
+
+    def __init__(
+        self, ops: Backend, dtype: Any, positives: list[Array], negatives: list[Array]
+    ) -> None:
+        """Each class is its sorted keys, and the row of each."""
+        self.ops, self.dtype, self._classes = ops, dtype, (positives, negatives)
+        self._places = [ops.locate(keys, positives[0]) for keys, _ in self._classes]
+
+    def steps(self, trials: Trials) -> Steps:
+        ops = self.ops
+        weights = [ops.take(trials.weight, rows) for _, rows in self._classes]
+        sums = [ops.prepend(0.0, ops.running_sum(weight)) for weight in weights]
+        sides = [
+            Side(keys, keys.shape[0], x) for (keys, _), x in zip(self._classes, sums, strict=True)
+        ]
+        classes = SortedClasses(ops, sides, self.dtype, Frame(sums[0][..., -1:], sums[1][..., -1:]))
+        steps = _Searched(classes, sides[0].keys, lambda: self._places[0])
+        steps._in_negatives, steps.gain = self._places[1], weights[0]
+        return steps
+
+
 class _Searched(Steps):
     def __init__(
         self,

@@ -10,7 +10,7 @@ from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.questions import First, Question
-from xpmetrics._statistics.sorted_classes import SortedClasses
+from xpmetrics._statistics.sorted_classes import ReweighedClasses, SortedClasses
 from xpmetrics._statistics.sorted_rows import SortedRows
 from xpmetrics._statistics.steps import Trials
 
@@ -79,6 +79,21 @@ def answer(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[
     parts = list(ops.map(answer_block, range(0, slices, step)))
     joined: list[Any] = map_leaves(lambda *xs: ops.xp.reshape(ops.xp.concat(xs), lead), *parts)
     return joined
+
+
+def sort_for_reuse(
+    ops: Backend, trials: Trials, questions: Sequence[Question]
+) -> SortedRows | ReweighedClasses:
+    """The trials sorted, so that `steps` can be taken under other weights."""
+    is_one_problem = all(math.prod(x.shape[:-1]) == 1 for x in trials[:2])
+    if is_one_problem and not ops.traced and not any(isinstance(x, First) for x in questions):
+        positive, score = (ops.xp.reshape(x, (-1,)) for x in trials[:2])
+        keys, rows = ops.sort_order(ops.keys(score))
+        positive = ops.take(positive, rows)
+        classes = [ops.compress(member, keys, rows) for member in (positive, ~positive)]
+        if all(own.shape[0] for own, _ in classes):
+            return ReweighedClasses(ops, score.dtype, *classes)
+    return SortedRows(ops, trials, reusable=True)
 
 
 def each_slice(trials: Trials) -> Iterator[Trials]:
