@@ -57,11 +57,13 @@ def timed_once(call: Callable[[], Any]) -> Timed:
     return Timed(time.perf_counter() - start, value)
 
 
-def timed(call: Callable[[], Any]) -> Timed:
+def timed(call: Callable[[], Any], even_if_slow: bool = False) -> Timed:
     """The best of several calls, or the only one if it is slow."""
     best = timed_once(call)
     calls, spent = 1, best.seconds
-    while best.seconds < _SLOW_SECONDS and (calls < _LEAST_CALLS or spent < _LEAST_SECONDS):
+    while (even_if_slow or best.seconds < _SLOW_SECONDS) and (
+        calls < _LEAST_CALLS or spent < _LEAST_SECONDS
+    ):
         latest = timed_once(call)
         best = min(best, latest, key=lambda found: found.seconds)
         calls, spent = calls + 1, spent + latest.seconds

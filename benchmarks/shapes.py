@@ -116,11 +116,12 @@ def compare(
 ) -> dict[str, Result]:
     """Print a row for each metric. `same` holds races whose peers had these very inputs."""
     values = exact_values(trials.labels, trials.scores)
-    floor = timed(partial(np.sort, trials.scores))
+    # A first call on 100 million rows mostly times the system handing out fresh memory.
+    floor = timed(partial(np.sort, trials.scores), even_if_slow=True)
     target = 1 if trials.scores.size > SMALL_ROWS else None
     results = {}
     for metric in metrics:
-        ours, expected = timed(contestants.xpmetrics(metric, trials)), values[metric]
+        ours, expected = timed(contestants.xpmetrics(metric, trials), True), values[metric]
         skipped = slower[metric] if slower else ()
         race = same[metric].race if same else Race(settings, metric, trials, skipped)
         table.row(

@@ -1,6 +1,7 @@
 """The primitives tuned for NumPy: cache-sized blocks, threads, and shapes that follow the data."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -211,11 +212,20 @@ class NumPy(PortableNumPy):
         return numpy_sort.take(x, index)
 
     def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
-        if how == "add":
-            return np.bincount(index, values, size).astype(np.float64, copy=False)
-        largest = np.full(size, -np.inf)
-        np.maximum.at(largest, index, np.asarray(values))
-        return largest
+        def scatter(rows: slice) -> Array:
+            some = None if values is None else values[rows]
+            if how == "add":
+                return np.bincount(index[rows], some, size).astype(np.float64, copy=False)
+            largest = np.full(size, -np.inf)
+            np.maximum.at(largest, index[rows], np.asarray(some))
+            return largest
+
+        # The parts follow the sizes alone, so that the result does not depend on the threads.
+        step = max(16 * BLOCK, 8 * size)
+        if index.size <= step:
+            return scatter(slice(None))
+        parts = (slice(start, start + step) for start in range(0, index.size, step))
+        return reduce(getattr(np, how), self.map(scatter, parts))
 
     def compress(self, mask: Array, *arrays: Array) -> list[Array]:
         index = mask.nonzero()[0]

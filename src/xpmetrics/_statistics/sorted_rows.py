@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.steps import Cumulative, Trials, cached
+from xpmetrics._statistics.steps import Cumulative, Trials
 
 
 class Curve(NamedTuple):
@@ -31,28 +31,27 @@ class SortedRows:
             self._keys, self._order = ops.sort_order(keys)
             self._positive = ops.take(trials.positive, self._order)
         self._ends_tie = ops.append(self._keys[..., 1:] != self._keys[..., :-1], True)
-        self._reusable = reusable
-
-    @cached
-    def _settled(self) -> Array:
-        """For each row, the number of rows in the ties that have ended."""
-        ops = self.ops
-        return ops.running_max(ops.as_int(self._ends_tie) * (ops.arange(self._keys.shape[-1]) + 1))
+        self._settled = None  # for each row, the number of rows in the ties that have ended
+        if reusable:
+            ended = xp.where(self._ends_tie, ops.arange(keys.shape[-1]) + 1, 0)
+            self._settled = ops.running_max(ended)
 
     def steps(self, trials: Trials) -> Cumulative:
-        """Until a tie ends, its rows repeat the point before it."""
         ops, positive = self.ops, self.ops.widen(self._positive)
         weight = trials.keep if trials.weight is None else trials.weight
         if weight is None:
-            tp = ops.take(ops.prepend(0.0, ops.running_sum(positive)), self._settled)
-            fp = ops.widen(self._settled) - tp
+            tp = ops.running_sum(positive)
+            fp = ops.widen(ops.arange(tp.shape[-1]) + 1) - tp
         else:
             weight = ops.widen(ops.take(weight, self._order))
-            sums = [ops.running_sum(weight * share) for share in (positive, 1.0 - positive)]
-            if self._reusable:
-                tp, fp = (ops.take(ops.prepend(0.0, x), self._settled) for x in sums)
-            else:  # this way also keeps a curve monotone when a device's running sum is not
-                tp, fp = (ops.running_max(x * ops.widen(self._ends_tie)) for x in sums)
+            tp, fp = (ops.running_sum(weight * share) for share in (positive, 1.0 - positive))
+        # Until a tie ends, its rows repeat the point before it.
+        if self._settled is not None:
+            tp, fp = (ops.take(ops.prepend(0.0, x), self._settled) for x in (tp, fp))
+        else:
+            # This way also keeps a curve monotone when a device's running sum is not.
+            ends = ops.widen(self._ends_tie)
+            tp, fp = ops.running_max(tp * ends), ops.running_max(fp * ends)
         return Cumulative(ops, tp, fp, lambda: ops.scores(self._keys, self._dtype))
 
     def midpoints(self, trials: Trials) -> tuple[Array, Array]:
