@@ -137,12 +137,6 @@ class PortableJax(Backend):
             return super().for_each(function, values)
         return lax.map(lambda value: self._as_one_array(function(value)), values)
 
-    def normal_cdf(self, x: Array) -> Array:
-        return lax.erfc(-x / 2**0.5) / 2
-
-    def normal_quantile(self, x: Array) -> Array:
-        return lax.erf_inv(2 * x - 1) * 2**0.5
-
     def sorts_by_class(self, slices: int, rows: int) -> bool:
         return False  # XLA fuses the passes over one sorted array; a loop it would unroll
 

@@ -197,18 +197,6 @@ class Backend:
             reach *= 2
         return x
 
-    def normal_cdf(self, x: Array) -> Array:
-        """The standard has no error function. For results, as it goes by the host."""
-        return self._by_host(lambda z: math.erfc(-z / math.sqrt(2)) / 2, x)
-
-    def normal_quantile(self, x: Array) -> Array:
-        from statistics import NormalDist
-
-        return self._by_host(lambda p: NormalDist().inv_cdf(p) if 0 < p < 1 else math.nan, x)
-
-    def _by_host(self, function: Callable[[float], float], x: Array) -> Array:
-        return self.asarray(np.vectorize(function, otypes=[float])(self.to_host(x)))
-
     def prepend(self, value: Any, x: Array) -> Array:
         return self.xp.concat([self.full((*x.shape[:-1], 1), value, x.dtype), x], axis=-1)
 

@@ -9,7 +9,7 @@ from xpmetrics._backend import Array, Backend
 from xpmetrics._intake import columns, values
 from xpmetrics._intake.audit import Audit, Role, Rule
 from xpmetrics._intake.classes import code_of, counted_classes
-from xpmetrics._intake.labels import Classes, Split
+from xpmetrics._intake.labels import Classes, Ranks, Split
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Decoder, Reader, Samples
 
@@ -99,8 +99,9 @@ def classes_to_balance(rows: Rows, reader: Reader) -> Classes:
     if isinstance(decoder, Classes) and decoder.closed:
         return decoder
     limit = decoder.limit if isinstance(decoder, Classes) else None
-    keywords = "num_classes=, for class_weight='balanced'"
-    return counted_classes(rows, None, limit, sources=("truth",), keywords=keywords)
+    if limit is None and rows.ops.traced:
+        return Ranks(range(rows.size))
+    return counted_classes(rows, None, limit, sources=("truth",))
 
 
 def balanced(samples: Samples, codes: Array, size: int) -> Samples:

@@ -191,7 +191,6 @@ def counted_classes(
     only_present: bool = False,
     squared: bool = False,
     sources: tuple[str, ...] = ("truth", "pred"),
-    keywords: str = "num_classes= (for labels 0..k-1) or labels=",
 ) -> Classes:
     """The decoder for labels that are counted.
 
@@ -208,7 +207,10 @@ def counted_classes(
         if _is_boolean(rows, *sources):
             return Classes(range(2))
         place = "in a stream" if rows.streamed else "under a JAX trace"
-        raise ClassesUnknown(f"the classes cannot be found from the data {place}: pass {keywords}")
+        raise ClassesUnknown(
+            f"the classes cannot be found from the data {place}: "
+            "pass num_classes= (for labels 0..k-1) or labels="
+        )
     low, high = discovery.span(rows, *sources)
     # A few absent classes cost less than a second look at the labels.
     affordable = 2 if only_present else 256 if squared else min(max(rows.size, 256), 1 << 20)

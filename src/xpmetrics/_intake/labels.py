@@ -90,6 +90,16 @@ class Kinds(Classes):
         return super().__call__(values, role, audit)
 
 
+class Ranks(Classes):
+    """Numbers the labels of each slice in their order, with static shapes. `codes` is the most."""
+
+    def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
+        ops = audit.ops
+        ordered, order = ops.sort_order(integers(values, role, audit))
+        ranks = ops.running_sum(ops.prepend(False, ordered[..., 1:] != ordered[..., :-1]))
+        return ops.as_int(ops.scatter_add(order, ranks, len(self)))
+
+
 @spec
 class Split:
     """Labels as booleans: true for the positive class."""

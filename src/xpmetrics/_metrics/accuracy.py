@@ -39,8 +39,8 @@ def accuracy_score(
 ) -> Array:
     """The share of rows that are right, or with ``normalize=False`` their weight.
 
-    A multilabel row is right if all its columns are. `num_classes` is only needed for
-    ``class_weight="balanced"`` under a trace; given, the labels are checked against it.
+    A multilabel row is right if all its columns are. `num_classes` is never needed; given, the
+    labels are checked against it.
 
     Examples
     --------

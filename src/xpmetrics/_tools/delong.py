@@ -12,6 +12,7 @@ from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics.detection import detection_reader
 from xpmetrics._metrics.ranking import ROC_AREA
+from xpmetrics._statistics.normal import normal_cdf
 from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Totals
 from xpmetrics._statistics.sorted_rows import SortedRows
 from xpmetrics._statistics.steps import Steps
@@ -153,4 +154,4 @@ def _paired(samples: Samples, gains: Array, z: float) -> Comparison:
     # Systems that order every pair alike differ by 0 with no error.
     distance = xp.where((difference == 0) & (error == 0), 0.0, xp.abs(difference) / error)
     low, high = (ops.clip(difference + side * z * error, -1.0, 1.0) for side in (-1, 1))
-    return Comparison(difference, low, high, 2 * ops.normal_cdf(-distance))
+    return Comparison(difference, low, high, 2 * normal_cdf(ops, -distance))

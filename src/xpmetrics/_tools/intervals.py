@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend
+from xpmetrics._statistics.normal import normal_cdf, normal_quantile
 
 
 class Interval(NamedTuple):
@@ -45,7 +46,7 @@ class Replicates:
     def _z(self, share: Array) -> Array:
         least = 0.5 / (self.count + 1)
         xp = self.ops.xp
-        return self.ops.normal_quantile(xp.minimum(xp.maximum(share, least), 1 - least))
+        return normal_quantile(self.ops, xp.minimum(xp.maximum(share, least), 1 - least))
 
     def interval(self, confidence_level: float) -> Interval:
         ops, xp = self.ops, self.ops.xp
@@ -66,7 +67,7 @@ class Replicates:
             if self.acceleration is not None:
                 bias, shifted = side * self.bias, self._z(tail) - side * self.bias
                 stretch = ops.clip(1 + side * self.acceleration * shifted, 1e-9)
-                tail = ops.normal_cdf(shifted / stretch - bias)
+                tail = normal_cdf(ops, shifted / stretch - bias)
             tails.append(tail)
         pvalue = self._if_defined(ops.clip(2 * ops.xp.minimum(*tails), None, 1.0))
         return Comparison._make([*self.interval(confidence_level)[:3], pvalue])
@@ -76,7 +77,7 @@ class Replicates:
             return (1 + side * confidence_level) / 2
         shifted = self.bias + side * normal_limit(confidence_level)
         stretch = self.ops.clip(1 - self.acceleration * shifted, 1e-9)
-        return self.ops.normal_cdf(self.bias + shifted / stretch)
+        return normal_cdf(self.ops, self.bias + shifted / stretch)
 
     def _quantile(self, ordered: Array, level: Array) -> Array:
         ops, xp = self.ops, self.ops.xp
