@@ -44,7 +44,9 @@ PRED_FAULTS = sum(_BITS[Role.PRED, rule] for rule in Rule)
 def describe(faults: int, arguments: tuple[str, str]) -> Iterator[str]:
     for (role, rule), bit in _BITS.items():
         if faults & bit:
-            yield f"{role.argument(arguments)} {rule.value}"
+            # The value itself is gone by now, so name the likeliest one that the rule does not.
+            also = ", and no NaN" if rule is Rule.PROBABILITY else ""
+            yield f"{role.argument(arguments)} {rule.value}{also}"
 
 
 class Findings(NamedTuple):
