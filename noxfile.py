@@ -99,7 +99,7 @@ def types(session):
 @nox.session
 def numpy(session):
     """NumPy with no JAX or CuPy installed, and every test that is the same on all backends."""
-    install_for_tests(session)
+    install_for_tests(session, "pyarrow")  # for Dask's dataframes
     run_suite(session, "numpy,numpy-portable")
 
 

@@ -81,3 +81,9 @@ def test_a_weight_of_zero_has_the_gradient_of_a_small_one():
     slope = jax.jit(jax.grad(lambda w: xm.log_loss(y, logits, sample_weight=w, from_logits=True)))
     at_zero, nearby = (slope(np.array([first, 1.0]))[0] for first in (0.0, 1e-9))
     np.testing.assert_allclose(at_zero, nearby, rtol=1e-6)
+
+
+def test_dates_are_refused_as_labels():
+    days = np.array(["2020-01-01", "2020-01-02"], "datetime64[D]")
+    with pytest.raises(TypeError, match="y_true must hold real numbers or labels"):
+        xm.accuracy_score(days, days)

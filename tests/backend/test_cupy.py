@@ -57,6 +57,12 @@ def check_arguments(function, call):
         if set(keywords) - {"out", "dtype"} or not (is_open or len(call.args) == function.nin):
             raise TypeError(f"takes {function.nin} operands, `out` and `dtype`")
         return
+    if isinstance(getattr(function, "__self__", None), cupy.ufunc):
+        # `at` is compiled, and gives its signature only in its docstring.
+        assert function.__doc__.startswith("ufunc.at(self, a, indices, b=None)")
+        if keywords or len(call.args) != 3:
+            raise TypeError("takes an array, indices and values")
+        return
     signature = inspect.signature(function)
     (signature.bind_partial if is_open else signature.bind)(*call.args, **keywords)
 

@@ -16,11 +16,6 @@ _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
-@np.errstate(all="ignore")  # as a decorator, it costs half as much
-def _call_quietly(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
-
-
 def to_words(x: Array) -> Array:
     """Each float as two 32-bit words, which JAX without x64 leaves whole."""
     return np.array(x, np.float64, order="C")[..., None].view(np.uint32)
@@ -49,7 +44,8 @@ class PortableNumPy(Backend):
         differentiable: bool = False,
         calls_user: bool = False,
     ) -> Any:
-        result = _call_quietly(work, self, *inputs)
+        with np.errstate(all="ignore"):
+            result = work(self, *inputs)
         if type(result) is list and len(result) == 1 and type(result[0]) is np.float64:
             return result
         return map_arrays(self.export, result)
