@@ -78,7 +78,7 @@ def run(recipes: Sequence[Recipe], inputs: Inputs, axis: int | None) -> list[Any
 
 
 def run_plan(rows: Rows, name: str, plan: Plan) -> Any:
-    """The result of a plan that belongs to no registered metric."""
+    """The result of one plan, with no statistics to share."""
     if rows.class_weight is None and not rows.sparse and rows.is_one_block():
         samples, findings = plan.reader.read(rows, rows.ops.on_host)
         values = compute(samples, plan.needs)

@@ -16,6 +16,7 @@ from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._metrics.ranking import PRECISION_AREA, steps_within_rows
 from xpmetrics._statistics.questions import MeanOverPositives
+from xpmetrics._statistics.sorted_rows import tie_extents
 from xpmetrics._statistics.sums import Largest, Sum, Summed, Term
 
 
@@ -164,10 +165,7 @@ def _gain(
         order = xp.argsort(xp.flip(ops.keys(pred), axis=-1), axis=-1, stable=True)
         return ops.sum(ops.take(truth, count - 1 - order) * ops.asarray(discounts))
     keys, order = ops.sort_order(ops.keys(pred))
-    changes, place = keys[..., 1:] != keys[..., :-1], ops.arange(count)
-    first = ops.running_max(xp.where(ops.prepend(True, changes), place, 0))
-    from_end = ops.running_max(xp.where(ops.prepend(True, xp.flip(changes, axis=-1)), place, 0))
-    stop = count - xp.flip(from_end, axis=-1)
+    first, stop = tie_extents(ops, keys)
     summed = ops.asarray(np.cumulative_sum(discounts, include_initial=True))
     shared = (ops.take(summed, stop) - ops.take(summed, first)) / ops.widen(stop - first)
     return ops.sum(

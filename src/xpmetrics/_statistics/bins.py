@@ -117,7 +117,7 @@ class Bins:
 
 def _finite_range(ops: Backend, trials: Trials) -> tuple[Array, Array]:
     xp, score = ops.xp, trials.score
-    live = trials.keep if trials.weight is None else trials.weight > 0
+    live = trials.live
     if ops.on_host and live is None:
         low, high = ops.widen(xp.min(score)), ops.widen(xp.max(score))
         if xp.isfinite(low) and xp.isfinite(high):

@@ -50,7 +50,7 @@ class Outline(NamedTuple):
 
 
 def sort_pair(ops: Backend, trials: Trials) -> Pair:
-    live = trials.keep if trials.weight is None else trials.weight > 0
+    live = trials.live
     pair = []
     for member in (trials.positive, ~trials.positive):
         arrays = [trials.score] if trials.weight is None else [trials.score, trials.weight]

@@ -20,7 +20,7 @@ class SortedRows:
         """With `reusable`, `steps` may be given other weights for the same rows."""
         xp, self.ops, self._dtype = ops.xp, ops, trials.score.dtype
         keys = ops.keys(trials.score)
-        self._live = trials.keep if trials.weight is None else trials.weight > 0
+        self._live = trials.live
         if self._live is not None and not reusable:
             # Rows without weight go last, where they add no threshold.
             keys = xp.where(self._live, keys, ops.last_key(keys))
@@ -81,3 +81,12 @@ def repeat_points(ops: Backend, kept: Array, *arrays: Array) -> list[Array]:
     first = ops.clip(ops.count(latest < 0), None, size - 1)[..., None]
     index = xp.where(latest < 0, first, latest)
     return [ops.take(array, index) for array in arrays]
+
+
+def tie_extents(ops: Backend, ordered: Array) -> tuple[Array, Array]:
+    """For each element of a sorted array, where its run of equal ones starts and stops."""
+    xp, size = ops.xp, ordered.shape[-1]
+    changes, place = ordered[..., 1:] != ordered[..., :-1], ops.arange(size)
+    first = ops.running_max(xp.where(ops.prepend(True, changes), place, 0))
+    from_end = ops.running_max(xp.where(ops.prepend(True, xp.flip(changes, axis=-1)), place, 0))
+    return first, size - xp.flip(from_end, axis=-1)

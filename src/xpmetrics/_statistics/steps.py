@@ -28,6 +28,11 @@ class Trials(NamedTuple):
     weight: Array | None = None
     keep: Array | None = None
 
+    @property
+    def live(self) -> Array | None:
+        """The trials that carry weight, or None for all."""
+        return self.keep if self.weight is None else self.weight > 0
+
 
 class Steps:
     """Thresholds from high to low along the last axis, with the weight accepted at each.

@@ -3,6 +3,7 @@
 import math
 
 from xpmetrics._backend import Array, Backend
+from xpmetrics._statistics.sorted_rows import tie_extents
 
 # The jackknife of BCa leaves out one unit at a time up to here, and then random blocks of them.
 MOST_JACKKNIFES = 1000
@@ -20,11 +21,8 @@ class Resampler:
         shuffle = ops.sort_order(noise)[1]
         order = xp.argsort(xp.take(strata, shuffle, axis=strata.ndim - 1), axis=-1, stable=True)
         self.order = ops.take(shuffle, order)
-        ordered, place = ops.take(strata, self.order), ops.arange(units)
-        changes = ordered[..., 1:] != ordered[..., :-1]
-        self.first = ops.running_max(xp.where(ops.prepend(True, changes), place, 0))
-        from_end = ops.running_max(xp.where(ops.prepend(True, xp.flip(changes, axis=-1)), place, 0))
-        self.size = ops.widen(units - xp.flip(from_end, axis=-1) - self.first)
+        self.first, stop = tie_extents(ops, ops.take(strata, self.order))
+        self.size = ops.widen(stop - self.first)
         self.jackknifes = min(units, MOST_JACKKNIFES)
 
     def draw(self, seed: int, resamples: int) -> Array:
