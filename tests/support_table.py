@@ -7,7 +7,8 @@ from tests.examples import EXAMPLES
 from xpmetrics._backend import HOST
 from xpmetrics._engine.registry import METRICS, find
 from xpmetrics._engine.stream import Form, is_distributable, mergeable_needs
-from xpmetrics._intake.rows import Inputs, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs
 from xpmetrics._tools.selection import select
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
@@ -34,7 +35,7 @@ def cells(name):
 
 
 def table():
-    names = sorted(EXAMPLES, key=lambda name: (METRICS[name].prediction, name))
+    names = sorted(EXAMPLES, key=lambda name: (METRICS[name].info.prediction, name))
     lines = [HEADINGS, ["---"] * len(HEADINGS), *map(cells, names)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 

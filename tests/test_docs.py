@@ -6,12 +6,14 @@ import pkgutil
 import re
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import xpmetrics as xm
 from tests.backends import has_gpu
+from xpmetrics._engine.registry import METRICS
 
 for library in ("jax", "dask", "matplotlib"):
     pytest.importorskip(library, reason=f"the examples use every extra, {library} too")
@@ -53,7 +55,8 @@ DOCSTRINGS = docstring_examples()
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    yield
+    with mock.patch.dict(METRICS):  # the guide registers a metric of its own
+        yield
     importlib.import_module("matplotlib.pyplot").close("all")
 
 

@@ -12,12 +12,13 @@ from xpmetrics._backend import Array, Backend
 from xpmetrics._engine.plan import Plan
 from xpmetrics._engine.run import backend_of, refuse_lazy, run_plan
 from xpmetrics._intake import options, shapes
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.accuracy import pair_reader
-from xpmetrics._metrics.outputs import NUMBERS
 from xpmetrics._metrics.probability import Loss, brier_of, hinge_of, log_loss_of
+from xpmetrics._metrics.regression import NUMBERS
 from xpmetrics._statistics.sums import Sum
 from xpmetrics._statistics.sweep import Whole
 

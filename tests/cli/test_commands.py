@@ -86,6 +86,12 @@ def test_groups_with_intervals(command, scores):
         assert found["error_rates"]["value"]["fpr"] == exactly(np.mean(a[y == 0] >= 0.5))
 
 
+@pytest.mark.parametrize("flag", ["--confidence 0.9", "--resamples 20", "--seed 1"])
+def test_interval_flags_without_intervals_get_a_note(command, scores, flag):
+    assert "without --ci" in command.json("evaluate", scores, flag)["notes"][0]
+    assert not command.json("evaluate", scores, flag, "--ci --metrics auc")["notes"]
+
+
 def test_polarity_is_hinted_and_never_flipped(command):
     command.write("s", "label,score / 1,1 / 1,2 / 0,3 / 0,4")
     assert command.values("evaluate s")["roc_auc_score"] == 0

@@ -71,6 +71,15 @@ def _place(items: list[Any], item: Any) -> int:
 
 
 def gather(rows: Rows, share: Share, immediate: bool = False) -> Gathered:
+    """The findings of the share's readers on the rows, and the values of its needs."""
+    if _checks_itself(rows, share):
+        found = _in_blocks(rows, Share([_UNCHECKED], share.needs), immediate)
+        if rows.ops.all(rows.ops.xp.isfinite(found.values[0].total)):
+            return found
+    return _in_blocks(rows, share, immediate)
+
+
+def _in_blocks(rows: Rows, share: Share, immediate: bool) -> Gathered:
     """Block by block where every statistic can be merged, so that memory stays bounded."""
     ops, needs, factor = rows.ops, share.needs, class_factor(rows, share.readers[0])
 
@@ -78,10 +87,6 @@ def gather(rows: Rows, share: Share, immediate: bool = False) -> Gathered:
         samples, findings = share.read(block, immediate or ops.on_host, factor)
         return Gathered(findings, compute(samples, needs))
 
-    if _checks_itself(rows, share):
-        found = gather(rows, Share([_UNCHECKED], needs))
-        if ops.all(ops.xp.isfinite(found.values[0].total)):
-            return found
     if not rows.is_one_block():
         mergeable = [need for need in needs if isinstance(need, Mergeable)]
         if len(mergeable) == len(needs):
@@ -95,7 +100,6 @@ def _checks_itself(rows: Rows, share: Share) -> bool:
     need, ops = share.needs[0] if share.needs else None, rows.ops
     return (
         len(share.needs) == len(share.readers) == 1
-        and share.readers[0] is not _UNCHECKED
         and isinstance(need, Sum)
         and need.self_checking
         and ops.on_host

@@ -40,6 +40,11 @@ class Plan(NamedTuple):
     ragged: bool = False  # the result's length depends on the data, or it is text
     may_be_empty: bool = False  # it has a value even if no row carries weight
 
+    @property
+    def takes_subsets(self) -> bool:
+        """Whether groups or resamples can be a batch axis of its statistics."""
+        return not self.ragged and not any(isinstance(need, Whole) for need in self.needs)
+
 
 Planner: TypeAlias = Callable[[Rows], Plan]
 

@@ -23,9 +23,7 @@ class Metric(NamedTuple):
     differentiable: bool
 
 
-METRICS: dict[str, MetricInfo] = {}
-_BY_NAME: dict[str, Metric] = {}
-_BY_FUNCTION: dict[Callable[..., Any], Metric] = {}
+METRICS: dict[str, Metric] = {}
 
 
 def metric(
@@ -36,16 +34,14 @@ def metric(
     def register(function: Function) -> Function:
         info = MetricInfo(function.__name__, greater_is_better, prediction)
         truth, pred = function.__code__.co_varnames[:2]
-        METRICS[info.name] = info
-        entry = Metric(info, function, (truth, pred), differentiable)
-        _BY_NAME[info.name] = _BY_FUNCTION[function] = entry
+        METRICS[info.name] = Metric(info, function, (truth, pred), differentiable)
         return function
 
     return register
 
 
 def registered(function: Callable[..., Any]) -> Metric:
-    return _BY_FUNCTION[function]
+    return METRICS[function.__name__]
 
 
 def find(metric: Any) -> Metric | None:
@@ -53,16 +49,16 @@ def find(metric: Any) -> Metric | None:
     while isinstance(metric, partial):
         metric = metric.func
     if isinstance(metric, str):
-        if metric not in _BY_NAME:
+        if metric not in METRICS:
             import difflib
 
-            close = difflib.get_close_matches(metric, _BY_NAME, cutoff=0.5)
+            close = difflib.get_close_matches(metric, METRICS, cutoff=0.5)
             hint = f": did you mean {' or '.join(map(repr, close))}?" if close else ""
             raise ValueError(f"there is no metric named {metric!r}{hint}")
-        return _BY_NAME[metric]
+        return METRICS[metric]
     if not callable(metric):
         raise TypeError(f"a metric is a function or its name, not {metric!r}")
-    entry = _BY_NAME.get(getattr(metric, "__name__", ""))
+    entry = METRICS.get(getattr(metric, "__name__", ""))
     return entry if entry and entry.function is metric else None
 
 

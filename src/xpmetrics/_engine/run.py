@@ -9,7 +9,8 @@ from xpmetrics._engine.plan import Plan, Planner
 from xpmetrics._engine.registry import Metric, registered
 from xpmetrics._engine.verdict import conclude
 from xpmetrics._intake.class_weight import class_factor
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs, Rows
 
 Result = TypeVar("Result")
 
@@ -80,6 +81,7 @@ def run(recipes: Sequence[Recipe], inputs: Inputs, axis: int | None) -> list[Any
 def run_plan(rows: Rows, name: str, plan: Plan) -> Any:
     """The result of one plan, with no statistics to share."""
     if rows.class_weight is None and not rows.sparse and rows.is_one_block():
+        # What `gather` comes to for few rows, where its own steps would be a tenth of the time.
         samples, findings = plan.reader.read(rows, rows.ops.on_host)
         values = compute(samples, plan.needs)
     else:

@@ -6,7 +6,8 @@ import numpy as np
 
 from xpmetrics._backend import Array
 from xpmetrics._intake import columns
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.layout import lay_out, pool
+from xpmetrics._intake.rows import Inputs, Rows
 
 
 def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Rows:
@@ -16,11 +17,8 @@ def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Row
     shape = tuple(array.shape)
     if hidden is not None:
         raise ValueError(f"{name} cannot have masked elements: leave those rows out with where=")
-    if rows.pooled is not None and shape != (rows.size,):
-        pairs = zip(shape[::-1], rows.pooled[::-1], strict=False)
-        if 0 < len(shape) <= len(rows.pooled) and all(a in (1, b) for a, b in pairs):
-            xp = np if columns.is_text(array) else ops.xp
-            array = xp.reshape(xp.broadcast_to(array, rows.pooled), (-1,))
+    if rows.pooled is not None and shape not in ((), (rows.size, 1)):
+        array = pool(np if columns.is_text(array) else ops.xp, name, array, rows.pooled)
     if tuple(array.shape) not in ((rows.size,), (rows.size, 1)):
         raise ValueError(
             f"{name} must have one value for each of {rows.size} rows, but has shape {shape}"

@@ -14,7 +14,7 @@ from xpmetrics._intake.labels import integers
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics.curves import Points, require_static_length, whole_curve
-from xpmetrics._statistics.sweep import Whole
+from xpmetrics._statistics.sweep import SAMPLES
 
 
 class ThresholdValues(NamedTuple):
@@ -71,15 +71,11 @@ def metric_at_thresholds(
             return ThresholdValues(found, points.threshold)
 
         reader = Reader(integers, values.score)
-        return Plan(reader, (Whole(_samples_themselves),), formula, None, ragged=True)
+        return Plan(reader, (SAMPLES,), formula, None, ragged=True)
 
     return measure(
         metric_at_thresholds, plan, y_true, y_score, sample_weight, where, axis, class_weight
     )
-
-
-def _samples_themselves(samples: Samples) -> Samples:
-    return samples
 
 
 def _label_range(samples: Samples) -> tuple[Array, Array]:

@@ -21,7 +21,8 @@ from xpmetrics._metrics.ranking import ONE_CLASS
 from xpmetrics._statistics.counts import Errors
 from xpmetrics._statistics.questions import Least, OperatingPoint
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sweep import Ask, by_score
+from xpmetrics._statistics.sweep import Ask
+from xpmetrics._statistics.trials import by_score
 
 # ASVspoof's, for target, nontarget and spoof trials.
 PRIORS = (0.9405, 0.0095, 0.05)

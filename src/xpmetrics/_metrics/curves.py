@@ -16,7 +16,8 @@ from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics.ranking import ONE_CLASS
 from xpmetrics._statistics.sorted_rows import Curve, SortedRows, repeat_points
-from xpmetrics._statistics.sweep import Whole, by_score
+from xpmetrics._statistics.sweep import Whole
+from xpmetrics._statistics.trials import by_score
 
 
 class RocCurve(NamedTuple):

@@ -15,7 +15,8 @@ from xpmetrics._metrics.ranking import ONE_CLASS
 from xpmetrics._statistics.counts import Errors, ErrorsAt
 from xpmetrics._statistics.questions import Least, OperatingPoint
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sweep import Ask, by_score
+from xpmetrics._statistics.sweep import Ask
+from xpmetrics._statistics.trials import by_score
 
 
 class ErrorRates(NamedTuple):

@@ -12,7 +12,8 @@ from xpmetrics._metrics.detection import detection_reader, undefined_as_nan
 from xpmetrics._metrics.ranking import ONE_CLASS
 from xpmetrics._statistics.questions import First, OnHull, OperatingPoint
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sweep import Ask, by_score
+from xpmetrics._statistics.sweep import Ask
+from xpmetrics._statistics.trials import by_score
 
 
 @metric("score", greater_is_better=False)

@@ -11,11 +11,13 @@ from xpmetrics._intake import options, shapes
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.outputs import NUMBERS, Multioutput, joiner, tweedie_reader
+from xpmetrics._metrics.multioutput import Multioutput, joiner
+from xpmetrics._metrics.regression import NUMBERS, tweedie_reader
 from xpmetrics._statistics.questions import MeanOverPositives
-from xpmetrics._statistics.steps import Steps, Trials
+from xpmetrics._statistics.steps import Steps
 from xpmetrics._statistics.sums import Centred, RowCount, Spread, Sum, Summed
-from xpmetrics._statistics.sweep import Ask, by_value
+from xpmetrics._statistics.sweep import Ask
+from xpmetrics._statistics.trials import Trials, by_value
 
 TOO_FEW = "it needs at least two rows, and a y_true that varies"
 _VARIANCE = Spread(terms.truth_itself, terms.squared_error)

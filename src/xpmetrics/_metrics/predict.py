@@ -6,7 +6,8 @@ from xpmetrics._backend import Array, Backend, backend_for
 from xpmetrics._engine.plan import Context, Plan
 from xpmetrics._engine.run import refuse_lazy, run_plan
 from xpmetrics._intake import columns, values
-from xpmetrics._intake.rows import Inputs, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics.sweep import Whole
 

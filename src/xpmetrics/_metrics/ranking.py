@@ -17,9 +17,10 @@ from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics.terms import one_hot
 from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Question, Totals
 from xpmetrics._statistics.sorted_rows import SortedRows
-from xpmetrics._statistics.steps import Steps, Trials
+from xpmetrics._statistics.steps import Steps
 from xpmetrics._statistics.sums import Sum, Summed
-from xpmetrics._statistics.sweep import Ask, by_column, by_score
+from xpmetrics._statistics.sweep import Ask
+from xpmetrics._statistics.trials import Trials, by_column, by_score
 
 Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"] | None
 ONE_CLASS = "y_true lacks positives or negatives"

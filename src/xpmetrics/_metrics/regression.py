@@ -10,14 +10,24 @@ from xpmetrics._intake import options, shapes, values
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.outputs import NUMBERS, Multioutput, joiner, tweedie_reader
+from xpmetrics._metrics.multioutput import Multioutput, joiner
 from xpmetrics._statistics.questions import MEDIAN
-from xpmetrics._statistics.steps import Trials
 from xpmetrics._statistics.sums import Largest, Sum, Summed
-from xpmetrics._statistics.sweep import Ask, by_value
+from xpmetrics._statistics.sweep import Ask
+from xpmetrics._statistics.trials import Trials, by_value
 
+NUMBERS = Reader(values.finite, values.finite)
 _SQUARED = Sum(terms.squared_error, self_checking=True)
 _ABOVE_MINUS_ONE = Reader(values.Above(-1), values.Above(-1))
+
+
+def tweedie_reader(power: float) -> Reader:
+    if 0 < options.number("power", power) < 1:
+        raise ValueError(f"power must be at most 0 or at least 1, not {power}")
+    if power == 0:
+        return NUMBERS
+    truth = values.finite if power < 0 else values.Above(0, inclusive=power < 2)
+    return Reader(truth, values.Above(0))
 
 
 def _mean_error(

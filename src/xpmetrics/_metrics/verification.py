@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from xpmetrics._backend import Array, Backend, backend_for
 from xpmetrics._engine.run import refuse_lazy
 from xpmetrics._intake import shapes, values
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._metrics.costs import COSTS, PRIORS, expected_costs, min_dcf
 from xpmetrics._metrics.detection import error_rates

@@ -13,8 +13,8 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake import options
-from xpmetrics._statistics.steps import Cumulative, Steps, Trials
-from xpmetrics._statistics.sweep import slices_of
+from xpmetrics._statistics.steps import Cumulative, Steps
+from xpmetrics._statistics.trials import Trials, slices_of
 
 # A lookup, as `2.0 ** k` need not be exact on an accelerator.
 _POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1000, 1024))

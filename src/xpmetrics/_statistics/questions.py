@@ -96,6 +96,11 @@ class OperatingPoint(NamedTuple):
     threshold: Array
 
 
+def value_of(result: Any) -> Any:
+    """A metric's result without its threshold, if it has one."""
+    return result.value if isinstance(result, OperatingPoint) else result
+
+
 @spec
 class Least(Question):
     """The least cost, at the highest threshold that has it. False positives must not lower it."""

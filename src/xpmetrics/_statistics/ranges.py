@@ -14,8 +14,8 @@ import numpy as np
 from xpmetrics._backend import Array, Backend
 from xpmetrics._statistics.questions import Question
 from xpmetrics._statistics.sorted_classes import Frame, Side, SortedClasses
-from xpmetrics._statistics.steps import Trials
 from xpmetrics._statistics.sweep import ask_classes
+from xpmetrics._statistics.trials import Trials
 
 
 class Run(NamedTuple):

@@ -10,7 +10,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.steps import Steps, Trials, cached
+from xpmetrics._statistics.steps import Steps, cached
+from xpmetrics._statistics.trials import Trials
 
 _PROBES = 256
 

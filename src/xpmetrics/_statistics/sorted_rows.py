@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.steps import Cumulative, Trials
+from xpmetrics._statistics.steps import Cumulative
+from xpmetrics._statistics.trials import Trials
 
 
 class Curve(NamedTuple):

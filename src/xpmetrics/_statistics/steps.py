@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from xpmetrics._backend import Array, Backend
 
@@ -18,20 +18,6 @@ class cached:
             return self
         value = vars(owner)[self.compute.__name__] = self.compute(owner)
         return value
-
-
-class Trials(NamedTuple):
-    """Binary ranking problems, one per slice along the last axis. Leading axes broadcast."""
-
-    positive: Array
-    score: Array
-    weight: Array | None = None
-    keep: Array | None = None
-
-    @property
-    def live(self) -> Array | None:
-        """The trials that carry weight, or None for all."""
-        return self.keep if self.weight is None else self.weight > 0
 
 
 class Steps:

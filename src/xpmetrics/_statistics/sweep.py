@@ -1,10 +1,8 @@
 """Sorting trials in the way that suits their shape, and putting questions to them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
 
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._intake.samples import Samples
@@ -12,7 +10,7 @@ from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.questions import First, Question
 from xpmetrics._statistics.sorted_classes import ReweighedClasses, SortedClasses
 from xpmetrics._statistics.sorted_rows import SortedRows
-from xpmetrics._statistics.steps import Trials
+from xpmetrics._statistics.trials import Trials, each_slice, slices_of, stack_slices
 
 
 @spec
@@ -31,31 +29,7 @@ class Whole:
     compute: Callable[[Samples], Any]
 
 
-def by_score(samples: Samples) -> Trials:
-    """The trials of a binary problem."""
-    return Trials(samples.truth, samples.pred, samples.weight, samples.keep)
-
-
-def by_column(samples: Samples, positive: Array, score: Array) -> Trials:
-    """A problem for each column of `score`. `positive` has its columns before its rows."""
-    weights = (None if x is None else x[..., None, :] for x in (samples.weight, samples.keep))
-    return Trials(positive, samples.xp.matrix_transpose(score), *weights)
-
-
-def by_value(samples: Samples, values: Array) -> Trials:
-    """Trials that are all positive, whose sweep is the distribution of each column of `values`."""
-    xp, depth = samples.xp, len(samples.batch)
-    positive = samples.ops.full((*[1] * (values.ndim - 1), samples.size), True, xp.bool)
-    if values.ndim > depth + 1:
-        return by_column(samples, positive, values)
-    return Trials(positive, values, samples.weight, samples.keep)
-
-
-def slices_of(trials: Trials) -> tuple[int, ...]:
-    if trials.score.ndim == trials.positive.ndim == 1:
-        return ()
-    leads = {tuple(x.shape[:-1]) for x in trials if x is not None}
-    return leads.pop() if len(leads) == 1 else np.broadcast_shapes(*leads)
+SAMPLES = Whole(lambda samples: samples)
 
 
 def answer(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[Any]:
@@ -94,22 +68,6 @@ def sort_for_reuse(
         if all(own.shape[0] for own, _ in classes):
             return ReweighedClasses(ops, score.dtype, *classes)
     return SortedRows(ops, trials, reusable=True)
-
-
-def each_slice(trials: Trials) -> Iterator[Trials]:
-    """The 1-D problems, in row-major order."""
-    for index in np.ndindex(slices_of(trials)):
-        yield Trials._make(
-            x
-            if x is None
-            else x[(*(min(i, n - 1) for i, n in zip(index, x.shape, strict=False)), ...)]
-            for x in trials
-        )
-
-
-def stack_slices(ops: Backend, lead: tuple[int, ...], answers: Iterable[Any]) -> Any:
-    """Join the answers for `each_slice`."""
-    return map_leaves(lambda *parts: ops.xp.reshape(ops.xp.stack(parts), lead), *answers)
 
 
 def ask_classes(classes: SortedClasses, questions: Sequence[Question]) -> list[list[Any]]:

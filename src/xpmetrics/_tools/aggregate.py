@@ -10,10 +10,12 @@ from xpmetrics._engine.verdict import conclude
 from xpmetrics._intake import columns, options
 from xpmetrics._intake import values as decoders
 from xpmetrics._intake.ids import in_any_slice, per_row
-from xpmetrics._intake.rows import Inputs, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics import sweep
 from xpmetrics._statistics.questions import MEDIAN
+from xpmetrics._statistics.trials import by_value
 from xpmetrics._tools.grouping import Grouping, unwrapped
 
 
@@ -102,7 +104,7 @@ def _scattered(grouping: Grouping, samples: Samples, method: str) -> Array:
 
 def _median(grouping: Grouping, samples: Samples) -> Array:
     def of_groups(groups: Samples, arrange: Any) -> Array:
-        median = sweep.answer(groups.ops, sweep.by_value(groups, groups.pred), [MEDIAN])[0]
+        median = sweep.answer(groups.ops, by_value(groups, groups.pred), [MEDIAN])[0]
         filled = groups.mass() > 0
         return groups.xp.where(
             filled if filled.ndim == median.ndim else filled[..., None], median, math.nan

@@ -178,7 +178,8 @@ def _resample(
 
     def work(ops: Backend, rival: Any, clusters: Any, *arrays: Any) -> list[Any]:
         systems = lay_out_systems(ops, Inputs(*arrays), rival, axis, ("y_true", "y_pred"))
-        estimates = _estimates([Replicas(selection, rows) for rows in systems])
+        replicas = [Replicas(selection, rows) for rows in systems]
+        estimates = _estimates(replicas)
         ids = None
         if clusters is not None:
             ids = per_row(systems[0], "clusters", clusters, in_any_slice(systems[0]))
@@ -186,8 +187,8 @@ def _resample(
             # A masked row does not exist, so it must not use up random numbers either.
             kept = ops.compress(keep, ops.arange(systems[0].size))[0]
             systems, ids = [_only(rows, kept) for rows in systems], ids and _only(ids, kept)
+            replicas = [Replicas(selection, rows) for rows in systems]
         resampler, spoilt = _resampler(selection, design, systems[0], ids, generator)
-        replicas = [Replicas(selection, rows) for rows in systems]
 
         def statistics(total: int, weights: Callable[[int, int], Array]) -> list[Any]:
             def of_slab(bounds: tuple[int, int]) -> list[Any]:
@@ -197,10 +198,8 @@ def _resample(
             rows = systems[0]
             slabs = slab_bounds(ops, total, (*rows.batch, rows.size, rows.pred_columns or 1))
             # The first slab sorts, for all the others.
-            parts, depth = (
-                [of_slab(slabs[0]), *selection.map(ops, of_slab, slabs[1:])],
-                len(rows.batch),
-            )
+            parts = [of_slab(slabs[0]), *selection.map(ops, of_slab, slabs[1:])]
+            depth = len(rows.batch)
             joined: list[Any] = map_leaves(
                 lambda *xs: ops.xp.moveaxis(ops.xp.concat(xs, axis=depth), depth, -1), *parts
             )

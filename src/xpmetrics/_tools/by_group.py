@@ -9,10 +9,10 @@ from xpmetrics._engine.run import backend_of, explainer, refuse_lazy
 from xpmetrics._engine.verdict import conclude, warn
 from xpmetrics._intake import columns
 from xpmetrics._intake.ids import in_any_slice, per_row
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._intake.values import ignored
-from xpmetrics._statistics.sweep import Whole
 from xpmetrics._tools.calling import call_on, stack_results
 from xpmetrics._tools.grouping import Grouping, unwrapped
 from xpmetrics._tools.reweighing import Prepared
@@ -98,11 +98,7 @@ def _each_metric(
     for class_weight, recipes in selection.by_class_weight():
         weighted = rows.weighted_by(class_weight)
         plans = {place: recipe.planner(weighted) for place, recipe in recipes.items()}
-        plans = {
-            place: plan
-            for place, plan in plans.items()
-            if not plan.ragged and not any(isinstance(need, Whole) for need in plan.needs)
-        }
+        plans = {place: plan for place, plan in plans.items() if plan.takes_subsets}
         shares, gathered = Shares(list(plans.values())), []
         for share in shares.all:
             prepared = Prepared.of(weighted, share)

@@ -16,7 +16,8 @@ from xpmetrics._statistics.normal import normal_cdf
 from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Totals
 from xpmetrics._statistics.sorted_rows import SortedRows
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sweep import Ask, Whole, by_score
+from xpmetrics._statistics.sweep import SAMPLES, Ask, Whole
+from xpmetrics._statistics.trials import by_score
 from xpmetrics._tools.intervals import Comparison, Interval, normal_limit
 from xpmetrics._tools.systems import lay_out_systems
 
@@ -125,7 +126,7 @@ def delong_test(
         def formula(ctx: Context, samples: Samples) -> Comparison:
             return _paired(samples, _placements(samples) - of_b, z)
 
-        plan = Plan(reader, (Whole(lambda samples: samples),), formula, _TOO_FEW)
+        plan = Plan(reader, (SAMPLES,), formula, _TOO_FEW)
         found: Comparison = run_plan(a, "delong_test", plan)
         return found
 

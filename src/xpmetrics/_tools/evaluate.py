@@ -4,7 +4,8 @@ from typing import Any
 
 from xpmetrics._backend import Array, Backend, is_lazy
 from xpmetrics._engine.run import Recipe, backend_of, refuse_lazy, run
-from xpmetrics._intake.rows import Inputs, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs
 from xpmetrics._tools.calling import call_on
 from xpmetrics._tools.selection import Choice, Metrics, given, select
 

@@ -7,8 +7,7 @@ from xpmetrics._engine.gather import Shares, gather
 from xpmetrics._engine.run import Recipe, explainer
 from xpmetrics._engine.verdict import conclude
 from xpmetrics._intake.rows import Rows
-from xpmetrics._statistics.questions import OperatingPoint
-from xpmetrics._statistics.sweep import Whole
+from xpmetrics._statistics.questions import value_of
 from xpmetrics._tools.calling import call_on, stack_results
 from xpmetrics._tools.reweighing import Prepared
 from xpmetrics._tools.selection import Selection
@@ -64,8 +63,7 @@ class Replicas:
         ]
 
     def _values(self, found: dict[int, Any]) -> list[Any]:
-        results = [found[place] for place in sorted(found)]
-        values = [x.value if isinstance(x, OperatingPoint) else x for x in results]
+        values = [value_of(found[place]) for place in sorted(found)]
         widened: list[Any] = map_arrays(self.rows.ops.widen, values)
         return widened
 
@@ -78,7 +76,7 @@ class _Planned:
         self.names = {place: recipe.metric.info.name for place, recipe in recipes.items()}
         self.plans = {place: recipe.planner(rows) for place, recipe in recipes.items()}
         for place, plan in self.plans.items():
-            if plan.ragged or any(isinstance(need, Whole) for need in plan.needs):
+            if not plan.takes_subsets:
                 raise TypeError(
                     f"{self.names[place]} has no fixed set of numbers to give intervals for"
                 )

@@ -3,7 +3,8 @@
 from typing import Any
 
 from xpmetrics._backend import Backend
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs, Rows
 
 
 def lay_out_systems(

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import xpmetrics as xm
 from xpmetrics.cli.messages import InputError
-from xpmetrics.cli.options import OPTIONS, at_least, number
+from xpmetrics.cli.options import OPTIONS, Uncertainty, at_least, number
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
@@ -157,8 +157,15 @@ def _add_metric_flags(parser: argparse.ArgumentParser) -> None:
             metavar=metavar,
             help=option.help,
         )
-    add("--confidence", type=number, default=0.95, metavar="X", help="of intervals (default: 0.95)")
-    add("--resamples", type=at_least(2), default=1000, metavar="N", help="(default: 1000)")
+    usual, shown = Uncertainty(), "(default: %(default)s)"
+    add(
+        "--confidence",
+        type=number,
+        default=usual.confidence,
+        metavar="X",
+        help=f"of intervals {shown}",
+    )
+    add("--resamples", type=at_least(2), default=usual.resamples, metavar="N", help=shown)
 
 
 def _add_format_flags(parser: argparse.ArgumentParser) -> None:

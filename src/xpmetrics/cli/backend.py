@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Literal
 
 import xpmetrics as xm
+from xpmetrics._backend.namespaces import full_precision
 from xpmetrics.cli.messages import InputError
 
 Name = Literal["auto", "numpy", "cupy", "jax"]
@@ -18,14 +19,5 @@ def namespace(name: Name) -> Iterator[ModuleType]:
         xp = xm.select_backend(name)
     except RuntimeError as error:
         raise InputError(f"--backend: {error}") from None
-    if name_of(xp) == "jax":
-        import jax
-
-        with jax.enable_x64(True):
-            yield xp
-    else:
+    with full_precision(xp):
         yield xp
-
-
-def name_of(xp: ModuleType) -> str:
-    return xp.__name__.partition(".")[0]

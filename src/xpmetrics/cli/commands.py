@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 import xpmetrics as xm
+from xpmetrics._backend.namespaces import name_of
 from xpmetrics.cli import backend, catalogue
-from xpmetrics.cli.computing import Calculator, Uncertainty
+from xpmetrics.cli.computing import Calculator
 from xpmetrics.cli.files import Format
 from xpmetrics.cli.messages import InputError, counted, first_few, printable, quoted
-from xpmetrics.cli.options import OPTIONS
+from xpmetrics.cli.options import OPTIONS, Uncertainty
 from xpmetrics.cli.progress import progress
 from xpmetrics.cli.report import Report
 from xpmetrics.cli.request import Request, Task
@@ -125,7 +126,6 @@ def _evaluate(
         verifier = load_verifier(arguments.asv, form, arguments.drop_missing, account)
     metrics = catalogue.bind(names, arguments, trials, task)
     wants_intervals = arguments.ci or arguments.command == "compare"
-    uncertainty = Uncertainty(arguments.confidence, arguments.resamples, arguments.seed)
 
     is_quick = len(trials.truth) < _ROWS_WORTH_A_GPU and not wants_intervals
     library: backend.Name = (
@@ -142,14 +142,12 @@ def _evaluate(
                 task,
                 lower_is_positive=arguments.lower_is_positive,
                 verifier=verifier,
-                uncertainty=uncertainty if wants_intervals else None,
+                uncertainty=_uncertainty(arguments) if wants_intervals else None,
                 announce=announce,
             )
             pooled = calculator.pooled()
             counts = _class_rows(trials)
-            report = Report(
-                len(trials.truth), counts, backend.name_of(xp), account, metrics, pooled
-            )
+            report = Report(len(trials.truth), counts, name_of(xp), account, metrics, pooled)
             if trials.groups:
                 report.groups, report.group_rows = calculator.grouped()
             if arguments.plot:
@@ -163,6 +161,10 @@ def _evaluate(
     messages = (str(warning.message).replace("y_true lacks", "the rows lack") for warning in caught)
     account.notes += dict.fromkeys(messages)
     return report
+
+
+def _uncertainty(arguments: Namespace) -> Uncertainty:
+    return Uncertainty(arguments.confidence, arguments.resamples, arguments.seed)
 
 
 def _class_rows(trials: Trials) -> tuple[int, int] | None:
@@ -210,6 +212,8 @@ def _explain(report: Report, calculator: Calculator, arguments: Namespace) -> No
     if methods:
         described = "; ".join(descriptions[method] for method in sorted(methods))
         choices["intervals"] = f"{100 * arguments.confidence:g}%: {described}"
+    if calculator.uncertainty is None and _uncertainty(arguments) != Uncertainty():
+        report.account.notes.append("--confidence, --resamples and --seed do nothing without --ci")
     if calculator.task is Task.SCORES and report.class_rows and 0 not in report.class_rows:
         for name, auc in zip(trials.systems, calculator.full_aucs(report.pooled), strict=True):
             if auc < 0.5:

@@ -14,19 +14,13 @@ import xpmetrics as xm
 from xpmetrics._backend import Array, backend_for
 from xpmetrics.cli.catalogue import Metric
 from xpmetrics.cli.messages import InputError
+from xpmetrics.cli.options import Uncertainty
 from xpmetrics.cli.report import Result, Results
 from xpmetrics.cli.request import Task
 from xpmetrics.cli.trials import Trials
 
 # These need a third array with a value per row, which the library's tools do not pass on.
 _CALLED_DIRECTLY = ("min_adcf", "apcer_bpcer")
-
-
-@dataclass(frozen=True)
-class Uncertainty:
-    confidence: float
-    resamples: int
-    seed: int
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,9 @@
 import math
 import time
 from statistics import NormalDist
-from types import ModuleType
-from typing import Any
 
 import xpmetrics as xm
+from xpmetrics._backend.namespaces import name_of, standard_normal
 from xpmetrics.cli import backend
 
 WINDOWS = 8
@@ -18,7 +17,7 @@ def run(backend_name: backend.Name, utterances: int, seed: int) -> None:
     with backend.namespace(backend_name) as xp:
         labels = xp.arange(utterances) % 2
         owners = xp.arange(utterances * WINDOWS) // WINDOWS
-        noise = _standard_normal(xp, utterances * (1 + WINDOWS), seed)
+        noise = standard_normal(xp, utterances * (1 + WINDOWS), seed)
         centres = noise[:utterances] + SEPARATION * labels.astype(xp.float32)
         windows = centres[owners] + WINDOW_NOISE * noise[utterances:]
         float(windows[-1])  # Wait for the device, so that generating is not timed.
@@ -39,13 +38,5 @@ def run(backend_name: backend.Name, utterances: int, seed: int) -> None:
         f"{'ROC AUC':8}{auc:>10.5f}{cdf(d_prime / math.sqrt(2)):>14.5f}\n"
         f"{'EER':8}{eer:>10.5f}{cdf(-d_prime / 2):>14.5f}\n\n"
         "The two columns differ by sampling noise.\n"
-        f"Backend: {backend.name_of(xp)}. Aggregating and scoring took {seconds:.3f} s."
+        f"Backend: {name_of(xp)}. Aggregating and scoring took {seconds:.3f} s."
     )
-
-
-def _standard_normal(xp: ModuleType, size: int, seed: int) -> Any:
-    if backend.name_of(xp) == "jax":
-        import jax
-
-        return jax.random.normal(jax.random.key(seed % 2**63), (size,), xp.float32)
-    return xp.random.default_rng(seed).standard_normal(size, dtype=xp.float32)

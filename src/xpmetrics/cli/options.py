@@ -1,4 +1,4 @@
-"""The flags that set a metric's keywords."""
+"""The flags that set a metric's keywords and its interval."""
 
 import argparse
 import math
@@ -24,6 +24,12 @@ def at_least(smallest: int) -> Callable[[str], int]:
         return int(text)
 
     return integer
+
+
+class Uncertainty(NamedTuple):
+    confidence: float = 0.95
+    resamples: int = 1000
+    seed: int = 0
 
 
 class Option(NamedTuple):

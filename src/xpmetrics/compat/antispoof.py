@@ -13,7 +13,8 @@ from xpmetrics._backend import Array, Backend, backend_for
 from xpmetrics._engine.plan import Context, Plan
 from xpmetrics._engine.run import RECIPE_PLEASE, refuse_lazy, run_plan
 from xpmetrics._intake import columns, options
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._metrics.curves import Points, curve_planner
 from xpmetrics._metrics.ranking import ONE_CLASS, roc_auc_score
 from xpmetrics._tools.aggregate import aggregate

@@ -19,7 +19,8 @@ from xpmetrics._engine.plan import Context, Plan
 from xpmetrics._engine.run import backend_of, refuse_lazy, run_plan
 from xpmetrics._intake import columns, shapes, values
 from xpmetrics._intake.labels import Classes, Split
-from xpmetrics._intake.rows import Inputs, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.per_class import PRECISION, RECALL, Averager, Ratio
@@ -29,6 +30,7 @@ from xpmetrics._statistics import sweep
 from xpmetrics._statistics.counts import Counted, Counts
 from xpmetrics._statistics.questions import Question
 from xpmetrics._statistics.sums import LogSum
+from xpmetrics._statistics.trials import by_score
 
 __all__ = [
     "ScoreAndLoss",
@@ -190,7 +192,7 @@ def _fitness(
             score = xp.where(xp.any(broken, axis=-1), math.nan, score)
             return ScoreAndLoss(score, xp.where(broken, math.nan, ops.widen(loss)))
 
-        needs = (sweep.Whole(lambda samples: samples),)
+        needs = (sweep.SAMPLES,)
         plan = Plan(Reader(truth, values.ignored), needs, formula, None, may_be_empty=True)
         found: ScoreAndLoss = run_plan(rows, "the fitness", plan)
         return found
@@ -256,7 +258,7 @@ def _ratio(ratio: Ratio, ctx: Context, samples: Samples) -> ScoreAndLoss:
 
 def _area(area: Question, otherwise: float, ctx: Context, samples: Samples) -> ScoreAndLoss:
     ops, xp, binary = ctx.ops, ctx.xp, _is_binary(samples)
-    trials = sweep.by_score(samples) if binary else each_against_rest(samples)
+    trials = by_score(samples) if binary else each_against_rest(samples)
     areas = sweep.answer(ops, trials, [area])[0]
     areas = areas[..., None] if binary else areas
     count = ops.sum(areas == areas)

@@ -10,11 +10,12 @@ import xpmetrics as xm
 from xpmetrics._backend import Array, Backend
 from xpmetrics._engine.plan import Plan
 from xpmetrics._engine.run import backend_of, run_plan
-from xpmetrics._intake.rows import Inputs, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs
 from xpmetrics._metrics.detection import detection_reader
 from xpmetrics._statistics.sorted_classes import Side, SortedClasses
-from xpmetrics._statistics.steps import Trials
-from xpmetrics._statistics.sweep import Whole, by_score
+from xpmetrics._statistics.sweep import Whole
+from xpmetrics._statistics.trials import Trials, by_score
 
 LONG = 1 << 20
 # Shares of a class: far finer than what thinning keeps, evenly and towards both ends.

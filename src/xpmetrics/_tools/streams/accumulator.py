@@ -16,7 +16,8 @@ from xpmetrics._backend import (
 )
 from xpmetrics._engine.run import refuse_lazy
 from xpmetrics._engine.stream import Form
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._tools.selection import Metrics, given, select
 from xpmetrics._tools.streams import state
 from xpmetrics._tools.streams.results import NO_DATA, Results

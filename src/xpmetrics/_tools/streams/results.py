@@ -9,7 +9,7 @@ from xpmetrics._engine.gather import compute
 from xpmetrics._engine.stream import Form
 from xpmetrics._engine.verdict import conclude
 from xpmetrics._statistics.mergeable import Mergeable
-from xpmetrics._statistics.questions import OperatingPoint
+from xpmetrics._statistics.questions import value_of
 from xpmetrics._tools.streams import retained
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import WEIGHT_KINDS, Fixed, Held, refuse_growth_in_trace
@@ -35,7 +35,7 @@ class Results:
         ops, found = self.ops, []
         ends = self._conclude(self._from_bins(0)), self._conclude(self._from_bins(1), quiet=True)
         for plan, *pair in zip(self.layout.plans, *ends, strict=True):
-            a, b = (x.value if isinstance(x, OperatingPoint) else x for x in pair)
+            a, b = map(value_of, pair)
             if plan.binnable:
                 low, high = ops.xp.minimum(a, b), ops.xp.maximum(a, b)
                 a, b = low * (1 - slack), ops.clip(high * (1 + slack), None, 1.0)

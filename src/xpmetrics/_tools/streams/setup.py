@@ -11,7 +11,8 @@ from xpmetrics._engine.plan import Plan
 from xpmetrics._engine.stream import Form
 from xpmetrics._intake import columns
 from xpmetrics._intake.class_weight import class_factor
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._statistics.bins import Bins
 from xpmetrics._statistics.mergeable import Mergeable
 from xpmetrics._statistics.sweep import Ask

@@ -1,34 +1,29 @@
-"""Metrics of Dask arrays, as a graph. Dask does all the scheduling, shuffling and spilling."""
+"""What the workers run. They read chunks, cut them into ranges of scores, and answer those."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import dask
-import dask.bag
-
 from xpmetrics._backend import HOST, Backend, backend_for
-from xpmetrics._engine import chunks, stream
+from xpmetrics._engine import stream
 from xpmetrics._engine.gather import Gathered, merge_all
+from xpmetrics._engine.lazy import chunks
 from xpmetrics._engine.plan import Plan
 from xpmetrics._engine.verdict import conclude
 from xpmetrics._intake import discovery
-from xpmetrics._intake.class_weight import class_factor
-from xpmetrics._intake.classes import ClassesUnknown
 from xpmetrics._intake.labels import show
-from xpmetrics._intake.rows import Inputs, Rows, lay_out
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._statistics import ranges
-from xpmetrics._statistics.sweep import each_slice, slices_of, stack_slices
+from xpmetrics._statistics.trials import each_slice, slices_of, stack_slices
 
 if TYPE_CHECKING:
     from xpmetrics._engine.run import Recipe
 
-_FAN_IN = 8
 
-
-class _Job:
+class Job:
     """What every task needs to know. Plans are made again wherever a task runs."""
 
     def __init__(
@@ -77,68 +72,14 @@ class _Problem(NamedTuple):
     pair: ranges.Pair
 
 
-def run_lazily(recipes: Sequence["Recipe"], inputs: Inputs, axis: int | None) -> list[Any]:
-    """A `dask.delayed` result for each recipe."""
-    parts = chunks.split(inputs, axis)
-    job = _Job(recipes, parts, inputs.class_weight)
-    shared, census, example = dask.delayed(job, traverse=False), None, None
-    try:
-        job.sweeps(HOST, None)
-    except ClassesUnknown:
-        seen = [dask.delayed(_labels_of)(shared, *part) for part in parts.parts]
-        census = dask.delayed(sorted)(_in_a_tree(set.union, seen))
-        example = ["", " "] if job.form.truth_kind == "text" else [0, 1]
-    plans, sweeps = job.sweeps(HOST, example)
-    for name, plan in zip(job.names, plans, strict=True):
-        class_factor(job.specimen(HOST, example), plan.reader)  # refuses what a stream refuses
-        if not stream.is_distributable(plan):
-            raise TypeError(
-                f"{name} needs all the rows in one place with these options, so it cannot be "
-                "distributed: if the arrays fit in memory, call .compute() on them first"
-            )
-
-    read = [
-        dask.delayed(_read, nout=3)(shared, census, place, start, *part)
-        for place, (start, part) in enumerate(zip(parts.starts, parts.parts, strict=True))
-    ]
-    sums = _in_a_tree(_merge_sums, [summed for summed, _, _ in read], shared, census)
-    answers = _sweep_lazily(shared, census, read) if sweeps else []
-    results = dask.delayed(_finish)(shared, census, sums, *answers)
-    return [results[place] for place in range(len(recipes))]
-
-
-def _in_a_tree(merge: Callable[..., Any], items: list[Any], *first: Any) -> Any:
-    while True:
-        starts = range(0, len(items), _FAN_IN)
-        items = [dask.delayed(merge)(*first, *items[at : at + _FAN_IN]) for at in starts]
-        if len(items) == 1:
-            return items[0]
-
-
-def _sweep_lazily(job: Any, census: Any, read: list[Any]) -> list[Any]:
-    cuts = dask.delayed(_choose_cuts)(*(samples for _, samples, _ in read))
-    cut = [dask.delayed(_cut, nout=2)(problems, cuts) for _, _, problems in read]
-    outlines = _in_a_tree(_merge_outlines, [outline for _, outline in cut])
-    by_range = dask.bag.from_delayed([parts for parts, _ in cut]).groupby(
-        itemgetter(0), shuffle="tasks"
-    )
-    return [
-        dask.delayed(_ask_ranges)(job, census, cuts, outlines, groups)
-        for groups in by_range.to_delayed(optimize_graph=False)
-    ]
-
-
-# The tasks
-
-
-def _labels_of(job: _Job, *arrays: Any) -> set[Any]:
+def labels_of(job: Job, *arrays: Any) -> set[Any]:
     rows = job.rows(arrays)
     with rows.ops.session():
         codes = discovery.distinct(rows, "truth", "pred") if rows.size else []
     return {show(rows, code) for code in codes}
 
 
-def _read(job: _Job, census: Any, place: int, start: int, *arrays: Any) -> tuple[Any, Any, Any]:
+def read(job: Job, census: Any, place: int, start: int, *arrays: Any) -> tuple[Any, Any, Any]:
     """A chunk's mergeable statistics, its sorted problems, and a sample of each."""
     rows = job.rows(arrays, start, census)
     ops = rows.ops
@@ -167,7 +108,7 @@ class _Sums(NamedTuple):
     marker: Any
 
 
-def _merge_sums(job: _Job, census: Any, *parts: _Sums | None) -> _Sums | None:
+def merge_sums(job: Job, census: Any, *parts: _Sums | None) -> _Sums | None:
     given = [part for part in parts if part is not None]
     if not given:
         return None
@@ -181,12 +122,12 @@ def _merge_sums(job: _Job, census: Any, *parts: _Sums | None) -> _Sums | None:
     return given[0]._replace(gathered=merged)
 
 
-def _choose_cuts(*chunks: list[Any]) -> list[Any]:
+def choose_cuts(*chunks: list[Any]) -> list[Any]:
     filled = [samples for samples in chunks if samples]
     return [ranges.choose_cuts(samples, len(chunks)) for samples in zip(*filled, strict=True)]
 
 
-def _cut(problems: list[_Problem], cuts: list[Any]) -> tuple[list[Any], list[ranges.Outline]]:
+def cut(problems: list[_Problem], cuts: list[Any]) -> tuple[list[Any], list[ranges.Outline]]:
     """Items of (range, problem's place, that part of the problem), and each problem's outline."""
     items, outlines = [], []
     for place, (problem, keys) in enumerate(zip(problems, cuts, strict=False)):
@@ -198,12 +139,12 @@ def _cut(problems: list[_Problem], cuts: list[Any]) -> tuple[list[Any], list[ran
     return items, outlines
 
 
-def _merge_outlines(*parts: list[ranges.Outline]) -> list[ranges.Outline]:
+def merge_outlines(*parts: list[ranges.Outline]) -> list[ranges.Outline]:
     return [reduce(ranges.Outline.merge, each) for each in zip(*filter(None, parts), strict=True)]
 
 
-def _ask_ranges(
-    job: _Job, census: Any, cuts: list[Any], outlines: list[Any], groups: Iterable[Any]
+def ask_ranges(
+    job: Job, census: Any, cuts: list[Any], outlines: list[Any], groups: Iterable[Any]
 ) -> dict[tuple[int, int], Any]:
     """The partial answers, keyed by the problem's place and the range."""
     by_problem: dict[tuple[int, int], list[_Problem]] = {}
@@ -223,7 +164,7 @@ def _ask_ranges(
     return answers
 
 
-def _finish(job: _Job, census: Any, sums: _Sums | None, *found: dict[Any, Any]) -> list[Any]:
+def finish(job: Job, census: Any, sums: _Sums | None, *found: dict[Any, Any]) -> list[Any]:
     if sums is None:
         raise ValueError(f"{job.arguments[1]} is empty")
     by_problem: dict[int, list[Any]] = {}

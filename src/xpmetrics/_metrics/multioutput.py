@@ -1,26 +1,14 @@
-"""What the regression metrics share: reading numbers, and joining several outputs."""
+"""The `multioutput` option: joining the scores of several outputs."""
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 from xpmetrics._backend import Array
 from xpmetrics._engine.plan import Context
-from xpmetrics._intake import columns, options, shapes, values
+from xpmetrics._intake import columns, options, shapes
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Reader
 
 Multioutput: TypeAlias = Literal["raw_values", "uniform_average", "variance_weighted"] | Array
-
-NUMBERS = Reader(values.finite, values.finite)
-
-
-def tweedie_reader(power: float) -> Reader:
-    if 0 < options.number("power", power) < 1:
-        raise ValueError(f"power must be at most 0 or at least 1, not {power}")
-    if power == 0:
-        return NUMBERS
-    truth = values.finite if power < 0 else values.Above(0, inclusive=power < 2)
-    return Reader(truth, values.Above(0))
 
 
 def joiner(rows: Rows, multioutput: Any, *also: str) -> Callable[..., Array]:

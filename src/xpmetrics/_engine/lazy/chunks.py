@@ -8,7 +8,8 @@ import dask.array as da
 import numpy as np
 
 from xpmetrics._backend import backend_for, is_lazy
-from xpmetrics._intake import columns, options
+from xpmetrics._intake import columns
+from xpmetrics._intake.layout import batch_depth, pool, pooled_shape
 from xpmetrics._intake.rows import Inputs
 
 _NAMES = ("y_true", "the prediction", "sample_weight", "where", "attack")
@@ -27,10 +28,7 @@ def split(inputs: Inputs, axis: int | None) -> Chunks:
     ]
     if axis is None:
         arrays, axis = _pooled([x if x is None else _with_known_sizes(x) for x in arrays]), 0
-    ndim = arrays[1].ndim
-    if not -ndim <= options.count("axis", axis, -ndim) < ndim:
-        raise ValueError(f"axis={axis} is out of range for a prediction of {ndim} axes")
-    axis %= ndim
+    axis = batch_depth(axis, _NAMES[1], arrays[1].shape)
 
     def sample_axis(array: Any) -> int:
         return int(min(axis, array.ndim - 1))
@@ -94,9 +92,7 @@ def _require_equal_lengths(lengths: list[int | None]) -> None:
 
 def _pooled(arrays: list[Any]) -> list[Any]:
     truth, pred, *others = arrays
-    if pred.shape[: truth.ndim] != truth.shape:
-        raise ValueError(
-            f"with axis=None, the prediction's shape {pred.shape} must start with {truth.shape}"
-        )
-    flat = [x if x is None else da.broadcast_to(x, truth.shape).ravel() for x in others]
+    pooled = pooled_shape(truth.shape, pred.shape, _NAMES[:2])
+    named = zip(_NAMES[2:], others, strict=True)
+    flat = [x if x is None else pool(da, name, x, pooled) for name, x in named]
     return [truth.ravel(), pred.reshape(truth.size, *pred.shape[truth.ndim :]), *flat]
