@@ -14,6 +14,7 @@ SUITES = (
     "everyday",
     "tools",
     "streams",
+    "passes",
     "cluster",
     "coverage",
     "command_line",
