@@ -52,6 +52,12 @@ class CuPy(BitKeys, PortableCuPy):
         x = x if low is None else cupy.maximum(x, low)
         return x if high is None else cupy.minimum(x, high)
 
+    def at_most(self, counts: Array, most: Array) -> Array:
+        return cupy.minimum(counts, most, dtype=np.float64)
+
+    def difference(self, a: Array, b: Array) -> Array:
+        return cupy.subtract(a, b, dtype=np.float64)
+
     def count(self, mask: Array) -> Array:
         return cupy.sum(mask, axis=-1, dtype=np.int64)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import numpy_classes, numpy_sort
+from xpmetrics._backend import numpy_classes, numpy_search, numpy_sort
 from xpmetrics._backend.numpy_sort import BLOCK
 from xpmetrics._backend.portable import Array, Backend, Kind, Runs, T, U
 from xpmetrics._backend.threads import map_in_order
@@ -158,38 +158,10 @@ class NumPy(PortableNumPy):
         return numpy_classes.sort_classes(self, scores, positive, weight, keep)
 
     def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:
-        if needles.size < 1024:
-            return keys.searchsorted(needles), keys.searchsorted(needles, "right")
-        # Search only the stretch that the needles can hit, and search again only at long ties.
-        offset = keys.searchsorted(needles[0])
-        window = keys[offset : keys.searchsorted(needles[-1], "right") + 1]
-        left = window.searchsorted(needles)
-        tied = (window.take(left, mode="clip") == needles).nonzero()[0] if window.size else left[:0]
-        left += offset
-        if not tied.size:
-            return left, left
-        right = left.copy()
-        right[tied] = after = left.take(tied) + 1
-        tied = tied.compress(keys.take(after, mode="clip") == needles.take(tied))
-        right[tied] = window.searchsorted(needles.take(tied), "right") + offset
-        return left, right
+        return numpy_search.locate(keys, needles)
 
     def runs(self, keys: Array, start: int, stop: int) -> Runs:
-        part = keys[start:stop]
-        edge = np.empty(part.size + 1, bool)
-        edge[0] = edge[-1] = True
-        np.not_equal(part[1:], part[:-1], out=edge[1:-1])
-        bounds = edge.nonzero()[0]
-        distinct = part if bounds.size == edge.size else part.take(bounds[:-1])
-        if start:
-            bounds += start
-
-        def ties() -> tuple[Array, Array]:
-            extent = bounds.copy()
-            extent[0], extent[-1] = keys.searchsorted(part[0]), keys.searchsorted(part[-1], "right")
-            return extent[:-1], extent[1:]
-
-        return Runs(distinct, bounds[:-1], bounds[1:], ties)
+        return numpy_search.runs(keys, start, stop)
 
     def class_tails(
         self,

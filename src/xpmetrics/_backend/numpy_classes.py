@@ -5,22 +5,28 @@ from itertools import accumulate
 
 import numpy as np
 
+from xpmetrics._backend import numpy_ties
 from xpmetrics._backend.numpy_sort import (
     BLOCK,
     as_integers,
     from_integers,
     sort_in_place,
     sort_order,
-    take,
+    take_unchecked,
 )
 from xpmetrics._backend.portable import Array, Backend, T
 from xpmetrics._backend.threads import map_in_order, thread_count
+
+_SUM_WIDTH = 256  # NumPy lets other threads run only if a block has over 500 such rows
 
 
 def sort_classes(
     ops: Backend, scores: Array, positive: Array, weight: Array | None, keep: Array | None
 ) -> list[tuple[Array, Array, Array | None]]:
     """Each class has just its own keys, and one of padding."""
+    if (table := numpy_ties.common_scores(scores)) is not None:
+        weight = keep if weight is None else weight
+        scores, positive, weight = numpy_ties.tallied(table, scores, positive, weight)
     live = keep if weight is None else weight > 0
     members = [positive, ~positive] if live is None else [positive & live, ~positive & live]
     example = ops.keys(scores[:0])
@@ -35,7 +41,7 @@ def sort_classes(
         return ops.keys(_pick(scores[rows], index))
 
     def sort(member: Array) -> tuple[Array, Array, None]:
-        keys = _select(member, keys_at, padding)
+        keys = _select(member, keys_at, padding)[1:]
         sort_in_place(keys[:-1])
         return keys, keys.size - 1, None
 
@@ -45,9 +51,7 @@ def sort_classes(
         sides = _sort_packed(members, keys_at, weight, padding)
     else:
         sides = _sort_by_order(members, keys_at, weight, padding)
-    each = map_in_order if scores.size > BLOCK else map
-    list(each(_accumulate_in_place, [weights for _, weights in sides]))
-    return [(keys, keys.size - 1, weights) for keys, weights in sides]
+    return [(keys, keys.size - 1, _accumulate_in_place(weights)) for keys, weights in sides]
 
 
 def _each_class(function: Callable[[Array], T], members: list[Array]) -> Iterator[T]:
@@ -62,7 +66,7 @@ def _blocks_of(array: Array) -> list[Array]:
 
 
 def _pick(values: Array, index: Array) -> Array:
-    return values[index] if index.dtype == bool else take(values, index)
+    return values[index] if index.dtype == bool else take_unchecked(values, index)
 
 
 def _fits_float32(weights: Array) -> bool:
@@ -70,12 +74,12 @@ def _fits_float32(weights: Array) -> bool:
 
 
 def _select(member: Array, values_at: Callable[[slice, Array], Array], padding: Array) -> Array:
-    """The members' values, then the padding."""
+    """The members' values, with the padding before and after."""
     starts = list(
-        accumulate((int(np.count_nonzero(part)) for part in _blocks_of(member)), initial=0)
+        accumulate((int(np.count_nonzero(part)) for part in _blocks_of(member)), initial=1)
     )
     selected = np.empty(starts[-1] + 1, padding.dtype)
-    selected[-1:] = padding
+    selected[:1] = selected[-1:] = padding
 
     def fill(block: int) -> None:
         rows = slice(block * BLOCK, (block + 1) * BLOCK)
@@ -100,20 +104,20 @@ def _sort_packed(
         return packed
 
     def unpack(packed: Array) -> tuple[Array, Array]:
-        keys, weights = np.empty(packed.size + 1, padding.dtype), np.zeros(packed.size + 2)
+        """The weights take the packed values' place: fresh memory costs more than a pass."""
+        keys = np.empty(packed.size - 1, padding.dtype)
         keys[-1:] = padding
 
-        def fill(parts: tuple[Array, Array, Array]) -> None:
-            both, keys, weights = parts
+        def fill(parts: tuple[Array, Array]) -> None:
+            both, keys = parts
             keys[:] = from_integers(both >> 32, keys.dtype)
-            weights[:] = both.astype(np.uint32).view(np.float32)
+            both.view(np.float64)[:] = both.astype(np.uint32).view(np.float32)
 
-        arrays = map(_blocks_of, (packed, keys[:-1], weights[1:-1]))
-        list(map_in_order(fill, zip(*arrays, strict=True)))
-        return keys, weights
+        list(map_in_order(fill, zip(_blocks_of(packed[1:-1]), _blocks_of(keys[:-1]), strict=True)))
+        return keys, packed.view(np.float64)
 
-    classes = [_select(member, packed_at, np.zeros(1, np.int64))[:-1] for member in members]
-    sort_in_place(*classes)
+    classes = [_select(member, packed_at, np.zeros(1, np.int64)) for member in members]
+    sort_in_place(*(packed[1:-1] for packed in classes))
     return [unpack(packed) for packed in classes]
 
 
@@ -121,8 +125,8 @@ def _sort_by_order(
     members: list[Array], keys_at: Callable[[slice, Array], Array], weight: Array, padding: Array
 ) -> list[tuple[Array, Array]]:
     def sort(member: Array) -> tuple[Array, Array]:
-        keys = _select(member, keys_at, padding)
-        own = _select(member, lambda rows, index: _pick(weight[rows], index), np.zeros(1))
+        keys = _select(member, keys_at, padding)[1:]
+        own = _select(member, lambda rows, index: _pick(weight[rows], index), np.zeros(1))[1:]
         keys[:-1], order = sort_order(keys[:-1])
         weights = np.zeros(keys.size + 1)
         pairs = zip(_blocks_of(order), _blocks_of(weights[1:-1]), strict=True)
@@ -132,15 +136,18 @@ def _sort_by_order(
     return list(_each_class(sort, members))
 
 
-def _accumulate_in_place(weights: Array) -> None:
-    """A running sum in two levels, whose rounding error does not grow with the length."""
-    even = weights.size // 1024 * 1024 if weights.size > BLOCK else 0
+def _accumulate_in_place(weights: Array) -> Array:
+    """A running sum in two levels, which rounds far less than one and can be shared out."""
+    even = weights.size // _SUM_WIDTH * _SUM_WIDTH if weights.size > BLOCK else 0
     if even:
-        grid = weights[:even].reshape(-1, 1024)
-        np.add.accumulate(grid, 1, out=grid)
-        grid[1:] += np.add.accumulate(grid[:-1, -1])[:, None]
+        grid, height = weights[:even].reshape(-1, _SUM_WIDTH), BLOCK // _SUM_WIDTH
+        parts = [slice(start, start + height) for start in range(0, len(grid), height)]
+        list(map_in_order(lambda at: np.add.accumulate(grid[at], 1, out=grid[at]), parts))
+        before = np.cumulative_sum(grid[:-1, -1], include_initial=True)[:, None]
+        list(map_in_order(lambda at: np.add(grid[at], before[at], out=grid[at]), parts))
     rest = weights[max(even - 1, 0) :]
     np.add.accumulate(rest, out=rest)
+    return weights
 
 
 def tails(

@@ -13,6 +13,7 @@ _WORTH_A_THREAD = 1 << 17
 
 def sort_in_place(*arrays: Array) -> None:
     """Sort 1-D arrays, cutting the long ones at a pivot so that threads get equal shares."""
+    arrays = tuple(array for array in arrays if not _put_in_order(array))
     total = sum(array.size for array in arrays)
     threads = thread_count() if total > _WORTH_A_THREAD else 1
     if threads == 1:
@@ -25,6 +26,18 @@ def sort_in_place(*arrays: Array) -> None:
         parts = [part for part in parts if part.size <= share]
         parts += [half for halves in map_in_order(_halve, long) for half in halves]
     list(map_in_order(np.ndarray.sort, sorted(parts, key=len, reverse=True)))
+
+
+def _put_in_order(array: Array) -> bool:
+    """Finish a long array that already rises or falls, which NumPy's sort takes no notice of."""
+    if array.size < BLOCK // 4:
+        return False
+    glance = array[:: array.size // 32]
+    for direction, in_order in ((1, np.less_equal), (-1, np.greater_equal)):
+        if all(in_order(x[:-1], x[1:]).all() for x in (glance, array)):
+            array[:] = array[::direction]
+            return True
+    return False
 
 
 def _halve(array: Array) -> tuple[Array, Array]:
@@ -45,7 +58,7 @@ def as_integers(keys: Array) -> Array:
 def from_integers(integers: Array, dtype: np.dtype[Any]) -> Array:
     if dtype.kind != "f":
         return integers
-    bits = integers.astype(f"i{dtype.itemsize}")
+    bits = integers.astype(f"i{dtype.itemsize}", copy=False)
     return (np.abs(bits) | (bits & np.iinfo(bits.dtype).min)).view(dtype)
 
 
@@ -99,6 +112,11 @@ def _settle_close_keys(ordered: Array, order: Array) -> None:
         take(ordered[unsorted], again),
         take(order[unsorted], again),
     )
+
+
+def take_unchecked(x: Array, index: Array) -> Array:
+    """Of a vector, at positions known to be in range. This mode has the fastest loop."""
+    return x.take(index, mode="wrap") if x.flags.c_contiguous else x[index]
 
 
 def take(x: Array, index: Array) -> Array:

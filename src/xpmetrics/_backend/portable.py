@@ -22,11 +22,10 @@ U = TypeVar("U")
 
 
 class Runs(NamedTuple):
-    """Stretches `[first, stop)` of equal keys in a sorted array. A tie may be cut into several."""
+    """Stretches of equal keys in a sorted array. A tie may be cut into several."""
 
     keys: Array
-    first: Array
-    stop: Array
+    bounds: Array  # where each starts, and where the last stops
     ties: Callable[[], tuple[Array, Array]]  # the extent of the whole tie that each belongs to
 
 
@@ -160,6 +159,10 @@ class Backend:
             x = self.xp.where(x < low, low, x)
         return x if high is None else self.xp.where(x > high, high, x)
 
+    def at_most(self, counts: Array, most: Array) -> Array:
+        """Integers clipped to an integer scalar, in the widest float."""
+        return self.widen(self.clip(counts, None, most))
+
     def difference(self, a: Array, b: Array) -> Array:
         """`a - b` in the widest float."""
         return self.widen(a) - self.widen(b)
@@ -268,8 +271,9 @@ class Backend:
 
     def runs(self, keys: Array, start: int, stop: int) -> Runs:
         """Cover `keys[start:stop]` with runs. With static shapes, each row is its own."""
-        first, part = self.arange(stop - start) + start, keys[start:stop]
-        return Runs(part, first, first + 1, lambda: self.locate(keys, part))
+        part = keys[start:stop]
+        bounds = self.xp.arange(start, stop + 1, dtype=self.int, device=self.device)
+        return Runs(part, bounds, lambda: self.locate(keys, part))
 
     def class_tails(
         self,

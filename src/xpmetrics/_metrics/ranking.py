@@ -31,7 +31,8 @@ _TINY = 2.0**-1022  # makes a precision of 0 / 0, which has no gain, a number
 
 def negatives_beaten(steps: Steps) -> Array:
     """The share of negatives that score lower; a tie counts half."""
-    return (steps.negatives - (steps.fp + steps.fp_before) * 0.5) / steps.negatives
+    twice = 2 * steps.negatives
+    return (twice - steps.fp - steps.fp_before) / twice
 
 
 def _standardised_partial_area(steps: Steps, max_fpr: float) -> Array:

@@ -31,15 +31,9 @@ class Side(NamedTuple):
     def weight_before(self, ops: Backend, index: Array) -> Array:
         if self.cumulative is not None:
             return ops.take(self.cumulative, index)
-        return ops.widen(
-            index if isinstance(self.count, int) else ops.clip(index, None, self.count)
-        )
-
-    def weight_between(self, ops: Backend, first: Array, stop: Array) -> Array:
-        """Of a run. Where the padding's start is not known on the host, a run is one row."""
-        if self.cumulative is not None:
-            return self.weight_before(ops, stop) - self.weight_before(ops, first)
-        return ops.widen(stop - first if isinstance(self.count, int) else first < self.count)
+        if isinstance(self.count, int):
+            return ops.widen(index)
+        return ops.at_most(index, self.count)
 
     def weight(self, ops: Backend) -> Array:
         if self.cumulative is not None:
@@ -86,7 +80,8 @@ class SortedClasses:
         ops, side = self.ops, self.positive
         runs = ops.runs(side.rows, start, stop)
         steps = _Searched(self, runs.keys, runs.ties)
-        steps.gain = side.weight_between(ops, runs.first, runs.stop)
+        passed = side.weight_before(ops, runs.bounds)
+        steps.gain = passed[1:] - passed[:-1]
         return steps
 
     def at(self, keys: Array) -> Steps:

@@ -1,0 +1,71 @@
+"""Scores with few distinct values are tallied in one pass, which leaves little to sort."""
+
+import numpy as np
+
+from xpmetrics._backend.numpy_sort import BLOCK, take_unchecked
+from xpmetrics._backend.portable import Array
+from xpmetrics._backend.threads import map_in_order
+
+_SLOT_BITS = 13
+_CELLS = 2 << _SLOT_BITS  # a slot for each class
+_SAMPLE = 4096
+_LEAST_HITS = 0.95
+_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: it scatters bits and rows evenly
+
+
+def common_scores(scores: Array) -> Array | None:
+    """A hash table of scores, if a sample says that it holds nearly all. Only speed is at stake."""
+    if scores.size < 2 * BLOCK or scores.itemsize > 8:
+        return None
+    spread = np.arange(2 * _SAMPLE, dtype=np.uint64) * _GOLDEN / 2.0**64
+    kept, tried = _bits(scores)[(spread * scores.size).astype(np.intp)].reshape(2, -1)
+    table = np.full(1 << _SLOT_BITS, kept[0])
+    table[_slots(kept)] = kept
+    hits = np.count_nonzero(table[_slots(tried)] == tried)
+    return table.view(scores.dtype) if hits >= _LEAST_HITS * _SAMPLE else None
+
+
+def tallied(
+    table: Array, scores: Array, positive: Array, weight: Array | None
+) -> tuple[Array, Array, Array]:
+    """The same trials with a row for each class of each score in the table, then the rest."""
+
+    def tally(start: int) -> tuple[Array, Array]:
+        rows = slice(start, start + BLOCK)
+        bits = _bits(scores[rows])
+        cells = _slots(bits)
+        missed = (take_unchecked(_bits(table), cells) != bits).nonzero()[0]
+        cells <<= 1
+        cells += positive[rows]
+        cells[missed] = _CELLS
+        return _totals(cells, None if weight is None else weight[rows])[:-1], missed + start
+
+    totals, missed = np.zeros(_CELLS), []
+    for some, rows in map_in_order(tally, range(0, scores.size, BLOCK)):
+        totals += some
+        missed.append(rows)
+    cells, rest = totals.nonzero()[0], np.concatenate(missed)
+    return (
+        np.concatenate([table[cells >> 1], scores[rest]]),
+        np.concatenate([cells % 2 == 1, positive[rest]]),
+        np.concatenate([totals[cells], np.ones(rest.size) if weight is None else weight[rest]]),
+    )
+
+
+def _bits(scores: Array) -> Array:
+    return scores.view(f"u{scores.itemsize}")
+
+
+def _slots(bits: Array) -> Array:
+    width = 64 if bits.itemsize == 8 else 32
+    mixed = np.multiply(bits, _GOLDEN >> (64 - width), dtype=f"u{width // 8}")
+    mixed >>= width - _SLOT_BITS
+    return mixed.astype(np.intp)
+
+
+def _totals(cells: Array, weight: Array | None) -> Array:
+    if weight is None or weight.dtype == bool:
+        return np.bincount(cells, weight, _CELLS + 1)
+    # `bincount` adds row by row. Weights cut to half their bits leave it room not to round.
+    high = (weight.view(np.int64) & -(1 << 26)).view(np.float64)
+    return np.bincount(cells, high, _CELLS + 1) + np.bincount(cells, weight - high, _CELLS + 1)
