@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xpmetrics._backend import numpy_classes, numpy_search, numpy_sort
-from xpmetrics._backend.numpy_sort import BLOCK
+from xpmetrics._backend.numpy_sort import BLOCK, blocks_of
 from xpmetrics._backend.portable import Array, Backend, Kind, Runs, T, U
 from xpmetrics._backend.threads import map_in_order
 from xpmetrics._backend.tree import map_arrays
@@ -192,8 +192,7 @@ class NumPy(PortableNumPy):
         step = max(16 * BLOCK, 8 * size)
         if index.size <= step:
             return scatter(slice(None))
-        parts = (slice(start, start + step) for start in range(0, index.size, step))
-        return reduce(getattr(np, how), self.map(scatter, parts))
+        return reduce(getattr(np, how), self.map(scatter, blocks_of(index.size, step)))
 
     def compress(self, mask: Array, *arrays: Array) -> list[Array]:
         index = mask.nonzero()[0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpmetrics._backend.numpy_sort import as_integers, take_unchecked
+from xpmetrics._backend.numpy_sort import take_unchecked
 from xpmetrics._backend.portable import Array, Runs
 
 _MANY_NEEDLES = 1024
@@ -30,21 +30,30 @@ def locate(keys: Array, needles: Array) -> tuple[Array, Array]:
 
 def _count_before(window: Array, needles: Array) -> Array:
     """A search mispredicts its branches. A vectorised sort of both, in cache, has none."""
-    if window.size > _MOST_KEYS_PER_NEEDLE * needles.size or window.itemsize not in (4, 8):
+    step = _step_in_bits(needles)
+    if not step or window.size > _MOST_KEYS_PER_NEEDLE * needles.size:
         return window.searchsorted(needles)
-    merged = as_integers(np.concatenate([needles, window]))
-    lowest, highest = merged[0], merged[needles.size - 1]
-    if int(highest) - int(lowest) >= 1 << (8 * merged.itemsize - 2):
-        return window.searchsorted(needles)
+    merged = np.concatenate([needles, window]).view(f"i{needles.itemsize}")
     # The lowest bit puts a needle ahead of the keys that equal it, and tells it from them.
-    merged -= lowest
-    merged <<= 1
+    merged -= merged[0]
+    merged *= 2 * step
     merged[needles.size :] |= 1
     merged.sort()
     merged &= 1
     places = (merged == 0).nonzero()[0]
     places -= np.arange(needles.size)
     return places
+
+
+def _step_in_bits(needles: Array) -> int:
+    """1 or -1 if, read as integers, they rise or fall with a bit to spare. Otherwise 0."""
+    ends = needles[:: needles.size - 1]
+    if ends.itemsize not in (4, 8) or (ends.dtype.kind == "f" and ends[0] <= 0 <= ends[1]):
+        return 0
+    first, last = ends.view(f"i{ends.itemsize}").tolist()
+    if abs(last - first) >= 1 << (8 * ends.itemsize - 2):
+        return 0
+    return 1 if last >= first else -1
 
 
 def runs(keys: Array, start: int, stop: int) -> Runs:

@@ -11,6 +11,10 @@ BLOCK = 1 << 17
 _WORTH_A_THREAD = 1 << 17
 
 
+def blocks_of(size: int, step: int = BLOCK) -> list[slice]:
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
 def sort_in_place(*arrays: Array) -> None:
     """Sort 1-D arrays, cutting the long ones at a pivot so that threads get equal shares."""
     arrays = tuple(array for array in arrays if not _put_in_order(array))
@@ -74,7 +78,7 @@ def sort_order(keys: Array) -> tuple[Array, Array]:
         low = int(keys.min()) // 2 + int(keys.max()) // 2
         drop = max(0, (int(keys.max()) - int(keys.min())).bit_length() + 1 + places - 64)
     order = np.empty(keys.shape, np.int64)
-    blocks = [slice(start, min(start + BLOCK, rows)) for start in range(0, rows, BLOCK)]
+    blocks = blocks_of(rows)
 
     def pack(block: slice) -> None:
         packed = as_integers(keys[..., block]).astype(np.int64, copy=False)

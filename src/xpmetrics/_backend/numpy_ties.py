@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpmetrics._backend.numpy_sort import BLOCK, take_unchecked
+from xpmetrics._backend.numpy_sort import BLOCK, blocks_of, take_unchecked
 from xpmetrics._backend.portable import Array
 from xpmetrics._backend.threads import map_in_order
 
@@ -30,18 +30,17 @@ def tallied(
 ) -> tuple[Array, Array, Array]:
     """The same trials with a row for each class of each score in the table, then the rest."""
 
-    def tally(start: int) -> tuple[Array, Array]:
-        rows = slice(start, start + BLOCK)
+    def tally(rows: slice) -> tuple[Array, Array]:
         bits = _bits(scores[rows])
         cells = _slots(bits)
         missed = (take_unchecked(_bits(table), cells) != bits).nonzero()[0]
         cells <<= 1
         cells += positive[rows]
         cells[missed] = _CELLS
-        return _totals(cells, None if weight is None else weight[rows])[:-1], missed + start
+        return _totals(cells, None if weight is None else weight[rows])[:-1], missed + rows.start
 
     totals, missed = np.zeros(_CELLS), []
-    for some, rows in map_in_order(tally, range(0, scores.size, BLOCK)):
+    for some, rows in map_in_order(tally, blocks_of(scores.size)):
         totals += some
         missed.append(rows)
     cells, rest = totals.nonzero()[0], np.concatenate(missed)

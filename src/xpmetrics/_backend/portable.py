@@ -265,7 +265,10 @@ class Backend:
         return [(keys, count, self.prepend(0.0, self.running_sum(share))) for share in shares]
 
     def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:
-        """How many of the sorted 1-D `keys` lie before, and up to, each of the sorted `needles`."""
+        """How many of the sorted 1-D `keys` lie before, and up to, each of the sorted `needles`.
+
+        Both have one type, a signed integer or a float.
+        """
         search = self.xp.searchsorted
         return search(keys, needles, side="left"), search(keys, needles, side="right")
 
