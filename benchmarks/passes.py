@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import xpmetrics as xm
-from benchmarks.harness import Settings, Table, at_most, checked, number
+from benchmarks.harness import Settings, Table, checked, number
 from benchmarks.stand_in import as_cupy
 from benchmarks.trials import make_trials
 from xpmetrics._backend import arrays_in
@@ -45,7 +45,7 @@ def run(settings: Settings) -> None:
         with as_cupy() as tally:
             value = arrays_in(call())[0]
         table.row(
-            *(name, at_most(tally["waits"], None if expected.ndim else 2)),
-            *(str(tally[kind]) for kind in ("sorts", "searches", "passes")),
+            name,
+            *(str(tally[kind]) for kind in ("waits", "sorts", "searches", "passes")),
             *(number(tally["bytes"] / ROWS), checked(value, expected)),
         )

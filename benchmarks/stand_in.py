@@ -51,6 +51,7 @@ def _to_host(x: Any) -> np.ndarray:
 def _launch(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     arguments = map_arrays(_plain, arguments)
     result = function(*arguments, **keywords)
+    _tally["waits"] += function is np.nonzero  # for the size of its result
     read, written = (
         [x for x in arrays_in(tree) if isinstance(x, np.ndarray)] for tree in (arguments, result)
     )

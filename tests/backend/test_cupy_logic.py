@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import xpmetrics as xm
+from benchmarks.passes import calls
 from benchmarks.stand_in import as_cupy
 from tests.backends import Target
 from tests.examples import ALL_EXAMPLES, SIZE
@@ -48,3 +49,26 @@ def test_maxima_keep_all_of_float64():
     with as_cupy():
         Target("numpy").assert_close(xm.min_cllr(truth, score, sample_weight=weight), expected)
         np.testing.assert_array_equal(xm.aggregate(values, [0, 1, 2, 3], "max").values, values)
+
+
+@pytest.mark.parametrize(
+    ("name", "waits", "sorts", "bytes_a_row"),
+    [
+        ("ROC AUC", 2, 2, 250),
+        ("EER", 2, 2, 80),
+        ("minDCF", 2, 2, 300),
+        ("Weighted ROC AUC", 2, 1, 480),
+        ("ROC AUC of 1,024 models", 2, 1, 450),
+        ("ROC curve", 5, 1, 720),
+        ("Accuracy", 1, 0, 40),
+        ("Binary F1", 2, 0, 20),
+        ("MSE", 1, 0, 90),
+    ],
+)
+def test_traffic_stays_within_its_budget(name, waits, sorts, bytes_a_row):
+    rows = 1 << 16
+    call = calls(rows)[name]
+    with as_cupy() as tally:
+        call()
+    assert (tally["waits"], tally["sorts"]) == (waits, sorts)
+    assert bytes_a_row / 2 < tally["bytes"] / rows <= bytes_a_row

@@ -58,6 +58,9 @@ class CuPy(BitKeys, PortableCuPy):
     def difference(self, a: Array, b: Array) -> Array:
         return cupy.subtract(a, b, dtype=np.float64)
 
+    def sum(self, x: Array, axis: int = -1) -> Array:
+        return cupy.sum(x, axis=axis, dtype=np.float64)
+
     def count(self, mask: Array) -> Array:
         return cupy.sum(mask, axis=-1, dtype=np.int64)
 
@@ -76,6 +79,10 @@ class CuPy(BitKeys, PortableCuPy):
         best = (~self.keys(self.full((size,), -np.inf)) ^ _SIGN).view(np.uint64)
         cupy.maximum.at(best, index, ranks)
         return self.scores(~(best.view(np.int64) ^ _SIGN), self.float)
+
+    def compress(self, mask: Array, *arrays: Array) -> list[Array]:
+        index = cupy.nonzero(mask)[0]
+        return [cupy.take(x, index, axis=-1) for x in arrays]
 
     def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
         uniform = cupy.random.default_rng(seed).random(shape)

@@ -194,11 +194,14 @@ class Backend:
         return self.xp.cumulative_sum(self.widen(x), axis=-1)
 
     def running_max(self, x: Array) -> Array:
-        xp, reach = self.xp, 1
-        while reach < x.shape[-1]:
-            x = xp.concat([x[..., :reach], xp.maximum(x[..., reach:], x[..., :-reach])], axis=-1)
-            reach *= 2
-        return x
+        """That of the pairs' maxima, filled in: each round reads half of what the last did."""
+        xp, (*lead, size) = self.xp, x.shape
+        if size < 2:
+            return x
+        x = xp.concat([x, x[..., -1:]], axis=-1) if size % 2 else x
+        second = self.running_max(xp.maximum(x[..., ::2], x[..., 1::2]))
+        first = xp.maximum(x[..., ::2], xp.concat([x[..., :1], second[..., :-1]], axis=-1))
+        return xp.reshape(xp.stack([first, second], axis=-1), (*lead, x.shape[-1]))[..., :size]
 
     def prepend(self, value: Any, x: Array) -> Array:
         return self.xp.concat([self.full((*x.shape[:-1], 1), value, x.dtype), x], axis=-1)
@@ -258,10 +261,11 @@ class Backend:
         if weight is None:
             members = [m if keep is None else m & keep for m in (positive, ~positive)]
             return [(self.sort(xp.where(m, keys, last)), self.count(m), None) for m in members]
-        keys, order = self.sort_order(xp.where(weight > 0, keys, last))
+        live = weight > 0
+        keys, order = self.sort_order(xp.where(live, keys, last))
         positive, weight = self.take(positive, order), self.take(weight, order)
         shares = [xp.where(member, weight, 0.0) for member in (positive, ~positive)]
-        count = self.count(weight > 0)
+        count = self.count(live)
         return [(keys, count, self.prepend(0.0, self.running_sum(share))) for share in shares]
 
     def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:

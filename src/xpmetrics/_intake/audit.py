@@ -89,25 +89,24 @@ class Audit:
             return True
         xp, rows = self.ops.xp, self.rows
         depth = len(rows.batch)
-        bad = ~ok
         if rows.keep is not None:
-            bad = bad & (rows.keep if ok.ndim == depth + 1 else rows.keep[..., None])
+            ok = ok | ~(rows.keep if ok.ndim == depth + 1 else rows.keep[..., None])
         # One broken model does not fail a population.
         if self.immediate and not (role is Role.PRED and depth):
-            if xp.any(bad):
-                found = self._first(role, bad, values)
+            if not xp.all(ok):
+                found = self._first(role, ok, values)
                 raise ValueError(f"{role.argument(rows.arguments)} {rule.value}{detail}: {found}")
             return False
-        failed = self.ops.as_int(xp.any(bad, axis=tuple(range(depth, bad.ndim))))
+        failed = self.ops.as_int(~xp.all(ok, axis=tuple(range(depth, ok.ndim))))
         self.findings = self.findings._replace(
             faults=self.findings.faults | failed * _BITS[role, rule]
         )
         return False
 
-    def _first(self, role: Role, bad: Array, values: Array) -> str:
+    def _first(self, role: Role, ok: Array, values: Array) -> str:
         ops, rows = self.ops, self.rows
-        flat = int(ops.argmin(ops.as_int(~ops.xp.reshape(bad, (-1,)))))
-        index = [int(i) for i in np.unravel_index(flat, tuple(bad.shape))]
+        flat = int(ops.argmin(ops.as_int(ops.xp.reshape(ok, (-1,)))))
+        index = [int(i) for i in np.unravel_index(flat, tuple(ok.shape))]
         index = [i if size > 1 else 0 for i, size in zip(index, values.shape, strict=True)]
         value = ops.to_host(values[tuple(index)]).item()
         names = rows.attack_names if role is Role.ATTACK else rows.names

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.hull import upper_hull, without_dents
-from xpmetrics._statistics.steps import Given, Picked, Steps
+from xpmetrics._statistics.steps import Given, Steps
 
 
 class Question:
@@ -120,7 +120,7 @@ class Least(Question):
             ops,
             [
                 OperatingPoint(accept_nothing, ops.xp.full_like(accept_nothing, math.inf)),
-                OperatingPoint(ops.pick(costs, best), ops.pick(steps.threshold, best)),
+                OperatingPoint(ops.pick(costs, best), _per_slice(steps.pick(best).threshold)),
             ],
         )
 
@@ -145,7 +145,7 @@ class First(Question):
     def ask(self, steps: Steps) -> tuple[Array, Any]:
         reached = self.reached(steps)
         index = steps.ops.clip(steps.ops.count(~reached), None, reached.shape[-1] - 1)
-        step = Picked(steps, index)
+        step = steps.pick(index)
         return reached[..., -1], map_leaves(_per_slice, self.read(step))
 
     def combine(self, ops: Backend, parts: Sequence[tuple[Array, Any]]) -> Any:

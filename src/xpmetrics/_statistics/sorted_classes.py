@@ -14,6 +14,7 @@ from xpmetrics._statistics.steps import Steps, cached
 from xpmetrics._statistics.trials import Trials
 
 _PROBES = 256
+_FEW_KEYS = 1024  # to try all at once costs less than another round of probes
 
 
 class Side(NamedTuple):
@@ -89,20 +90,22 @@ class SortedClasses:
         return _Searched(self, keys, lambda: self.ops.locate(self.positive.rows, keys))
 
     def around(self, reached: Callable[[Steps], Array]) -> Steps:
-        """Two steps, among which is the first where the monotone condition is `reached`."""
+        """A few steps, among which is the first where the monotone condition is `reached`."""
         found = [self._search(side.keys, reached) for side in (self.positive, self.negative)]
         return self.at(self.ops.sort(self.ops.xp.concat(found)))
 
     def _search(self, keys: Array, reached: Callable[[Steps], Array]) -> Array:
         """Many probes a round, so that there are few rounds; none of them waits for a device."""
         ops, size = self.ops, keys.shape[0]
+        if size <= _FEW_KEYS:
+            return keys
         start, width = ops.full((1,), 0, ops.int), size
-        while width > 1:
+        while width > _FEW_KEYS:
             stride = -(-width // _PROBES)
             ends = start + (ops.arange(-(-width // stride) - 1) + 1) * stride - 1
             probes = self.at(ops.take(keys, ops.clip(ends, None, size - 1)))
             start, width = start + ops.count(~reached(probes)) * stride, stride
-        return ops.take(keys, ops.clip(start, None, size - 1))
+        return ops.take(keys, ops.clip(start + ops.arange(width), None, size - 1))
 
 
 class ReweighedClasses:
@@ -138,6 +141,12 @@ class _Searched(Steps):
         self.ops, self._classes, self._keys = classes.ops, classes, keys
         self._locate_positives, self._frame = locate_positives, classes.frame
         self.positives, self.negatives = self._frame.positives, self._frame.negatives
+
+    def pick(self, index: Array) -> Steps:
+        """Searching again for one key is less work than any field of all the steps."""
+        if index.ndim:
+            return super().pick(index)
+        return self._classes.at(self.ops.take(self._keys, index[None]))
 
     @cached
     def _in_positives(self) -> tuple[Array, Array]:

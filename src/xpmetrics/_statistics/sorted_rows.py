@@ -33,27 +33,27 @@ class SortedRows:
             self._positive = ops.take(trials.positive, self._order)
         self._ends_tie = ops.append(self._keys[..., 1:] != self._keys[..., :-1], True)
         self._settled = None  # for each row, the number of rows in the ties that have ended
-        if reusable:
+        if reusable or self._live is None:
             ended = xp.where(self._ends_tie, ops.arange(keys.shape[-1]) + 1, 0)
             self._settled = ops.running_max(ended)
 
     def steps(self, trials: Trials) -> Cumulative:
-        ops, positive = self.ops, self.ops.widen(self._positive)
-        weight = trials.keep if trials.weight is None else trials.weight
+        ops, weight = self.ops, trials.keep if trials.weight is None else trials.weight
         if weight is None:
-            tp = ops.running_sum(positive)
-            fp = ops.widen(ops.arange(tp.shape[-1]) + 1) - tp
+            tp = self._accepted(self._positive)
+            fp = ops.widen(self._settled) - tp
         else:
-            weight = ops.widen(ops.take(weight, self._order))
-            tp, fp = (ops.running_sum(weight * share) for share in (positive, 1.0 - positive))
-        # Until a tie ends, its rows repeat the point before it.
-        if self._settled is not None:
-            tp, fp = (ops.take(ops.prepend(0.0, x), self._settled) for x in (tp, fp))
-        else:
-            # This way also keeps a curve monotone when a device's running sum is not.
-            ends = ops.widen(self._ends_tie)
-            tp, fp = ops.running_max(tp * ends), ops.running_max(fp * ends)
+            weight, positive = ops.widen(ops.take(weight, self._order)), ops.widen(self._positive)
+            tp, fp = (self._accepted(weight * share) for share in (positive, 1.0 - positive))
         return Cumulative(ops, tp, fp, lambda: ops.scores(self._keys, self._dtype))
+
+    def _accepted(self, weight: Array) -> Array:
+        """A running sum in which, until a tie ends, its rows repeat the point before it."""
+        ops = self.ops
+        if self._settled is not None:
+            return ops.take(ops.running_sum(ops.prepend(0.0, ops.widen(weight))), self._settled)
+        # This way also keeps a curve monotone when a device's running sum is not.
+        return ops.running_max(ops.running_sum(weight) * ops.widen(self._ends_tie))
 
     def midpoints(self, trials: Trials) -> tuple[Array, Array]:
         """For each row as given: the positive and the negative weight above it, ties at half."""

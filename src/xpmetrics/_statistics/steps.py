@@ -53,6 +53,10 @@ class Steps:
     def fnr(self) -> Array:
         return (self.positives - self.tp) / self.positives
 
+    def pick(self, index: Array) -> "Steps":
+        """One step of each slice, along a last axis of length 1."""
+        return Picked(self, index)
+
 
 class Given(Steps):
     """Steps whose fields are simply given."""
@@ -63,14 +67,13 @@ class Given(Steps):
 
 
 class Picked(Steps):
-    """One step of each slice, along a last axis of length 1."""
-
     def __init__(self, steps: Steps, index: Array) -> None:
         self.ops, self.positives, self.negatives = steps.ops, steps.positives, steps.negatives
         self._steps, self._index = steps, index[..., None]
 
     def __getattr__(self, name: str) -> Array:
-        return self.ops.take(getattr(self._steps, name), self._index)
+        value = vars(self)[name] = self.ops.take(getattr(self._steps, name), self._index)
+        return value
 
 
 class Cumulative(Steps):
