@@ -1,4 +1,5 @@
 import ast
+import gc
 import os
 import zlib
 from functools import cache
@@ -11,6 +12,8 @@ from tests.backends import Target
 # The suite compiles thousands of tiny programs and runs each once.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
+# Its thousands of cases live to the end, and at the default rate the collector keeps walking them.
+gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_addoption(parser):
