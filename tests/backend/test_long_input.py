@@ -5,10 +5,10 @@ import pytest
 from sklearn import metrics as sk
 
 import xpmetrics as xm
-from xpmetrics._backend import numpy_sort, portable_only
+from xpmetrics._backend import numpy_arrays, portable_only
 from xpmetrics._backend.numpy import NumPy
 
-ROWS = 2 * numpy_sort.BLOCK + 12_345
+ROWS = 2 * numpy_arrays.BLOCK + 12_345
 SCORES = {
     "probabilities": lambda rng: rng.random(ROWS, np.float32),
     "signed": lambda rng: rng.normal(size=ROWS),

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import xpmetrics as xm
-from xpmetrics._backend import numpy_search, numpy_sort, numpy_ties, portable_only
+from xpmetrics._backend import numpy_arrays, numpy_search, numpy_ties, portable_only
 
-ROWS = 2 * numpy_sort.BLOCK + 77
+ROWS = 2 * numpy_arrays.BLOCK + 77
 METRICS = ["roc_auc_score", "average_precision_score", "equal_error_rate"]
 
 

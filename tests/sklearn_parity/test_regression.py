@@ -182,3 +182,24 @@ def test_refuses_several_outputs_where_scikit_learn_does(name):
 )
 def test_refuses_what_scikit_learn_refuses(name, arrays, options, match):
     assert_both_refuse(name, *arrays, match=match, **options)
+
+
+@pytest.mark.parametrize("name", ["d2_absolute_error_score", "d2_pinball_score"])
+def test_a_weight_lost_in_the_running_sum_still_leaves_its_gap(backend, name):
+    truth, pred, weight = np.array([[0, 10, 11], [1, 9, 9], [1, 2.0**-60, 1]])
+    found = backend.call(getattr(xm, name), truth, pred, sample_weight=weight)
+    backend.assert_close(found, 1 - 3 / 11)
+
+
+def test_d2_with_weights_that_decay_over_many_rows():
+    truth, noise = np.random.default_rng(0).normal(size=(2, 10_000))
+    weight = 0.99 ** np.arange(truth.size)
+    assert_matches(NUMPY, "d2_pinball_score", truth, truth + noise / 2, sample_weight=weight)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("rows", [1000, 4000, 100_000, 300_000])
+def test_equal_fractional_weights_give_the_plain_median(rows, tied):
+    errors = np.arange(rows) % (2 if tied else rows) * 1.0
+    found = xm.median_absolute_error(np.zeros(rows), errors, sample_weight=np.full(rows, 0.1))
+    assert found == np.median(errors)

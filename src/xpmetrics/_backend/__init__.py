@@ -13,7 +13,7 @@ from xpmetrics._backend.dispatch import (
     register_pytree,
     safe_from_narrowing,
 )
-from xpmetrics._backend.portable import Array, Backend
+from xpmetrics._backend.portable import Array, Backend, Runs
 from xpmetrics._backend.select import select_backend
 from xpmetrics._backend.tree import arrays_in, map_arrays, map_leaves, with_arrays
 
@@ -21,6 +21,7 @@ __all__ = [
     "HOST",
     "Array",
     "Backend",
+    "Runs",
     "arrays_in",
     "backend_for",
     "is_lazy",

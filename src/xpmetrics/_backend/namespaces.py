@@ -1,4 +1,4 @@
-"""What the command line needs of a namespace from `select_backend`, beyond the standard."""
+"""What differs between the namespaces that `select_backend` gives: name, precision, draws."""
 
 from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType

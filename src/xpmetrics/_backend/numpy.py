@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xpmetrics._backend import numpy_classes, numpy_search, numpy_sort
-from xpmetrics._backend.numpy_sort import BLOCK, blocks_of
+from xpmetrics._backend.numpy_arrays import BLOCK, accumulate_in_place, blocks_of, take
 from xpmetrics._backend.portable import Array, Backend, Kind, Runs, T, U
 from xpmetrics._backend.threads import map_in_order
 from xpmetrics._backend.tree import map_arrays
@@ -136,6 +136,8 @@ class NumPy(PortableNumPy):
         )
 
     def running_sum(self, x: Array) -> Array:
+        if x.ndim == 1:
+            return accumulate_in_place(x.astype(_FLOAT))
         return np.add.accumulate(self.widen(x), -1)
 
     def running_max(self, x: Array) -> Array:
@@ -174,10 +176,10 @@ class NumPy(PortableNumPy):
         flat = all(x is None or x.ndim == 1 for x in (scores, positive, weight, keep))
         if not flat or scores.size < BLOCK // 2 or scores.dtype.char not in "fd":
             return super().class_tails(scores, positive, weight, keep, grids)
-        return numpy_classes.tails(self, self.sort_classes(scores, positive, weight, keep), grids)
+        return numpy_search.tails(self.sort_classes(scores, positive, weight, keep), grids)
 
     def take(self, x: Array, index: Array) -> Array:
-        return numpy_sort.take(x, index)
+        return take(x, index)
 
     def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
         def scatter(rows: slice) -> Array:

@@ -1,26 +1,18 @@
 """`Backend.sort_classes` on the CPU: pick out each class block by block, and sort it in place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 
 from xpmetrics._backend import numpy_ties
-from xpmetrics._backend.numpy_sort import (
-    BLOCK,
-    as_integers,
-    blocks_of,
-    from_integers,
-    sort_in_place,
-    sort_order,
-)
+from xpmetrics._backend.numpy_arrays import BLOCK, accumulate_in_place, blocks_of
+from xpmetrics._backend.numpy_sort import as_integers, from_integers, sort_in_place, sort_order
 from xpmetrics._backend.portable import Array, Backend
 from xpmetrics._backend.threads import map_in_order, thread_count
 
 Values: TypeAlias = Callable[[slice], Array]  # of a block of rows
 Split: TypeAlias = Callable[[Values, Array], list[Array]]
-
-_SUM_WIDTH = 256  # NumPy lets other threads run only if a block has over 500 such rows
 
 
 def sort_classes(
@@ -52,7 +44,7 @@ def sort_classes(
         sides = _sort_packed(split, keys_at, weight, padding)
     else:
         sides = _sort_by_order(split, keys_at, weight, padding)
-    return [(keys, keys.size - 1, _accumulate_in_place(weights)) for keys, weights in sides]
+    return [(keys, keys.size - 1, accumulate_in_place(weights)) for keys, weights in sides]
 
 
 def _members(positive: Array, live: Array | None) -> tuple[Array, Array]:
@@ -145,53 +137,3 @@ def _sort_by_order(
     small, large = sorted(map(len, keys))
     one_each = thread_count() == 2 and small > BLOCK // 4 and 4 * small > 3 * large
     return list((map_in_order if one_each else map)(sort, zip(keys, weights, strict=True)))
-
-
-def _accumulate_in_place(weights: Array) -> Array:
-    """A running sum in two levels, which rounds far less than one and can be shared out."""
-    even = weights.size // _SUM_WIDTH * _SUM_WIDTH if weights.size > BLOCK else 0
-    if even:
-        grid = weights[:even].reshape(-1, _SUM_WIDTH)
-        parts = blocks_of(len(grid), BLOCK // _SUM_WIDTH)
-        list(map_in_order(lambda at: np.add.accumulate(grid[at], 1, out=grid[at]), parts))
-        before = np.cumulative_sum(grid[:-1, -1], include_initial=True)[:, None]
-        list(map_in_order(lambda at: np.add(grid[at], before[at], out=grid[at]), parts))
-    rest = weights[max(even - 1, 0) :]
-    np.add.accumulate(rest, out=rest)
-    return weights
-
-
-def tails(
-    ops: Backend, sides: list[tuple[Array, Array, Array]], grids: Sequence[Array]
-) -> list[Array]:
-    """`Backend.class_tails`: searching sorted scores for the edges beats the other way round."""
-    found = [np.empty((2, edges.size, 2)) for edges in grids]
-
-    def fill(side: int) -> None:
-        keys, count, cumulative = sides[side]
-        for edges, tail in zip(grids, found, strict=True):
-            # Only the edges within the scores' range need a search.
-            start, stop = 0, 0
-            if count:
-                lowest, highest = -np.float64(keys[count - 1]), -np.float64(keys[0])
-                start, stop = edges.searchsorted(lowest), edges.searchsorted(highest, "right")
-            tail[side, :start], tail[side, stop:] = (
-                count if cumulative is None else cumulative[-1],
-                0,
-            )
-            wanted = -edges[start:stop][::-1]
-            near = wanted.astype(keys.dtype)
-            over, through = ops.locate(keys[:-1], near)
-            # An edge that the scores' type cannot hold lies just off its nearest value.
-            if over is not through and (near != wanted).any():
-                over, through = (
-                    np.where(near < wanted, through, over),
-                    np.where(near > wanted, over, through),
-                )
-            for column, index in enumerate((through, over)):
-                tail[side, start:stop, column][::-1] = (
-                    index if cumulative is None else cumulative[index]
-                )
-
-    list(map_in_order(fill, (0, 1)))
-    return found

@@ -1,9 +1,12 @@
 """Finding places in sorted keys on the CPU."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from xpmetrics._backend.numpy_sort import take_unchecked
+from xpmetrics._backend.numpy_arrays import take_unchecked
 from xpmetrics._backend.portable import Array, Runs
+from xpmetrics._backend.threads import map_in_order
 
 _MANY_NEEDLES = 1024
 _MOST_KEYS_PER_NEEDLE = 3  # beyond this, merging touches too many keys that a search skips
@@ -30,13 +33,13 @@ def locate(keys: Array, needles: Array) -> tuple[Array, Array]:
 
 def _count_before(window: Array, needles: Array) -> Array:
     """A search mispredicts its branches. A vectorised sort of both, in cache, has none."""
-    step = _step_in_bits(needles)
-    if not step or window.size > _MOST_KEYS_PER_NEEDLE * needles.size:
+    direction = _direction_of_bits(needles)
+    if not direction or window.size > _MOST_KEYS_PER_NEEDLE * needles.size:
         return window.searchsorted(needles)
     merged = np.concatenate([needles, window]).view(f"i{needles.itemsize}")
     # The lowest bit puts a needle ahead of the keys that equal it, and tells it from them.
     merged -= merged[0]
-    merged *= 2 * step
+    merged *= 2 * direction
     merged[needles.size :] |= 1
     merged.sort()
     merged &= 1
@@ -45,7 +48,7 @@ def _count_before(window: Array, needles: Array) -> Array:
     return places
 
 
-def _step_in_bits(needles: Array) -> int:
+def _direction_of_bits(needles: Array) -> int:
     """1 or -1 if, read as integers, they rise or fall with a bit to spare. Otherwise 0."""
     ends = needles[:: needles.size - 1]
     if ends.itemsize not in (4, 8) or (ends.dtype.kind == "f" and ends[0] <= 0 <= ends[1]):
@@ -73,3 +76,37 @@ def runs(keys: Array, start: int, stop: int) -> Runs:
         return extent[:-1], extent[1:]
 
     return Runs(distinct, bounds, ties)
+
+
+def tails(sides: list[tuple[Array, Array, Array]], grids: Sequence[Array]) -> list[Array]:
+    """`Backend.class_tails`: searching sorted scores for the edges beats the other way round."""
+    found = [np.empty((2, edges.size, 2)) for edges in grids]
+
+    def fill(side: int) -> None:
+        keys, count, cumulative = sides[side]
+        for edges, tail in zip(grids, found, strict=True):
+            # Only the edges within the scores' range need a search.
+            start, stop = 0, 0
+            if count:
+                lowest, highest = -np.float64(keys[count - 1]), -np.float64(keys[0])
+                start, stop = edges.searchsorted(lowest), edges.searchsorted(highest, "right")
+            tail[side, :start], tail[side, stop:] = (
+                count if cumulative is None else cumulative[-1],
+                0,
+            )
+            wanted = -edges[start:stop][::-1]
+            near = wanted.astype(keys.dtype)
+            over, through = locate(keys[:-1], near)
+            # An edge that the scores' type cannot hold lies just off its nearest value.
+            if over is not through and (near != wanted).any():
+                over, through = (
+                    np.where(near < wanted, through, over),
+                    np.where(near > wanted, over, through),
+                )
+            for column, index in enumerate((through, over)):
+                tail[side, start:stop, column][::-1] = (
+                    index if cumulative is None else cumulative[index]
+                )
+
+    list(map_in_order(fill, (0, 1)))
+    return found

@@ -4,15 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from xpmetrics._backend.numpy_arrays import BLOCK, blocks_of, take
 from xpmetrics._backend.portable import Array
 from xpmetrics._backend.threads import map_in_order, thread_count
 
-BLOCK = 1 << 17
 _WORTH_A_THREAD = 1 << 17
-
-
-def blocks_of(size: int, step: int = BLOCK) -> list[slice]:
-    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
 def sort_in_place(*arrays: Array) -> None:
@@ -116,19 +112,3 @@ def _settle_close_keys(ordered: Array, order: Array) -> None:
         take(ordered[unsorted], again),
         take(order[unsorted], again),
     )
-
-
-def take_unchecked(x: Array, index: Array) -> Array:
-    """Of a vector, at positions known to be in range. This mode has the fastest loop."""
-    return x.take(index, mode="wrap") if x.flags.c_contiguous else x[index]
-
-
-def take(x: Array, index: Array) -> Array:
-    if x.ndim == 1:
-        return x.take(index) if x.flags.c_contiguous else x[index]
-    if index.size == index.shape[-1] and index.ndim <= x.ndim:
-        return x.take(index.reshape(-1), axis=-1)
-    if not x.flags.c_contiguous:
-        return np.take_along_axis(x, index[(None,) * (x.ndim - index.ndim)], axis=-1)
-    starts = np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1)
-    return x.take(index + starts)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from xpmetrics._backend.numpy_sort import BLOCK, blocks_of, take_unchecked
+from xpmetrics._backend.numpy_arrays import BLOCK, blocks_of, take_unchecked
 from xpmetrics._backend.portable import Array
 from xpmetrics._backend.threads import map_in_order
 
 _SLOT_BITS = 13
-_CELLS = 2 << _SLOT_BITS  # a slot for each class
+_CELLS = 2 << _SLOT_BITS  # each slot has a cell for each class
+_HIGH_BITS = -(1 << 26)  # masks off the lower half of a float64's digits
 _SAMPLE = 4096
 _LEAST_HITS = 0.95
 _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: it scatters bits and rows evenly
@@ -66,5 +67,5 @@ def _totals(cells: Array, weight: Array | None) -> Array:
     if weight is None or weight.dtype == bool:
         return np.bincount(cells, weight, _CELLS + 1)
     # `bincount` adds row by row. Weights cut to half their bits leave it room not to round.
-    high = (weight.view(np.int64) & -(1 << 26)).view(np.float64)
+    high = (weight.view(np.int64) & _HIGH_BITS).view(np.float64)
     return np.bincount(cells, high, _CELLS + 1) + np.bincount(cells, weight - high, _CELLS + 1)

@@ -41,7 +41,7 @@ class Plan(NamedTuple):
     may_be_empty: bool = False  # it has a value even if no row carries weight
 
     @property
-    def takes_subsets(self) -> bool:
+    def stacks_groups(self) -> bool:
         """Whether groups or resamples can be a batch axis of its statistics."""
         return not self.ragged and not any(isinstance(need, Whole) for need in self.needs)
 

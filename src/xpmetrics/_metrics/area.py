@@ -5,11 +5,10 @@ from typing import Any
 from xpmetrics._backend import Array, Backend, backend_for
 from xpmetrics._engine.plan import Context, Plan
 from xpmetrics._engine.run import refuse_lazy, run_plan
-from xpmetrics._intake import columns
+from xpmetrics._intake import columns, values
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
-from xpmetrics._intake.samples import Samples
-from xpmetrics._metrics.regression import NUMBERS
+from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics.sweep import SAMPLES
 
 
@@ -34,7 +33,8 @@ def auc(x: Array, y: Array) -> Array:
             raise ValueError(f"an area needs at least 2 points, but x has {rows.size}")
         if rows.keep is not None:
             raise ValueError("x and y cannot be masked arrays: drop the masked points")
-        return run_plan(rows, "auc", Plan(NUMBERS, (SAMPLES,), _trapezoids))
+        reader = Reader(values.finite, values.finite)
+        return run_plan(rows, "auc", Plan(reader, (SAMPLES,), _trapezoids))
 
     return backend_for(y, x).run(work, x, y, differentiable=True)
 

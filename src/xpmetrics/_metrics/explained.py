@@ -13,7 +13,7 @@ from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.multioutput import Multioutput, joiner
 from xpmetrics._metrics.regression import NUMBERS, tweedie_reader
-from xpmetrics._statistics.questions import MeanOverPositives
+from xpmetrics._statistics.questions import IntegralOverScores
 from xpmetrics._statistics.steps import Steps
 from xpmetrics._statistics.sums import Centred, RowCount, Spread, Sum, Summed
 from xpmetrics._statistics.sweep import Ask
@@ -191,7 +191,7 @@ def _against_quantile(alpha: float, multioutput: Any) -> Planner:
         def formula(ctx: Context, errors: Summed, baseline: Array, count: Array) -> Array:
             return join(ctx, needs_two_rows(ctx, _saved(ctx, errors.mean, baseline), count))
 
-        baseline = Ask(_by_truth, MeanOverPositives(_loss_across_gap, (alpha,)))
+        baseline = Ask(_by_truth, IntegralOverScores(_cost_of_gap, (alpha,)))
         return Plan(NUMBERS, (Sum(terms.pinball, (alpha,)), baseline, RowCount()), formula, TOO_FEW)
 
     return plan
@@ -201,14 +201,10 @@ def _by_truth(samples: Samples) -> Trials:
     return by_value(samples, samples.truth)
 
 
-def _loss_across_gap(steps: Steps, alpha: float) -> Array:
-    """The best constant's loss, without finding it.
+def _cost_of_gap(steps: Steps, alpha: float) -> Array:
+    """What integrates to the best constant's loss, without finding that constant.
 
     The gap below each value is crossed either by all the weight above it or by all the weight
     below it, and the quantile lies on the side that makes that cheaper.
     """
-    xp, tied = steps.xp, steps.tp - steps.tp_before
-    counts = (tied > 0) & xp.isfinite(steps.below) & xp.isfinite(steps.threshold)
-    gap = xp.where(counts, steps.threshold, 0.0) - xp.where(counts, steps.below, 0.0)
-    cheaper = xp.minimum(alpha * steps.tp, (1 - alpha) * (steps.positives - steps.tp))
-    return gap * cheaper / xp.where(counts, tied, 1.0)
+    return steps.xp.minimum(alpha * steps.tp, (1 - alpha) * (steps.positives - steps.tp))

@@ -89,6 +89,16 @@ class MeanOverPositives(Question):
         return total / parts[0][1]
 
 
+class IntegralOverScores(MeanOverPositives):
+    """The integral of a term from the lowest score to the highest, for each unit of positives."""
+
+    def ask(self, steps: Steps) -> tuple[Array, Array]:
+        xp = steps.xp
+        counts = steps.distinct & xp.isfinite(steps.below) & xp.isfinite(steps.threshold)
+        gap = xp.where(counts, steps.threshold, 0.0) - xp.where(counts, steps.below, 0.0)
+        return steps.ops.sum(gap * self.term(steps, *self.options)), _per_slice(steps.positives)
+
+
 class OperatingPoint(NamedTuple):
     """A metric's value and the threshold where it is reached; `score >= threshold` accepts."""
 
@@ -120,7 +130,7 @@ class Least(Question):
             ops,
             [
                 OperatingPoint(accept_nothing, ops.xp.full_like(accept_nothing, math.inf)),
-                OperatingPoint(ops.pick(costs, best), _per_slice(steps.pick(best).threshold)),
+                OperatingPoint(ops.pick(costs, best), _per_slice(steps.only(best).threshold)),
             ],
         )
 
@@ -145,7 +155,7 @@ class First(Question):
     def ask(self, steps: Steps) -> tuple[Array, Any]:
         reached = self.reached(steps)
         index = steps.ops.clip(steps.ops.count(~reached), None, reached.shape[-1] - 1)
-        step = steps.pick(index)
+        step = steps.only(index)
         return reached[..., -1], map_leaves(_per_slice, self.read(step))
 
     def combine(self, ops: Backend, parts: Sequence[tuple[Array, Any]]) -> Any:
@@ -184,8 +194,8 @@ def _stack(ops: Backend, parts: Sequence[Any]) -> Any:
     return map_leaves(lambda *leaves: ops.xp.stack(leaves, axis=-1), *parts)
 
 
-# The rounding of fractional weights must not decide whether they split evenly.
-_ROUNDING = 2.0**-46
+# Weights this close to an even split are taken as one: a long running sum rounds by nearly as much.
+_ROUNDING = 2.0**-40
 
 
 def _half_passed(steps: Steps) -> Array:

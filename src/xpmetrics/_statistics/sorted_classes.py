@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, Runs
 from xpmetrics._statistics.steps import Steps, cached
 from xpmetrics._statistics.trials import Trials
 
@@ -74,16 +74,14 @@ class SortedClasses:
 
     def _no_positives(self) -> Steps:
         steps = self.at(self.positive.keys)
-        steps.gain = self.ops.full((1,), 0.0)
+        steps.gain, steps.distinct = (
+            self.ops.full((1,), 0.0),
+            self.ops.full((1,), False, self.ops.xp.bool),
+        )
         return steps
 
     def _block(self, start: int, stop: int) -> Steps:
-        ops, side = self.ops, self.positive
-        runs = ops.runs(side.rows, start, stop)
-        steps = _Searched(self, runs.keys, runs.ties)
-        passed = side.weight_before(ops, runs.bounds)
-        steps.gain = passed[1:] - passed[:-1]
-        return steps
+        return _AtRuns(self, self.ops.runs(self.positive.rows, start, stop))
 
     def at(self, keys: Array) -> Steps:
         """The steps at the given rising keys."""
@@ -142,10 +140,10 @@ class _Searched(Steps):
         self._locate_positives, self._frame = locate_positives, classes.frame
         self.positives, self.negatives = self._frame.positives, self._frame.negatives
 
-    def pick(self, index: Array) -> Steps:
+    def only(self, index: Array) -> Steps:
         """Searching again for one key is less work than any field of all the steps."""
         if index.ndim:
-            return super().pick(index)
+            return super().only(index)
         return self._classes.at(self.ops.take(self._keys, index[None]))
 
     @cached
@@ -180,6 +178,10 @@ class _Searched(Steps):
         return self._weight(self._classes.negative, through, self._frame.fp)
 
     @cached
+    def gain(self) -> Array:
+        return self.tp - self.tp_before
+
+    @cached
     def threshold(self) -> Array:
         return self.ops.scores(self._keys, self._classes.dtype)
 
@@ -200,3 +202,20 @@ class _Searched(Steps):
             exists = (index >= 0) & (index < side.count)
             found.append(self.xp.where(exists, ops.scores(keys, classes.dtype), otherwise))
         return found
+
+
+class _AtRuns(_Searched):
+    """A step for each run of the positives. Several may share a tie."""
+
+    def __init__(self, classes: SortedClasses, runs: Runs) -> None:
+        super().__init__(classes, runs.keys, runs.ties)
+        self._bounds = runs.bounds
+
+    @cached
+    def gain(self) -> Array:
+        passed = self._classes.positive.weight_before(self.ops, self._bounds)
+        return passed[1:] - passed[:-1]
+
+    @cached
+    def distinct(self) -> Array:
+        return self._bounds[:-1] == self._in_positives[0]

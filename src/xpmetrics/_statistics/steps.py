@@ -35,6 +35,7 @@ class Steps:
     tp_before: Array  # and strictly above it
     fp_before: Array
     gain: Array
+    distinct: Array  # true at just one of the steps that stand for each score
     positives: Array  # the totals, which broadcast against the rest
     negatives: Array
     above: Array  # the next score up, or +inf
@@ -53,7 +54,7 @@ class Steps:
     def fnr(self) -> Array:
         return (self.positives - self.tp) / self.positives
 
-    def pick(self, index: Array) -> "Steps":
+    def only(self, index: Array) -> "Steps":
         """One step of each slice, along a last axis of length 1."""
         return Picked(self, index)
 
@@ -100,16 +101,16 @@ class Cumulative(Steps):
         return self.tp - self.tp_before
 
     @cached
-    def _moves(self) -> Array:
+    def distinct(self) -> Array:
         return (self.tp > self.tp_before) | (self.fp > self.fp_before)
 
     @cached
     def above(self) -> Array:
-        lowest = -self.ops.running_max(self.xp.where(self._moves, -self.threshold, -math.inf))
+        lowest = -self.ops.running_max(self.xp.where(self.distinct, -self.threshold, -math.inf))
         return self.ops.prepend(math.inf, lowest[..., :-1])
 
     @cached
     def below(self) -> Array:
-        rising = self.xp.flip(self.xp.where(self._moves, self.threshold, -math.inf), axis=-1)
+        rising = self.xp.flip(self.xp.where(self.distinct, self.threshold, -math.inf), axis=-1)
         highest = self.xp.flip(self.ops.running_max(rising), axis=-1)
         return self.ops.append(highest[..., 1:], -math.inf)

@@ -98,7 +98,7 @@ def _each_metric(
     for class_weight, recipes in selection.by_class_weight():
         weighted = rows.weighted_by(class_weight)
         plans = {place: recipe.planner(weighted) for place, recipe in recipes.items()}
-        plans = {place: plan for place, plan in plans.items() if plan.takes_subsets}
+        plans = {place: plan for place, plan in plans.items() if plan.stacks_groups}
         shares, gathered = Shares(list(plans.values())), []
         for share in shares.all:
             prepared = Prepared.of(weighted, share)

@@ -76,7 +76,7 @@ class _Planned:
         self.names = {place: recipe.metric.info.name for place, recipe in recipes.items()}
         self.plans = {place: recipe.planner(rows) for place, recipe in recipes.items()}
         for place, plan in self.plans.items():
-            if not plan.takes_subsets:
+            if not plan.stacks_groups:
                 raise TypeError(
                     f"{self.names[place]} has no fixed set of numbers to give intervals for"
                 )

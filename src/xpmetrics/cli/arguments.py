@@ -116,7 +116,11 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
         help="where to compute (default: a working GPU for large jobs, else NumPy)",
     )
     parser.add_argument(
-        "--seed", type=at_least(0), default=0, metavar="N", help="for random draws (default: 0)"
+        "--seed",
+        type=at_least(0),
+        default=Uncertainty().seed,
+        metavar="N",
+        help="for random draws (default: %(default)s)",
     )
 
 

@@ -22,6 +22,8 @@ from xpmetrics._statistics.trials import each_slice, slices_of, stack_slices
 if TYPE_CHECKING:
     from xpmetrics._engine.run import Recipe
 
+_GOLDEN_SHARE = 0.618034  # its multiples spread evenly over [0, 1)
+
 
 class Job:
     """What every task needs to know. Plans are made again wherever a task runs."""
@@ -96,7 +98,7 @@ def read(job: Job, census: Any, place: int, start: int, *arrays: Any) -> tuple[A
             pairs = (ranges.sort_pair(ops, one) for one in each_slice(trials))
             problems += [_Problem(at, trials.score.dtype, pair) for pair in pairs]
         # Chunks sample at different ranks, or alike chunks would all give the same few keys.
-        count, phase = min(max(8 * job.count, 256), 4096), place * 0.618034 % 1
+        count, phase = min(max(8 * job.count, 256), 4096), place * _GOLDEN_SHARE % 1
         sampled = [ranges.sample(ops, problem.pair, count, phase) for problem in problems]
         # The marker tells the last task which backend to give the result on.
         return _Sums(list(sums), leads, ops.full((), 0.0)), sampled, problems
