@@ -21,6 +21,7 @@ import xpmetrics as xm
 NOT_MEASURED = "-"
 EXACT = 1e-11
 FLOAT32 = 1e-6
+TURNS = 10
 
 _SLOW_SECONDS = 1.0
 _LEAST_CALLS = 3
@@ -68,6 +69,12 @@ def timed(call: Callable[[], Any], even_if_slow: bool = False) -> Timed:
         best = min(best, latest, key=lambda found: found.seconds)
         calls, spent = calls + 1, spent + latest.seconds
     return best
+
+
+def timed_in_turns(*calls: Callable[[], Any]) -> list[Timed]:
+    """The best of each of some quick calls, taken in turns so that all meet the same noise."""
+    rounds = [[timed_once(call) for call in calls] for _ in range(TURNS)]
+    return [min(each, key=lambda found: found.seconds) for each in zip(*rounds, strict=True)]
 
 
 def peak_bytes(call: Callable[[], Any]) -> int:

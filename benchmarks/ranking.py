@@ -12,6 +12,7 @@ from benchmarks.contestants import PEERS, SLOWER_NOTE, Race
 from benchmarks.harness import (
     EXACT,
     FLOAT32,
+    TURNS,
     Settings,
     Table,
     at_least,
@@ -23,6 +24,7 @@ from benchmarks.harness import (
     peak_bytes,
     ratio,
     timed,
+    timed_in_turns,
 )
 from benchmarks.trials import Trials, make_trials
 
@@ -39,7 +41,7 @@ def run(settings: Settings) -> None:
     print(
         "\nValues are checked against scikit-learn, whose EER is read off its `roc_curve`. "
         "torchmetrics has its validation off. Sorts is our time over that of `np.sort` of the "
-        f"scores. {SLOWER_NOTE}"
+        f"scores; each is the best of {TURNS} calls, in turns. {SLOWER_NOTE}"
     )
     compare(settings, "ROC AUC", "AUC", rows, Targets(15, 3, 2.2, 10))
     scikit_learn_memory(settings, rows // 10)
@@ -85,7 +87,7 @@ def compare(
     slower: dict[bool, set[str]] = {}  # apart for tied scores, which favour other peers
     for name, tied, trials in grid(rows, dtypes, weighted):
         call = contestants.xpmetrics(metric, trials)
-        ours, floor = timed(call), timed(partial(np.sort, trials.scores))
+        ours, floor = timed_in_turns(call, partial(np.sort, trials.scores))
         race = Race(settings, metric, trials, slower.get(tied, ()))
         baseline = race.times.get("scikit-learn")
         expected = baseline and baseline.value

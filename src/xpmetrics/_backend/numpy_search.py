@@ -9,7 +9,7 @@ from xpmetrics._backend.portable import Array, Runs
 from xpmetrics._backend.threads import map_in_order
 
 _MANY_NEEDLES = 1024
-_MOST_KEYS_PER_NEEDLE = 3  # beyond this, merging touches too many keys that a search skips
+_MOST_KEYS_PER_NEEDLE = 4  # beyond this, merging touches too many keys that a search skips
 
 
 def locate(keys: Array, needles: Array) -> tuple[Array, Array]:
@@ -20,14 +20,15 @@ def locate(keys: Array, needles: Array) -> tuple[Array, Array]:
     offset = keys.searchsorted(needles[0])
     window = keys[offset : keys.searchsorted(needles[-1], "right")]
     left = _count_before(window, needles)
-    tied = (window.take(left, mode="clip") == needles).nonzero()[0] if window.size else left[:0]
-    left += offset
-    if not tied.size:
+    # A place just past the end wraps round, which at worst costs a needless search.
+    if not window.size or not (tied := window.take(left, mode="wrap") == needles).any():
+        left += offset
         return left, left
-    right = left.copy()
-    right[tied] = after = take_unchecked(left, tied) + 1
-    tied = tied.compress(keys.take(after, mode="clip") == take_unchecked(needles, tied))
-    right[tied] = window.searchsorted(take_unchecked(needles, tied), "right") + offset
+    right = left + tied
+    longer = (window.take(right, mode="wrap") == needles).nonzero()[0]
+    right[longer] = window.searchsorted(needles.take(longer), "right")
+    left += offset
+    right += offset
     return left, right
 
 

@@ -26,7 +26,7 @@ Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"] | None
 ONE_CLASS = "y_true lacks positives or negatives"
 
 
-_TINY = 2.0**-1022  # makes a precision of 0 / 0, which has no gain, a number
+_TINY = 2.0**-1022  # makes a precision of 0 / 0, which has no gain, a number; else it rounds away
 
 
 def negatives_beaten(steps: Steps) -> Array:
@@ -44,11 +44,11 @@ def _standardised_partial_area(steps: Steps, max_fpr: float) -> Array:
 
 
 def _precision(steps: Steps) -> Array:
-    return steps.tp / steps.ops.clip(steps.tp + steps.fp, _TINY)
+    return steps.tp / (steps.tp + steps.fp + _TINY)
 
 
 def _least_precision(steps: Steps) -> Array:
-    least = steps.tp_before / steps.ops.clip(steps.tp_before + steps.fp, _TINY)
+    least = steps.tp_before / (steps.tp_before + steps.fp + _TINY)
     return steps.xp.where(steps.one_score, _precision(steps), least)
 
 
