@@ -16,31 +16,35 @@ def locate(keys: Array, needles: Array) -> tuple[Array, Array]:
     """`Backend.locate`. Without a tie, both results are the same object."""
     if needles.size < _MANY_NEEDLES:
         return keys.searchsorted(needles), keys.searchsorted(needles, "right")
-    # Look only at the stretch that the needles can hit, and search again only at long ties.
-    offset = keys.searchsorted(needles[0])
-    window = keys[offset : keys.searchsorted(needles[-1], "right")]
-    left = _count_before(window, needles)
-    # A place just past the end wraps round, which at worst costs a needless search.
-    if not window.size or not (tied := window.take(left, mode="wrap") == needles).any():
-        left += offset
+    # Only this stretch of the keys can be hit.
+    start, stop = keys.searchsorted(needles[0]), keys.searchsorted(needles[-1], "right")
+    if start >= stop:
+        return (np.full(needles.size, start),) * 2
+    if stop - start <= _MOST_KEYS_PER_NEEDLE * needles.size and _direction_of_bits(needles):
+        distinct, bounds, _ = runs(keys, start, stop)
+        places = _merged_places(distinct, needles)
+        left, tied = take_unchecked(bounds, places), _is_at(distinct, places, needles)
+        return left, take_unchecked(bounds, places + tied) if tied.any() else left
+    left = keys[start:stop].searchsorted(needles) + start
+    tied = _is_at(keys, left, needles).nonzero()[0]
+    if not tied.size:
         return left, left
-    right = left + tied
-    longer = (window.take(right, mode="wrap") == needles).nonzero()[0]
-    right[longer] = window.searchsorted(needles.take(longer), "right")
-    left += offset
-    right += offset
+    right = left.copy()
+    right[tied] = keys[start:stop].searchsorted(needles.take(tied), "right") + start
     return left, right
 
 
-def _count_before(window: Array, needles: Array) -> Array:
+def _is_at(keys: Array, places: Array, needles: Array) -> Array:
+    # A place past the end wraps to the first key, which is then lower than the needle.
+    return keys.take(places, mode="wrap") == needles
+
+
+def _merged_places(keys: Array, needles: Array) -> Array:
     """A search mispredicts its branches. A vectorised sort of both, in cache, has none."""
-    direction = _direction_of_bits(needles)
-    if not direction or window.size > _MOST_KEYS_PER_NEEDLE * needles.size:
-        return window.searchsorted(needles)
-    merged = np.concatenate([needles, window]).view(f"i{needles.itemsize}")
-    # The lowest bit puts a needle ahead of the keys that equal it, and tells it from them.
+    merged = np.concatenate([needles, keys]).view(f"i{needles.itemsize}")
+    # The lowest bit puts a needle ahead of the key that equals it, and tells it from the keys.
     merged -= merged[0]
-    merged *= 2 * direction
+    merged *= 2 * _direction_of_bits(needles)
     merged[needles.size :] |= 1
     merged.sort()
     merged &= 1
