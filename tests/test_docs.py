@@ -21,6 +21,7 @@ for library in ("jax", "dask", "matplotlib"):
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PYTHON_BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+LOCAL_LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 IMPORTS_CUPY = re.compile(r"^[>. ]*(import|from) cupy\b", re.MULTILINE)
 NOT_FOR_IMPORT = {"xpmetrics.__main__", "xpmetrics._backend.cupy"}
 
@@ -83,3 +84,14 @@ def test_page(page):
             namespace = test.globs
         else:
             exec(compile("\n" * line + code, page, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = PYTHON_BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for path, anchor in LOCAL_LINK.findall(prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
