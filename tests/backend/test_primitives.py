@@ -91,6 +91,21 @@ def test_scatters_count_repeated_indices(backend, shape):
     backend.assert_close(primitive(backend, work, index, values), expected)
 
 
+@pytest.mark.core
+def test_division_by_a_total_or_a_constant_rounds_once(backend):
+    def work(ops, x):
+        x = ops.widen(x)
+        found = ops.divide(x, x[..., -1:]), ops.divide(x, 49.0), ops.mean(x / x)
+        return [
+            share - exact
+            for share, exact in zip(found, (*[ops.asarray(shares)] * 2, 1), strict=True)
+        ]
+
+    counts = np.arange(1.0, 50)
+    shares = counts / 49
+    assert not any(map(np.any, primitive(backend, work, counts)))
+
+
 def test_a_nan_stays_at_its_own_index(backend):
     index, values = np.array([1, 0, 2, 0]), np.array([np.nan, 1, 2, 3])
     actual = primitive(backend, lambda ops, *x: ops.scatter_add(*x, 3), index, values)

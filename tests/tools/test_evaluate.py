@@ -55,7 +55,8 @@ def test_one_sort_in_a_trace(backend):
     import jax
 
     program = jax.jit(partial(xm.evaluate, SORTING)).lower(Y, SCORE).as_text()
-    assert program.count("stablehlo.sort") == 1
+    # The portable scatter, which min Cllr's hull uses, is itself a sort of indices.
+    assert program.count("stablehlo.sort") == 1 + ("portable" in backend.modes)
 
 
 def test_one_metric_gives_its_result_and_a_list_a_dict():

@@ -9,13 +9,13 @@ import cupy
 import numpy as np
 
 from xpmetrics._backend.bits import BitKeys
-from xpmetrics._backend.portable import Array, Backend, Kind
+from xpmetrics._backend.portable import Array, Kind
 
 _SIGN = -(1 << 63)
 
 
-class PortableCuPy(Backend):
-    """CuPy arrays going in and out, with every primitive left portable."""
+class PortableCuPy(BitKeys):
+    """CuPy arrays going in and out, with every primitive but the sort keys left portable."""
 
     row_limit = 2**31 - 1  # CuPy's scans count in 32 bits
 
@@ -37,6 +37,9 @@ class PortableCuPy(Backend):
     def to_host(self, x: Array) -> Array:
         return cupy.asnumpy(x)
 
+    def bitcast(self, x: Array, dtype: Any) -> Array:
+        return x.view(dtype)
+
     def kind(self, x: Array) -> Kind:
         return "float" if x.dtype.name == "bfloat16" else super().kind(x)
 
@@ -44,10 +47,7 @@ class PortableCuPy(Backend):
         return 2.0**-7 if x.dtype.name == "bfloat16" else super().epsilon(x)
 
 
-class CuPy(BitKeys, PortableCuPy):
-    def bitcast(self, x: Array, dtype: Any) -> Array:
-        return x.view(dtype)
-
+class CuPy(PortableCuPy):
     def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
         x = x if low is None else cupy.maximum(x, low)
         return x if high is None else cupy.minimum(x, high)

@@ -25,8 +25,8 @@ from xpmetrics._backend.tree import map_arrays
 _callers_x64: ContextVar[bool] = ContextVar("callers_x64")
 
 
-class PortableJax(Backend):
-    """JAX arrays going in and out, with every primitive left portable."""
+class PortableJax(BitKeys):
+    """JAX arrays going in and out, with each primitive left portable that XLA gets right."""
 
     row_limit = 2**31 - 1  # XLA indexes a sort in 32 bits
 
@@ -125,6 +125,14 @@ class PortableJax(Backend):
     def to_host(self, x: Array) -> Array:
         return np.asarray(x)
 
+    def bitcast(self, x: Array, dtype: Any) -> Array:
+        return lax.bitcast_convert_type(x, dtype)
+
+    def divide(self, a: Array, b: Any) -> Array:
+        # XLA multiplies by the reciprocal of a constant or broadcast divisor, and 49 * (1 / 49)
+        # is below 1. A divisor that depends on `a` is neither.
+        return a / jnp.where(a == a, b, a)
+
     def argmin(self, x: Array) -> Array:
         # `jnp.argmin` is lowered after the 64-bit block has closed, and fails there.
         last = x.shape[-1] - 1
@@ -166,11 +174,14 @@ class _Smooth(_Primitives):
     def keys(self, scores: Array) -> Array:
         return -self.widen(scores)
 
+    def scores(self, keys: Array, dtype: Any) -> Array:
+        return Backend.scores(self, keys, dtype)
+
     def report(self, failed: Array, message: str) -> None:
         """The exact pass has reported already."""
 
 
-class Jax(BitKeys, _Primitives):
+class Jax(_Primitives):
     def run(
         self,
         work: Callable[..., Any],
@@ -192,9 +203,6 @@ class Jax(BitKeys, _Primitives):
         with jax.enable_x64(True):
             fits = x.dtype.kind == "f" or np.array_equal(narrow, x)
             return jax.device_put(narrow if fits else x, jax_sharding.place_for_results(self.like))
-
-    def bitcast(self, x: Array, dtype: Any) -> Array:
-        return lax.bitcast_convert_type(x, dtype)
 
     def sort(self, keys: Array) -> Array:
         return lax.sort(keys, is_stable=False)

@@ -167,6 +167,10 @@ class Backend:
         """`a - b` in the widest float."""
         return self.widen(a) - self.widen(b)
 
+    def divide(self, a: Array, b: Any) -> Array:
+        """`a / b` rounded once, so that a whole is exactly 1 of itself."""
+        return a / b
+
     def unit(self, total: Array) -> Array:
         """A power of two that brings `total` near 1, so that products of weights stay finite."""
         return 2.0 ** -self.xp.floor(self.xp.log2(self.clip(total, 2.0**-1000)))
@@ -174,6 +178,9 @@ class Backend:
     def sum(self, x: Array, axis: int = -1) -> Array:
         """A sum in the widest float. Booleans are counted."""
         return self.xp.sum(self.widen(x), axis=axis)
+
+    def mean(self, x: Array) -> Array:
+        return self.divide(self.sum(x), x.shape[-1])
 
     def sum_of_logs(self, x: Array) -> Array:
         """For values from 2**-52 to 1."""

@@ -50,7 +50,7 @@ Planner: TypeAlias = Callable[[Rows], Plan]
 
 
 def mean_of(ctx: Context, summed: Summed) -> Array:
-    return summed.mean
+    return summed.mean(ctx.ops)
 
 
 def total_of(ctx: Context, summed: Summed) -> Array:

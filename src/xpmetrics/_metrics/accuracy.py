@@ -104,7 +104,7 @@ def hamming_loss(
     """
 
     def over_columns(ctx: Context, misses: Summed) -> Array:
-        return ctx.xp.mean(misses.mean, axis=-1)
+        return ctx.ops.mean(misses.mean(ctx.ops))
 
     def plan(rows: Rows) -> Plan:
         formula = mean_of if rows.truth_columns is None else over_columns

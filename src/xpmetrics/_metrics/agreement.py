@@ -62,8 +62,9 @@ def balanced_accuracy_score(
         present = counts.true > 0
         ctx.warn(~present & (counts.seen > 0), "y_pred holds classes that y_true lacks")
         classes = ctx.ops.sum(present)
-        score = ctx.ops.sum(ctx.xp.where(present, counts.hits / counts.true, 0.0)) / classes
-        return (score - 1 / classes) / (1 - 1 / classes) if adjusted else score
+        recalls = ctx.xp.where(present, ctx.ops.divide(counts.hits, counts.true), 0.0)
+        score = ctx.ops.divide(ctx.ops.sum(recalls), classes)
+        return ctx.ops.divide(score - 1 / classes, 1 - 1 / classes) if adjusted else score
 
     def plan(rows: Rows) -> Plan:
         return _all_classes(rows, labels, num_classes, formula)

@@ -63,7 +63,7 @@ def confusion_matrix(
                 return ctx.ops.as_int(matrix) if as_integers else matrix
             axes = {"true": -1, "pred": -2, "all": (-2, -1)}[normalize]
             totals = ctx.xp.sum(matrix, axis=axes, keepdims=True)
-            return matrix / ctx.xp.where(totals > 0, totals, 1.0)
+            return ctx.ops.divide(matrix, ctx.xp.where(totals > 0, totals, 1.0))
 
         return Plan(Reader(classes, classes), (Matrix(len(classes)),), formula, None)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from xpmetrics._backend import Array, backend_for
+from xpmetrics._backend import Array, Backend, backend_for
 from xpmetrics._engine.plan import Context, Plan
 from xpmetrics._engine.registry import metric
 from xpmetrics._engine.run import measure
@@ -37,13 +37,13 @@ class _Cost:
     false_accept: Array
     fixed: Array = 0.0
 
-    def of(self, fpr: Array, fnr: Array) -> Array:
+    def of(self, ops: Backend, fpr: Array, fnr: Array) -> Array:
         miss, false_accept = self.miss, self.false_accept
         trivial = miss * (miss <= false_accept) + false_accept * (miss > false_accept)
-        return (self.fixed + miss * fnr + false_accept * fpr) / (self.fixed + trivial)
+        return ops.divide(self.fixed + miss * fnr + false_accept * fpr, self.fixed + trivial)
 
     def __call__(self, steps: Steps) -> Array:
-        return self.of(steps.fpr, steps.fnr)
+        return self.of(steps.ops, steps.fpr, steps.fnr)
 
 
 def _detection_cost(p_target: float, c_miss: float, c_fa: float) -> _Cost:
@@ -127,7 +127,7 @@ def actual_dcf(
     threshold = math.log(cost.false_accept / cost.miss)
 
     def formula(ctx: Context, errors: Errors) -> OperatingPoint:
-        value = cost.of(*rates_of(ctx, errors))[..., 0]
+        value = cost.of(ctx.ops, *rates_of(ctx, errors))[..., 0]
         return undefined_as_nan(ctx, OperatingPoint(value, ctx.xp.full_like(value, threshold)))
 
     def plan(rows: Rows) -> Plan:

@@ -142,7 +142,8 @@ def roc_curve(
 
     def draw(ctx: Context, points: Points) -> RocCurve:
         *_, threshold, tp, fp = (points.without_straights() if thin else points).from_origin()
-        return RocCurve(fp / fp[..., -1:], tp / tp[..., -1:], threshold)
+        fpr, tpr = (ctx.ops.divide(count, count[..., -1:]) for count in (fp, tp))
+        return RocCurve(fpr, tpr, threshold)
 
     plan = curve_planner(pos_label, compact, draw)
     return measure(roc_curve, plan, y_true, y_score, sample_weight, where, axis, class_weight)
@@ -177,7 +178,7 @@ def precision_recall_curve(
         threshold, tp, fp = _rising(points.without_flats() if thin else points)
         positives = tp[..., :1]
         ctx.warn(positives == 0, "recall is set to 1, as y_true has no positives")
-        recall = ctx.xp.where(positives > 0, tp / positives, 1.0)
+        recall = ctx.xp.where(positives > 0, ctx.ops.divide(tp, positives), 1.0)
         append = ctx.ops.append
         return PrecisionRecallCurve(append(tp / (tp + fp), 1.0), append(recall, 0.0), threshold)
 
@@ -220,7 +221,8 @@ def det_curve(
         free_hits = xp.max(xp.where(fp == 0, tp, 0.0), axis=-1, keepdims=True)
         full_cost = xp.min(xp.where(tp == positives, fp, math.inf), axis=-1, keepdims=True)
         threshold, tp, fp = _rising(points.only((tp >= free_hits) & (fp <= full_cost)))
-        return DetCurve(fp / negatives, (positives - tp) / positives, threshold)
+        divide = ctx.ops.divide
+        return DetCurve(divide(fp, negatives), divide(positives - tp, positives), threshold)
 
     plan = curve_planner(pos_label, compact, draw)
     return measure(det_curve, plan, y_true, y_score, sample_weight, where, axis, class_weight)

@@ -84,7 +84,7 @@ def tpr_at_fpr(
 def _minus_tpr_within(steps: Steps, max_fpr: float) -> Array:
     # The rounding of fractional weights must not push a rate that is at the limit over it.
     over = steps.ops.widen(steps.fpr > max_fpr * (1 + 2.0**-50))
-    return steps.tp / steps.positives * (over - 1) + 0 * steps.fpr
+    return steps.ops.divide(steps.tp, steps.positives) * (over - 1) + 0 * steps.fpr
 
 
 @metric("score", greater_is_better=None)
@@ -221,4 +221,5 @@ def read_threshold(rows: Rows, threshold: Any, types: int | None = None) -> tupl
 
 def rates_of(ctx: Context, errors: Errors) -> tuple[Array, Array]:
     ctx.refuse(ctx.xp.any(errors.misses != errors.misses, axis=-1), "threshold must not be NaN")
-    return errors.false_accepts / errors.negatives, errors.misses / errors.positives
+    divide = ctx.ops.divide
+    return divide(errors.false_accepts, errors.negatives), divide(errors.misses, errors.positives)

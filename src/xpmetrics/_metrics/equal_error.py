@@ -79,7 +79,8 @@ def _gap(steps: Steps, tp: Array, fp: Array) -> Array:
 
 
 def _mean_rate(steps: Steps, tp: Array, fp: Array) -> Array:
-    return (fp / steps.negatives + (steps.positives - tp) / steps.positives) / 2
+    divide = steps.ops.divide
+    return (divide(fp, steps.negatives) + divide(steps.positives - tp, steps.positives)) / 2
 
 
 def _crossed(steps: Steps) -> Array:
@@ -100,7 +101,8 @@ def _nearest(step: Steps) -> OperatingPoint:
 
 def _crossing(step: Steps) -> Array:
     short, past = -_gap(step, step.tp_before, step.fp_before), _gap(step, step.tp, step.fp)
-    return (step.fp_before + (step.fp - step.fp_before) * (short / (short + past))) / step.negatives
+    fp = step.fp_before + (step.fp - step.fp_before) * (short / (short + past))
+    return step.ops.divide(fp, step.negatives)
 
 
 def _interpolated(step: Steps) -> OperatingPoint:

@@ -32,9 +32,9 @@ def needs_two_rows(ctx: Context, scores: Array, count: Array) -> Array:
 def _saved(ctx: Context, loss: Array, baseline: Array, force_finite: bool = True) -> Array:
     """Against a baseline of 0, `force_finite` gives 1 for no loss and 0 for any."""
     if not force_finite:
-        return 1 - loss / baseline
+        return 1 - ctx.ops.divide(loss, baseline)
     varies = baseline != 0
-    saved = 1 - loss / ctx.xp.where(varies, baseline, 1.0)
+    saved = 1 - ctx.ops.divide(loss, ctx.xp.where(varies, baseline, 1.0))
     return ctx.xp.where(varies, saved, ctx.ops.widen(loss == 0))
 
 
@@ -131,7 +131,7 @@ def d2_tweedie_score(
 
     def formula(ctx: Context, errors: Summed, truth: Centred, count: Array) -> Array:
         baseline = ctx.xp.where(truth.spread > 0, truth.spread, math.nan)
-        return needs_two_rows(ctx, 1 - errors.total / baseline, count)
+        return needs_two_rows(ctx, 1 - ctx.ops.divide(errors.total, baseline), count)
 
     def plan(rows: Rows) -> Plan:
         shapes.require_one_per_row(rows)
@@ -189,7 +189,9 @@ def _against_quantile(alpha: float, multioutput: Any) -> Planner:
         join = joiner(rows, multioutput)
 
         def formula(ctx: Context, errors: Summed, baseline: Array, count: Array) -> Array:
-            return join(ctx, needs_two_rows(ctx, _saved(ctx, errors.mean, baseline), count))
+            return join(
+                ctx, needs_two_rows(ctx, _saved(ctx, errors.mean(ctx.ops), baseline), count)
+            )
 
         baseline = Ask(_by_truth, IntegralOverScores(_cost_of_gap, (alpha,)))
         return Plan(NUMBERS, (Sum(terms.pinball, (alpha,)), baseline, RowCount()), formula, TOO_FEW)

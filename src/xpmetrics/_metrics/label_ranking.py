@@ -58,7 +58,7 @@ def top_k_accuracy_score(
                 hits = hits._replace(
                     total=ctx.xp.where(outside > 0, hits_at_zero.total, hits.total)
                 )
-            return hits.mean if normalize else hits.total
+            return hits.mean(ctx.ops) if normalize else hits.total
 
         if rows.pred_columns is not None:
             reader = Reader(column_classes(rows, labels, must_be_sorted=True), values.score)
@@ -178,7 +178,7 @@ def _normalised_gain(
 ) -> Array:
     falling = ops.scores(ops.sort(ops.keys(truth)), truth.dtype)
     best = ops.sum(falling * ops.asarray(_discounts(pred.shape[-1], k, 2)))
-    return _gain(ops, truth, pred, k, 2, ignore_ties) / ops.xp.where(best > 0, best, 1.0)
+    return ops.divide(_gain(ops, truth, pred, k, 2, ignore_ties), ops.xp.where(best > 0, best, 1.0))
 
 
 @metric("score", greater_is_better=False)

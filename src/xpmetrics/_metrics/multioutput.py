@@ -32,7 +32,7 @@ def joiner(rows: Rows, multioutput: Any, *also: str) -> Callable[..., Array]:
         if outputs is None:
             return scores
         if how == "uniform_average":
-            return ctx.xp.mean(scores, axis=-1)
+            return ctx.ops.mean(scores)
         shares = weights
         if shares is not None:
             total = ctx.ops.sum(shares)
@@ -42,6 +42,6 @@ def joiner(rows: Rows, multioutput: Any, *also: str) -> Callable[..., Array]:
             )
         else:
             shares = ctx.xp.where(ctx.ops.sum(variances)[..., None] > 0, variances, 1.0)
-        return ctx.ops.sum(scores * shares) / ctx.ops.sum(shares)
+        return ctx.ops.divide(ctx.ops.sum(scores * shares), ctx.ops.sum(shares))
 
     return join

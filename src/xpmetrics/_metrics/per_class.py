@@ -100,7 +100,7 @@ def _row_ratio(
 ) -> Array:
     above, below = ratio.parts(count_within_rows(ops, truth, pred, columns))
     defined = below > 0
-    value = above / ops.xp.where(defined, below, 1.0)
+    value = ops.divide(above, ops.xp.where(defined, below, 1.0))
     return ops.xp.stack([value, ops.widen(defined), ops.widen(~defined)], axis=-1)
 
 
@@ -134,7 +134,7 @@ class Averager(NamedTuple):
         self._warn(
             ctx, ratio, undefined & members if average in ("macro", "weighted") else undefined
         )
-        scores = xp.where(undefined, self.substitute, above / below)
+        scores = xp.where(undefined, self.substitute, ctx.ops.divide(above, below))
         if average not in ("macro", "weighted"):
             return scores
         members = members & (scores == scores)
@@ -142,7 +142,7 @@ class Averager(NamedTuple):
         if average == "weighted":
             support = weight * counts.true
             weight = xp.where(total(support)[..., None] > 0, support, weight)
-        return total(scores * weight) / total(weight)
+        return ctx.ops.divide(total(scores * weight), total(weight))
 
     def over_rows(self, ctx: Context, ratio: Ratio, summed: Summed) -> Array:
         value, defined, undefined = (summed.total[..., column] for column in range(3))

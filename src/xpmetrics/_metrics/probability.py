@@ -267,6 +267,6 @@ def _against_frequencies(rows: Rows, loss: Loss, loss_of_frequencies: Any) -> Pl
         # A row may have several true columns; else the totals are the whole, to the last bit.
         weight = summed.weight if rows.truth_columns else ctx.ops.sum(totals)
         baseline = loss_of_frequencies(ctx.ops, totals / weight[..., None])
-        return needs_two_rows(ctx, 1 - summed.mean / baseline, count)
+        return needs_two_rows(ctx, 1 - ctx.ops.divide(summed.mean(ctx.ops), baseline), count)
 
     return _checking_row_sums(rows, loss, formula, classes, RowCount(), undefined=TOO_FEW)

@@ -32,7 +32,7 @@ _TINY = 2.0**-1022  # makes a precision of 0 / 0, which has no gain, a number; e
 def negatives_beaten(steps: Steps) -> Array:
     """The share of negatives that score lower; a tie counts half."""
     twice = 2 * steps.negatives
-    return (twice - steps.fp - steps.fp_before) / twice
+    return steps.ops.divide(twice - steps.fp - steps.fp_before, twice)
 
 
 def _standardised_partial_area(steps: Steps, max_fpr: float) -> Array:
@@ -40,7 +40,7 @@ def _standardised_partial_area(steps: Steps, max_fpr: float) -> Array:
     tie = (steps.fp - steps.fp_before) / steps.negatives
     area = steps.xp.where(room >= tie, room - tie / 2, room * room / (2 * tie))
     chance = max_fpr * max_fpr / 2
-    return (1 + (area - chance) / (max_fpr - chance)) / 2
+    return (1 + steps.ops.divide(area - chance, max_fpr - chance)) / 2
 
 
 def _precision(steps: Steps) -> Array:
@@ -205,7 +205,7 @@ def _averaged(reader: Reader, area: Question, settle: Settle, average: Average) 
         return Plan(reader, (Ask(_by_cell, area),), settle, ONE_CLASS, binnable=True)
 
     def over_rows(ctx: Context, summed: Summed) -> Array:
-        mean, undefined = summed.mean[..., 0], summed.mean[..., 1]
+        mean, undefined = summed.mean(ctx.ops)[..., 0], summed.total[..., 1]
         return mean + settle(ctx, ctx.xp.where(undefined > 0, math.nan, ctx.xp.zeros_like(mean)))
 
     if average == "samples":
@@ -214,10 +214,11 @@ def _averaged(reader: Reader, area: Question, settle: Settle, average: Average) 
     def over_classes(ctx: Context, areas: Array, totals: ClassWeights) -> Array:
         if average != "weighted":
             areas = settle(ctx, areas)
-            return areas if average is None else ctx.xp.mean(areas, axis=-1)
+            return areas if average is None else ctx.ops.mean(areas)
         weight = ctx.ops.sum(totals.positives)
         areas = settle(ctx, ctx.xp.where(totals.positives > 0, areas, 0.0))
-        return ctx.xp.where(weight > 0, ctx.ops.sum(areas * totals.positives) / weight, 0.0)
+        mean = ctx.ops.divide(ctx.ops.sum(areas * totals.positives), weight)
+        return ctx.xp.where(weight > 0, mean, 0.0)
 
     needs = (Ask(each_against_rest, area), Ask(each_against_rest, Totals()))
     return Plan(reader, needs, over_classes, "a class is absent or alone", binnable=True)
@@ -234,8 +235,8 @@ def _one_against_one(reader: Reader, weighted: bool, skip_absent: bool) -> Plan:
         count = ops.sum(present)
         if not weighted:
             if not skip_absent:
-                return xp.mean(against_each, axis=-1)
-            return ops.sum(xp.where(present, against_each, 0.0)) / count
+                return ops.mean(against_each)
+            return ops.divide(ops.sum(xp.where(present, against_each, 0.0)), count)
         against_rest, sizes = rest[0], rest[1].positives
         share, others = sizes / ops.sum(sizes)[..., None], count[..., None] - 1
         parts = (share * against_each + (1 - share) * against_rest / others) / 2

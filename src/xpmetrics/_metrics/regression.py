@@ -37,7 +37,7 @@ def _mean_error(
         join = joiner(rows, multioutput)
 
         def formula(ctx: Context, summed: Summed) -> Array:
-            mean = summed.mean
+            mean = summed.mean(ctx.ops)
             if root:  # with a gradient of 0, not NaN, at a perfect fit
                 mean = ctx.xp.where(mean > 0, ctx.xp.sqrt(ctx.xp.where(mean > 0, mean, 1.0)), mean)
             return join(ctx, mean)

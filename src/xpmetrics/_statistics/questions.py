@@ -86,7 +86,7 @@ class MeanOverPositives(Question):
         total = parts[0][0]
         if len(parts) > 1:
             total = ops.sum(ops.xp.stack([part[0] for part in parts], axis=-1))
-        return total / parts[0][1]
+        return ops.divide(total, parts[0][1])
 
 
 class IntegralOverScores(MeanOverPositives):

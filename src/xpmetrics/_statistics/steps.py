@@ -48,11 +48,11 @@ class Steps:
 
     @property
     def fpr(self) -> Array:
-        return self.fp / self.negatives
+        return self.ops.divide(self.fp, self.negatives)
 
     @property
     def fnr(self) -> Array:
-        return (self.positives - self.tp) / self.positives
+        return self.ops.divide(self.positives - self.tp, self.positives)
 
     def only(self, index: Array) -> "Steps":
         """One step of each slice, along a last axis of length 1."""

@@ -17,9 +17,8 @@ class Summed(NamedTuple):
     total: Array
     weight: Array  # broadcasts against `total`
 
-    @property
-    def mean(self) -> Array:
-        return self.total / self.weight
+    def mean(self, ops: Backend) -> Array:
+        return ops.divide(self.total, self.weight)
 
 
 @spec

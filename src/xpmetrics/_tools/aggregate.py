@@ -96,7 +96,7 @@ def _scattered(grouping: Grouping, samples: Samples, method: str) -> Array:
         total = per_group(ops.scatter_add, values)
         if method == "sum":
             return total
-        return xp.where(weight > 0, total / xp.where(weight > 0, weight, 1.0), math.nan)
+        return xp.where(weight > 0, ops.divide(total, xp.where(weight > 0, weight, 1.0)), math.nan)
     sign = 1.0 if method == "max" else -1.0
     values = samples.only_live(samples.pred if method == "max" else -samples.pred, -math.inf)
     return xp.where(weight > 0, sign * per_group(ops.scatter_max, values), math.nan)

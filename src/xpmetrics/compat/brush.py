@@ -209,8 +209,8 @@ def _is_binary(samples: Samples) -> bool:
 def _mean(samples: Samples, per_row: Array) -> Array:
     mass = samples.mass()
     if _is_binary(samples):
-        return samples.total(per_row) / mass
-    return samples.total(per_row) / samples.xp.where(mass > 0, mass, 1.0)
+        return samples.ops.divide(samples.total(per_row), mass)
+    return samples.ops.divide(samples.total(per_row), samples.xp.where(mass > 0, mass, 1.0))
 
 
 def _log_losses(samples: Samples) -> Array:
@@ -262,5 +262,5 @@ def _area(area: Question, otherwise: float, ctx: Context, samples: Samples) -> S
     areas = sweep.answer(ops, trials, [area])[0]
     areas = areas[..., None] if binary else areas
     count = ops.sum(areas == areas)
-    mean = ops.sum(xp.where(areas == areas, areas, 0.0)) / count
+    mean = ops.divide(ops.sum(xp.where(areas == areas, areas, 0.0)), count)
     return ScoreAndLoss(xp.where(count > 0, mean, otherwise), _log_losses(samples))
