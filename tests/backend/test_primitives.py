@@ -93,17 +93,13 @@ def test_scatters_count_repeated_indices(backend, shape):
 
 @pytest.mark.core
 def test_division_by_a_total_or_a_constant_rounds_once(backend):
-    def work(ops, x):
-        x = ops.widen(x)
-        found = ops.divide(x, x[..., -1:]), ops.divide(x, 49.0), ops.mean(x / x)
-        return [
-            share - exact
-            for share, exact in zip(found, (*[ops.asarray(shares)] * 2, 1), strict=True)
-        ]
-
     counts = np.arange(1.0, 50)
-    shares = counts / 49
-    assert not any(map(np.any, primitive(backend, work, counts)))
+
+    def errors(ops, x):
+        x, exact = ops.widen(x), ops.asarray(counts / 49)
+        return ops.divide(x, x[..., -1:]) - exact, ops.divide(x, 49.0) - exact, ops.mean(x / x) - 1
+
+    assert not any(map(np.any, primitive(backend, errors, counts)))
 
 
 def test_a_nan_stays_at_its_own_index(backend):

@@ -208,9 +208,9 @@ def _is_binary(samples: Samples) -> bool:
 
 def _mean(samples: Samples, per_row: Array) -> Array:
     mass = samples.mass()
-    if _is_binary(samples):
-        return samples.ops.divide(samples.total(per_row), mass)
-    return samples.ops.divide(samples.total(per_row), samples.xp.where(mass > 0, mass, 1.0))
+    if not _is_binary(samples):
+        mass = samples.xp.where(mass > 0, mass, 1.0)
+    return samples.ops.divide(samples.total(per_row), mass)
 
 
 def _log_losses(samples: Samples) -> Array:
