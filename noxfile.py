@@ -1,11 +1,14 @@
 """The test matrix: one suite on every backend, and the static checks.
 
-`nox` runs all but PyTorch (`nox -s torch`). Arguments after `--` go to pytest, but for `--full`,
-which compiles every case under every JAX configuration instead of sharing them out.
+`nox` runs all but the sessions of `nox -t extended`. Arguments after `--` go to pytest, but for
+`--full`, which runs those too, and takes every case under each JAX configuration and on CuPy's
+generated kernels, not a share.
 """
 
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,8 +22,11 @@ nox.options.default_venv_backend = "uv|virtualenv"
 ROOT = Path(__file__).resolve().parent
 PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 TOOLS = "cli,plot,dask"
-DOCS_TESTS = "tests/test_docs.py"
+TORCH = "torch==2.13.0"
+DOCS_TESTS = "tests/docs/test_docs.py"
+CUPY_TESTS = "tests/backend/cupy"
 JAX_BACKENDS = "jax,jax-x64,jax-jit,jax-jit-x64"
+EXTENDED = {"tags": ["extended"], "default": "--full" in sys.argv}
 CHECK_INSTALLED_PACKAGE = """
 import pathlib, sys, xpmetrics
 home = pathlib.Path(xpmetrics.__file__).parent
@@ -91,9 +97,10 @@ def layers(session):
 
 @nox.session
 def types(session):
-    """Strict mypy on the source."""
+    """Strict mypy on the source, and on its public types as a user's program sees them."""
     session.install("-e", f".[jax,{TOOLS}]", *group("types"))
     session.run("mypy")
+    session.run("mypy", "tests/docs/typed_program.py")
 
 
 @nox.session
@@ -106,20 +113,46 @@ def numpy(session):
 @nox.session
 def jax(session):
     """The oldest supported JAX: eager and under jit, with x64 off and on."""
-    install_for_tests(session, "jax==0.10.*")
+    install_for_tests(session, "jax==0.10.*", "flatbuffers")
     if "--full" not in session.posargs:
         # This code generator compiles twice as fast. The newest JAX runs on the default one.
         session.env["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
     run_jax_suite(session, f"{JAX_BACKENDS},jax-jit-portable", first_hand=0)
 
 
-@nox.session(python=NEWER_PYTHON)
+@nox.session(python=NEWER_PYTHON, **EXTENDED)
 def jax_newest(session):
     """The same on the newest JAX, which needs Python 3.12."""
     if NEWER_PYTHON is None:
         session.skip("found no Python 3.12")
-    install_for_tests(session, "--upgrade", "jax")
+    install_for_tests(session, "--upgrade", "jax", "flatbuffers")
     run_jax_suite(session, f"{JAX_BACKENDS},jax-device", first_hand=2)
+
+
+@nox.session(**EXTENDED)
+def jax_guarded(session):
+    """The `core` tests under JAX's strict promotion, leak checks and transfer guard."""
+    install_for_tests(session, "jax==0.10.*")
+    session.env["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+    backends = "jax-guarded,jax-jit-guarded"
+    if "--full" in session.posargs:
+        backends += ",jax-device-guarded"
+    run_suite(session, backends, "-m", "core")
+
+
+@nox.session(venv_backend="uv", **EXTENDED)
+def lowest(session):
+    """The lowest version of each dependency that `pyproject.toml` allows."""
+    requirements = [*PROJECT["project"]["dependencies"]]
+    for extra in ("jax", *TOOLS.split(",")):
+        requirements += PROJECT["project"]["optional-dependencies"][extra]
+    pinned = [requirement.replace(">=", "==") for requirement in requirements]
+    # Dask of that age does not work with pandas 3, and Matplotlib warns under pyparsing 3.3.
+    install_for_tests(session, *pinned, "pandas<3", "pyparsing<3.3", "pyarrow")
+    session.env["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+    run_suite(session, "numpy")
+    share = [] if "--full" in session.posargs else ["-m", "core"]
+    run_suite(session, "jax", "--backend-tests-only", *share)
 
 
 @nox.session
@@ -137,27 +170,70 @@ def cupy(session):
     driver = re.search(r"CUDA Version: (\d+)", output_of("nvidia-smi"))
     if driver:
         # `ctk` brings the CUDA libraries, so that a driver is all that the machine needs.
-        install_for_tests(session, f"cupy-cuda{min(int(driver[1]), 13)}x[ctk]>=14")
-        run_suite(session, "cupy", "--backend-tests-only", workers=0)
+        install_for_tests(session, f"cupy-cuda{min(int(driver[1]), 13)}x[ctk]>=14.1", "ml_dtypes")
+        run_suite(session, "cupy,cupy-unfused", "--backend-tests-only", workers=0)
     else:
         install_for_tests(session, extras="cuda13")
-        pytest(session, "tests/backend/test_cupy.py", "tests/backend/test_selection.py")
+        pytest(session, f"{CUPY_TESTS}/test_real_cupy.py", "tests/backend/test_selection.py")
         session.warn("No GPU: checked fallback, dispatch and names. NO CuPy ARITHMETIC WAS RUN.")
 
 
-@nox.session(default=False, venv_backend="venv")
+def require_compiler(session):
+    if sys.platform != "linux" or not shutil.which("g++"):
+        give_up = session.error if os.environ.get("REQUIRE_COMPILER") else session.skip
+        give_up("emulating CuPy's kernels needs Linux and the C++ compiler g++")
+
+
+@nox.session
+def cupy_emulated(session):
+    """CuPy's fused and unfused routes on the CPU, and then each kernel through NVRTC."""
+    require_compiler(session)
+    install_for_tests(session, "ml_dtypes", "nvidia-cuda-nvrtc", extras=f"cuda13,{TOOLS}")
+    quick = [] if "--full" in session.posargs else ["--quick"]
+    share = ["--backend-tests-only", "--deal=0/8"] if quick else []
+    with tempfile.TemporaryDirectory() as sources:
+        session.env["EMULATOR_SOURCES"] = sources
+        run_suite(session, "cupy-emulated,cupy-emulated-unfused", *share)
+        session.run("python", "-m", "cupy_emulator.nvrtc", *quick, sources)
+
+
+@nox.session
+def cupy_sanitized(session):
+    """The generated kernels under AddressSanitizer and UBSan, on good and bad input."""
+    require_compiler(session)
+    install_for_tests(session, "ml_dtypes")
+    libraries = (output_of("g++", f"-print-file-name={x}") for x in ("libasan.so", "libstdc++.so"))
+    session.env.update(LD_PRELOAD=" ".join(libraries), EMULATOR_SANITIZE="1")
+    session.env["ASAN_OPTIONS"] = "detect_leaks=0"  # Python leaves much to the end of the process
+    chosen = [f"{CUPY_TESTS}/test_{name}.py" for name in ("emulator", "kernels", "metrics")]
+    share = [] if "--full" in session.posargs else ["-m", "core", *chosen]
+    run_suite(session, "cupy-emulated", "--backend-tests-only", "--capture=sys", *share)
+
+
+@nox.session(venv_backend="venv", **EXTENDED)
 def torch(session):
-    """PyTorch, through the portable path."""
+    """PyTorch: seen as NumPy arrays, and through the portable path that gradients take."""
     # pip honours a machine's own wheel folder, which may hold the small CPU build.
-    session.install("--no-compile", "torch==2.13.0", "-e", f".[{TOOLS}]", *group("test"))
-    run_suite(session, "torch", "--backend-tests-only")
+    session.install("--no-compile", TORCH, "ml_dtypes", "-e", f".[{TOOLS}]", *group("test"))
+    run_suite(session, "torch,torch-portable", "--backend-tests-only")
+
+
+@nox.session(venv_backend="venv", **EXTENDED)
+def examples(session):
+    """Each program in `examples/`, which checks its own result."""
+    session.install("--no-compile", TORCH, "-e", ".[jax]", *group("examples"))
+    session.env["PYTHONDONTWRITEBYTECODE"] = ""  # or each program compiles every import anew
+    for program in sorted(ROOT.glob("examples/*.py")):
+        session.run("python", program.relative_to(ROOT))
 
 
 @nox.session
 def docs(session):
-    """The examples in the docstrings, the README and the docs."""
-    install_for_tests(session, extras=f"jax,{TOOLS}")
+    """Run every example, and build the manual into `build/docs`. A warning fails."""
+    install_for_tests(session, *group("docs"), extras=f"jax,{TOOLS}")
     pytest(session, DOCS_TESTS)
+    shutil.rmtree(ROOT / "docs" / "generated", ignore_errors=True)
+    session.run("sphinx-build", "-q", "-E", "--fail-on-warning", "docs", "build/docs")
 
 
 @nox.session

@@ -10,13 +10,18 @@ from benchmarks.harness import Settings, correctness, print_header, print_summar
 
 SUITES = (
     "ranking",
+    "crossings",
     "shapes",
     "everyday",
+    "frameworks",
+    "loops",
     "tools",
     "streams",
+    "growth",
     "passes",
     "cluster",
     "coverage",
+    "class_shares",
     "command_line",
 )
 

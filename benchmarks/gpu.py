@@ -1,4 +1,4 @@
-"""AUC, AP and EER on one NVIDIA GPU, beside a bare `cupy.sort`, torchmetrics and cuML.
+"""Every kind of metric on one NVIDIA GPU, beside a bare `cupy.sort`, torchmetrics and cuML.
 
     PYTHONPATH=src python -m benchmarks.gpu [--scale 0.01] [--no-peers]
 
@@ -8,13 +8,13 @@
 import argparse
 import os
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import xpmetrics as xm
-from benchmarks import contestants
+from benchmarks import contestants, gpu_everyday
+from benchmarks.gpu_harness import Failure, NoDeviceError, device_trials, isolated, synchronised
 from benchmarks.harness import (
     EXACT,
     FLOAT32,
@@ -22,10 +22,11 @@ from benchmarks.harness import (
     Settings,
     Table,
     Timed,
+    at_least,
+    at_most,
     checked,
     correctness,
     duration,
-    in_fresh_process,
     is_installed,
     is_right,
     number,
@@ -36,7 +37,7 @@ from benchmarks.harness import (
     timed,
 )
 from benchmarks.reference import exact_values
-from benchmarks.trials import SEPARATION, Trials
+from benchmarks.trials import Trials
 
 NO_GPU = 2
 
@@ -44,6 +45,14 @@ NO_GPU = 2
 class Contestant(NamedTuple):
     call: Callable[[], Any]  # returns once the device has finished
     peak_bytes: Callable[[], int | None]
+
+
+class Aims(NamedTuple):
+    """For the AUC of CuPy arrays on an H100."""
+
+    sorts: float | None = None
+    times_torchmetrics: float | None = None
+    seconds: float | None = None
 
 
 def main() -> int:
@@ -67,8 +76,9 @@ def main() -> int:
     settings = Settings(arguments.scale, not arguments.no_peers)
     print_header(settings.scale)
     print(f"\n{device}")
-    for rows in (100_000_000, 1_000_000_000):
-        compare(settings, settings.scaled(rows))
+    compare(settings, settings.scaled(100_000_000), Aims(sorts=1.5, times_torchmetrics=3))
+    compare(settings, settings.scaled(1_000_000_000), Aims(seconds=0.1))
+    gpu_everyday.run(settings)
     return print_summary()
 
 
@@ -86,6 +96,9 @@ def describe_device() -> str:
 def entries(settings: Settings, metric: str) -> Iterator[tuple[str, Callable[..., Any], Any]]:
     """Each library's name, its set-up, and the tolerance that ours must meet (None for a peer)."""
     yield "xpmetrics, CuPy", on_cupy, EXACT
+    yield "xpmetrics, CuPy unfused", on_cupy_unfused, EXACT
+    if is_installed("torch"):
+        yield "xpmetrics, PyTorch", on_tensors, EXACT
     if is_installed("jax"):
         yield "xpmetrics, JAX under `jit`", on_jax, FLOAT32
     if settings.has_peer("torchmetrics"):
@@ -94,7 +107,7 @@ def entries(settings: Settings, metric: str) -> Iterator[tuple[str, Callable[...
         yield "cuML", with_cuml, None
 
 
-def compare(settings: Settings, rows: int) -> None:
+def compare(settings: Settings, rows: int, aims: Aims) -> None:
     table = Table(
         f"{rows:,} signed float32 scores on the device",
         *("Metric", "Library", "Time", "Sorts", "Extra device bytes a row", "Value"),
@@ -124,9 +137,17 @@ def compare(settings: Settings, rows: int) -> None:
 
     floor = None
     floor = show("sort", "`cupy.sort`", bare_sort, None)
-    for metric in ("AUC", "AP", "EER"):
-        for entry in entries(settings, metric):
-            show(metric, *entry)
+    times = {
+        (metric, entry[0]): show(metric, *entry)
+        for metric in ("AUC", "AP", "EER")
+        for entry in entries(settings, metric)
+    }
+    if ours := times["AUC", "xpmetrics, CuPy"]:
+        lead = at_least(ratio(times.get(("AUC", "torchmetrics")), ours), aims.times_torchmetrics)
+        print(
+            f"\nAUC on CuPy: {at_most(ours.seconds, aims.seconds)} s, "
+            f"{at_most(ratio(ours, floor), aims.sorts)} sorts, {lead} times torchmetrics."
+        )
 
 
 def judge(found: Timed, expected: float | None, tolerance: float | None) -> str:
@@ -137,44 +158,6 @@ def judge(found: Timed, expected: float | None, tolerance: float | None) -> str:
     if is_right(found, expected):
         return "agrees"
     return f"off by {relative_error(found.value, expected):.0e}"
-
-
-class Failure(NamedTuple):
-    reason: str
-    is_a_limit: bool  # of the machine, and so no fault of the library
-
-
-class NoDeviceError(Exception):
-    """A library is installed without its CUDA support."""
-
-
-def isolated(work: Callable[..., Any], *arguments: Any) -> Any:
-    """Run in a fresh process: each library keeps the memory it took, and cuML takes over CuPy's."""
-    outcome = in_fresh_process(attempt, work, *arguments)
-    return outcome or Failure("the process died", is_a_limit=False)
-
-
-def attempt(work: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return work(*arguments)
-    except NoDeviceError:
-        return Failure("not run: this install has no GPU support", is_a_limit=True)
-    except Exception as error:
-        if isinstance(error, MemoryError) or "out of memory" in str(error).lower():
-            return Failure("out of memory", is_a_limit=True)
-        traceback.print_exc()
-        return Failure(f"failed with {type(error).__name__}", is_a_limit=False)
-
-
-def device_trials(rows: int) -> Trials:
-    import cupy
-
-    rng = cupy.random.default_rng(0)
-    labels = (rng.random(rows, dtype=cupy.float32) < 0.5).astype(cupy.int8)
-    scores = rng.standard_normal(rows, dtype=cupy.float32)
-    scores += (labels.astype(cupy.float32) - 0.5) * SEPARATION
-    cupy.cuda.runtime.deviceSynchronize()
-    return Trials(labels, scores)
 
 
 def reference_values(rows: int) -> dict[str, float]:
@@ -192,17 +175,6 @@ def measure(set_up: Callable[..., Contestant], metric: str, rows: int) -> tuple[
     contestant.call()  # compiles the kernels
     seconds, value = timed(contestant.call)
     return Timed(seconds, None if value is None else float(value)), contestant.peak_bytes()
-
-
-def synchronised(call: Callable[[], Any]) -> Callable[[], Any]:
-    from cupy.cuda.runtime import deviceSynchronize
-
-    def finished() -> Any:
-        value = call()
-        deviceSynchronize()
-        return value
-
-    return finished
 
 
 def cupy_peak_bytes(call: Callable[[], Any]) -> int:
@@ -234,6 +206,19 @@ def bare_sort(metric: str, trials: Trials) -> Contestant:
 def on_cupy(metric: str, trials: Trials) -> Contestant:
     call = contestants.xpmetrics(metric, trials)
     return Contestant(synchronised(call), partial(cupy_peak_bytes, call))
+
+
+def on_cupy_unfused(metric: str, trials: Trials) -> Contestant:
+    os.environ["XPMETRICS_FUSE"] = "0"
+    return on_cupy(metric, trials)
+
+
+def on_tensors(metric: str, trials: Trials) -> Contestant:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise NoDeviceError
+    return on_cupy(metric, Trials(*map(torch.from_dlpack, trials[:2])))
 
 
 def on_jax(metric: str, trials: Trials) -> Contestant:

@@ -7,8 +7,8 @@ usage() {
 usage: benchmarks/gpu.sh [--wheels FOLDER] [--scale NUMBER] [cupy] [jax] [benchmark]
 
 Runs the named steps, or all three. $PYTHON (default: python3) needs NumPy and CuPy; the tests also
-need the `test` group of pyproject.toml, and `jax` needs JAX with CUDA. torchmetrics and cuML are
-timed where installed. Options for pytest go in $PYTEST_ADDOPTS.
+need the `test` group of pyproject.toml and ml_dtypes, and `jax` needs JAX with CUDA. torchmetrics
+and cuML are timed where installed. Options for pytest go in $PYTEST_ADDOPTS.
 
   --wheels FOLDER  wheels to unpack for this run only, such as array-api-compat
   --scale NUMBER   multiplies the benchmark's sizes
@@ -62,7 +62,7 @@ cd "$root"
 "$python" -m benchmarks.gpu --check --scale "$scale"
 
 run_cupy() {
-    "$python" -m pytest -q --backend cupy,cupy-portable
+    "$python" -m pytest -q --backend cupy,cupy-unfused --backend-tests-only --ignore tests/docs/test_docs.py
 }
 
 run_jax() {

@@ -1,51 +1,131 @@
-"""What each metric asks of a GPU: waits, sorts, searches and other passes over memory."""
+"""What each metric asks of a GPU, counted on the emulator: waits, launches, traffic and memory."""
 
+import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+from unittest import mock
 
+import numpy as np
+
+import cupy_emulator
 import xpmetrics as xm
-from benchmarks.harness import Settings, Table, checked, number
-from benchmarks.stand_in import as_cupy
+from benchmarks.harness import (
+    EXACT,
+    FLOAT32,
+    Settings,
+    Table,
+    at_most,
+    checked,
+    in_fresh_process,
+    number,
+)
 from benchmarks.trials import make_trials
-from xpmetrics._backend import arrays_in
+from xpmetrics._backend import arrays_in, map_arrays
 
 ROWS = 1 << 20
+BRACKETED_ROWS = 10_000_000
 
 
-def calls(rows: int) -> dict[str, Callable[[], Any]]:
+class Case(NamedTuple):
+    call: partial[Any]
+    bytes_a_row: float | None = None  # the targets
+    passes: int | None = None
+    peak: float | None = None
+    tolerance: float = EXACT
+
+    def on(self, move: Callable[[Any], Any]) -> Callable[[], Any]:
+        arguments, keywords = map_arrays(move, (self.call.args, self.call.keywords))
+        return partial(self.call.func, *arguments, **keywords)
+
+
+def cases(rows: int) -> dict[str, Case]:
     labels, scores, weights = make_trials(rows, probabilities=True, weighted=True)
+    rng = np.random.default_rng(0)
     pair, predicted = (labels, scores), (scores > 0.5).astype(labels.dtype)
-    batch = labels[: rows // 1024], scores.reshape(1024, -1)
+    batch = labels[:1024], scores.reshape(-1, 1024)
+    classes = rng.integers(10, size=(2, rows), dtype=np.int32)
+    logits = rng.standard_normal((rows // 4096, 4096), np.float32)
+    tokens = rng.integers(4096, size=len(logits), dtype=np.int32)
+
+    def stream(labels: Any, scores: Any) -> Any:
+        return xm.Accumulator("log_loss").update(labels, scores).compute()
+
     return {
-        "ROC AUC": partial(xm.roc_auc_score, *pair),
-        "Average precision": partial(xm.average_precision_score, *pair),
-        "EER": partial(xm.equal_error_rate, *pair),
-        "minDCF": partial(xm.min_dcf, *pair, p_target=0.05),
-        "Weighted ROC AUC": partial(xm.roc_auc_score, *pair, sample_weight=weights),
-        "ROC AUC of 1,024 models": partial(xm.roc_auc_score, *batch, axis=1),
-        "ROC curve": partial(xm.roc_curve, *pair),
-        "min Cllr": partial(xm.min_cllr, *pair),
-        "Accuracy": partial(xm.accuracy_score, labels, predicted),
-        "Binary F1": partial(xm.f1_score, labels, predicted),
-        "Macro F1": partial(xm.f1_score, labels, predicted, average="macro"),
-        "Log loss": partial(xm.log_loss, *pair),
-        "MSE": partial(xm.mean_squared_error, weights, scores),
+        "ROC AUC": Case(partial(xm.roc_auc_score, *pair), 25, peak=10),
+        "ROC AUC of float16": Case(partial(xm.roc_auc_score, labels, scores.astype("f2")), 25),
+        "Average precision": Case(partial(xm.average_precision_score, *pair), 25),
+        "minDCF": Case(partial(xm.min_dcf, *pair, p_target=0.05), 25),
+        "EER": Case(partial(xm.equal_error_rate, *pair)),
+        "Weighted ROC AUC": Case(partial(xm.roc_auc_score, *pair, sample_weight=weights), 100),
+        "ROC AUC of a batch of short rows": Case(partial(xm.roc_auc_score, *batch, axis=1)),
+        "ROC curve": Case(partial(xm.roc_curve, *pair)),
+        "min Cllr": Case(partial(xm.min_cllr, *pair), passes=60),
+        "Accuracy": Case(partial(xm.accuracy_score, labels, predicted)),
+        "Binary F1": Case(partial(xm.f1_score, labels, predicted)),
+        "Macro F1, int32 labels": Case(partial(xm.f1_score, *classes, average="macro"), 16),
+        "Log loss": Case(partial(xm.log_loss, *pair), 10),
+        "Log loss in a stream": Case(partial(stream, *pair), 10),
+        "MSE": Case(partial(xm.mean_squared_error, weights, scores), 16),
+        "Log loss from logits, per logit": Case(
+            partial(xm.log_loss, tokens, logits, from_logits=True), 12, tolerance=FLOAT32
+        ),
     }
 
 
+def bracketed_cases(rows: int) -> dict[str, Case]:
+    labels, scores, weights = make_trials(rows, probabilities=True, weighted=True)
+    eer = partial(xm.equal_error_rate, labels, scores)
+    return {
+        "EER": Case(eer),
+        "Weighted and masked EER": Case(partial(eer, sample_weight=weights, where=weights < 1.3)),
+        "TPR at FPR": Case(partial(xm.tpr_at_fpr, labels, scores, max_fpr=0.01)),
+        "Median absolute error": Case(partial(xm.median_absolute_error, weights, scores)),
+    }
+
+
+def counted(case: Case, fuse: bool = True) -> tuple[Any, Any]:
+    """The meter of one call on the emulator, and its first value."""
+    import cupy
+
+    with mock.patch.dict(os.environ, XPMETRICS_FUSE=str(int(fuse))):
+        xm.max_error(cupy.zeros(1), cupy.zeros(1))  # the first call also checks the kernels
+        call = case.on(cupy.asarray)
+        with cupy_emulator.metering(traffic=True) as meter:
+            result = call()
+    return meter, arrays_in(result)[0].get()
+
+
+def count_all(make: Callable[[int], dict[str, Case]], rows: int) -> list[Any]:
+    cupy_emulator.install()
+    return [(counted(case), counted(case, fuse=False)) for case in make(rows).values()]
+
+
 def run(settings: Settings) -> None:
+    if reason := cupy_emulator.why_unavailable():
+        print(f"\nNot run: {reason}.")
+        return
+    show(cases, ROWS)
+    show(bracketed_cases, BRACKETED_ROWS)
+
+
+def show(make: Callable[[int], dict[str, Case]], rows: int) -> None:
     table = Table(
-        f"Calls on CuPy's route, {ROWS:,} float32 scores and int8 labels",
-        *("Metric", "Waits", "Sorts", "Searches", "Other passes", "Their bytes a row", "Value"),
-        note="Counted on a NumPy stand-in for CuPy. Nothing here ran on a GPU.",
+        f"Calls on CuPy's route, {rows:,} float32 scores and int8 labels",
+        *("Metric", "Waits", "Launches", "Passes", "Sorts of each row", "Bytes a row"),
+        *("Extra memory a row", "Unfused: launches", "bytes a row", "Value"),
+        note="Counted on the emulator. Nothing here ran on a GPU. Bytes are those of the distinct "
+        "32-byte sectors that each kernel reads and writes, outside the sorts.",
     )
-    for name, call in calls(ROWS).items():
-        expected = arrays_in(call())[0]
-        with as_cupy() as tally:
-            value = arrays_in(call())[0]
+    counts = in_fresh_process(count_all, make, rows)
+    for (name, case), ((meter, value), (unfused, _)) in zip(
+        make(rows).items(), counts, strict=True
+    ):
         table.row(
-            name,
-            *(str(tally[kind]) for kind in ("waits", "sorts", "searches", "passes")),
-            *(number(tally["bytes"] / ROWS), checked(value, expected)),
+            *(name, str(meter.waits), str(meter.launches), at_most(meter.passes, case.passes)),
+            f"{meter.sorted / rows:.2f}",
+            at_most(round(meter.bytes / rows, 1), case.bytes_a_row),
+            at_most(meter.peak / rows, case.peak),
+            *(str(unfused.launches), number(unfused.bytes / rows)),
+            checked(value, arrays_in(case.call())[0], case.tolerance),
         )

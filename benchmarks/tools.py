@@ -160,6 +160,8 @@ def bootstrap(settings: Settings) -> None:
                 "agrees" if agrees(low, high) else "differs",
             )
     print(f"\nxpmetrics takes {number(peak_bytes(call) / 1e6)} MB at its peak.")
+    eer = timed(partial(xm.bootstrap, xm.equal_error_rate, *arrays, n_resamples=resamples, rng=0))
+    print(f"For the EER it takes {duration(eer)}, {number(ratio(eer, ours))} times as long.")
 
 
 def rapidstats_bootstrap(trials: Trials, resamples: int, sampling: str) -> Timed:

@@ -1,5 +1,6 @@
 """The backends that the one suite runs on, behind one small interface."""
 
+import os
 import warnings
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -8,8 +9,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import cupy_emulator
 from xpmetrics import UndefinedMetricWarning
 from xpmetrics._backend import backend_for, map_arrays, portable_only
+
+MODES = {"portable", "jit", "x64", "device", "guarded", "emulated", "unfused"}
 
 
 class Target:
@@ -17,13 +21,15 @@ class Target:
 
     The first word is numpy, jax, cupy, torch or strict. Then, in any order: `portable` leaves the
     tuned primitives aside; for JAX, `jit` traces the call, `x64` enables 64-bit types, and
-    `device` runs eagerly as on an accelerator, without the shortcut through NumPy.
+    `device` runs eagerly as on an accelerator, without the shortcut through NumPy, and `guarded`
+    sets its strictest flags around each call; for CuPy, `emulated` needs no GPU, and `unfused`
+    takes the route without generated kernels.
     """
 
     def __init__(self, name):
         self.name = name
         self.library, *self.modes = name.split("-")
-        unknown = set(self.modes) - {"portable", "jit", "x64", "device"}
+        unknown = set(self.modes) - MODES
         if unknown or self.library not in ("numpy", "jax", "cupy", "torch", "strict"):
             raise ValueError(f"unknown backend {name!r}")
         self.traced = "jit" in self.modes
@@ -40,8 +46,11 @@ class Target:
 
                 stack.enter_context(jax.enable_x64(not self.narrow))
             if "device" in self.modes:
-                place = "xpmetrics._backend.jax_sharding.is_on_one_cpu"
+                place = "xpmetrics._backend.jax.sharding.is_on_one_cpu"
                 stack.enter_context(mock.patch(place, return_value=False))
+            if self.library == "cupy":
+                fuse = "0" if "unfused" in self.modes else "1"
+                stack.enter_context(mock.patch.dict(os.environ, XPMETRICS_FUSE=fuse))
             if self.library == "strict":
                 from array_api_strict import ArrayAPIStrictFlags
 
@@ -81,7 +90,21 @@ class Target:
             import jax
 
             apply = jax.jit(apply)
-        return self.to_numpy(apply(*arrays.values()))
+        with self.guards():
+            result = apply(*arrays.values())
+        return self.to_numpy(result)
+
+    @contextmanager
+    def guards(self):
+        with ExitStack() as stack:
+            if "guarded" in self.modes:
+                import jax
+
+                stack.enter_context(jax.numpy_rank_promotion("raise"))
+                stack.enter_context(jax.numpy_dtype_promotion("strict"))
+                stack.enter_context(jax.transfer_guard("disallow"))
+                stack.enter_context(jax.checking_leaks())
+            yield
 
     def bind(self, function, **static):
         """Like `call`, for many calls that pass only arrays: `jit` compiles once per shape."""
@@ -93,7 +116,10 @@ class Target:
 
         def bound(*arrays, **named):
             moved = {key: self.array(value) for key, value in named.items()}
-            return self.to_numpy(apply(*map(self.array, arrays), **moved))
+            arrays = [self.array(array) for array in arrays]
+            with self.guards():
+                result = apply(*arrays, **moved)
+            return self.to_numpy(result)
 
         return bound
 
@@ -166,7 +192,7 @@ def has_gpu():
             warnings.simplefilter("ignore")  # CuPy warns on import when it finds no CUDA toolkit
             import cupy
 
-        return cupy.cuda.runtime.getDeviceCount() > 0
+        return not cupy_emulator.is_installed() and cupy.cuda.runtime.getDeviceCount() > 0
     except (ImportError, RuntimeError):
         return False
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import cupy_emulator
 from tests.backends import Target
 
 # The suite compiles thousands of tiny programs and runs each once.
@@ -31,6 +32,13 @@ def pytest_addoption(parser):
         help="compile less: split the cases that compile into HANDS, of which x64 off takes FIRST "
         "and x64 on the next; jax-device and jax-jit-portable run half of the `core` tests",
     )
+
+
+def pytest_configure(config):
+    if "emulated" in config.getoption("backend"):
+        if reason := cupy_emulator.why_unavailable():
+            raise pytest.UsageError(reason)
+        cupy_emulator.install()
 
 
 def pytest_generate_tests(metafunc):
@@ -62,12 +70,15 @@ def _is_chosen(item, config, targets):
 
 
 def _is_dealt(item, target, first, hands):
-    """Of the cases that compile, each JAX configuration takes a share; the `core` ones, all."""
+    """Of the cases that compile, each configuration takes a share; the `core` ones, all."""
     is_core = item.get_closest_marker("core") is not None
     # A checksum, not a count, so that no hand gets all the cases with some one option.
     case = zlib.crc32(item.nodeid.replace(target.name, "", 1).encode())
     if _is_side_route(target):
-        return is_core and case % 2 == 0
+        is_its_own = any("device" in mark.args for mark in item.iter_markers("only"))
+        return is_core and (is_its_own or case % 2 == 0)
+    if target.library == "cupy":
+        return is_core or "unfused" in target.modes or case % hands == first
     if is_core or not (target.traced or item.get_closest_marker("compiles")):
         return True
     # A case that is for one setting of x64 can only go to the hands that have it.

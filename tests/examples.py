@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import xpmetrics as xm
+from xpmetrics._engine.registry import find
 
 SIZE = 24
 CLASSES = 3
@@ -114,17 +115,21 @@ class Example:
 
     @property
     def function(self):
-        return getattr(xm, self.name)
+        return find(self.name).function
 
     @property
     def is_curve(self):
         """Whether the length of the result follows the data, unless `compact=False`."""
-        return self.takes("compact")
+        return self.takes("compact") and "compact" not in self.options
 
     @property
     def is_text(self):
         """Whether the result is for reading, and so exempt from traces and batches."""
         return self.name == "classification_report"
+
+    @property
+    def is_distributable(self):
+        return not (self.is_curve or self.variant == "ovo" or self.name == "min_adcf")
 
     def takes(self, keyword):
         return keyword in inspect.signature(self.function).parameters
@@ -135,9 +140,8 @@ class Example:
 
     def per_row(self, seed=0, size=SIZE):
         """The required keywords that hold a value for each row."""
-        if not self.takes("attack"):
-            return {}
-        return {"attack": _labels(np.random.default_rng([seed, 1]), size, ATTACK_TYPES)}
+        types = _labels(np.random.default_rng([seed, 1]), size, ATTACK_TYPES)
+        return dict.fromkeys(find(self.name).columns, types)
 
 
 def _each(names, make, options=None, static=None, variant=""):
@@ -174,13 +178,16 @@ _FIRST = [
     Example("error_rates", binary_scores, {"threshold": 0.25}),
     Example("apcer_bpcer", binary_scores, {"threshold": 0.25}, {"num_groups": ATTACK_TYPES}),
     *_each("min_dcf actual_dcf", binary_scores, {"p_target": 0.37}),
+    Example("min_adcf", binary_scores),
     Example("min_tdcf", binary_scores, {"asv": _ASV}),
     Example("top_k_accuracy_score", multiclass_scores),
     *_each("dcg_score ndcg_score", graded_scores),
     *_each(
         "coverage_error label_ranking_loss label_ranking_average_precision_score", multilabel_scores
     ),
-    *_each(_PROBABILITY, binary_probabilities),
+    *_each(f"{_PROBABILITY} perplexity calibration_error", binary_probabilities),
+    Example("calibration_curve", binary_probabilities, {"compact": False, "n_bins": 2}),
+    *_each("pearson_corrcoef spearman_corrcoef concordance_corrcoef mean_value", positive_values),
     *_each(
         "mean_squared_error root_mean_squared_error mean_absolute_error median_absolute_error "
         "max_error mean_absolute_percentage_error mean_squared_log_error "
@@ -219,7 +226,21 @@ VARIANTS = [
         variant="multilabel",
     ),
     *_each(_PROBABILITY, multiclass_probabilities, variant="multiclass"),
-    Example("log_loss", multiclass_scores, {"from_logits": True}, variant="logits"),
+    *_each(
+        "log_loss brier_score_loss d2_log_loss_score perplexity calibration_error accuracy_score "
+        "matthews_corrcoef average_precision_score",
+        multiclass_scores,
+        {"from_logits": True},
+        variant="logits",
+    ),
+    *_each("f1_score calibration_error", binary_scores, {"from_logits": True}, variant="logit"),
+    *_each("perplexity calibration_error", multiclass_probabilities, variant="multiclass"),
+    Example(
+        "calibration_error",
+        binary_probabilities,
+        {"strategy": "quantile", "n_bins": 4, "norm": "l2"},
+        variant="quantile",
+    ),
     Example("hinge_loss", multiclass_scores, variant="multiclass"),
     *_each(
         "mean_squared_error median_absolute_error r2_score d2_absolute_error_score",

@@ -5,37 +5,42 @@ from pathlib import Path
 
 from tests.examples import EXAMPLES
 from xpmetrics._backend import HOST
-from xpmetrics._engine.registry import METRICS, find
-from xpmetrics._engine.stream import Form, is_distributable, mergeable_needs
+from xpmetrics._engine.plan import UNBOUNDED
+from xpmetrics._engine.registry import METRICS
 from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Inputs
-from xpmetrics._tools.selection import select
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 TABLE = re.compile(r"(<!-- support table.*?-->\n)(.*?)(<!-- end)", re.DOTALL)
-HEADINGS = ["Metric", "Prediction", "Better", "Gradient", "Stream", "Bins", "Dask"]
+HEADINGS = ["Metric", "Prediction", "Better", "Range", "Gradient", "Stream", "Bins", "Dask"]
 
 
 def cells(name):
-    example, entry, arguments = EXAMPLES[name], find(name), ("y_true", "y_pred")
-    rows = Form.of(lay_out(HOST, Inputs(*example.inputs()), 0, arguments)).specimen(HOST, arguments)
-    classes = {"num_classes": 3} if example.is_text else {}
-    plan = (
-        select(name, example.options | example.static | classes).choices[0].recipe().planner(rows)
+    example, metric = EXAMPLES[name], METRICS[name]
+    row_format = RowFormat.of(lay_out(HOST, Inputs(*example.inputs()), 0, metric.arguments))
+    options = example.options | example.static | ({"num_classes": 3} if example.is_text else {})
+    rows = row_format.example_rows(HOST, metric.arguments, metric.columns)
+    plan = metric.configure(**options).plan(rows)
+    low, high = (
+        f"{end:g}".replace("inf", "∞").replace("-", "\N{MINUS SIGN}") for end in metric.range
     )
     return [
         f"`{name}`",
-        entry.info.prediction,
-        {True: "higher", False: "lower", None: ""}[entry.info.greater_is_better],
-        "yes" * entry.differentiable,
-        "fixed" if len(mergeable_needs(plan)) == len(plan.needs) else "grows",
+        metric.prediction,
+        {True: "higher", False: "lower", None: ""}[metric.greater_is_better],
+        "" if metric.range == UNBOUNDED else f"{low} to {high}",
+        "yes" * metric.differentiable,
+        "fixed" if all(each.mergeable for each in plan.statistics) else "grows",
         "yes" * plan.binnable,
-        "yes" * is_distributable(plan),
+        "one worker"
+        if any(each.gathered for each in plan.statistics)
+        else "yes" * all(each.by_row for each in plan.statistics),
     ]
 
 
 def table():
-    names = sorted(EXAMPLES, key=lambda name: (METRICS[name].info.prediction, name))
+    names = sorted(EXAMPLES, key=lambda name: (METRICS[name].prediction, name))
     lines = [HEADINGS, ["---"] * len(HEADINGS), *map(cells, names)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 

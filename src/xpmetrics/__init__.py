@@ -1,39 +1,52 @@
 """Exact, fast evaluation metrics for NumPy, CuPy and JAX.
 
-Every metric takes the same four keywords:
+The metrics share these keywords:
 
 sample_weight
     A finite weight of 0 or more for each row. A whole weight equals repeating the row.
 class_weight
     For metrics of class labels: a sequence indexed by label, a mapping, or ``"balanced"``.
 where
-    A boolean mask. A row that it masks out does not exist, whatever it holds.
+    A mask, of booleans or of 0 and 1. A row that it masks out does not exist, whatever it holds.
 axis
     The prediction's sample axis. Axes before it are a batch, and one after it holds classes or
-    outputs. None pools all the axes of ``y_true`` as samples.
+    outputs. A tuple pools adjacent axes as samples, and None all the axes of ``y_true``.
+from_logits
+    For metrics of class labels: the prediction holds logits. With a class axis they are read
+    through a softmax, and else through a sigmoid. A label is the first largest column, or
+    ``logit > 0``. Thresholds stay on the scale of the logits.
 
-The result lies in the prediction's namespace and on its device.
+Each mean, sum and count in a formula is weighted. ``tp``, ``fp``, ``fn`` and ``tn`` are the weights
+of the true and false positives and the false and true negatives. A result lies in the prediction's
+namespace and on its device. In a shape, ``batch`` stands for any axes before `axis`.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from xpmetrics._backend import select_backend
-from xpmetrics._engine.registry import metric_info
-from xpmetrics._engine.verdict import UndefinedMetricWarning
+from xpmetrics._engine.conclusion import UndefinedMetricWarning
+from xpmetrics._engine.registry import MetricInfo, metric_info
 from xpmetrics._metrics.accuracy import accuracy_score, hamming_loss, zero_one_loss
 from xpmetrics._metrics.agreement import (
+    LikelihoodRatios,
     balanced_accuracy_score,
     class_likelihood_ratios,
     cohen_kappa_score,
     matthews_corrcoef,
 )
 from xpmetrics._metrics.area import auc
-from xpmetrics._metrics.at_thresholds import metric_at_thresholds
-from xpmetrics._metrics.calibration import cllr, min_cllr
+from xpmetrics._metrics.at_thresholds import ThresholdValues, metric_at_thresholds
+from xpmetrics._metrics.calibration import CalibrationCurve, calibration_curve, calibration_error
+from xpmetrics._metrics.cllr import cllr, min_cllr
 from xpmetrics._metrics.confusion import confusion_matrix, multilabel_confusion_matrix
+from xpmetrics._metrics.correlation import concordance_corrcoef, pearson_corrcoef, spearman_corrcoef
 from xpmetrics._metrics.costs import actual_dcf, min_dcf, min_tdcf
 from xpmetrics._metrics.curves import (
+    DetCurve,
+    PrecisionRecallCurve,
+    RocCurve,
+    ThresholdCounts,
     confusion_matrix_at_thresholds,
     det_curve,
     precision_recall_curve,
@@ -56,7 +69,9 @@ from xpmetrics._metrics.label_ranking import (
     ndcg_score,
     top_k_accuracy_score,
 )
+from xpmetrics._metrics.mean import mean_value
 from xpmetrics._metrics.precision_recall import (
+    PrecisionRecallFScoreSupport,
     f1_score,
     fbeta_score,
     jaccard_score,
@@ -71,6 +86,7 @@ from xpmetrics._metrics.probability import (
     d2_log_loss_score,
     hinge_loss,
     log_loss,
+    perplexity,
 )
 from xpmetrics._metrics.ranking import average_precision_score, roc_auc_score
 from xpmetrics._metrics.regression import (
@@ -90,17 +106,20 @@ from xpmetrics._metrics.regression import (
 from xpmetrics._metrics.report import classification_report
 from xpmetrics._metrics.verification import AsvErrorRates, asv_error_rates, min_adcf
 from xpmetrics._statistics.questions import OperatingPoint
+from xpmetrics._tools.results import Aggregated, Bounds, Comparison, Grouped, Interval
 
 if TYPE_CHECKING:
     from xpmetrics import compat as compat
+    from xpmetrics import extend as extend
     from xpmetrics import losses as losses
     from xpmetrics import plot as plot
-    from xpmetrics._tools.aggregate import Aggregated, aggregate
+    from xpmetrics._metrics.items import mean_over_items
+    from xpmetrics._tools.aggregate import aggregate
     from xpmetrics._tools.bootstrap import bootstrap, compare
-    from xpmetrics._tools.by_group import Grouped, by_group
+    from xpmetrics._tools.by_group import by_group
     from xpmetrics._tools.delong import delong, delong_test
     from xpmetrics._tools.evaluate import evaluate
-    from xpmetrics._tools.intervals import Comparison, Interval
+    from xpmetrics._tools.scorer import scorer
     from xpmetrics._tools.streams import Accumulator
 
 __version__ = "0.1.0"
@@ -109,12 +128,22 @@ __all__ = [
     "Accumulator",
     "Aggregated",
     "AsvErrorRates",
+    "Bounds",
+    "CalibrationCurve",
     "Comparison",
+    "DetCurve",
     "ErrorRates",
     "Grouped",
     "Interval",
+    "LikelihoodRatios",
+    "MetricInfo",
     "OperatingPoint",
     "PadRates",
+    "PrecisionRecallCurve",
+    "PrecisionRecallFScoreSupport",
+    "RocCurve",
+    "ThresholdCounts",
+    "ThresholdValues",
     "UndefinedMetricWarning",
     "accuracy_score",
     "actual_dcf",
@@ -127,11 +156,14 @@ __all__ = [
     "bootstrap",
     "brier_score_loss",
     "by_group",
+    "calibration_curve",
+    "calibration_error",
     "class_likelihood_ratios",
     "classification_report",
     "cllr",
     "cohen_kappa_score",
     "compare",
+    "concordance_corrcoef",
     "confusion_matrix",
     "confusion_matrix_at_thresholds",
     "coverage_error",
@@ -161,11 +193,13 @@ __all__ = [
     "mean_absolute_error",
     "mean_absolute_percentage_error",
     "mean_gamma_deviance",
+    "mean_over_items",
     "mean_pinball_loss",
     "mean_poisson_deviance",
     "mean_squared_error",
     "mean_squared_log_error",
     "mean_tweedie_deviance",
+    "mean_value",
     "median_absolute_error",
     "metric_at_thresholds",
     "metric_info",
@@ -175,6 +209,8 @@ __all__ = [
     "min_tdcf",
     "multilabel_confusion_matrix",
     "ndcg_score",
+    "pearson_corrcoef",
+    "perplexity",
     "precision_recall_curve",
     "precision_recall_fscore_support",
     "precision_score",
@@ -185,7 +221,9 @@ __all__ = [
     "roc_curve",
     "root_mean_squared_error",
     "root_mean_squared_log_error",
+    "scorer",
     "select_backend",
+    "spearman_corrcoef",
     "top_k_accuracy_score",
     "tpr_at_fpr",
     "zero_one_loss",
@@ -193,20 +231,18 @@ __all__ = [
 
 
 # Loaded on first use, which keeps `import xpmetrics` quick.
-_SUBMODULES = ("compat", "losses", "plot")
+_SUBMODULES = ("compat", "extend", "losses", "plot")
 _TOOLS = {
-    "Aggregated": "aggregate",
-    "aggregate": "aggregate",
-    "bootstrap": "bootstrap",
-    "compare": "bootstrap",
-    "Grouped": "by_group",
-    "by_group": "by_group",
-    "delong": "delong",
-    "delong_test": "delong",
-    "evaluate": "evaluate",
-    "Comparison": "intervals",
-    "Interval": "intervals",
-    "Accumulator": "streams",
+    "aggregate": "_tools.aggregate",
+    "bootstrap": "_tools.bootstrap",
+    "compare": "_tools.bootstrap",
+    "by_group": "_tools.by_group",
+    "delong": "_tools.delong",
+    "delong_test": "_tools.delong",
+    "evaluate": "_tools.evaluate",
+    "Accumulator": "_tools.streams",
+    "mean_over_items": "_metrics.items",
+    "scorer": "_tools.scorer",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
@@ -216,7 +252,7 @@ if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
             return import_module(f"xpmetrics.{name}")
         if name not in _TOOLS:
             raise AttributeError(f"module 'xpmetrics' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"xpmetrics._tools.{_TOOLS[name]}"), name)
+        globals()[name] = getattr(import_module(f"xpmetrics.{_TOOLS[name]}"), name)
         return globals()[name]
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from xpmetrics._backend import Array, Backend
+from xpmetrics._engine.call import on_backend, refuse_lazy, run_plan
 from xpmetrics._engine.plan import Plan
-from xpmetrics._engine.run import backend_of, refuse_lazy, run_plan
 from xpmetrics._intake import options, shapes
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs, Rows
@@ -19,21 +19,38 @@ from xpmetrics._metrics import terms
 from xpmetrics._metrics.accuracy import pair_reader
 from xpmetrics._metrics.probability import Loss, brier_of, hinge_of, log_loss_of
 from xpmetrics._metrics.regression import NUMBERS
+from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.sums import Sum
-from xpmetrics._statistics.sweep import Whole
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 __all__ = ["absolute_error", "brier", "hinge", "log_loss", "pinball", "squared_error", "zero_one"]
 
 
 def squared_error(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Array | None = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """(y_true - y_pred)², for each output.
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """The squared error of each row and output.
+
+    ::
+
+        (y_true - y_pred) ** 2
+
+    Parameters
+    ----------
+    y_true, y_pred
+        A true and a predicted number per row, or a column per output.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        The prediction's shape, less any axis of classes.
 
     Examples
     --------
@@ -45,14 +62,30 @@ def squared_error(
 
 
 def absolute_error(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Array | None = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """|y_true - y_pred|, for each output.
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """The size of the error of each row and output.
+
+    ::
+
+        abs(y_true - y_pred)
+
+    Parameters
+    ----------
+    y_true, y_pred
+        A true and a predicted number per row, or a column per output.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        The prediction's shape, less any axis of classes.
 
     Examples
     --------
@@ -64,15 +97,37 @@ def absolute_error(
 
 
 def pinball(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
     alpha: float = 0.5,
-    sample_weight: Array | None = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
     """The loss of `mean_pinball_loss`, for each output.
+
+    ::
+
+        alpha * max(y_true - y_pred, 0) + (1 - alpha) * max(y_pred - y_true, 0)
+
+    Parameters
+    ----------
+    y_true, y_pred
+        A true and a predicted number per row, or a column per output.
+    alpha
+        The quantile that is predicted, from 0 to 1.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        The prediction's shape, less any axis of classes.
+
+    References
+    ----------
+    Koenker and Bassett (1978), Regression quantiles. doi:10.2307/1913643
 
     Examples
     --------
@@ -85,98 +140,215 @@ def pinball(
 
 
 def log_loss(
-    y_true: Array,
-    y_proba: Array,
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
     *,
-    labels: Any = None,
+    labels: ArrayLike | None = None,
     from_logits: bool = False,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """-ln(the probability of the true class), as in `xpmetrics.log_loss`.
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """The loss of `xpmetrics.log_loss`, for each row.
+
+    ::
+
+        -ln(probability of the true class)
+
+    Parameters
+    ----------
+    y_true
+        A label per row, or a 0/1 column per class.
+    y_proba
+        The probability of the positive class, or a column per class.
+    labels
+        The labels of the columns, in sorted order, if they are not 0..k-1.
+    from_logits
+        `y_proba` holds logits, which go through a sigmoid or softmax, with no clipping.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        The prediction's shape, less any axis of classes.
+
+    References
+    ----------
+    Gneiting and Raftery (2007), Strictly proper scoring rules, prediction, and estimation.
+    doi:10.1198/016214506000001437
 
     Examples
     --------
     >>> xm.losses.log_loss([0, 1], [0.5, 0.25]).round(3)
     array([0.693, 1.386])
     """
-    inputs = Inputs(y_true, y_proba, sample_weight, where, class_weight=class_weight)
+    inputs = Inputs(y_true, y_proba, sample_weight, where)
     return _per_sample(
-        "log_loss", lambda rows: log_loss_of(rows, labels, from_logits), inputs, axis, "y_proba"
+        "log_loss",
+        lambda rows: log_loss_of(rows, labels, from_logits),
+        inputs,
+        axis,
+        "y_proba",
+        class_weight=class_weight,
     )
 
 
 def brier(
-    y_true: Array,
-    y_proba: Array,
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
     *,
-    pos_label: Any = None,
-    labels: Any = None,
+    pos_label: Label | None = None,
+    labels: ArrayLike | None = None,
     scale_by_half: bool | Literal["auto"] = "auto",
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """The loss of `brier_score_loss`.
+    sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """The loss of `brier_score_loss`, for each row.
+
+    ::
+
+        sum over classes of (probability - is_true_class) ** 2
+
+    Parameters
+    ----------
+    y_true
+        A label per row, or a 0/1 column per class.
+    y_proba
+        The probability of the positive class, or a column per class.
+    pos_label
+        The class of a single probability per row.
+    labels
+        The labels of the columns, in sorted order, if they are not 0..k-1.
+    scale_by_half
+        Halve it, to lie in [0, 1]. ``"auto"`` does so for two classes.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        The prediction's shape, less any axis of classes.
+
+    References
+    ----------
+    Brier (1950). ``doi:10.1175/1520-0493(1950)078<0001:VOFEIT>2.0.CO;2``
 
     Examples
     --------
     >>> xm.losses.brier([0, 1], [0.5, 1.0])
     array([0.25, 0.  ])
     """
-    inputs = Inputs(y_true, y_proba, sample_weight, where, class_weight=class_weight)
+    inputs = Inputs(y_true, y_proba, sample_weight, where)
     return _per_sample(
         "brier",
-        lambda rows: brier_of(rows, pos_label, labels, scale_by_half),
+        lambda rows: brier_of(rows, pos_label, labels, scale_by_half, from_logits),
         inputs,
         axis,
         "y_proba",
+        class_weight=class_weight,
     )
 
 
 def hinge(
-    y_true: Array,
-    pred_decision: Array,
+    y_true: ArrayLike,
+    pred_decision: ArrayLike,
     *,
-    labels: Any = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """max(0, 1 - margin), as in `hinge_loss`.
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """The loss of `hinge_loss`, for each row.
+
+    ::
+
+        max(0, 1 - margin)
+
+    Parameters
+    ----------
+    y_true
+        A label per row.
+    pred_decision
+        A decision value for the positive class, or a column per class.
+    labels
+        The labels of the columns, in sorted order, if they are not 0..k-1.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        The prediction's shape, less any axis of classes.
+
+    References
+    ----------
+    Cortes and Vapnik (1995), Support-vector networks. doi:10.1007/BF00994018
 
     Examples
     --------
     >>> xm.losses.hinge([0, 1], [-2.0, 0.5])
     array([0. , 0.5])
     """
-    inputs = Inputs(y_true, pred_decision, sample_weight, where, class_weight=class_weight)
-    return _per_sample("hinge", lambda rows: hinge_of(rows, labels), inputs, axis, "pred_decision")
+    inputs = Inputs(y_true, pred_decision, sample_weight, where)
+    return _per_sample(
+        "hinge",
+        lambda rows: hinge_of(rows, labels),
+        inputs,
+        axis,
+        "pred_decision",
+        class_weight=class_weight,
+    )
 
 
 def zero_one(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
     num_classes: int | None = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
     """1 where the predicted label, or any column of a multilabel row, is wrong.
+
+    ::
+
+        y_true != y_pred
+
+    Parameters
+    ----------
+    y_true, y_pred
+        The true and the predicted label of each row, or a 0/1 column per class.
+    num_classes
+        Never needed. If it is given, the labels must be 0..k-1.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        The prediction's shape, less any axis of classes.
 
     Examples
     --------
     >>> xm.losses.zero_one([0, 1], [0, 2])
     array([0., 1.])
     """
-    inputs = Inputs(y_true, y_pred, sample_weight, where, class_weight=class_weight)
-    return _per_sample("zero_one", lambda rows: _of_labels(rows, num_classes), inputs, axis)
+    inputs = Inputs(y_true, y_pred, sample_weight, where)
+    return _per_sample(
+        "zero_one",
+        lambda rows: _of_labels(rows, num_classes),
+        inputs,
+        axis,
+        class_weight=class_weight,
+    )
 
 
 def _of_values(loss: Sum) -> Callable[[Rows], Loss]:
@@ -192,28 +364,32 @@ def _of_labels(rows: Rows, num_classes: int | None) -> Loss:
     return Loss(pair_reader(rows, num_classes), Sum(term))
 
 
+def _weighted(samples: Samples, loss: Sum) -> Array:
+    return samples.per_slice(samples.weighted(loss.per_row(loss.prepare(samples))))
+
+
 def _per_sample(
     name: str,
     choose: Callable[[Rows], Loss],
     inputs: Inputs,
-    axis: int | None,
+    axis: Axis,
     prediction: str = "y_pred",
-) -> Array:
-    refuse_lazy(f"losses.{name}", *inputs)
+    class_weight: Any = None,
+) -> ResultArray:
+    refuse_lazy(f"losses.{name}", *inputs.arrays)
 
-    def work(ops: Backend, *arrays: Any) -> Array:
-        rows = lay_out(ops, Inputs(*arrays), axis, ("y_true", prediction))
+    def work(ops: Backend, inputs: Inputs) -> Any:
+        rows = lay_out(ops, inputs, axis, ("y_true", prediction)).weighted_by(class_weight)
         reader, loss = choose(rows)
-
-        def weighted(samples: Samples) -> Array:
-            return samples.per_slice(samples.weighted(loss.per_row(samples)))
-
-        plan = Plan(reader, (Whole(weighted),), lambda ctx, losses: losses, None, may_be_empty=True)
+        statistics = (FromAllRows(_weighted, (loss,)),)
+        plan = Plan(reader, statistics, lambda ctx, losses: losses, None, may_be_empty=True)
         losses = run_plan(rows, f"losses.{name}", plan)
-        if reader is NUMBERS and rows.was_column:
+        if reader is NUMBERS and rows.origin.was_column:
             losses = losses[..., None]
-        if rows.pooled is None:
+        if rows.origin.pooled is None:
             return losses
-        return ops.xp.reshape(losses, (*rows.pooled, *losses.shape[1:]))
+        columns = losses.shape[len(rows.batch) + 1 :]
+        return ops.xp.reshape(losses, (*rows.batch, *rows.origin.pooled, *columns))
 
-    return backend_of(inputs).run(work, *inputs, differentiable=True)
+    result: ResultArray = on_backend(work, inputs, options=[class_weight], differentiable=True)
+    return result

@@ -5,10 +5,10 @@ import pytest
 from sklearn import metrics as sk
 
 import xpmetrics as xm
-from xpmetrics._backend import numpy_arrays, portable_only
-from xpmetrics._backend.numpy import NumPy
+from xpmetrics._backend import portable_only
+from xpmetrics._backend.numpy import NumPy, arrays
 
-ROWS = 2 * numpy_arrays.BLOCK + 12_345
+ROWS = 2 * arrays.BLOCK + 12_345
 SCORES = {
     "probabilities": lambda rng: rng.random(ROWS, np.float32),
     "signed": lambda rng: rng.normal(size=ROWS),
@@ -68,7 +68,7 @@ def test_the_routes_for_long_slices_give_the_same(backend, monkeypatch, metric, 
     truth, scores = rng.random(60) < 0.5, rng.integers(0, 6, (2, 60)) / 2
     weights = {"sample_weight": rng.integers(0, 4, 60)} if weighted else {}
     expected = metric(truth, scores, axis=1, **weights)
-    for backend_class in NumPy.__mro__[:-1]:
-        monkeypatch.setattr(backend_class, "long_row", 10)
-        monkeypatch.setattr(backend_class, "step_block", 7)
+    for runner in NumPy.runner_type.__mro__[:-1]:
+        monkeypatch.setattr(runner, "long_row", 10)
+        monkeypatch.setattr(runner, "step_block", 7)
     backend.assert_close(backend.call(metric, truth, scores, axis=1, **weights), expected)

@@ -12,7 +12,7 @@ SHAPES = pytest.mark.parametrize("shape", [(1,), (700,), (3, 300)], ids=str)
 
 def primitive(backend, work, *arrays):
     """The result of `work(ops, *arrays)`, run as a metric is."""
-    return backend.call(lambda *moved: backend_for(*moved).run(work, *moved), *arrays)
+    return backend.call(lambda *moved: backend_for(*moved).runner.run(work, *moved), *arrays)
 
 
 def awkward_scores(dtype, shape):

@@ -8,7 +8,7 @@ import pytest
 
 import xpmetrics as xm
 from tests.backend.fresh_process import printed_by
-from xpmetrics._backend import threads
+from xpmetrics._backend.numpy import threads
 
 ROWS = 600_000
 COUNT_THREADS = """

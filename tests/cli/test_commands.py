@@ -34,6 +34,21 @@ def exactly(value):
     return pytest.approx(value, rel=1e-12)
 
 
+def test_calibration_and_correlations(command, scores):
+    flags = ["--metrics", "ece,perplexity", "--bins", "4", "--norm", "max"]
+    assert command.values("evaluate", scores, *flags, "--binning", "quantile") == {
+        "calibration_error": exactly(
+            xm.calibration_error(Y, A, n_bins=4, strategy="quantile", norm="max")
+        ),
+        "perplexity": exactly(np.exp(sk.log_loss(Y, A))),
+    }
+    assert command.values("evaluate", scores, "--metrics", "pearson,spearman,ccc") == {
+        "pearson_corrcoef": exactly(np.corrcoef(Y, A)[0, 1]),
+        "spearman_corrcoef": exactly(xm.spearman_corrcoef(Y, A)),
+        "concordance_corrcoef": exactly(xm.concordance_corrcoef(Y, A)),
+    }
+
+
 def test_default_metrics(command, scores):
     assert command.values("evaluate", scores) == {
         "roc_auc_score": exactly(sk.roc_auc_score(Y, A)),
@@ -319,3 +334,17 @@ def test_the_base_install_runs_the_demo_and_names_the_extra():
     assert done.returncode == 2, done.stderr
     assert "closed form" in done.stdout
     assert "pip install 'xpmetrics[cli]'" in done.stderr
+
+
+def test_large_integer_targets_are_not_rounded(command):
+    t = 1700000000000000001
+    command.write("t.csv", f"label,score / {t},{t + 99} / {t + 99},{t + 99}")
+    flags = "--label label --score score --metrics max_error"
+    assert command.values("evaluate t.csv", flags) == {"max_error": 99}
+
+
+def test_the_headings_of_the_tables(command):
+    command.write("t.csv", "label,score,codec / 0,1,a / 1,2,a / 0,3,b / 1,4,b")
+    lines = [line.split() for line in command.text("evaluate t.csv --by codec").splitlines()]
+    assert ["Metric", "Value"] in [line[:2] for line in lines]
+    assert ["Group", "Rows"] in [line[:2] for line in lines]

@@ -86,7 +86,9 @@ def test_many_slabs_take_one_sort_and_any_number_of_threads(monkeypatch):
 
 
 def test_limits_are_quantiles_of_the_resamples():
-    values = [xm.roc_auc_score(*rows) for rows in _resamples(Y, SCORE, n_resamples=50)]
+    values = [
+        xm.roc_auc_score(*rows) for rows in _resamples(Y, SCORE, n_resamples=50, stratify=True)
+    ]
     found = xm.bootstrap("roc_auc_score", Y, SCORE, n_resamples=50, confidence_level=0.8, rng=0)
     expected = *np.quantile(values, [0.1, 0.9]), np.std(values, ddof=1)
     np.testing.assert_allclose(found[1:], expected, rtol=1e-12)
@@ -94,7 +96,7 @@ def test_limits_are_quantiles_of_the_resamples():
 
 def test_each_class_keeps_its_size():
     y = np.arange(60) % 7 % 3
-    for drawn, _ in _resamples(y, SCORE, n_resamples=20):
+    for drawn, _ in _resamples(y, SCORE, n_resamples=20, stratify=True):
         np.testing.assert_array_equal(np.bincount(drawn), np.bincount(y))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import xpmetrics as xm
-from tests.detection.trials import awkward_trials
+from tests.metrics.detection.trials import awkward_trials
 
 Z = NormalDist().inv_cdf(0.975)
 

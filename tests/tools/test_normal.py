@@ -7,7 +7,7 @@ from xpmetrics._statistics.normal import normal_cdf, normal_quantile
 
 def test_the_distribution_function_holds_its_digits_in_the_tail():
     z = np.append(np.linspace(-30, 8, 761), [-np.inf, np.inf, np.nan])
-    with HOST.session():
+    with HOST.runner.context():
         np.testing.assert_allclose(normal_cdf(HOST, z), stats.norm.cdf(z), rtol=1e-12)
 
 

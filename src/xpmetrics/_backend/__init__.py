@@ -1,35 +1,47 @@
 """The primitives that the Array API standard lacks or makes slow.
 
 This is the only layer that names a call of one particular array library. The layers above it
-receive a `Backend`, always called `ops`, and use NumPy only for what is on the host anyway:
-options, label names and lists.
+receive a `Backend`, always called `ops`, for arithmetic, and leave blocks, threads and the reading
+of values to `ops.runner`. They use NumPy only for what is on the host anyway: options, label names
+and lists.
 """
 
 from xpmetrics._backend.dispatch import (
     HOST,
+    are_plain,
     backend_for,
+    backend_for_state,
+    detached,
     is_lazy,
+    is_traced,
     portable_only,
-    register_pytree,
     safe_from_narrowing,
 )
-from xpmetrics._backend.portable import Array, Backend, Runs
+from xpmetrics._backend.jax_registry import named_result, register_pytree
+from xpmetrics._backend.portable import Backend, Runs
 from xpmetrics._backend.select import select_backend
-from xpmetrics._backend.tree import arrays_in, map_arrays, map_leaves, with_arrays
+from xpmetrics._backend.tree import Array, arrays_in, map_arrays, map_leaves, with_arrays
+from xpmetrics._backend.warning import warn_caller
 
 __all__ = [
     "HOST",
     "Array",
     "Backend",
     "Runs",
+    "are_plain",
     "arrays_in",
     "backend_for",
+    "backend_for_state",
+    "detached",
     "is_lazy",
+    "is_traced",
     "map_arrays",
     "map_leaves",
+    "named_result",
     "portable_only",
     "register_pytree",
     "safe_from_narrowing",
     "select_backend",
+    "warn_caller",
     "with_arrays",
 ]

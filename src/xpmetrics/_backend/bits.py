@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from xpmetrics._backend.portable import Array, Backend
+from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.tree import Array
 
 
 class BitKeys(Backend):

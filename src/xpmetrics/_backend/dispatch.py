@@ -1,20 +1,26 @@
 """Which backend a call runs on. No library is imported unless the caller has loaded it."""
 
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.numpy import NumPy, PortableNumPy, to_words
-from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.numpy import NumPy, PortableNumPy
+from xpmetrics._backend.numpy.runner import to_words
+from xpmetrics._backend.portable import NO_FLOAT64, Backend
 
 HOST = NumPy()
 
 _HOST_TYPES = frozenset([np.ndarray, list, tuple, type(None), str, int, float])
+_ARRAY_TYPES = [
+    ("jax", "jax", "Array"),
+    ("cupy", "cupy", "ndarray"),
+    ("cupy", "xpmetrics._backend.cupy.fusion.deferred", "Deferred"),
+    ("torch", "torch", "Tensor"),
+]
 _portable = ContextVar("portable", default=False)
 
 
@@ -30,20 +36,23 @@ def portable_only() -> Iterator[None]:
 
 def is_lazy(*values: Any) -> bool:
     """Whether any of `values` is a Dask collection."""
-    if _HOST_TYPES.issuperset(map(type, values)):
-        return False
-    return any(hasattr(value, "__dask_graph__") for value in values)
+    return not are_plain(values) and any(hasattr(value, "__dask_graph__") for value in values)
 
 
-@cache
-def _register(kind: Hashable) -> None:
-    sys.modules["jax"].tree_util.register_pytree_node_class(kind)
+def are_plain(values: Iterable[Any]) -> bool:
+    """A quick test that there are only NumPy arrays and Python's own values."""
+    return _HOST_TYPES.issuperset(map(type, values))
 
 
-def register_pytree(kind: Hashable) -> None:
-    """Make a class known to JAX, if that is loaded."""
-    if hasattr(sys.modules.get("jax"), "tree_util"):
-        _register(kind)
+def is_traced(*values: Any) -> bool:
+    """Whether any of `values` is JAX's stand-in for a value, or would become one if used."""
+    return not backend_for(*values).runner.can_read
+
+
+def backend_for_state(arrays: Sequence[Any]) -> Backend:
+    """That of the first array that is not on the host, so that a state never leaves its device."""
+    elsewhere = (x for x in arrays if type(x) not in _HOST_TYPES and _library(x))
+    return backend_for(next(elsewhere, None), *arrays)
 
 
 def safe_from_narrowing(stored: Any) -> Any:
@@ -76,17 +85,33 @@ def backend_for(prediction: Any, *others: Any) -> Backend:
 
         return (PortableJax if _portable.get() else Jax)(lead, traced)
     if library == "cupy":
-        from xpmetrics._backend.cupy import CuPy, PortableCuPy
+        from xpmetrics._backend.cupy import cupy_backend
 
-        return (PortableCuPy if _portable.get() else CuPy)(lead.device)
+        return cupy_backend(arrays, _portable.get())
+    if library == "torch":
+        from xpmetrics._backend.torch import PortableTorch, Torch
+
+        return (PortableTorch if _portable.get() else Torch)(arrays)
     import array_api_compat
 
-    return Backend(array_api_compat.array_namespace(lead), array_api_compat.device(lead))
+    xp, device = array_api_compat.array_namespace(lead), array_api_compat.device(lead)
+    info = getattr(xp, "__array_namespace_info__", None)
+    if info and "float64" not in info().dtypes(device=device, kind="real floating"):
+        raise TypeError(NO_FLOAT64.format("move the arrays to one that has, such as the CPU"))
+    return Backend(xp, device)
+
+
+def detached(value: Any) -> Any:
+    """A PyTorch tensor without its graph, which would live as long as anything computed from it."""
+    is_tensor = type(value) not in _HOST_TYPES and _library(value) == "torch"
+    if not is_tensor or sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(value):
+        return value  # the graph of `torch.func` ends with its call
+    return value.detach()
 
 
 def _library(value: Any) -> str | None:
-    for name, array_type in (("jax", "Array"), ("cupy", "ndarray"), ("torch", "Tensor")):
-        if isinstance(value, getattr(sys.modules.get(name), array_type, ())):
+    for name, module, array_type in _ARRAY_TYPES:
+        if isinstance(value, getattr(sys.modules.get(module), array_type, ())):
             return name
     if hasattr(type(value), "__array_namespace__") and not isinstance(
         value, np.ndarray | np.generic

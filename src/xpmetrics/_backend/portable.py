@@ -6,19 +6,18 @@ device.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend.tree import map_arrays
+from xpmetrics._backend.runner import Runner
+from xpmetrics._backend.tree import Array
 
-# The standard has no array type to check against, and the libraries share no base class.
-Array: TypeAlias = Any
 Kind: TypeAlias = Literal["bool", "integer", "float", "other"]
-T = TypeVar("T")
-U = TypeVar("U")
+
+PLATFORMS_WITHOUT_FLOAT64 = ("tpu", "metal")  # as JAX names them
+NO_FLOAT64 = "this device has no float64, which exact metrics need: {}"
 
 
 class Runs(NamedTuple):
@@ -30,16 +29,10 @@ class Runs(NamedTuple):
 
 
 class Backend:
-    """An array namespace, a device, and the primitives on them."""
+    """An array namespace, a device, and the primitives on them. `runner` runs work with them."""
 
-    on_host = False  # values can be looked at for free
-    traced = False  # values cannot be looked at at all
-    row_block: int | None = None  # elements to reduce at a time; None takes the whole array
-    step_block = 1 << 25  # thresholds to score at a time, which bounds the temporaries
-    slab_size = 1 << 24  # elements of stacked groups or resamples at a time
-    long_row = 1 << 18  # from here on, slices of a batch are sorted one by one
-    row_limit: int | None = None
-    result_epsilon = 2.0**-52  # of the floats that the caller gets
+    runner_type: ClassVar[type[Runner]] = Runner
+    result_float: Any = np.float64  # the type that the caller gets
 
     def __init__(self, xp: Any, device: Any) -> None:
         self.xp = xp
@@ -47,44 +40,25 @@ class Backend:
         self.float = xp.float64
         self.int = xp.int64
 
-    # Entering and leaving
+    @property
+    def runner(self) -> Runner:
+        # Made anew each time: a cycle of references would keep a device's arrays alive.
+        return self.runner_type(self)
 
-    def session(self) -> AbstractContextManager[Any]:
-        """The context that all arithmetic runs in. Formulas divide by zero on purpose."""
-        return np.errstate(all="ignore")
-
-    def run(
-        self,
-        work: Callable[..., Any],
-        *inputs: Any,
-        differentiable: bool = False,
-        calls_user: bool = False,
-    ) -> Any:
-        """Call `work(ops, *inputs)` and return its arrays as the caller should see them.
-
-        With `calls_user`, it hands arrays to the caller's own code, so they must keep their type.
-        """
-        with self.session():
-            return map_arrays(self.export, work(self, *inputs))
-
-    def export(self, x: Array) -> Array:
-        return x
-
-    def store(self, x: Array) -> Array:
-        """A float array in a form that keeps its 64 bits outside `session`."""
-        return x
-
-    def load(self, stored: Array) -> Array:
-        return self.asarray(stored)
-
-    def gather_devices(self, stored: Array, axis_name: Any) -> list[Array]:
-        """The `stored` array of every device along a mapped axis."""
-        raise TypeError("all_reduce works on JAX arrays, inside shard_map or pmap")
-
-    def report(self, failed: Array, message: str) -> None:
-        """Pass a fault to the library's own error channel under a trace, if it has one."""
+    @property
+    def users_xp(self) -> Any:
+        """`xp` for a user's own functions, which may call any part of the standard."""
+        return self.xp
 
     # Moving and making
+
+    def hand_out(self, tree: Any) -> Any:
+        """For arrays that leave `work` other than as its result: to be kept, or for user code."""
+        return tree
+
+    def export(self, x: Array) -> Array:
+        """One array of a result, as the caller should see it."""
+        return x
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, type(self.full((), 0)))
@@ -99,11 +73,6 @@ class Backend:
 
     def to_host(self, x: Array) -> Array:
         """Waits, and copies. For results, label names and error messages, not for the data."""
-        import array_api_compat
-
-        if array_api_compat.is_torch_array(x):
-            x = x.detach().cpu()
-            return (x.float() if x.dtype == self.xp.bfloat16 else x).numpy()
         return np.from_dlpack(self.xp.asarray(x, device=self.xp.asarray(0).device))
 
     def read_flags(self, flags: Sequence[Array]) -> list[bool]:
@@ -148,6 +117,41 @@ class Backend:
     def widen(self, x: Array) -> Array:
         return self.xp.astype(x, self.float, copy=False)
 
+    def exceeds_float(self, x: Array) -> bool:
+        """Whether the type of `x` has values that `widen` rounds."""
+        if self.kind(x) == "integer":
+            return bool(self.xp.iinfo(x.dtype).bits == 64)
+        return self.epsilon(x) < 2.0**-52
+
+    def rounding(self, x: Array) -> Array:
+        """What `widen` drops from each element, for a type that `exceeds_float`."""
+        if self.kind(x) == "float":
+            return self.xp.where(self.xp.isfinite(x), x - self.widen(x), 0.0)
+        low = x & 2047  # the other 53 bits fit
+        return (self.widen(x - low) - self.widen(x)) + self.widen(low)
+
+    def in_one_type(self, arrays: Sequence[Array]) -> list[Array]:
+        """With no two values merged. May wait, if 64-bit integers meet another kind of type."""
+        xp = self.xp
+        if all(x.dtype == arrays[0].dtype for x in arrays):
+            return list(arrays)
+        if all(self.kind(x) != "float" and x.dtype != xp.uint64 for x in arrays):
+            return list(map(self.as_int, arrays))
+        wide = [x for x in arrays if self.exceeds_float(x)]
+        if longest := [x.dtype for x in wide if self.kind(x) == "float"]:
+            return [xp.astype(x, longest[0]) for x in arrays]
+        if self.runner.can_read and any(xp.any(self.rounding(x) != 0) for x in wide):
+            raise ValueError(
+                "integers past 2**53 cannot be joined to values of another type without being "
+                "rounded: give them all in one type"
+            )
+        return list(map(self.widen, arrays))
+
+    def working_float(self, x: Array) -> Array:
+        """Floats of up to 32 bits as float32, and all else in the widest float."""
+        is_narrow = self.epsilon(x) > 2.0**-52
+        return self.xp.astype(x, self.xp.float32, copy=False) if is_narrow else self.widen(x)
+
     def as_int(self, x: Array) -> Array:
         return self.xp.astype(x, self.int, copy=False)
 
@@ -159,25 +163,44 @@ class Backend:
             x = self.xp.where(x < low, low, x)
         return x if high is None else self.xp.where(x > high, high, x)
 
+    def masked(self, keep: Array, values: Array, otherwise: float) -> Array:
+        """`values` where `keep` holds, and elsewhere a number that their type can hold."""
+        return self.xp.where(keep, values, otherwise)
+
     def at_most(self, counts: Array, most: Array) -> Array:
         """Integers clipped to an integer scalar, in the widest float."""
         return self.widen(self.clip(counts, None, most))
 
     def difference(self, a: Array, b: Array) -> Array:
-        """`a - b` in the widest float."""
+        """`a - b` in the widest float, also of values that this would round."""
+        found = self._subtract(a, b)
+        if self.exceeds_float(a):
+            found = found + self.rounding(a)
+        if self.exceeds_float(b):
+            found = found - self.rounding(b)
+        return self.widen(found)
+
+    def _subtract(self, a: Array, b: Array) -> Array:
         return self.widen(a) - self.widen(b)
 
     def divide(self, a: Array, b: Any) -> Array:
         """`a / b` rounded once, so that a whole is exactly 1 of itself."""
         return a / b
 
-    def unit(self, total: Array) -> Array:
-        """A power of two that brings `total` near 1, so that products of weights stay finite."""
+    def rescaling(self, total: Array) -> Array:
+        """The power of two that brings `total` near 1, so that products of weights stay finite."""
         return 2.0 ** -self.xp.floor(self.xp.log2(self.clip(total, 2.0**-1000)))
 
     def sum(self, x: Array, axis: int = -1) -> Array:
         """A sum in the widest float. Booleans are counted."""
         return self.xp.sum(self.widen(x), axis=axis)
+
+    def sum_in_type(self, x: Array) -> Array:
+        """A sum that need be no more exact than the floats of `x`, given in the widest float."""
+        return self.sum(x)
+
+    def sum_of_products(self, a: Array, b: Array) -> Array:
+        return self.sum(a * b)
 
     def mean(self, x: Array) -> Array:
         return self.divide(self.sum(x), x.shape[-1])
@@ -189,12 +212,24 @@ class Backend:
     def count(self, mask: Array) -> Array:
         return self.xp.sum(self.as_int(mask), axis=-1)
 
+    def sum_where(self, mask: Array, values: Array) -> Array:
+        """Of a vector of finite float64 values."""
+        return self.sum(self.xp.where(mask, values, 0.0))
+
+    def is_number(self, x: Array) -> Array:
+        """False at NaN. The last axis may have been reduced, with `all`, to a length of 1."""
+        return x == x
+
     def all(self, mask: Array) -> Array:
         return self.xp.all(mask)
 
     def argmin(self, x: Array) -> Array:
         """The first least element. NaN gives any valid position."""
         return self.xp.argmin(x, axis=-1)
+
+    def argmax(self, scores: Array) -> Array:
+        """The first largest score, of any type. NaN gives any valid position."""
+        return self.argmin(self.keys(scores))
 
     def running_sum(self, x: Array) -> Array:
         """On a device, rounding can make a running sum of floats step back by an ulp."""
@@ -254,6 +289,21 @@ class Backend:
         keys, order = self.sort_order(keys)
         return keys, self.take(flags, order)
 
+    def tie_extents(self, ordered: Array) -> tuple[Array, Array]:
+        """For each element of a sorted array, where its run of equal ones starts and stops."""
+        xp, size = self.xp, ordered.shape[-1]
+        changes, place = ordered[..., 1:] != ordered[..., :-1], self.arange(size)
+        first, from_end = (
+            self.running_max(xp.where(self.prepend(True, each), place, 0))
+            for each in (changes, xp.flip(changes, axis=-1))
+        )
+        return first, size - xp.flip(from_end, axis=-1)
+
+    def centred_ranks(self, ordered: Array) -> Array:
+        """For each element of a sorted array: how many are less, minus how many are greater."""
+        first, stop = self.tie_extents(ordered)
+        return self.widen(first + stop - ordered.shape[-1])
+
     def sort_classes(
         self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
     ) -> list[tuple[Array, Array, Array | None]]:
@@ -303,6 +353,7 @@ class Backend:
         """
         xp, tails = self.xp, []
         weight = keep if weight is None else weight
+        rounding = self.rounding(scores) if self.exceeds_float(scores) else None
         scores = self.widen(scores)
         for edges in grids:
             size = edges.shape[0]
@@ -310,6 +361,8 @@ class Backend:
             above = xp.reshape(self.as_int(found), scores.shape)
             on_edge = self.take(edges, self.clip(above - 1, 0)) == scores
             cell = 2 * above - self.as_int(on_edge) + self.as_int(~positive) * (2 * size + 1)
+            if rounding is not None:  # a score that is rounded onto an edge lies beside it
+                cell = cell + xp.where(on_edge, self.as_int(xp.sign(rounding)), 0)
             cells = self.scatter_add(cell, weight, 4 * size + 2)
             cells = xp.reshape(cells, (*cells.shape[:-1], 2, 2 * size + 1))[..., 1:]
             summed = xp.flip(self.running_sum(xp.flip(cells, axis=-1)), axis=-1)
@@ -332,12 +385,15 @@ class Backend:
         return self.take(x, index[..., None])[..., 0]
 
     def scatter_add(self, index: Array, values: Array | None, size: int) -> Array:
-        """The float sum of `values`, or the row count, for each index in `0..size-1`."""
+        """The float sum of `values`, or the row count, for each index in `0..size-1`.
+
+        Booleans are counted, which is faster than adding floats on an accelerator.
+        """
         return self._scatter(index, values, size, "add")
 
     def scatter_max(self, index: Array, values: Array, size: int) -> Array:
         """The largest of the float `values` for each index, or -inf."""
-        return self._scatter(index, values, size, "maximum")
+        return self._scatter(index, self.widen(values), size, "maximum")
 
     def _scatter(self, index: Array, values: Array | None, size: int, how: str) -> Array:
         xp = self.xp
@@ -347,7 +403,7 @@ class Backend:
         slices = math.prod(lead)
         if slices != 1:
             index = index + xp.reshape(self.arange(slices) * size, (*lead, 1))
-        flat = None if values is None else xp.reshape(self.widen(values), (-1,))
+        flat = None if values is None else xp.reshape(values, (-1,))
         reduced = self._scatter_flat(xp.reshape(index, (-1,)), flat, slices * size, how)
         return xp.reshape(reduced, (*lead, size))
 
@@ -359,7 +415,7 @@ class Backend:
             return self.widen(stop - first)
         # A scan within each run, not a difference of running sums, so that neither rounding
         # error nor NaN leaks from one index to the next.
-        values, reach = self.take(values, order), 1
+        values, reach = self.take(self.widen(values), order), 1
         while reach < index.shape[0]:
             joined = getattr(xp, how)(values[reach:], values[:-reach])
             joined = xp.where(index[reach:] == index[:-reach], joined, values[reach:])
@@ -378,32 +434,6 @@ class Backend:
         """The sorted distinct values of a 1-D integer array. Waits."""
         x = self.sort(x)
         return self.compress(self.prepend(True, x[1:] != x[:-1]), x)[0] if x.shape[0] else x
-
-    # Control
-
-    def sorts_by_class(self, slices: int, rows: int) -> bool:
-        """Whether to sort slice by slice and class by class, rather than all in one array."""
-        return slices == 1 or rows >= self.long_row
-
-    def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-        """Results in order; independent items may run at the same time."""
-        return map(function, items)
-
-    def for_each(self, function: Callable[[Array], Any], values: Array) -> Array:
-        """A caller's own `function` of each element of a 1-D array, stacked."""
-        results = [function(values[place]) for place in range(values.shape[0])]
-        return self.xp.stack([self._as_one_array(result) for result in results])
-
-    def _as_one_array(self, result: Any) -> Array:
-        if isinstance(result, tuple | list):
-            return self.xp.stack([self.widen(self.asarray(part)) for part in result])
-        return self.asarray(result)
-
-    def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
-        """Apply `step` `times` times. May stop once a tuple of arrays no longer changes."""
-        for _ in range(times):
-            state = step(state)
-        return state
 
     def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
         """Uniform integers in `[0, high)`. The standard has no generator, so the host draws."""

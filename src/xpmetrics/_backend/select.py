@@ -8,6 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from xpmetrics._backend.portable import PLATFORMS_WITHOUT_FLOAT64
+
 
 def select_backend(name: Literal["auto", "numpy", "cupy", "jax"] = "auto") -> ModuleType:
     """The array namespace to put scores in.
@@ -17,8 +19,13 @@ def select_backend(name: Literal["auto", "numpy", "cupy", "jax"] = "auto") -> Mo
     Parameters
     ----------
     name
-        ``"auto"`` gives CuPy if a GPU works, else JAX if it has an accelerator, else NumPy.
-        Asking by name for a library that cannot work raises `RuntimeError` with the reason.
+        ``"auto"`` gives CuPy if a GPU works, else JAX if it has an accelerator with float64, else
+        NumPy. Asking by name for a library that cannot work raises `RuntimeError` with the reason.
+
+    Returns
+    -------
+    module
+        ``cupy``, ``jax.numpy`` or ``numpy``.
 
     Examples
     --------
@@ -76,4 +83,6 @@ def _jax_on_accelerator() -> ModuleType:
 
     if jax.default_backend() == "cpu":
         raise RuntimeError("JAX has no accelerator")
+    if jax.default_backend().lower() in PLATFORMS_WITHOUT_FLOAT64:
+        raise RuntimeError("JAX's accelerator has no float64")
     return jax.numpy

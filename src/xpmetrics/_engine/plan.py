@@ -1,23 +1,27 @@
-"""A metric is a plan: how to read the rows, which statistics to gather, and a formula."""
+"""A plan: how to read the rows, which statistics to build of them, and a formula over those."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
-from xpmetrics._statistics.mergeable import Mergeable
-from xpmetrics._statistics.sums import Summed
-from xpmetrics._statistics.sweep import Ask, Whole
+from xpmetrics._statistics.base import Statistic
 
-Need: TypeAlias = Mergeable | Ask | Whole
+Range: TypeAlias = tuple[float, float]
+
+ZERO_TO_ONE = (0.0, 1.0)
+NOT_NEGATIVE = (0.0, math.inf)
+AT_MOST_ONE = (-math.inf, 1.0)
+UNBOUNDED = (-math.inf, math.inf)
 
 
 class Context:
     """What a formula works with: the backend, and a way to object without waiting for it."""
 
-    def __init__(self, ops: Backend) -> None:
-        self.ops = ops
+    def __init__(self, ops: Backend, batch: tuple[int, ...]) -> None:
+        self.ops, self.batch = ops, batch
         self.xp = ops.xp
         self.warnings: list[tuple[Array, str]] = []
         self.refusals: list[tuple[Array, str]] = []
@@ -28,30 +32,30 @@ class Context:
 
     def refuse(self, bad: Array, message: str) -> None:
         """Raise if this holds for every batch slice; else, or under a trace, give NaN."""
-        self.refusals.append((bad, message))
+        if bad is not False:
+            self.refusals.append((bad, message))
 
 
 class Plan(NamedTuple):
     reader: Reader
-    needs: tuple[Need, ...]
-    formula: Callable[..., Any]  # of a context and the value of each need
+    statistics: tuple[Statistic, ...]
+    formula: Callable[..., Any]  # of a context and the value of each statistic
     undefined: str | None = "it divides zero by zero"  # why it can be NaN; None: do not warn
     binnable: bool = False  # the formula is monotone in its questions, and those have limits
     ragged: bool = False  # the result's length depends on the data, or it is text
     may_be_empty: bool = False  # it has a value even if no row carries weight
+    # Where the options or the rows make one of these differ from what the metric declares.
+    range: Range | None = None
+    depends_on_shares: bool | None = None
 
     @property
-    def stacks_groups(self) -> bool:
+    def stackable(self) -> bool:
         """Whether groups or resamples can be a batch axis of its statistics."""
-        return not self.ragged and not any(isinstance(need, Whole) for need in self.needs)
+        return not self.ragged and all(statistic.stackable for statistic in self.statistics)
+
+    @property
+    def mergeable_statistics(self) -> list[Statistic]:
+        return [statistic for statistic in self.statistics if statistic.mergeable]
 
 
 Planner: TypeAlias = Callable[[Rows], Plan]
-
-
-def mean_of(ctx: Context, summed: Summed) -> Array:
-    return summed.mean(ctx.ops)
-
-
-def total_of(ctx: Context, summed: Summed) -> Array:
-    return summed.total

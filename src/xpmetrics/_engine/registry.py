@@ -1,51 +1,51 @@
-"""The list of all metrics. Tools, tests and the support table are driven from it."""
+"""The built-in metrics by name. Tools, tests and the support table are driven from this."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-Prediction: TypeAlias = Literal["label", "score", "llr", "probability", "value"]
-Function = TypeVar("Function", bound=Callable[..., Any])
+from xpmetrics._engine.metric import Metric, Prediction
+from xpmetrics._engine.plan import Planner
 
-
-class MetricInfo(NamedTuple):
-    """What a metric is. `greater_is_better` is None for curves, tables and pairs of ratios."""
-
-    name: str
-    greater_is_better: bool | None
-    prediction: Prediction
-
-
-class Metric(NamedTuple):
-    info: MetricInfo
-    function: Callable[..., Any]
-    arguments: tuple[str, str]
-    differentiable: bool
-
+MakesPlanner = TypeVar("MakesPlanner", bound=Callable[..., Planner])
 
 METRICS: dict[str, Metric] = {}
+_BY_FUNCTION: dict[int, Metric] = {}  # by identity, as a caller's function may not be hashable
 
 
-def metric(
-    prediction: Prediction, greater_is_better: bool | None, *, differentiable: bool = False
-) -> Callable[[Function], Function]:
-    """Register a function of `(y_true, y_pred, ...)` that ends in `measure`. It is not wrapped."""
+class _BuiltIn(Metric):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find, (self.name,)
 
-    def register(function: Function) -> Function:
-        info = MetricInfo(function.__name__, greater_is_better, prediction)
-        truth, pred = function.__code__.co_varnames[:2]
-        METRICS[info.name] = Metric(info, function, (truth, pred), differentiable)
-        return function
+
+def planner_of(
+    function: Callable[..., Any],
+    prediction: Prediction,
+    *,
+    known_as: Callable[..., Any] | None = None,
+    **traits: Any,
+) -> Callable[[MakesPlanner], MakesPlanner]:
+    """Make a metric of a function that calls `measure`, and of the decorated one, which plans it.
+
+    `traits` are fields of `Metric`. It is `known_as` a public function that takes no rows.
+    """
+
+    def register(planner: MakesPlanner) -> MakesPlanner:
+        public = known_as or function
+        metric = _BuiltIn(public.__name__, function, planner, prediction, **traits)
+        METRICS[metric.name] = _BY_FUNCTION[id(function)] = _BY_FUNCTION[id(public)] = metric
+        return planner
 
     return register
 
 
-def registered(function: Callable[..., Any]) -> Metric:
-    return METRICS[function.__name__]
+def metric_of(function: Any) -> Metric:
+    """For a built-in metric's function. Any other metric stands for itself."""
+    return _BY_FUNCTION.get(id(function), function)
 
 
 def find(metric: Any) -> Metric | None:
-    """The entry for a metric, its name or a partial of it; None for a user's own function."""
+    """The object for a metric, its name or a partial of it; None for a user's plain function."""
     while isinstance(metric, partial):
         metric = metric.func
     if isinstance(metric, str):
@@ -58,8 +58,15 @@ def find(metric: Any) -> Metric | None:
         return METRICS[metric]
     if not callable(metric):
         raise TypeError(f"a metric is a function or its name, not {metric!r}")
-    entry = METRICS.get(getattr(metric, "__name__", ""))
-    return entry if entry and entry.function is metric else None
+    return metric if isinstance(metric, Metric) else _BY_FUNCTION.get(id(metric))
+
+
+class MetricInfo(NamedTuple):
+    """What a metric is. `greater_is_better` is None for curves, tables and pairs of ratios."""
+
+    name: str
+    greater_is_better: bool | None
+    prediction: Prediction
 
 
 def metric_info(metric: str | Callable[..., Any]) -> MetricInfo:
@@ -68,7 +75,7 @@ def metric_info(metric: str | Callable[..., Any]) -> MetricInfo:
     Parameters
     ----------
     metric
-        A metric of this library, its name, or a `functools.partial` of it.
+        A metric of this library or of `xpmetrics.extend`, its name, or a `functools.partial` of it.
 
     Returns
     -------
@@ -82,7 +89,7 @@ def metric_info(metric: str | Callable[..., Any]) -> MetricInfo:
     >>> xm.metric_info("log_loss")
     MetricInfo(name='log_loss', greater_is_better=False, prediction='probability')
     """
-    entry = find(metric)
-    if entry is None:
+    found = find(metric)
+    if found is None:
         raise ValueError(f"{metric!r} is not a metric of (y_true, y_pred) from xpmetrics")
-    return entry.info
+    return MetricInfo(found.name, found.greater_is_better, found.prediction)

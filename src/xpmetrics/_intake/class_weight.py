@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
-from xpmetrics._intake import columns, values
-from xpmetrics._intake.audit import Audit, Role, Rule
+from xpmetrics._backend import Array, Backend, is_traced
+from xpmetrics._intake import containers, values
 from xpmetrics._intake.classes import code_of, counted_classes
-from xpmetrics._intake.labels import Classes, Ranks, Split
+from xpmetrics._intake.labels import BinaryLabels, Classes, Ranks
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Decoder, Reader, Samples
+from xpmetrics._intake.spec import spec
+from xpmetrics._intake.validation import Role, Rule, Validator
 
 
 def is_balanced(class_weight: Any) -> bool:
@@ -28,37 +29,49 @@ def class_factor(rows: Rows, reader: Reader) -> Decoder | None:
         return None
     if rows.truth_columns is not None:
         raise ValueError(
-            f"class_weight needs one label per row, but {rows.arguments[0]} has "
+            f"class_weight needs one label per row, but {rows.origin.arguments[0]} has "
             f"{rows.truth_columns} columns"
         )
-    classes, table = (_balanced if is_balanced(rows.class_weight) else _given)(rows, reader)
+    return _balanced(rows, reader) if is_balanced(rows.class_weight) else _given(rows)
 
-    def factor(labels: Array, role: Role, audit: Audit) -> Array:
-        factors = rows.ops.take(table, classes(labels, role, audit))
-        if rows.ops.traced:  # elsewhere the table has been checked
-            ok = rows.ops.xp.all((table >= 0) & (table < np.inf)) & (factors == factors)
-            audit.require(Role.CLASS_WEIGHT, Rule.WEIGHT, ok, factors)
+
+@spec
+class _Factor:
+    classes: Classes
+    table: Array
+    is_checked: bool
+
+    def __call__(self, labels: Array, role: Role, validator: Validator) -> Array:
+        ops, table = validator.ops, self.table
+        factors = ops.take(table, self.classes(labels, role, validator))
+        if not self.is_checked:
+            ok = ops.xp.all((table >= 0) & (table < np.inf)) & (factors == factors)
+            validator.require(Role.CLASS_WEIGHT, Rule.WEIGHT, ok, factors)
         return factors
 
-    return factor
 
-
-def _given(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
-    ops, given, name = rows.ops, rows.class_weight, rows.class_weight_argument
+def _given(rows: Rows) -> _Factor:
+    ops, given, name = rows.ops, rows.class_weight, rows.origin.class_weight
     if hasattr(given, "to_list") and not hasattr(given, "iloc"):
         given = given.to_list()
     if isinstance(given, Mapping) or hasattr(given, "iloc"):
         keys, weights = zip(*given.items(), strict=True) if len(given) else ((0,), (1.0,))
-        if rows.names is not None and len(given) and not all(isinstance(key, str) for key in keys):
+        if (
+            rows.labels.names is not None
+            and len(given)
+            and not all(isinstance(key, str) for key in keys)
+        ):
             raise TypeError(
-                f"{rows.arguments[0]} holds strings, but class_weight has the keys {keys}"
+                f"{rows.origin.arguments[0]} holds strings, but class_weight has the keys {keys}"
             )
         codes = tuple(code_of(rows, "class_weight", key) for key in keys)
-        if rows.names is not None and not rows.streamed and len(given) and max(codes) < 0:
-            raise ValueError(f"no key of {name} is a label of {rows.arguments[0]}: {keys}")
+        if rows.labels.names is not None and not rows.streamed and len(given) and max(codes) < 0:
+            raise ValueError(f"no key of {name} is a label of {rows.origin.arguments[0]}: {keys}")
         classes, given = Classes(codes, closed=False), [*weights, 1.0]
-    elif rows.names is not None:
-        raise TypeError(f"{rows.arguments[0]} holds strings, so class_weight must be a mapping")
+    elif rows.labels.names is not None:
+        raise TypeError(
+            f"{rows.origin.arguments[0]} holds strings, so class_weight must be a mapping"
+        )
     else:
         is_flat = isinstance(given, list | tuple | range) or getattr(given, "ndim", 0) == 1
         count = (given.shape[0] if hasattr(given, "shape") else len(given)) if is_flat else 0
@@ -66,17 +79,18 @@ def _given(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
             raise ValueError(f"{name} must have one weight for each class, not be {given!r}")
         keys = tuple(range(count))
         classes = Classes(range(count), hint=f" (0 to {count - 1}, which {name} covers)")
-    table = ops.widen(columns.to_numbers(ops, name, given))
+    table = ops.widen(containers.to_numbers(ops, name, given))
     on_device = any(map(ops.owns, given if isinstance(given, list | tuple) else [given]))
-    if not (ops.traced and on_device):
+    is_checked = not (on_device and is_traced(table))
+    if is_checked:
         checked = ops.to_host(table) if on_device else np.asarray(given, float)
         for key, weight in zip(keys, checked.tolist(), strict=False):
             if not 0 <= weight < np.inf:
                 raise ValueError(f"{name} {Rule.WEIGHT.value}: found {weight} for {key!r}")
-    return classes, table
+    return _Factor(classes, table, is_checked)
 
 
-def _balanced(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
+def _balanced(rows: Rows, reader: Reader) -> _Factor:
     if rows.streamed:
         raise ValueError(
             "class_weight='balanced' needs all the rows at once: in a stream, give the weights"
@@ -85,28 +99,29 @@ def _balanced(rows: Rows, reader: Reader) -> tuple[Classes, Array]:
     counting = Reader(classes, values.ignored)
 
     def totals(block: Rows) -> Array:
-        samples, _ = counting.read(block, immediate=False)
-        return rows.ops.scatter_add(samples.truth, samples.row_weight, len(classes) + 1)
+        samples, _ = counting.read(block, defer=True)
+        return rows.ops.scatter_add(samples.truth, samples.weight_or_mask, len(classes) + 1)
 
-    return classes, _balance(rows.ops, sum(rows.ops.map(totals, rows.blocks())))
+    table = _balance(rows.ops, sum(rows.ops.runner.map(totals, rows.blocks())))
+    return _Factor(classes, table, is_checked=True)
 
 
 def classes_to_balance(rows: Rows, reader: Reader) -> Classes:
     """A decoder that tells all the true classes apart."""
     decoder = reader.truth
-    if isinstance(decoder, Split):
+    if isinstance(decoder, BinaryLabels):
         return Classes((decoder.positive,), closed=False)
     if isinstance(decoder, Classes) and decoder.closed:
         return decoder
     limit = decoder.limit if isinstance(decoder, Classes) else None
-    if limit is None and rows.ops.traced:
+    if limit is None and not rows.shows_all_labels:
         return Ranks(range(rows.size))
     return counted_classes(rows, None, limit, sources=("truth",))
 
 
 def balanced(samples: Samples, codes: Array, size: int) -> Samples:
     """With equal total weight in each class of each batch slice. `codes` lie below `size`."""
-    totals = samples.ops.scatter_add(codes, samples.row_weight, size)
+    totals = samples.ops.scatter_add(codes, samples.weight_or_mask, size)
     return samples.scaled(samples.ops.take(_balance(samples.ops, totals), codes))
 
 

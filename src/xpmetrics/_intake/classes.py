@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Literal
 
-import numpy as np
-
 from xpmetrics._backend import backend_for
-from xpmetrics._intake import discovery, options
-from xpmetrics._intake.labels import Classes, Kinds, Split, show
+from xpmetrics._intake import containers, discovery, limits, options
+from xpmetrics._intake.labels import BinaryLabels, Classes, OpenClasses, show
 from xpmetrics._intake.rows import Rows
 
 _STANDARD = "0 and 1, -1 and 1, or booleans"
@@ -24,14 +22,18 @@ def code_of(rows: Rows, name: str, label: Any) -> int:
     """The integer that stands for `label` in the rows; a negative one for a string they lack."""
     if isinstance(label, bytes):
         label = label.decode()
-    if rows.names is not None:
-        place = bisect.bisect_left(rows.names, label) if isinstance(label, str) else len(rows.names)
-        is_there = rows.names[place : place + 1] == [label]
+    if rows.labels.names is not None:
+        place = (
+            bisect.bisect_left(rows.labels.names, label)
+            if isinstance(label, str)
+            else len(rows.labels.names)
+        )
+        is_there = rows.labels.names[place : place + 1] == [label]
         return place if is_there else -2 - zlib.crc32(repr(label).encode())
     if hasattr(label, "ndim") and label.ndim == 0:
         label = _fetched(name, label).item()
-    if not isinstance(label, Real) or not float(label).is_integer():
-        raise ValueError(f"{name} holds {label!r}, but the labels are whole numbers")
+    if not isinstance(label, Real) or not -(2**63) <= label < 2**63 or label % 1:  # type: ignore[operator]
+        raise ValueError(f"{name} holds {label!r}, but the labels are whole numbers of 64 bits")
     return int(label)  # type: ignore[call-overload, no-any-return]
 
 
@@ -46,7 +48,7 @@ def label_list(labels: Any) -> list[Any]:
     """The `labels` option as a list."""
     if hasattr(labels, "shape") and not hasattr(labels, "to_numpy"):
         labels = _fetched("labels", labels)
-    array = np.asarray(labels)
+    array = containers.as_host_array(labels)
     if array.ndim != 1 or not array.size:
         raise ValueError(f"labels must be a sequence of one or more labels, not {labels!r}")
     listed: list[Any] = array.tolist()
@@ -56,8 +58,12 @@ def label_list(labels: Any) -> list[Any]:
 
 
 def _codes(rows: Rows, labels: Sequence[Any]) -> range | tuple[int, ...]:
-    if rows.names is not None and not all(isinstance(label, str | bytes) for label in labels):
-        raise TypeError(f"{rows.arguments[0]} holds strings, but labels holds {labels[0]!r}")
+    if rows.labels.names is None and isinstance(labels, range):
+        return labels
+    if rows.labels.names is not None and not all(
+        isinstance(label, str | bytes) for label in labels
+    ):
+        raise TypeError(f"{rows.origin.arguments[0]} holds strings, but labels holds {labels[0]!r}")
     return _compact([code_of(rows, "labels", label) for label in labels])
 
 
@@ -69,13 +75,13 @@ def _compact(codes: list[int]) -> range | tuple[int, ...]:
 def _limit(rows: Rows, num_classes: int | None) -> int | None:
     if num_classes is None:
         return None
-    if rows.names is not None:
+    if rows.labels.names is not None:
         raise TypeError("num_classes is for the labels 0..k-1: with strings, pass labels=")
-    return options.count("num_classes", num_classes)
+    return options.count("num_classes", num_classes, most=limits.CLASSES)
 
 
 def _is_boolean(rows: Rows, *sources: str) -> bool:
-    return {rows.ops.kind(getattr(rows, source)) for source in sources} == {"bool"}
+    return {rows.ops.kind(rows.array(source)) for source in sources} == {"bool"}
 
 
 def two_classes(
@@ -88,7 +94,7 @@ def two_classes(
     num_classes: int | None = None,
     advice: str = "",
     sources: tuple[str, ...] = ("truth",),
-) -> Split:
+) -> BinaryLabels:
     """The decoder for a binary problem.
 
     Without `pos_label`, 1 is positive among the standard labels. Among others, it is the greater
@@ -100,65 +106,69 @@ def two_classes(
         pair = sorted(label_list(labels))
         if len(pair) != 2:
             raise ValueError(
-                f"{rows.arguments[1]} is binary, so labels must hold two labels, not {pair}"
+                f"{rows.origin.arguments[1]} is binary, so labels must hold two labels, not {pair}"
             )
         if pos_label is not None and pos_label not in pair:
             raise ValueError(f"pos_label={pos_label!r} is not among labels={pair}")
         negative, positive = _codes(rows, pair[::-1] if pos_label == pair[0] else pair)
-        return Split(positive, negative, f" ({pair[0]!r} and {pair[1]!r})", limit)
+        return BinaryLabels(positive, negative, f" ({pair[0]!r} and {pair[1]!r})", limit)
 
     if pos_label is not None and one_against_rest:
-        return Split(code_of(rows, "pos_label", pos_label), "any", limit=limit)
+        return BinaryLabels(code_of(rows, "pos_label", pos_label), "any", limit=limit)
     span = None
-    if rows.visible and sources and not _is_boolean(rows, *sources):
+    if rows.shows_all_labels and sources and not _is_boolean(rows, *sources):
         span = discovery.span(rows, *sources)
     if pos_label is None:
         return _by_default(rows, span, default, limit, advice)
     positive = code_of(rows, "pos_label", pos_label)
-    if span == (0, 1) and positive in span and rows.names is None:
-        return Split(positive, 1 - positive, f" (two classes, 0 and 1{advice})", limit, True)
+    if span == (0, 1) and positive in span and rows.labels.names is None:
+        return BinaryLabels(positive, 1 - positive, f" (two classes, 0 and 1{advice})", limit, True)
     if span is not None and span[0] < span[1]:
         low, high = (show(rows, code) for code in span)
         if positive not in span and len(discovery.distinct(rows, "truth")) == 2:
             raise ValueError(
                 f"pos_label={pos_label!r} is not a valid label: "
-                f"{rows.arguments[0]} holds {low!r} and {high!r}"
+                f"{rows.origin.arguments[0]} holds {low!r} and {high!r}"
             )
         negative = span[span[0] == positive]
-        return Split(
+        return BinaryLabels(
             positive,
             negative,
             f" (two classes, {pos_label!r} and {show(rows, negative)!r}{advice})",
             limit,
         )
-    return Split(positive, "same", f" (two classes, {pos_label!r} and one other{advice})", limit)
+    return BinaryLabels(
+        positive, "same", f" (two classes, {pos_label!r} and one other{advice})", limit
+    )
 
 
 def _by_default(
     rows: Rows, span: tuple[int, int] | None, default: str, limit: int | None, advice: str
-) -> Split:
+) -> BinaryLabels:
     standard = f" ({_STANDARD}; others need pos_label= or labels={advice})"
     if default == "one":
         standard = f" ({_STANDARD}; others need pos_label={advice})"
-    if rows.names is None and span is None:
-        return Split(1, "signed", standard, limit)
-    if rows.names is None and span is not None:
+    if rows.labels.names is None and span is None:
+        return BinaryLabels(1, "signed", standard, limit)
+    if rows.labels.names is None and span is not None:
         if span[0] >= -1 and span[1] <= 1 and (span != (-1, 0) or default == "one"):
-            return Split(1, -1 if span[0] == -1 else 0, standard, limit, span[0] >= 0)
+            return BinaryLabels(1, -1 if span[0] == -1 else 0, standard, limit, span[0] >= 0)
         if default == "one":
-            return Split(1, 0, standard, limit)
+            return BinaryLabels(1, 0, standard, limit)
     if span is None or default == "one":
         raise ValueError(
-            f"{rows.arguments[0]} holds strings: say which is "
+            f"{rows.origin.arguments[0]} holds strings: say which is "
             "positive with pos_label= (or labels=, where the metric has that)"
         )
     low, high = (show(rows, code) for code in span)
-    return Split(span[1], span[0], f" (two classes, here {low!r} and {high!r}{advice})", limit)
+    return BinaryLabels(
+        span[1], span[0], f" (two classes, here {low!r} and {high!r}{advice})", limit
+    )
 
 
 def column_classes(rows: Rows, labels: Any = None, *, must_be_sorted: bool = False) -> Classes:
     """The decoder that gives each label its column in the prediction."""
-    count, (truth_name, pred_name) = rows.pred_columns or 1, rows.arguments
+    count, (truth_name, pred_name) = rows.pred_columns or 1, rows.origin.arguments
     if labels is not None:
         listed = label_list(labels)
         if must_be_sorted and listed != sorted(listed):
@@ -169,14 +179,14 @@ def column_classes(rows: Rows, labels: Any = None, *, must_be_sorted: bool = Fal
             )
         return Classes(_codes(rows, sorted(listed)), hint=" (those in labels=)")
     hint = f" (0 to {count - 1}, the columns of {pred_name}; others need labels=)"
-    if rows.visible:
+    if rows.shows_all_labels:
         low, high = discovery.span(rows, "truth")
-        if rows.names is None and low >= 0 and high < count:
+        if rows.labels.names is None and low >= 0 and high < count:
             return Classes(range(count), hint=hint, discovered=True)
         found = discovery.distinct(rows, "truth")
         if len(found) == count:
             return Classes(_compact(found), discovered=True)
-    if rows.names is not None:
+    if rows.labels.names is not None:
         raise ValueError(
             f"{truth_name} holds strings: pass labels= to name the {count} columns of {pred_name}"
         )
@@ -201,9 +211,9 @@ def counted_classes(
         return Classes(_codes(rows, label_list(labels)), closed=False, limit=limit)
     if limit is not None:
         return Classes(range(limit), hint=f" (0 to {limit - 1}, as num_classes={limit})")
-    if rows.census is not None:
-        return Classes(_codes(rows, rows.census))
-    if not rows.visible:
+    if rows.labels.all_labels is not None:
+        return Classes(_codes(rows, rows.labels.all_labels))
+    if not rows.shows_all_labels:
         if _is_boolean(rows, *sources):
             return Classes(range(2))
         place = "in a stream" if rows.streamed else "under a JAX trace"
@@ -219,19 +229,28 @@ def counted_classes(
     return Classes(_compact(discovery.distinct(rows, *sources)), discovered=True)
 
 
-def attack_types(rows: Rows, num_groups: int | None) -> Kinds:
-    if rows.attack is None:
-        raise TypeError("attack must give the attack type of each row")
-    if rows.attack_names is not None and not rows.streamed:
-        return Kinds(range(len(rows.attack_names)), closed=False)
-    if num_groups is not None and rows.attack_names is None:
-        return Kinds(range(options.count("num_groups", num_groups)), closed=False)
-    if not rows.visible:
+def require_room_for_matrix(classes: Classes) -> None:
+    if len(classes) > limits.MATRIX_CLASSES:
         raise ValueError(
-            "the attack types cannot be found from the data in a trace or a stream: "
+            f"a matrix of {len(classes):,} classes is over the limit of "
+            f"{limits.MATRIX_CLASSES:,}: choose fewer with labels= or num_classes="
+        )
+
+
+def categories(rows: Rows, column: str, num_groups: int | None) -> OpenClasses:
+    """The decoder for a declared column that gives each row a type."""
+    names = rows.labels.column_names.get(column)
+    if names is not None and not rows.streamed:
+        return OpenClasses(range(len(names)), closed=False)
+    if num_groups is not None and names is None:
+        count = options.count("num_groups", num_groups, most=limits.GROUPS)
+        return OpenClasses(range(count), closed=False)
+    if not rows.shows_all_labels:
+        raise ValueError(
+            f"the {column} types cannot be found from the data in a trace or a stream: "
             "number them 0..g-1 and pass num_groups="
         )
-    low, high = discovery.span(rows, "attack")
+    low, high = discovery.span(rows, column)
     dense = high - low < max(rows.size, 256)
-    codes = range(low, high + 1) if dense else _compact(discovery.distinct(rows, "attack"))
-    return Kinds(codes, closed=False)
+    codes = range(low, high + 1) if dense else _compact(discovery.distinct(rows, column))
+    return OpenClasses(codes, closed=False)

@@ -1,31 +1,31 @@
 """Inputs of the tools that have one value per row for the whole batch: ids and `shared`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from xpmetrics._backend import Array
-from xpmetrics._intake import columns
-from xpmetrics._intake.layout import lay_out, pool
+from xpmetrics._intake import containers
+from xpmetrics._intake.axes import pool
+from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs, Rows
 
 
 def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Rows:
     """`value` as the truth of rows of its own."""
     ops = rows.ops
-    array, hidden = columns.to_array(ops, name, value)
+    array, hidden = containers.to_array(ops, name, value)
     shape = tuple(array.shape)
     if hidden is not None:
         raise ValueError(f"{name} cannot have masked elements: leave those rows out with where=")
-    if rows.pooled is not None and shape not in ((), (rows.size, 1)):
-        array = pool(np if columns.is_text(array) else ops.xp, name, array, rows.pooled)
+    if rows.origin.pooled is not None and shape not in ((), (rows.size, 1)):
+        array = pool(np if containers.is_text(array) else ops.xp, name, array, rows.origin.pooled)
     if tuple(array.shape) not in ((rows.size,), (rows.size, 1)):
         raise ValueError(
             f"{name} must have one value for each of {rows.size} rows, but has shape {shape}"
         )
-    own = lay_out(ops, Inputs(array, array), 0, (name, name))
-    own.keep = keep
-    return own
+    return replace(lay_out(ops, Inputs(array, array), 0, (name, name)), keep=keep)
 
 
 def in_any_slice(rows: Rows) -> Array | None:

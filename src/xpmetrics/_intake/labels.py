@@ -8,40 +8,48 @@ from typing import Literal
 import numpy as np
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._intake.audit import Audit, Findings, Role, Rule
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.spec import spec
+from xpmetrics._intake.validation import Role, Rule, Validator, Validity
 
 
-def integers(values: Array, role: Role, audit: Audit) -> Array:
+def integers(values: Array, role: Role, validator: Validator) -> Array:
     """Any labels, as integers."""
-    ops = audit.ops
+    ops = validator.ops
     if ops.kind(values) == "float":
         wide = ops.widen(values)
         ok = (wide == ops.xp.floor(wide)) & (ops.xp.abs(wide) < 2.0**62)
-        if not audit.require(role, Rule.LABEL, ok, values):
+        if not validator.require(role, Rule.LABEL, ok, values, _advice(role)):
             values = ops.xp.where(ok, wide, 0.0)
     elif values.dtype == ops.xp.uint64:
-        audit.require(role, Rule.DOMAIN, ops.as_int(values) >= 0, values, " (labels below 2**63)")
+        validator.require(
+            role, Rule.DOMAIN, ops.as_int(values) >= 0, values, " (labels below 2**63)"
+        )
     return ops.as_int(values)
 
 
-def indicator(values: Array, role: Role, audit: Audit) -> Array:
-    """A column per class, as booleans."""
-    ops = audit.ops
-    if audit.rows.names is not None:
-        raise TypeError(f"{role.argument(audit.rows.arguments)} must hold 0 and 1, not strings")
+def _advice(role: Role) -> str:
+    return " (scores need from_logits=True, or a tool's label_threshold=)" * (role is Role.PRED)
+
+
+def indicator(values: Array, role: Role, validator: Validator) -> Array:
+    """A column per class, or a declared column of flags, as booleans."""
+    ops = validator.ops
+    labels = validator.rows.labels
+    if validator.column in labels.column_names if role is Role.COLUMN else labels.names is not None:
+        raise TypeError(f"{validator.name_of(role)} must hold 0 and 1, not strings")
     if ops.kind(values) == "bool":
         return values
     on = _equals(ops, values, 1)
     ok = on | _equals(ops, values, 0) | _equals(ops, values, -1)
-    audit.require(role, Rule.KNOWN, ok, values, " (0 and 1, as it has a column per class)")
+    why = "" if role is Role.COLUMN else ", as it has a column per class"
+    validator.require(role, Rule.KNOWN, ok, values, f" (0 and 1{why}){_advice(role)}")
     return on
 
 
 def show(rows: Rows, code: int) -> object:
     """The label that a code stands for."""
-    return code if rows.names is None or code < 0 else rows.names[code]
+    return code if rows.labels.names is None or code < 0 else rows.labels.names[code]
 
 
 @spec
@@ -62,13 +70,13 @@ class Classes:
         order = np.argsort(self.codes)
         return np.array(self.codes)[order], order
 
-    def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
-        ops, count = audit.ops, len(self)
-        labels = integers(values, role, audit)
-        _check_limit(self.limit, values, role, audit)
+    def __call__(self, values: Array, role: Role, validator: Validator) -> Array:
+        ops, count = validator.ops, len(self)
+        labels = integers(values, role, validator)
+        _check_limit(self.limit, values, role, validator)
         if isinstance(self.codes, range):
             places = labels - self.codes.start if self.codes.start else labels
-            if self.discovered and audit.rows.keep is None and ops.kind(values) != "float":
+            if self.discovered and validator.rows.keep is None and ops.kind(values) != "float":
                 return places
             known = (places >= 0) & (places < count)
         else:
@@ -76,32 +84,38 @@ class Classes:
             flat = ops.xp.searchsorted(table, ops.xp.reshape(labels, (-1,)))
             near = ops.xp.reshape(ops.clip(ops.as_int(flat), None, count - 1), labels.shape)
             places, known = ops.take(order, near), ops.take(table, near) == labels
-        if self.closed and audit.require(role, Rule.KNOWN, known, values, self.hint):
+        if self.closed and validator.require(role, Rule.KNOWN, known, values, self.hint):
             return places
         return ops.xp.where(known, places, 0 if self.closed else count)
 
 
-class Kinds(Classes):
+class OpenClasses(Classes):
     """Open classes where a missing label, too, is just another."""
 
-    def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
-        if audit.ops.kind(values) == "float":
-            values = audit.ops.xp.where(values == values, audit.ops.widen(values), -(2.0**61))
-        return super().__call__(values, role, audit)
+    def __call__(self, values: Array, role: Role, validator: Validator) -> Array:
+        if validator.ops.kind(values) == "float":
+            values = validator.ops.xp.where(
+                values == values, validator.ops.widen(values), -(2.0**61)
+            )
+        return super().__call__(values, role, validator)
 
 
 class Ranks(Classes):
     """Numbers the labels of each slice in their order, with static shapes. `codes` is the most."""
 
-    def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
-        ops = audit.ops
-        ordered, order = ops.sort_order(integers(values, role, audit))
-        ranks = ops.running_sum(ops.prepend(False, ordered[..., 1:] != ordered[..., :-1]))
-        return ops.as_int(ops.scatter_add(order, ranks, len(self)))
+    def __call__(self, values: Array, role: Role, validator: Validator) -> Array:
+        return dense_ranks(validator.ops, integers(values, role, validator))
+
+
+def dense_ranks(ops: Backend, labels: Array) -> Array:
+    """Each label's place among the distinct ones of its slice."""
+    ordered, order = ops.sort_order(labels)
+    ranks = ops.running_sum(ops.prepend(False, ordered[..., 1:] != ordered[..., :-1]))
+    return ops.as_int(ops.scatter_add(order, ranks, labels.shape[-1]))
 
 
 @spec
-class Split:
+class BinaryLabels:
     """Labels as booleans: true for the positive class."""
 
     positive: int
@@ -111,61 +125,64 @@ class Split:
     limit: int | None = None
     discovered: bool = False  # the true labels are known to lie within 0 and 1
 
-    def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
-        ops, negative = audit.ops, self.negative
+    def __call__(self, values: Array, role: Role, validator: Validator) -> Array:
+        ops, negative = validator.ops, self.negative
         is_standard = self.positive in (0, 1) and negative in ("signed", "same", 1 - self.positive)
         positive = _equals(ops, values, self.positive)
         if ops.kind(values) == "bool" and is_standard:
             return positive
-        _check_limit(self.limit, values, role, audit)
+        _check_limit(self.limit, values, role, validator)
         if self.discovered and role is Role.TRUTH and ops.kind(values) == "integer":
             return positive
         if isinstance(negative, int):
             ok = positive | _equals(ops, values, negative)
-            if ops.kind(values) == "float" and not (audit.immediate and ops.all(ok)):
-                integers(values, role, audit)  # a continuous value deserves the more telling error
-            audit.require(role, Rule.KNOWN, ok, values, self.hint)
+            if ops.kind(values) == "float" and not (validator.immediate and ops.all(ok)):
+                integers(
+                    values, role, validator
+                )  # a continuous value deserves the more telling error
+            validator.require(role, Rule.KNOWN, ok, values, self.hint)
         elif negative == "any":
             if ops.kind(values) == "float":
-                integers(values, role, audit)
+                integers(values, role, validator)
         elif values.shape[-1]:
-            self._require_one_negative(positive, values, role, audit)
+            self._require_one_negative(positive, values, role, validator)
         return positive
 
     def _require_one_negative(
-        self, positive: Array, values: Array, role: Role, audit: Audit
+        self, positive: Array, values: Array, role: Role, validator: Validator
     ) -> None:
         """Without a look at all the labels: check this block, and note what it took as negative."""
-        ops, xp, rows = audit.ops, audit.ops.xp, audit.rows
-        if ops.on_host and rows.keep is rows.names is None and ops.kind(values) == "integer":
+        ops, xp, rows = validator.ops, validator.ops.xp, validator.rows
+        is_plain = rows.keep is rows.labels.names is None and not rows.batch
+        if is_plain and self.positive == 1 and ops.kind(values) == "integer":
             # The usual 0 and 1 leave no room for a third label, so two quick passes settle it.
-            least, most = int(values.min()), int(values.max())
-            if not rows.batch and (least, most, self.positive) == (0, 1, 1):
-                audit.note(Findings(low=0.0, high=0.0))
+            ends = ops.runner.if_free(lambda: (values.min(), values.max()))
+            if ends == (0, 1):
+                validator.note(Validity(low=0.0, high=0.0))
                 return
-        labels = integers(values, role, audit)
+        labels = integers(values, role, validator)
         kept = labels if rows.keep is None else xp.where(rows.keep, labels, self.positive)
         low, high = xp.min(kept, axis=-1, keepdims=True), xp.max(kept, axis=-1, keepdims=True)
         other = xp.where(low == self.positive, high, low)
         expected = other
         if self.negative == "signed":
             expected = xp.where(other == -1, other, 0)
-        audit.require(role, Rule.KNOWN, positive | (labels == expected), values, self.hint)
+        validator.require(role, Rule.KNOWN, positive | (labels == expected), values, self.hint)
         other, seen = ops.widen(other[..., 0]), other[..., 0] != self.positive
-        if rows.names:
+        if rows.labels.names:
             # Positions among the names differ from batch to batch; a checksum does not.
-            sums = ops.asarray([float(zlib.crc32(name.encode())) for name in rows.names])
+            sums = ops.asarray([float(zlib.crc32(name.encode())) for name in rows.labels.names])
             other = ops.take(sums, ops.clip(ops.as_int(other), 0)[..., None])[..., 0]
-        audit.note(
-            Findings(low=xp.where(seen, other, math.inf), high=xp.where(seen, other, -math.inf))
+        validator.note(
+            Validity(low=xp.where(seen, other, math.inf), high=xp.where(seen, other, -math.inf))
         )
 
 
-def _check_limit(limit: int | None, values: Array, role: Role, audit: Audit) -> None:
+def _check_limit(limit: int | None, values: Array, role: Role, validator: Validator) -> None:
     if limit is not None:
-        labels = integers(values, role, audit)
+        labels = integers(values, role, validator)
         hint = f" (0 to {limit - 1}, as num_classes={limit})"
-        audit.require(role, Rule.KNOWN, (labels >= 0) & (labels < limit), values, hint)
+        validator.require(role, Rule.KNOWN, (labels >= 0) & (labels < limit), values, hint)
 
 
 def _equals(ops: Backend, labels: Array, code: int) -> Array:

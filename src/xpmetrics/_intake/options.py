@@ -32,6 +32,8 @@ def number(
         result = float(value)
     except TypeError:
         raise TypeError(f"{name} must be a plain number, not {value!r}") from None
+    except OverflowError:
+        raise ValueError(f"{name} is too large for float64") from None
     above = result >= low if ends[0] == "[" else result > low
     below = result <= high if ends[1] == "]" else result < high
     if not (above and below):
@@ -39,7 +41,7 @@ def number(
     return result
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
+def count(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
     try:
         if isinstance(value, bool):
             raise TypeError
@@ -48,6 +50,8 @@ def count(name: str, value: Any, least: int = 1) -> int:
         raise TypeError(f"{name} must be a plain integer, not {value!r}") from None
     if result < least:
         raise ValueError(f"{name} must be at least {least}, not {result}")
+    if most is not None and result > most:
+        raise ValueError(f"{name} is over its limit of {most:,}")
     return result
 
 

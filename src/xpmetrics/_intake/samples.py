@@ -1,14 +1,14 @@
 """Checked, decoded rows: what the statistics are built from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._intake import labels
-from xpmetrics._intake.audit import Audit, Findings, Role, Rule
 from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.validation import Role, Rule, Validator, Validity
 
-Decoder: TypeAlias = Callable[[Array, Role, Audit], Array]
+Decoder: TypeAlias = Callable[[Array, Role, Validator], Array]
 
 
 class Samples(NamedTuple):
@@ -18,7 +18,7 @@ class Samples(NamedTuple):
     pred: Array
     weight: Array | None = None  # in the widest float, and 0 at masked rows
     keep: Array | None = None
-    attack: Array = None
+    columns: Mapping[str, Array] = {}
 
     @property
     def xp(self) -> Any:
@@ -39,6 +39,11 @@ class Samples(NamedTuple):
         if self.weight is None and self.keep is not None:
             return self.ops.widen(self.keep)
         return self.weight
+
+    @property
+    def weight_or_mask(self) -> Array | None:
+        """`row_weight`, but a mask alone stays boolean, to be counted."""
+        return self.keep if self.weight is None else self.weight
 
     def only_live(self, values: Array, otherwise: Array) -> Array:
         """`values` with `otherwise` at the rows that carry no weight."""
@@ -62,6 +67,12 @@ class Samples(NamedTuple):
             values = self.weighted(values)
         return self.per_slice(self.ops.sum(values, len(self.batch) - values.ndim))
 
+    def total_of_products(self, a: Array, b: Array) -> Array:
+        """`total(a * b)`."""
+        if self.weight is None and self.keep is None and a.ndim == len(self.batch) + 1:
+            return self.per_slice(self.ops.sum_of_products(a, b))
+        return self.total(a * b)
+
     def mass(self) -> Array:
         """The total weight."""
         return (
@@ -83,11 +94,11 @@ class Samples(NamedTuple):
 
     def rearranged(self, batch: tuple[int, ...], change: Callable[[Array], Array]) -> "Samples":
         """With another batch shape, into which `change` brings each array."""
-        return Samples._make([self.ops, batch, *(x if x is None else change(x) for x in self[2:])])
+        return Samples._make([self.ops, batch, *map_leaves(change, self[2:])])
 
     def among(self, member: Array) -> "Samples":
         """With the rows that are not `member` masked too."""
-        weight = self.weight if self.weight is None else self.xp.where(member, self.weight, 0.0)
+        weight = self.weight if self.weight is None else self.ops.masked(member, self.weight, 0.0)
         return self._replace(
             weight=weight, keep=member if self.keep is None else self.keep & member
         )
@@ -103,39 +114,56 @@ class Reader(NamedTuple):
 
     truth: Decoder
     pred: Decoder
-    attack: Decoder | None = None
+    columns: tuple[tuple[str, Decoder], ...] = ()
     whole_weights: bool = False
 
     @property
     def meaning(self) -> tuple[Any, ...]:
         """Equal for readers that decode alike, however they check. Those share statistics."""
-        return tuple(part.positive if isinstance(part, labels.Split) else part for part in self[:3])
+        return tuple(
+            part.positive if isinstance(part, labels.BinaryLabels) else part for part in self[:3]
+        )
 
     def read(
-        self, rows: Rows, immediate: bool, class_factor: Decoder | None = None
-    ) -> tuple[Samples, Findings]:
-        ops, audit = rows.ops, Audit(rows, immediate)
-        truth = self.truth(rows.truth, Role.TRUTH, audit)
-        pred = self.pred(rows.pred, Role.PRED, audit)
-        attack = None if self.attack is None else self.attack(rows.attack, Role.ATTACK, audit)
-        samples = Samples(ops, rows.batch, truth, pred, _read_weight(audit), rows.keep, attack)
+        self,
+        rows: Rows,
+        class_factor: Decoder | None = None,
+        *,
+        may_wait: bool = False,
+        defer: bool = False,
+    ) -> tuple[Samples, Validity]:
+        """A bad value raises if that is free to find out or `may_wait`, unless told to `defer`."""
+        ops, columns = rows.ops, {}
+        validator = Validator(rows, not defer and ops.runner.checks_at_once(may_wait))
+        if (mask := rows.numeric_keep) is not None:
+            validator.require(Role.WHERE, Rule.MASK, (mask == 0) | (mask == 1), mask)
+        truth = self.truth(rows.truth, Role.TRUTH, validator)
+        pred = self.pred(rows.pred, Role.PRED, validator)
+        for name, decode in self.columns:
+            validator.column = name
+            columns[name] = decode(rows.columns[name], Role.COLUMN, validator)
+        samples = Samples(ops, rows.batch, truth, pred, _read_weight(validator), rows.keep, columns)
         if class_factor is not None:
-            samples = samples.scaled(class_factor(rows.truth, Role.TRUTH, audit))
+            samples = samples.scaled(class_factor(rows.truth, Role.TRUTH, validator))
         if self.whole_weights and samples.weight is not None:
             weight, detail = samples.weight, " (whole numbers, as each stands for repeated rows)"
-            audit.require(Role.WEIGHT, Rule.DOMAIN, weight == ops.xp.floor(weight), weight, detail)
-        if samples.weight is not None or samples.keep is not None:
-            audit.note_live(samples.live)
+            validator.require(
+                Role.WEIGHT, Rule.DOMAIN, weight == ops.xp.floor(weight), weight, detail
+            )
+        if samples.weight is not None:
+            validator.note_weight(ops.sum(samples.weight))
+        elif samples.keep is not None:
+            validator.note_weight(ops.widen(ops.xp.any(samples.keep, axis=-1)))
         elif not rows.size:
-            audit.findings = audit.findings._replace(live=False)
-        return samples, audit.findings
+            validator.note_weight(0.0)
+        return samples, validator.validity
 
 
-def _read_weight(audit: Audit) -> Array | None:
-    xp, rows = audit.ops.xp, audit.rows
+def _read_weight(validator: Validator) -> Array | None:
+    xp, rows = validator.ops.xp, validator.rows
     if rows.weight is None:
         return None
-    weight = audit.ops.widen(rows.weight)
-    checked = rows.weight if audit.ops.kind(rows.weight) == "float" else weight
-    audit.require(Role.WEIGHT, Rule.WEIGHT, (checked >= 0) & (checked < xp.inf), rows.weight)
-    return weight if rows.keep is None else xp.where(rows.keep, weight, 0.0)
+    weight = validator.ops.widen(rows.weight)
+    checked = rows.weight if validator.ops.kind(rows.weight) == "float" else weight
+    validator.require(Role.WEIGHT, Rule.WEIGHT, (checked >= 0) & (checked < xp.inf), rows.weight)
+    return weight if rows.keep is None else validator.ops.masked(rows.keep, weight, 0.0)

@@ -1,34 +1,78 @@
 """Decoders for numbers. A decoder checks one array and returns it ready for the formulas."""
 
+import math
+
 from xpmetrics._backend import Array
-from xpmetrics._intake.audit import Audit, Role, Rule
+from xpmetrics._intake.labels import indicator
 from xpmetrics._intake.spec import spec
+from xpmetrics._intake.validation import Role, Rule, Validator
 
 
-def score(values: Array, role: Role, audit: Audit) -> Array:
+def score(values: Array, role: Role, validator: Validator) -> Array:
     """Anything that can be ranked, left in its own type."""
-    _refuse_text(role, audit)
-    if audit.ops.kind(values) == "float":
-        audit.require(role, Rule.NUMBER, values == values, values)
+    _refuse_text(role, validator)
+    if validator.ops.kind(values) == "float":
+        by_row = not validator.immediate and values.ndim > len(validator.rows.batch) + 1
+        ok = validator.ops.is_number(values) if by_row else values == values
+        validator.require(role, Rule.NUMBER, ok, values)
     return values
 
 
-def unbounded(values: Array, role: Role, audit: Audit) -> Array:
+def unbounded(values: Array, role: Role, validator: Validator) -> Array:
     """A score to compute with. It may be infinite."""
-    return unchecked(score(values, role, audit), role, audit)
+    return unchecked(score(values, role, validator), role, validator)
 
 
-def finite(values: Array, role: Role, audit: Audit) -> Array:
-    if audit.ops.kind(values) == "float":
-        audit.require(role, Rule.FINITE, audit.ops.xp.isfinite(values), values)
-    return unchecked(values, role, audit)
+def logits(values: Array, role: Role, validator: Validator) -> Array:
+    """`unbounded`, with no copy that can be spared: there may be a great many to a row.
+
+    Floats keep their type, and masked rows may still hold NaN.
+    """
+    if validator.ops.kind(values) != "float":
+        return unbounded(values, role, validator)
+    values = score(values, role, validator)
+    differentiates = validator.ops.runner.differentiates
+    return harmless_where_masked(values, validator) if differentiates else values
 
 
-def probability(values: Array, role: Role, audit: Audit) -> Array:
-    _refuse_text(role, audit)
-    checked = values if audit.ops.kind(values) == "float" else audit.ops.widen(values)
-    audit.require(role, Rule.PROBABILITY, (checked >= 0) & (checked <= 1), values)
-    return unchecked(values, role, audit)
+def finite(values: Array, role: Role, validator: Validator) -> Array:
+    if validator.ops.kind(values) == "float":
+        validator.require(role, Rule.FINITE, validator.ops.xp.isfinite(values), values)
+    return unchecked(values, role, validator)
+
+
+def unrounded(values: Array, role: Role, validator: Validator) -> Array:
+    """`finite`, but a type that exceeds the widest float is kept, for `Backend.difference`."""
+    ops, keep = validator.ops, validator.rows.keep
+    if not ops.exceeds_float(values):
+        return finite(values, role, validator)
+    _refuse_text(role, validator)
+    if ops.kind(values) == "float":
+        validator.require(role, Rule.FINITE, ops.xp.isfinite(values), values)
+    if keep is None:
+        return values
+    return ops.masked(keep if keep.ndim == values.ndim else keep[..., None], values, 1)
+
+
+def probability(values: Array, role: Role, validator: Validator) -> Array:
+    _refuse_text(role, validator)
+    checked = values if validator.ops.kind(values) == "float" else validator.ops.widen(values)
+    validator.require(role, Rule.PROBABILITY, (checked >= 0) & (checked <= 1), values)
+    return unchecked(values, role, validator)
+
+
+def class_shares(values: Array, role: Role, validator: Validator) -> Array:
+    """A truth with a column per class: flags, or in floats also a row of probabilities."""
+    ops, xp = validator.ops, validator.ops.xp
+    if ops.kind(values) != "float":
+        return indicator(values, role, validator)
+    shares = xp.where(values == -1, 0.0, ops.widen(values))
+    validator.require(role, Rule.PROBABILITY, (shares >= 0) & (shares <= 1), values)
+    total, are_flags = ops.sum(shares), xp.all(shares == xp.floor(shares), axis=-1)
+    # Single precision at best, as float64 may hold what was computed in it.
+    ok = are_flags | (xp.abs(total - 1) <= math.sqrt(max(ops.epsilon(values), 2.0**-23)))
+    validator.require(role, Rule.DOMAIN, ok, total, " (rows of probabilities that sum to 1)")
+    return harmless_where_masked(shares, validator)
 
 
 @spec
@@ -38,33 +82,37 @@ class Above:
     limit: float
     inclusive: bool = False
 
-    def __call__(self, values: Array, role: Role, audit: Audit) -> Array:
-        wide = finite(values, role, audit)
+    def __call__(self, values: Array, role: Role, validator: Validator) -> Array:
+        wide = finite(values, role, validator)
         ok = wide >= self.limit if self.inclusive else wide > self.limit
         bound = "at least" if self.inclusive else "greater than"
         detail = f" ({bound} {self.limit:g})"
-        audit.require(role, Rule.DOMAIN, ok, audit.ops.xp.broadcast_to(values, ok.shape), detail)
+        validator.require(
+            role, Rule.DOMAIN, ok, validator.ops.xp.broadcast_to(values, ok.shape), detail
+        )
         return wide
 
 
-def unchecked(values: Array, role: Role, audit: Audit) -> Array:
-    """In the widest float, with a value that is harmless in every formula at masked rows.
+def unchecked(values: Array, role: Role, validator: Validator) -> Array:
+    """In the widest float, with a value that is harmless in every formula at masked rows."""
+    if validator.rows.labels.names is not None:
+        _refuse_text(role, validator)
+    return harmless_where_masked(validator.ops.widen(values), validator)
 
-    Replacing them before any arithmetic is what keeps gradients finite.
-    """
-    if audit.rows.names is not None:
-        _refuse_text(role, audit)
-    wide, keep = audit.ops.widen(values), audit.rows.keep
+
+def harmless_where_masked(values: Array, validator: Validator) -> Array:
+    """Replacing masked rows before any arithmetic is what keeps gradients finite."""
+    keep = validator.rows.keep
     if keep is None:
-        return wide
-    return audit.ops.xp.where(keep if keep.ndim == wide.ndim else keep[..., None], wide, 0.5)
+        return values
+    return validator.ops.masked(keep if keep.ndim == values.ndim else keep[..., None], values, 0.5)
 
 
-def ignored(values: Array, role: Role, audit: Audit) -> Array:
+def ignored(values: Array, role: Role, validator: Validator) -> Array:
     return values
 
 
-def _refuse_text(role: Role, audit: Audit) -> None:
-    rows = audit.rows
-    if rows.text_pred if role is Role.PRED else rows.names is not None:
-        raise TypeError(f"{role.argument(rows.arguments)} must hold numbers, not strings")
+def _refuse_text(role: Role, validator: Validator) -> None:
+    rows = validator.rows
+    if rows.labels.text_pred if role is Role.PRED else rows.labels.names is not None:
+        raise TypeError(f"{validator.name_of(role)} must hold numbers, not strings")

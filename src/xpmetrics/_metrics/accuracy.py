@@ -1,18 +1,21 @@
 """How often predicted labels are right."""
 
-from typing import Any
-
-from xpmetrics._backend import Array
-from xpmetrics._engine.plan import Context, Plan, mean_of, total_of
-from xpmetrics._engine.registry import metric
-from xpmetrics._engine.run import measure
+from xpmetrics._engine.call import measure
+from xpmetrics._engine.plan import NOT_NEGATIVE, ZERO_TO_ONE, Plan, Planner
+from xpmetrics._engine.registry import planner_of
 from xpmetrics._intake import options, shapes
 from xpmetrics._intake.classes import counted_classes
 from xpmetrics._intake.labels import indicator, integers
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._metrics import terms
-from xpmetrics._statistics.sums import Sum, Summed
+from xpmetrics._metrics.families import (
+    mean_of,
+    of_means,
+    total_of,
+)
+from xpmetrics._statistics.sums import Sum
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, ResultArray
 
 
 def pair_reader(rows: Rows, num_classes: int | None = None) -> Reader:
@@ -25,89 +28,178 @@ def pair_reader(rows: Rows, num_classes: int | None = None) -> Reader:
     return Reader(classes, classes)
 
 
-@metric("label", greater_is_better=True)
 def accuracy_score(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
     normalize: bool = True,
-    sample_weight: Array | None = None,
+    sample_weight: ArrayLike | None = None,
     num_classes: int | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """The share of rows that are right, or with ``normalize=False`` their weight.
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """The share of rows that are right.
 
-    A multilabel row is right if all its columns are. `num_classes` is never needed; given, the
-    labels are checked against it.
+    ::
+
+        mean(y_true == y_pred)
+
+    A multilabel row is right if all its columns are.
+
+    Parameters
+    ----------
+    y_true, y_pred
+        The true and the predicted label of each row, or a 0/1 column per class.
+    normalize
+        False gives the weighted sum instead of the mean.
+    num_classes
+        Never needed. If it is given, the labels must be 0..k-1.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``: a scalar, unless there are batch axes.
+
+    References
+    ----------
+    Sokolova and Lapalme (2009), A systematic analysis of performance measures for classification
+    tasks. doi:10.1016/j.ipm.2009.03.002
 
     Examples
     --------
     >>> float(xm.accuracy_score(["cat", "dog"], ["cat", "cat"]))
     0.5
     """
-    formula = mean_of if options.flag("normalize", normalize) else total_of
+    return measure(accuracy_score, locals())
+
+
+@planner_of(accuracy_score, "label", greater_is_better=True, range=ZERO_TO_ONE)
+def _plan_accuracy(normalize: bool, num_classes: int | None) -> Planner:
+    formula, within = (
+        (mean_of, None) if options.flag("normalize", normalize) else (total_of, NOT_NEGATIVE)
+    )
 
     def plan(rows: Rows) -> Plan:
         term = terms.hit if rows.truth_columns is None else terms.all_hit
-        return Plan(pair_reader(rows, num_classes), (Sum(term),), formula)
+        return Plan(pair_reader(rows, num_classes), (Sum(term),), formula, range=within)
 
-    return measure(accuracy_score, plan, y_true, y_pred, sample_weight, where, axis, class_weight)
+    return plan
 
 
-@metric("label", greater_is_better=False)
 def zero_one_loss(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
     normalize: bool = True,
-    sample_weight: Array | None = None,
+    sample_weight: ArrayLike | None = None,
     num_classes: int | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """The share of rows that are wrong. The options are those of `accuracy_score`.
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """The share of rows that are wrong.
+
+    ::
+
+        mean(y_true != y_pred)
+
+    A multilabel row is wrong if any of its columns is.
+
+    Parameters
+    ----------
+    y_true, y_pred
+        The true and the predicted label of each row, or a 0/1 column per class.
+    normalize
+        False gives the weighted sum instead of the mean.
+    num_classes
+        Never needed. If it is given, the labels must be 0..k-1.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``: a scalar, unless there are batch axes.
+
+    References
+    ----------
+    Sokolova and Lapalme (2009), A systematic analysis of performance measures for classification
+    tasks. doi:10.1016/j.ipm.2009.03.002
 
     Examples
     --------
     >>> float(xm.zero_one_loss([0, 1, 2, 3], [0, 1, 2, 0]))
     0.25
     """
-    formula = mean_of if options.flag("normalize", normalize) else total_of
+    return measure(zero_one_loss, locals())
+
+
+@planner_of(zero_one_loss, "label", greater_is_better=False, range=ZERO_TO_ONE)
+def _plan_zero_one_loss(normalize: bool, num_classes: int | None) -> Planner:
+    formula, within = (
+        (mean_of, None) if options.flag("normalize", normalize) else (total_of, NOT_NEGATIVE)
+    )
 
     def plan(rows: Rows) -> Plan:
         term = terms.miss if rows.truth_columns is None else terms.any_miss
-        return Plan(pair_reader(rows, num_classes), (Sum(term),), formula)
+        return Plan(pair_reader(rows, num_classes), (Sum(term),), formula, range=within)
 
-    return measure(zero_one_loss, plan, y_true, y_pred, sample_weight, where, axis, class_weight)
+    return plan
 
 
-@metric("label", greater_is_better=False)
 def hamming_loss(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Array | None = None,
+    sample_weight: ArrayLike | None = None,
     num_classes: int | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
     """The share of labels that are wrong; each column of a multilabel row counts on its own.
+
+    ::
+
+        mean over rows and columns of (y_true != y_pred)
+
+    Parameters
+    ----------
+    y_true, y_pred
+        The true and the predicted label of each row, or a 0/1 column per class.
+    num_classes
+        Never needed. If it is given, the labels must be 0..k-1.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``: a scalar, unless there are batch axes.
+
+    References
+    ----------
+    Tsoumakas, Katakis and Vlahavas (2010), Mining multi-label data.
+    doi:10.1007/978-0-387-09823-4_34
 
     Examples
     --------
     >>> float(xm.hamming_loss([[0, 1], [1, 1]], [[0, 1], [1, 0]]))
     0.25
     """
+    return measure(hamming_loss, locals())
 
-    def over_columns(ctx: Context, misses: Summed) -> Array:
-        return ctx.ops.mean(misses.mean(ctx.ops))
 
+@planner_of(hamming_loss, "label", greater_is_better=False, range=ZERO_TO_ONE)
+def _plan_hamming_loss(num_classes: int | None) -> Planner:
     def plan(rows: Rows) -> Plan:
-        formula = mean_of if rows.truth_columns is None else over_columns
-        return Plan(pair_reader(rows, num_classes), (Sum(terms.miss),), formula)
+        over_columns = None if rows.truth_columns is None else lambda ctx, x: ctx.ops.mean(x)
+        return of_means(pair_reader(rows, num_classes), [Sum(terms.miss)], over_columns)
 
-    return measure(hamming_loss, plan, y_true, y_pred, sample_weight, where, axis, class_weight)
+    return plan

@@ -3,20 +3,35 @@
 from typing import Any
 
 from xpmetrics._backend import Array, Backend, backend_for
+from xpmetrics._engine.call import refuse_lazy, run_plan
 from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.run import refuse_lazy, run_plan
-from xpmetrics._intake import columns, values
+from xpmetrics._intake import containers, values
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader, Samples
-from xpmetrics._statistics.sweep import SAMPLES
+from xpmetrics._statistics.base import SAMPLES
+from xpmetrics._types import ArrayLike, ResultArray
 
 
-def auc(x: Array, y: Array) -> Array:
-    """The area under a curve by the trapezoidal rule. `x` must rise or fall throughout.
+def auc(x: ArrayLike, y: ArrayLike) -> ResultArray:
+    """The area under a curve, by the trapezoidal rule.
 
-    The points lie along the last axis, and any axes before it are a batch, as the curves give
-    them with ``compact=False``. For the area under a ROC curve, `roc_auc_score` is faster.
+    ::
+
+        sum(abs(x[i + 1] - x[i]) * (y[i] + y[i + 1]) / 2)
+
+    For the area under a ROC curve, `roc_auc_score` is faster.
+
+    Parameters
+    ----------
+    x, y
+        The points, along the last axis. Any axes before it are a batch, as the curves give them
+        with ``compact=False``. `x` must rise or fall throughout.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``: a scalar, unless there are batch axes.
 
     Examples
     --------
@@ -26,7 +41,7 @@ def auc(x: Array, y: Array) -> Array:
     refuse_lazy("auc", x, y)
 
     def work(ops: Backend, x: Any, y: Any) -> Array:
-        shape = columns.to_array(ops, "y", y)[0].shape
+        shape = containers.to_array(ops, "y", y)[0].shape
         is_column = len(shape) == 2 and shape[1] == 1
         rows = lay_out(ops, Inputs(x, y), 0 if is_column else -1, ("x", "y"))
         if rows.size < 2:
@@ -36,7 +51,8 @@ def auc(x: Array, y: Array) -> Array:
         reader = Reader(values.finite, values.finite)
         return run_plan(rows, "auc", Plan(reader, (SAMPLES,), _trapezoids))
 
-    return backend_for(y, x).run(work, x, y, differentiable=True)
+    result: ResultArray = backend_for(y, x).runner.run(work, x, y, differentiable=True)
+    return result
 
 
 def _trapezoids(ctx: Context, curve: Samples) -> Array:

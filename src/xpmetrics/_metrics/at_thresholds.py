@@ -5,47 +5,81 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, map_leaves
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.registry import find, metric
-from xpmetrics._engine.run import measure
-from xpmetrics._intake import shapes, values
+from xpmetrics._backend import Array, Backend, map_leaves, named_result
+from xpmetrics._engine.call import measure
+from xpmetrics._engine.plan import Context, Plan, Planner
+from xpmetrics._engine.registry import find, planner_of
+from xpmetrics._intake import containers, shapes, values
 from xpmetrics._intake.labels import integers
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics.curves import Points, require_static_length, whole_curve
-from xpmetrics._statistics.sweep import SAMPLES
+from xpmetrics._statistics.base import SAMPLES
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, ResultArray
 
 
+@named_result
 class ThresholdValues(NamedTuple):
-    metric_values: Array
-    thresholds: Array
+    """A metric at each threshold, from `metric_at_thresholds`."""
+
+    metric_values: ResultArray
+    thresholds: ResultArray
 
 
-@metric("score", greater_is_better=None)
 def metric_at_thresholds(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     metric_func: Callable[..., Any],
     *,
-    sample_weight: Array | None = None,
+    sample_weight: ArrayLike | None = None,
     metric_params: dict[str, Any] | None = None,
     compact: bool = True,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> ThresholdValues:
-    """``metric_func(y_true, y_score >= t, **metric_params)`` at each distinct score, falling.
+    """A metric of predicted labels at each distinct score, by falling score.
 
-    The labels are binary, and the predictions 0 and 1. A metric of this library is computed for
-    all thresholds at once from the four counts at each. Any other function is called once per
-    threshold, with ``sample_weight`` if there are weights. `compact` is as in `roc_curve`.
+    ::
+
+        metric_func(y_true, y_score >= threshold, **metric_params)
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    metric_func
+        It gets the labels, which are binary, and predictions of 0 and 1. A metric of labels from
+        this library is computed for all thresholds at once, from the four counts at each. Any other
+        function is called once per threshold, with ``sample_weight`` if there are weights.
+    metric_params
+        Its options.
+    compact
+        As in `roc_curve`.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    ThresholdValues
+        ``thresholds`` has shape ``(*batch, points)``, and ``metric_values`` that and any axes of
+        the metric.
 
     Examples
     --------
     >>> xm.metric_at_thresholds([0, 1, 1, 1], [1, 2, 3, 4], xm.accuracy_score).metric_values
     array([0.5 , 0.75, 1.  , 0.75])
     """
+    return measure(metric_at_thresholds, locals())
+
+
+@planner_of(metric_at_thresholds, "score")
+def _plan_metric_at_thresholds(
+    metric_func: Callable[..., Any], metric_params: dict[str, Any] | None, compact: bool
+) -> Planner:
     if not callable(metric_func):
         raise TypeError(f"metric_func must be a function, not {metric_func!r}")
     params, entry = metric_params or {}, find(metric_func)
@@ -53,8 +87,8 @@ def metric_at_thresholds(
     def plan(rows: Rows) -> Plan:
         shapes.require_one_per_row(rows)
         require_static_length(rows, compact)
-        is_ours = entry is not None and entry.info.prediction == "label"
-        if rows.names is not None and (is_ours or rows.streamed):
+        is_ours = entry is not None and entry.prediction == "label"
+        if rows.labels.names is not None and (is_ours or rows.streamed):
             raise TypeError("y_true holds strings, but the predictions are 0 and 1: pass numbers")
 
         def formula(ctx: Context, samples: Samples) -> ThresholdValues:
@@ -67,15 +101,15 @@ def metric_at_thresholds(
             if is_ours:
                 found = _from_counts(ops, points, low, high, metric_func, params)
             else:
-                found = _by_calling(samples, points.threshold, rows.names, metric_func, params)
+                found = _by_calling(
+                    samples, points.threshold, rows.labels.names, metric_func, params
+                )
             return ThresholdValues(found, points.threshold)
 
         reader = Reader(integers, values.score)
         return Plan(reader, (SAMPLES,), formula, None, ragged=True)
 
-    return measure(
-        metric_at_thresholds, plan, y_true, y_score, sample_weight, where, axis, class_weight
-    )
+    return plan
 
 
 def _label_range(samples: Samples) -> tuple[Array, Array]:
@@ -110,15 +144,24 @@ def _by_calling(
     ]
 
     def one_slice(truth: Array, score: Array, weight: Array | None, thresholds: Array) -> Array:
-        if weight is not None and not ops.traced:
-            truth, score, weight = ops.compress(weight > 0, truth, score, weight)
+        if weight is not None and (live := ops.runner.places_of(weight > 0)) is not None:
+            truth, score, weight = (ops.take(x, live) for x in (truth, score, weight))
             weight = None if samples.weight is None else weight
-        truth = truth if names is None else np.array(names)[ops.to_host(truth)]
-        given = params if weight is None else {**params, "sample_weight": weight}
+        truth = truth if names is None else containers.text_array(names)[ops.to_host(truth)]
         score = ops.widen(score)
-        return ops.for_each(
-            lambda at: function(truth, ops.as_int(score >= at), **given), thresholds
+        truth, weighting = ops.hand_out(
+            (truth, {} if weight is None else {"sample_weight": weight})
         )
+
+        def at_threshold(at: Array) -> Any:
+            found = function(
+                truth, ops.hand_out(ops.as_int(score >= at)), **{**params, **weighting}
+            )
+            if isinstance(found, tuple | list):
+                return xp.stack([ops.widen(ops.asarray(part)) for part in found])
+            return ops.asarray(found)
+
+        return ops.runner.for_each(at_threshold, thresholds)
 
     found = [
         one_slice(*map_leaves(lambda x, index=index: x[(*index, ...)], whole_batch))

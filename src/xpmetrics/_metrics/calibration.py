@@ -1,95 +1,243 @@
-"""The cost of log-likelihood ratios."""
+"""Whether predicted probabilities come true as often as they say."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.registry import metric
-from xpmetrics._engine.run import measure
-from xpmetrics._intake import values
+from xpmetrics._backend import Array, Backend, named_result
+from xpmetrics._engine.call import measure
+from xpmetrics._engine.plan import ZERO_TO_ONE, Context, Plan, Planner
+from xpmetrics._engine.registry import planner_of
+from xpmetrics._intake import limits, options, values
+from xpmetrics._intake.logits import Transformed, sigmoid
 from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Decoder, Reader, Samples
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.detection import detection_reader
-from xpmetrics._metrics.ranking import ONE_CLASS
-from xpmetrics._statistics.questions import MeanOverPositives, OnHull
-from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sums import Sum, Summed
-from xpmetrics._statistics.sweep import Ask
-from xpmetrics._statistics.trials import by_score
+from xpmetrics._metrics.curves import require_static_length
+from xpmetrics._metrics.probability import (
+    checking_row_sums,
+    class_of_probability,
+    true_classes,
+    with_softmax_sums,
+)
+from xpmetrics._statistics.reliability import EvenBins, QuantileBins, Reliability
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
+
+Strategy: TypeAlias = Literal["uniform", "quantile"]
 
 
-@metric("llr", greater_is_better=False, differentiable=True)
-def cllr(
-    y_true: Array,
-    llr: Array,
+def _of_positive(samples: Samples) -> tuple[Array, Array]:
+    return samples.truth, samples.pred
+
+
+def _of_largest(samples: Samples) -> tuple[Array, Array]:
+    top = samples.ops.argmax(samples.pred)
+    return top == samples.truth, samples.ops.pick(samples.pred, top)
+
+
+def _of_largest_logit(samples: Samples) -> tuple[Array, Array]:
+    is_right = samples.ops.argmax(samples.pred) == samples.truth
+    return is_right, 1 / (1 + samples.only_live(samples.columns["excess"], 0.0))
+
+
+class _EvenBinsOfLogits(EvenBins):
+    prepare = staticmethod(with_softmax_sums)
+
+
+def _top_and_confidence(ops: Backend, logits: Array) -> Array:
+    """All that a stream need keep of a row."""
+    top = ops.argmax(logits)
+    return ops.xp.stack(
+        [ops.widen(top), 1 / (1 + terms.softmax_sums(ops, top, logits)[1])], axis=-1
+    )
+
+
+def _of_summary(samples: Samples) -> tuple[Array, Array]:
+    return samples.ops.as_int(samples.pred[..., 0]) == samples.truth, samples.pred[..., 1]
+
+
+def binned_planner(
+    formula: Callable[[Context, Reliability], Any],
+    n_bins: int,
+    strategy: Strategy,
+    pos_label: Any,
+    labels: Any,
+    from_logits: bool,
+) -> Planner:
+    count = options.count("n_bins", n_bins, most=limits.DRAWN_BINS)
+    options.one_of("strategy", strategy, "uniform", "quantile")
+
+    def plan(rows: Rows) -> Plan:
+        bins: Any = EvenBins if strategy == "uniform" else QuantileBins
+        pred: Decoder = values.probability
+        if rows.truth_columns is not None:
+            raise ValueError(
+                f"y_true must have one label per row, but has {rows.truth_columns} columns; "
+                "axis=None pools a multilabel problem"
+            )
+        if rows.pred_columns is None:
+            truth, forecasts = class_of_probability(rows, pos_label, labels), _of_positive
+            pred = Transformed(sigmoid) if from_logits else pred
+        elif pos_label not in (None, 1):
+            raise ValueError(f"pos_label={pos_label!r} is for one probability per row")
+        else:
+            truth, forecasts = true_classes(rows, labels), _of_largest
+            if from_logits and strategy == "uniform":
+                pred, bins, forecasts = values.logits, _EvenBinsOfLogits, _of_largest_logit
+            elif from_logits:
+                pred, forecasts = Transformed(_top_and_confidence), _of_summary
+        binned = Plan(Reader(truth, pred), (bins(forecasts, count),), formula, None)
+        return checking_row_sums(rows, binned)
+
+    return plan
+
+
+def calibration_error(
+    y_true: ArrayLike,
+    y_proba: ArrayLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """The log loss in bits of natural log-likelihood ratios, with both classes counting equally.
+    n_bins: int = 15,
+    strategy: Strategy = "uniform",
+    norm: Literal["l1", "l2", "max"] = "l1",
+    pos_label: Label | None = None,
+    labels: ArrayLike | None = None,
+    from_logits: bool = False,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """The expected calibration error (ECE): how far confidence lies from the rate of being right.
 
-    0 is perfect, and 1 is the cost of always answering 0.
+    ::
+
+        sum over bins of share * abs(mean(outcome) - mean(confidence))
+
+    With one probability per row, the outcome is the positive class. With a column per class, the
+    confidence is the largest probability, and the outcome is that the first such column is right.
+
+    Parameters
+    ----------
+    y_true
+        A label per row.
+    y_proba
+        The probability of the positive class, or a column per class.
+    n_bins
+        How many bins. Each holds its upper edge, and the first also 0.
+    strategy
+        ``"uniform"`` for bins of one width, or ``"quantile"`` for bins of about one weight. There,
+        a weight is a number of repeats; if the lightest is below 1, it counts as one.
+    norm
+        ``"l2"`` gives the root of the weighted mean square, and ``"max"`` the worst bin's gap.
+    pos_label, labels
+        As in `brier_score_loss`.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``: a scalar, unless there are batch axes.
+
+    References
+    ----------
+    Guo, Pleiss, Sun and Weinberger (2017), On calibration of modern neural networks.
+    arXiv:1706.04599
 
     Examples
     --------
-    >>> float(xm.cllr([0, 1], [0.0, 0.0]))
-    1.0
+    >>> float(xm.calibration_error([1, 0], [0.25, 0.5], n_bins=2))
+    0.125
     """
-
-    def plan(rows: Rows) -> Plan:
-        reader = detection_reader(rows, pos_label)._replace(pred=values.unbounded)
-        return Plan(reader, (Sum(_loss_by_class, unbounded=True),), _balanced_bits, ONE_CLASS)
-
-    return measure(cllr, plan, y_true, llr, sample_weight, where, axis, class_weight)
+    return measure(calibration_error, locals())
 
 
-def _loss_by_class(ops: Backend, truth: Array, pred: Array) -> Array:
-    xp, loss = ops.xp, terms.binary_logit_loss(ops, truth, pred)
-    classes = [xp.broadcast_to(member, loss.shape) for member in (truth, ~truth)]
-    losses = [xp.where(member, loss, 0.0) for member in classes]
-    return xp.stack([*losses, *map(ops.widen, classes)], axis=-1)
+@planner_of(calibration_error, "probability", greater_is_better=False, range=ZERO_TO_ONE)
+def _plan_calibration_error(
+    n_bins: int, strategy: Strategy, norm: str, pos_label: Any, labels: Any, from_logits: bool
+) -> Planner:
+    options.one_of("norm", norm, "l1", "l2", "max")
+
+    def formula(ctx: Context, bins: Reliability) -> Array:
+        xp, ops = ctx.xp, ctx.ops
+        gap = xp.abs(bins.outcome - bins.confidence) / xp.where(bins.weight > 0, bins.weight, 1.0)
+        if norm == "max":
+            return xp.max(gap, axis=-1)
+        mean = ops.sum(bins.weight * (gap if norm == "l1" else gap**2)) / ops.sum(bins.weight)
+        return mean if norm == "l1" else xp.sqrt(mean)
+
+    return binned_planner(formula, n_bins, strategy, pos_label, labels, from_logits)
 
 
-def _balanced_bits(ctx: Context, summed: Summed) -> Array:
-    return ctx.ops.sum(summed.total[..., :2] / summed.total[..., 2:]) / (2 * math.log(2))
+@named_result
+class CalibrationCurve(NamedTuple):
+    """The mean outcome and the mean confidence of each bin, from `calibration_curve`."""
+
+    prob_true: ResultArray
+    prob_pred: ResultArray
 
 
-@metric("score", greater_is_better=False)
-def min_cllr(
-    y_true: Array,
-    y_score: Array,
+def calibration_curve(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """`cllr` after the best recalibration that keeps the order of the scores.
+    pos_label: Label | None = None,
+    n_bins: int = 5,
+    strategy: Strategy = "uniform",
+    compact: bool = True,
+    labels: ArrayLike | None = None,
+    from_logits: bool = False,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> CalibrationCurve:
+    """The points of a reliability diagram.
+
+    ::
+
+        mean(outcome), mean(confidence), for each bin
+
+    Parameters
+    ----------
+    y_true, y_prob, pos_label, n_bins, strategy, labels
+        As in `calibration_error`.
+    compact
+        Leave out empty bins. False keeps them, as NaN, as batch axes and JAX traces need.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    CalibrationCurve
+        ``prob_true`` and ``prob_pred``, each of shape ``(*batch, bins)``.
+
+    References
+    ----------
+    Niculescu-Mizil and Caruana (2005), Predicting good probabilities with supervised learning.
+    doi:10.1145/1102351.1102430
 
     Examples
     --------
-    >>> float(xm.min_cllr([0, 1, 0, 1], [1, 2, 3, 4]))
-    0.5
+    >>> xm.calibration_curve([0, 1, 1], [0.25, 0.25, 0.9], n_bins=3)
+    CalibrationCurve(prob_true=array([0.5, 1. ]), prob_pred=array([0.25, 0.9 ]))
     """
+    return measure(calibration_curve, locals())
+
+
+@planner_of(calibration_curve, "probability", range=ZERO_TO_ONE)
+def _plan_calibration_curve(
+    pos_label: Any, n_bins: int, strategy: Strategy, compact: bool, labels: Any, from_logits: bool
+) -> Planner:
+    def formula(ctx: Context, bins: Reliability) -> CalibrationCurve:
+        weight = ctx.xp.where(bins.weight > 0, bins.weight, math.nan)
+        means = [ctx.ops.divide(total, weight) for total in (bins.outcome, bins.confidence)]
+        return CalibrationCurve(*(ctx.ops.compress(bins.weight > 0, *means) if compact else means))
+
+    binned = binned_planner(formula, n_bins, strategy, pos_label, labels, from_logits)
 
     def plan(rows: Rows) -> Plan:
-        needs = (Ask(by_score, OnHull(MeanOverPositives(_edge_bits))),)
-        reader = detection_reader(rows, pos_label)
-        return Plan(reader, needs, lambda ctx, bits: bits, ONE_CLASS, binnable=True)
+        require_static_length(rows, compact)
+        return binned(rows)._replace(ragged=compact)
 
-    return measure(min_cllr, plan, y_true, y_score, sample_weight, where, axis, class_weight)
-
-
-def _edge_bits(edges: Steps) -> Array:
-    """The best ratio on an edge of the hull is its slope. This is its cost per unit of rise."""
-    xp = edges.xp
-    rise = (edges.tp - edges.tp_before) / edges.positives
-    run = (edges.fp - edges.fp_before) / edges.negatives
-    odds = run / xp.where(rise > 0, rise, 1.0)
-    nats = xp.log1p(odds) + odds * xp.log1p(1 / xp.where(odds > 0, odds, 1.0))
-    return nats / (2 * math.log(2))
+    return plan

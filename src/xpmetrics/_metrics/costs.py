@@ -1,28 +1,29 @@
 """Detection cost functions: weighted sums of the two error rates."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
-from xpmetrics._backend import Array, Backend, backend_for
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.registry import metric
-from xpmetrics._engine.run import measure
+from xpmetrics._backend import Array, Backend, is_traced
+from xpmetrics._engine.call import measure
+from xpmetrics._engine.plan import NOT_NEGATIVE, Context, Plan, Planner
+from xpmetrics._engine.registry import planner_of
 from xpmetrics._intake import options
 from xpmetrics._intake.rows import Rows
-from xpmetrics._metrics.detection import (
+from xpmetrics._metrics.detection import rates_of, read_threshold
+from xpmetrics._metrics.families import (
+    OF_RATES,
+    ONE_CLASS,
     detection_reader,
-    rates_of,
-    read_threshold,
+    of_minimum_cost,
     undefined_as_nan,
 )
-from xpmetrics._metrics.ranking import ONE_CLASS
-from xpmetrics._statistics.counts import Errors
-from xpmetrics._statistics.questions import Least, OperatingPoint
+from xpmetrics._statistics.errors import Errors
+from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sweep import Ask
-from xpmetrics._statistics.trials import by_score
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 # ASVspoof's, for target, nontarget and spoof trials.
 PRIORS = (0.9405, 0.0095, 0.05)
@@ -46,10 +47,13 @@ class _Cost:
         return self.of(steps.ops, steps.fpr, steps.fnr)
 
 
-def _detection_cost(p_target: float, c_miss: float, c_fa: float) -> _Cost:
+def detection_cost(p_target: float, c_miss: float, c_fa: float) -> _Cost:
     prior = options.number("p_target", p_target, 0, 1)
     miss, false_accept = options.number("c_miss", c_miss, 0), options.number("c_fa", c_fa, 0)
-    return _Cost(miss * prior, false_accept * (1 - prior))
+    cost = _Cost(miss * prior, false_accept * (1 - prior))
+    if not (cost.miss and 0 < cost.false_accept / cost.miss < math.inf):
+        raise ValueError("p_target, c_miss and c_fa give two costs whose ratio float64 cannot hold")
+    return cost
 
 
 def expected_costs(priors: Sequence[float], costs: Sequence[float]) -> list[float]:
@@ -66,64 +70,127 @@ def expected_costs(priors: Sequence[float], costs: Sequence[float]) -> list[floa
     return products
 
 
-@metric("score", greater_is_better=False)
 def min_dcf(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     p_target: float,
     c_miss: float = 1,
     c_fa: float = 1,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> OperatingPoint:
     """The least normalised detection cost over all thresholds.
 
-    The cost is ``c_miss * p * FNR + c_fa * (1 - p) * FPR`` with ``p = p_target``, over the smaller
-    of its two coefficients. Conventions for (p_target, c_miss, c_fa) differ: VoxSRC has
-    (0.05, 1, 1), NIST SRE08 (0.01, 10, 1) and ASVspoof 5 (0.95, 1, 10).
+    ::
+
+        miss = c_miss * p_target
+        false_accept = c_fa * (1 - p_target)
+        min(miss * FNR + false_accept * FPR) / min(miss, false_accept)
+
+    Conventions for (p_target, c_miss, c_fa) differ: VoxSRC has (0.05, 1, 1), NIST SRE08
+    (0.01, 10, 1) and ASVspoof 5 (0.95, 1, 10).
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    p_target
+        The prior probability of a positive.
+    c_miss, c_fa
+        The cost of a miss and of a false accept.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    OperatingPoint
+        ``value`` and ``threshold``, each of shape ``batch``.
+
+    References
+    ----------
+    Brümmer and de Villiers (2013), The BOSARIS toolkit. arXiv:1304.2865
 
     Examples
     --------
     >>> [float(x) for x in xm.min_dcf([0, 1, 0, 1], [1, 2, 3, 4], p_target=0.05)]
     [0.5, 4.0]
     """
-    needs = (Ask(by_score, Least(_detection_cost(p_target, c_miss, c_fa))),)
-
-    def plan(rows: Rows) -> Plan:
-        reader = detection_reader(rows, pos_label)
-        return Plan(reader, needs, undefined_as_nan, ONE_CLASS, binnable=True)
-
-    return measure(min_dcf, plan, y_true, y_score, sample_weight, where, axis, class_weight)
+    return measure(min_dcf, locals())
 
 
-@metric("llr", greater_is_better=False)
+@planner_of(min_dcf, "score", greater_is_better=False, **OF_RATES)
+def _plan_min_dcf(p_target: float, c_miss: float, c_fa: float, pos_label: Any) -> Planner:
+    return partial(
+        of_minimum_cost, pos_label=pos_label, cost=detection_cost(p_target, c_miss, c_fa)
+    )
+
+
 def actual_dcf(
-    y_true: Array,
-    llr: Array,
+    y_true: ArrayLike,
+    llr: ArrayLike,
     *,
     p_target: float,
     c_miss: float = 1,
     c_fa: float = 1,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> OperatingPoint:
     """The cost of `min_dcf` at the Bayes threshold for natural log-likelihood ratios.
 
-    That threshold is ``ln(c_fa * (1 - p) / (c_miss * p))``. Bad calibration can cost more than 1.
+    ::
+
+        threshold = ln(c_fa * (1 - p_target) / (c_miss * p_target))
+
+    Bad calibration can cost more than 1.
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    llr
+        A natural log-likelihood ratio per row, of the positive class over the negative.
+    p_target
+        The prior probability of a positive.
+    c_miss, c_fa
+        The cost of a miss and of a false accept.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    OperatingPoint
+        ``value`` and ``threshold``, each of shape ``batch``.
+
+    References
+    ----------
+    Brümmer and de Villiers (2013), The BOSARIS toolkit. arXiv:1304.2865
 
     Examples
     --------
     >>> [float(x) for x in xm.actual_dcf([0, 1, 0, 1], [-2, -1, -3, 4], p_target=0.5)]
     [0.5, 0.0]
     """
-    cost = _detection_cost(p_target, c_miss, c_fa)
+    return measure(actual_dcf, locals())
+
+
+@planner_of(actual_dcf, "llr", greater_is_better=False, range=NOT_NEGATIVE, depends_on_shares=False)
+def _plan_actual_dcf(p_target: float, c_miss: float, c_fa: float, pos_label: Any) -> Planner:
+    cost = detection_cost(p_target, c_miss, c_fa)
     threshold = math.log(cost.false_accept / cost.miss)
 
     def formula(ctx: Context, errors: Errors) -> OperatingPoint:
@@ -134,36 +201,60 @@ def actual_dcf(
         at, _ = read_threshold(rows, threshold)
         return Plan(detection_reader(rows, pos_label), (at,), formula, ONE_CLASS)
 
-    return measure(actual_dcf, plan, y_true, llr, sample_weight, where, axis, class_weight)
+    return plan
 
 
-@metric("score", greater_is_better=False)
 def min_tdcf(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     asv: Sequence[Any],
     version: Literal[2019, 2021] = 2021,
     priors: Sequence[float] = PRIORS,
     costs: Sequence[float] = COSTS,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> OperatingPoint:
     """The least normalised tandem cost of a countermeasure in front of a speaker verifier.
+
+    ::
+
+        T, N, S = priors * costs
+        C0 = T * asv.miss + N * asv.false_accept
+        C1, C2 = T - C0, S * asv.spoof_accept
+        min(C0 + C1 * FNR + C2 * FPR) / (C0 + min(C1, C2))
 
     Parameters
     ----------
     y_true
-        Bona fide is positive.
+        The label of each row. Bona fide is positive.
+    y_score
+        The countermeasure's score for each row.
     asv
         The verifier's miss, false accept and spoof accept rates, as `asv_error_rates` gives them.
     version
-        The ASVspoof edition. 2021 includes the cost of the verifier's own errors; 2019 does not.
+        The ASVspoof edition. 2019 leaves C0, the cost of the verifier's own errors, out of the last
+        line.
     priors, costs
-        For target, nontarget and spoof trials.
+        For target, nontarget and spoof trials. The defaults are ASVspoof 5's.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    OperatingPoint
+        ``value`` and ``threshold``, each of shape ``batch``.
+
+    References
+    ----------
+    Kinnunen et al. (2020), Tandem assessment of spoofing countermeasures and automatic speaker
+    verification: fundamentals. arXiv:2007.05979
 
     Examples
     --------
@@ -171,31 +262,51 @@ def min_tdcf(
     >>> float(tdcf.value)
     0.5
     """
+    return measure(min_tdcf, locals())
+
+
+def _traced_rates(given: Mapping[str, Any]) -> list[Any]:
+    """Any others are read as plain numbers, from whatever device."""
+    rates = options.sequence("asv", given["asv"], 3)
+    return rates if is_traced(*rates) else []
+
+
+@planner_of(min_tdcf, "score", greater_is_better=False, array_option=_traced_rates, **OF_RATES)
+def _plan_min_tdcf(
+    asv: Sequence[Any],
+    version: Literal[2019, 2021],
+    priors: Sequence[float],
+    costs: Sequence[float],
+    pos_label: Any,
+) -> Planner:
     options.one_of("version", version, 2019, 2021)
     target, nontarget, spoof = expected_costs(priors, costs)
     rates = options.sequence("asv", asv, 3)
-    traced = backend_for(*rates).traced
+    traced = is_traced(*rates)
     if not traced:
         rates = [options.number("asv", rate, 0, 1, "[]") for rate in rates]
-    miss, false_accept, spoof_accept = rates
-    fixed = target * miss + nontarget * false_accept
-    cost = _Cost(target - fixed, spoof * spoof_accept, fixed if version == 2021 else 0.0)
-    impossible = (cost.miss <= 0) | (cost.fixed + cost.false_accept <= 0)
-    for rate in rates:
-        impossible = impossible | (rate < 0) | (rate > 1)
     why = "with these asv rates, priors and costs, a countermeasure has nothing to gain or lose"
-    if not traced and impossible:
+
+    def cost_at(miss: Array, false_accept: Array, spoof_accept: Array) -> tuple[_Cost, Array]:
+        fixed = target * miss + nontarget * false_accept
+        cost = _Cost(target - fixed, spoof * spoof_accept, fixed if version == 2021 else 0.0)
+        impossible = (cost.miss <= 0) | (cost.fixed + cost.false_accept <= 0)
+        for rate in (miss, false_accept, spoof_accept):
+            impossible = impossible | (rate < 0) | (rate > 1)
+        return cost, impossible
+
+    if not traced and cost_at(*rates)[1]:
         raise ValueError(why)
 
-    def formula(ctx: Context, point: OperatingPoint) -> OperatingPoint:
-        if traced:
-            ctx.refuse(impossible, why)
-        return undefined_as_nan(ctx, point)
-
     def plan(rows: Rows) -> Plan:
-        needs = (Ask(by_score, Least(cost)),)
-        return Plan(detection_reader(rows, pos_label), needs, formula, ONE_CLASS, binnable=True)
+        ops = rows.ops
+        cost, impossible = cost_at(*(ops.widen(ops.asarray(x)) if traced else x for x in rates))
 
-    return measure(
-        min_tdcf, plan, y_true, y_score, sample_weight, where, axis, class_weight, None, rates
-    )
+        def formula(ctx: Context, point: OperatingPoint) -> OperatingPoint:
+            if traced:
+                ctx.refuse(impossible, why)
+            return undefined_as_nan(ctx, point)
+
+        return of_minimum_cost(rows, pos_label, cost)._replace(formula=formula)
+
+    return plan

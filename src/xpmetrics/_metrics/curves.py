@@ -3,47 +3,62 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, named_result
+from xpmetrics._engine.call import measure
 from xpmetrics._engine.plan import Context, Plan, Planner
-from xpmetrics._engine.registry import metric
-from xpmetrics._engine.run import measure
+from xpmetrics._engine.registry import planner_of
 from xpmetrics._intake import options, shapes, values
 from xpmetrics._intake.classes import two_classes
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
-from xpmetrics._metrics.ranking import ONE_CLASS
+from xpmetrics._metrics.families import (
+    ONE_CLASS,
+)
+from xpmetrics._statistics.base import FromAllRows
+from xpmetrics._statistics.problems import by_score
 from xpmetrics._statistics.sorted_rows import Curve, SortedRows, repeat_points
-from xpmetrics._statistics.sweep import Whole
-from xpmetrics._statistics.trials import by_score
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 
+@named_result
 class RocCurve(NamedTuple):
-    fpr: Array
-    tpr: Array
-    thresholds: Array
+    """The points of `roc_curve`."""
+
+    fpr: ResultArray
+    tpr: ResultArray
+    thresholds: ResultArray
 
 
+@named_result
 class PrecisionRecallCurve(NamedTuple):
-    precision: Array
-    recall: Array
-    thresholds: Array
+    """The points of `precision_recall_curve`."""
+
+    precision: ResultArray
+    recall: ResultArray
+    thresholds: ResultArray
 
 
+@named_result
 class DetCurve(NamedTuple):
-    fpr: Array
-    fnr: Array
-    thresholds: Array
+    """The points of `det_curve`."""
+
+    fpr: ResultArray
+    fnr: ResultArray
+    thresholds: ResultArray
 
 
+@named_result
 class ThresholdCounts(NamedTuple):
-    tns: Array
-    fps: Array
-    fns: Array
-    tps: Array
-    thresholds: Array
+    """The four counts at each threshold, from `confusion_matrix_at_thresholds`."""
+
+    tns: ResultArray
+    fps: ResultArray
+    fns: ResultArray
+    tps: ResultArray
+    thresholds: ResultArray
 
 
 class Points(NamedTuple):
@@ -84,14 +99,16 @@ class Points(NamedTuple):
 
 
 def whole_curve(samples: Samples) -> Curve:
-    trials = by_score(samples)
-    return SortedRows(samples.ops, trials).curve(trials)
+    problems = by_score(samples)
+    return SortedRows(samples.ops, problems).curve(problems)
 
 
 def require_static_length(rows: Rows, compact: bool) -> None:
-    if options.flag("compact", compact) and (rows.batch or rows.ops.traced):
-        place = "with batch axes" if rows.batch else "under a JAX trace"
-        raise ValueError(f"the length of a curve depends on the data: {place}, pass compact=False")
+    if options.flag("compact", compact):
+        advice = "the length of a curve depends on the data: {}, pass compact=False"
+        if rows.batch:
+            raise ValueError(advice.format("with batch axes"))
+        rows.ops.runner.refuse_trace(ValueError(advice.format("under a JAX trace")))
 
 
 def curve_planner(pos_label: Any, compact: bool, draw: Callable[[Context, Points], Any]) -> Planner:
@@ -103,114 +120,204 @@ def curve_planner(pos_label: Any, compact: bool, draw: Callable[[Context, Points
         def formula(ctx: Context, curve: Curve) -> Any:
             return draw(ctx, Points.of(ctx.ops, curve, compact))
 
-        return Plan(reader, (Whole(whole_curve),), formula, ONE_CLASS, ragged=compact)
+        return Plan(reader, (FromAllRows(whole_curve),), formula, ONE_CLASS, ragged=compact)
 
     return plan
 
 
-@metric("score", greater_is_better=None)
 def roc_curve(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = True,
     compact: bool = True,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> RocCurve:
     """False and true positive rates by falling threshold, from +inf, which accepts nothing.
 
+    ::
+
+        fpr = fp / (fp + tn)
+        tpr = tp / (tp + fn)
+
     Parameters
     ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
     drop_intermediate
         Leave out points in the middle of equal steps.
     compact
-        False gives a point for every row and one more, so that the length is static, as `jit`
-        and batch axes need. Tied and masked rows then repeat a point, and none is dropped.
+        False gives a point for every row and one more, so that the length is static, as `jit` and
+        batch axes need. Tied and masked rows then repeat a point, and none is dropped.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    RocCurve
+        ``fpr``, ``tpr`` and ``thresholds``. Each has shape ``(*batch, points)``.
+
+    References
+    ----------
+    Fawcett (2006), An introduction to ROC analysis. doi:10.1016/j.patrec.2005.10.010
 
     Examples
     --------
     >>> xm.roc_curve([0, 1, 1], [0.2, 0.2, 0.8])
     RocCurve(fpr=array([0., 0., 1.]), tpr=array([0. , 0.5, 1. ]), thresholds=array([inf, 0.8, 0.2]))
     """
+    return measure(roc_curve, locals())
+
+
+@planner_of(roc_curve, "score")
+def _plan_roc_curve(pos_label: Any, drop_intermediate: bool, compact: bool) -> Planner:
     thin = options.flag("drop_intermediate", drop_intermediate) and compact
-
-    def draw(ctx: Context, points: Points) -> RocCurve:
-        *_, threshold, tp, fp = (points.without_straights() if thin else points).from_origin()
-        fpr, tpr = (ctx.ops.divide(count, count[..., -1:]) for count in (fp, tp))
-        return RocCurve(fpr, tpr, threshold)
-
-    plan = curve_planner(pos_label, compact, draw)
-    return measure(roc_curve, plan, y_true, y_score, sample_weight, where, axis, class_weight)
+    return curve_planner(pos_label, compact, partial(roc_of, thin=thin))
 
 
-@metric("score", greater_is_better=None)
+def roc_of(ctx: Context, points: Points, thin: bool) -> RocCurve:
+    *_, threshold, tp, fp = (points.without_straights() if thin else points).from_origin()
+    fpr, tpr = (ctx.ops.divide(count, count[..., -1:]) for count in (fp, tp))
+    return RocCurve(fpr, tpr, threshold)
+
+
 def precision_recall_curve(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = False,
     compact: bool = True,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> PrecisionRecallCurve:
     """Precision and recall by rising threshold, and a last point (1, 0) that has no threshold.
 
-    The options are those of `roc_curve`; `drop_intermediate` leaves out points whose recall is
-    that of both neighbours. With no positives, recall is 1, with a warning.
+    ::
+
+        precision = tp / (tp + fp)
+        recall = tp / (tp + fn)
+
+    With no positives, recall is 1, with a warning.
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    drop_intermediate
+        Leave out points whose true positives are those of both neighbours.
+    compact
+        As in `roc_curve`.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    PrecisionRecallCurve
+        ``precision`` and ``recall`` have shape ``(*batch, points)``, and ``thresholds`` one point
+        fewer.
+
+    References
+    ----------
+    Davis and Goadrich (2006), The relationship between precision-recall and ROC curves.
+    doi:10.1145/1143844.1143874
 
     Examples
     --------
     >>> xm.precision_recall_curve([0, 1], [0.2, 0.8]).precision
     array([0.5, 1. , 1. ])
     """
+    return measure(precision_recall_curve, locals())
+
+
+@planner_of(precision_recall_curve, "score")
+def _plan_precision_recall_curve(pos_label: Any, drop_intermediate: bool, compact: bool) -> Planner:
     thin = options.flag("drop_intermediate", drop_intermediate) and compact
-
-    def draw(ctx: Context, points: Points) -> PrecisionRecallCurve:
-        threshold, tp, fp = _rising(points.without_flats() if thin else points)
-        positives = tp[..., :1]
-        ctx.warn(positives == 0, "recall is set to 1, as y_true has no positives")
-        recall = ctx.xp.where(positives > 0, ctx.ops.divide(tp, positives), 1.0)
-        append = ctx.ops.append
-        return PrecisionRecallCurve(append(tp / (tp + fp), 1.0), append(recall, 0.0), threshold)
-
-    plan = curve_planner(pos_label, compact, draw)
-    return measure(
-        precision_recall_curve, plan, y_true, y_score, sample_weight, where, axis, class_weight
-    )
+    return curve_planner(pos_label, compact, partial(precision_recall_of, thin=thin))
 
 
-@metric("score", greater_is_better=None)
+def precision_recall_of(ctx: Context, points: Points, thin: bool) -> PrecisionRecallCurve:
+    threshold, tp, fp = _rising(points.without_flats() if thin else points)
+    positives = tp[..., :1]
+    ctx.warn(positives == 0, "recall is set to 1, as y_true has no positives")
+    recall = ctx.xp.where(positives > 0, ctx.ops.divide(tp, positives), 1.0)
+    append = ctx.ops.append
+    return PrecisionRecallCurve(append(tp / (tp + fp), 1.0), append(recall, 0.0), threshold)
+
+
 def det_curve(
-    y_true: Array,
-    y_score: Array,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = False,
     *,
     compact: bool = True,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> DetCurve:
     """False positive and false negative rates by rising threshold.
 
+    ::
+
+        fpr = fp / (fp + tn)
+        fnr = fn / (tp + fn)
+
     The curve runs from the last threshold with no misses to the first with no false positives.
-    The options are those of `precision_recall_curve`.
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    drop_intermediate
+        Leave out points whose true positives are those of both neighbours.
+    compact
+        As in `roc_curve`.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    DetCurve
+        ``fpr``, ``fnr`` and ``thresholds``. Each has shape ``(*batch, points)``.
+
+    References
+    ----------
+    Martin et al. (1997), The DET curve in assessment of detection task performance.
+    doi:10.21437/Eurospeech.1997-504
 
     Examples
     --------
     >>> xm.det_curve([0, 1, 0, 1], [1, 2, 3, 4]).fnr
     array([0. , 0.5, 0.5])
     """
+    return measure(det_curve, locals())
+
+
+@planner_of(det_curve, "score")
+def _plan_det_curve(pos_label: Any, drop_intermediate: bool, compact: bool) -> Planner:
     thin = options.flag("drop_intermediate", drop_intermediate) and compact
 
     def draw(ctx: Context, points: Points) -> DetCurve:
@@ -224,47 +331,60 @@ def det_curve(
         divide = ctx.ops.divide
         return DetCurve(divide(fp, negatives), divide(positives - tp, positives), threshold)
 
-    plan = curve_planner(pos_label, compact, draw)
-    return measure(det_curve, plan, y_true, y_score, sample_weight, where, axis, class_weight)
+    return curve_planner(pos_label, compact, draw)
 
 
-@metric("score", greater_is_better=None)
 def confusion_matrix_at_thresholds(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
     compact: bool = True,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> ThresholdCounts:
     """The four cells of the confusion matrix at each distinct score, by falling score.
 
-    The options are those of `roc_curve`.
+    ::
+
+        tps = sum(positive & (y_score >= threshold)), and so on
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    compact
+        As in `roc_curve`.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    ThresholdCounts
+        ``tns``, ``fps``, ``fns``, ``tps`` and ``thresholds``. Each has shape ``(*batch, points)``.
 
     Examples
     --------
     >>> xm.confusion_matrix_at_thresholds([0, 1, 1], [0.2, 0.2, 0.8]).tps
     array([1., 2.])
     """
+    return measure(confusion_matrix_at_thresholds, locals())
 
+
+@planner_of(confusion_matrix_at_thresholds, "score")
+def _plan_confusion_matrix_at_thresholds(pos_label: Any, compact: bool) -> Planner:
     def draw(ctx: Context, points: Points) -> ThresholdCounts:
         *_, threshold, tp, fp = points
         return ThresholdCounts(fp[..., -1:] - fp, fp, tp[..., -1:] - tp, tp, threshold)
 
-    plan = curve_planner(pos_label, compact, draw)
-    return measure(
-        confusion_matrix_at_thresholds,
-        plan,
-        y_true,
-        y_score,
-        sample_weight,
-        where,
-        axis,
-        class_weight,
-    )
+    return curve_planner(pos_label, compact, draw)
 
 
 def _rising(points: Points) -> list[Array]:

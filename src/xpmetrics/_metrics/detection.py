@@ -1,69 +1,98 @@
-"""Error rates at a threshold, and what the detection metrics share."""
+"""Error rates at a threshold."""
 
 import math
+from dataclasses import replace
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.registry import metric
-from xpmetrics._engine.run import measure
-from xpmetrics._intake import columns, options, shapes, values
-from xpmetrics._intake.classes import attack_types, two_classes
+from xpmetrics._backend import Array, named_result
+from xpmetrics._engine.call import measure
+from xpmetrics._engine.plan import Context, Plan, Planner
+from xpmetrics._engine.registry import planner_of
+from xpmetrics._intake import containers, options
+from xpmetrics._intake.classes import categories
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Reader
-from xpmetrics._metrics.ranking import ONE_CLASS
-from xpmetrics._statistics.counts import Errors, ErrorsAt
-from xpmetrics._statistics.questions import Least, OperatingPoint
+from xpmetrics._metrics.families import (
+    OF_RATES,
+    ONE_CLASS,
+    detection_reader,
+    undefined_as_nan,
+)
+from xpmetrics._statistics.errors import Errors, ErrorsAt
+from xpmetrics._statistics.problems import by_score
+from xpmetrics._statistics.questions import MinimumCostWithinLimit, OperatingPoint
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sweep import Ask
-from xpmetrics._statistics.trials import by_score
+from xpmetrics._statistics.sweep import FromSweep
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, Numbers, ResultArray
 
 
+@named_result
 class ErrorRates(NamedTuple):
-    fpr: Array
-    fnr: Array
+    """The false positive and false negative rates, from `error_rates`."""
+
+    fpr: ResultArray
+    fnr: ResultArray
 
 
+@named_result
 class PadRates(NamedTuple):
-    apcer: Array
-    bpcer: Array
+    """The error rates of presentation attack detection, from `apcer_bpcer`."""
+
+    apcer: ResultArray
+    bpcer: ResultArray
 
 
-def detection_reader(rows: Rows, pos_label: Any, sources: tuple[str, ...] = ("truth",)) -> Reader:
-    shapes.require_one_per_row(rows)
-    return Reader(
-        two_classes(rows, pos_label, one_against_rest=True, sources=sources), values.score
-    )
-
-
-def undefined_as_nan(ctx: Context, point: OperatingPoint) -> OperatingPoint:
-    """An undefined value has no threshold either."""
-    return point._replace(
-        threshold=ctx.xp.where(point.value == point.value, point.threshold, math.nan)
-    )
-
-
-@metric("score", greater_is_better=True)
 def tpr_at_fpr(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    max_fpr: Any,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    max_fpr: float | Numbers,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> OperatingPoint:
     """The largest true positive rate at a false positive rate of at most `max_fpr`.
 
-    The threshold is the highest that reaches it. Several rates add a last axis to the result.
+    ::
+
+        max(TPR) over the thresholds where FPR <= max_fpr
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    max_fpr
+        A rate from 0 to 1, or a sequence of those.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    OperatingPoint
+        ``value``, and the highest ``threshold`` that reaches it. Each has shape ``batch``; for a
+        sequence, ``(*batch, rates)``.
+
+    References
+    ----------
+    Fawcett (2006), An introduction to ROC analysis. doi:10.1016/j.patrec.2005.10.010
 
     Examples
     --------
     >>> xm.tpr_at_fpr([0, 1, 0, 1], [1, 2, 3, 4], max_fpr=[0.1, 0.5])
     OperatingPoint(value=array([0.5, 1. ]), threshold=array([4., 2.]))
     """
+    return measure(tpr_at_fpr, locals())
+
+
+@planner_of(tpr_at_fpr, "score", greater_is_better=True, **OF_RATES)
+def _plan_tpr_at_fpr(max_fpr: Any, pos_label: Any) -> Planner:
     several = isinstance(max_fpr, list | tuple) or len(getattr(max_fpr, "shape", ())) > 0
     given = options.sequence("max_fpr", max_fpr) if several else [max_fpr]
     limits = [options.number("max_fpr", rate, 0, 1, "[]") for rate in given]
@@ -75,42 +104,82 @@ def tpr_at_fpr(
         return undefined_as_nan(ctx, OperatingPoint(0.0 - value, threshold))
 
     def plan(rows: Rows) -> Plan:
-        needs = tuple(Ask(by_score, Least(_minus_tpr_within, (limit,))) for limit in limits)
-        return Plan(detection_reader(rows, pos_label), needs, formula, ONE_CLASS, binnable=True)
+        # The rounding of a long sum of weights must not push a rate at its limit over it.
+        slack = 2.0**-50 if rows.has_whole_weights else 2.0**-36
+        questions = (
+            MinimumCostWithinLimit(_minus_tpr_within, (x * (1 + slack),), passed=_is_over)
+            for x in limits
+        )
+        statistics = tuple(FromSweep(by_score, question) for question in questions)
+        return Plan(
+            detection_reader(rows, pos_label), statistics, formula, ONE_CLASS, binnable=True
+        )
 
-    return measure(tpr_at_fpr, plan, y_true, y_score, sample_weight, where, axis, class_weight)
+    return plan
+
+
+def _is_over(steps: Steps, max_fpr: float) -> Array:
+    return steps.fpr > max_fpr
 
 
 def _minus_tpr_within(steps: Steps, max_fpr: float) -> Array:
-    # The rounding of fractional weights must not push a rate that is at the limit over it.
-    over = steps.ops.widen(steps.fpr > max_fpr * (1 + 2.0**-50))
+    over = steps.ops.widen(_is_over(steps, max_fpr))
     return steps.ops.divide(steps.tp, steps.positives) * (over - 1) + 0 * steps.fpr
 
 
-@metric("score", greater_is_better=None)
 def error_rates(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    threshold: Any,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    threshold: float | Numbers,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> ErrorRates:
     """The false positive and false negative rates of accepting ``score >= threshold``.
 
-    They are compared in float64, where float32's 0.7 is below 0.7, and +inf accepts nothing.
-    `threshold` is a number, or an array with the batch axes; one more
-    axis holds several thresholds, and is the last axis of the result.
+    ::
+
+        fpr = fp / (fp + tn)
+        fnr = fn / (tp + fn)
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    threshold
+        A number, or an array with the batch axes; one more axis holds several thresholds. Scores
+        are compared with it in float64, where float32's 0.7 is below 0.7, and +inf accepts nothing.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    ErrorRates
+        ``fpr`` and ``fnr``, each of shape ``batch``; for several thresholds,
+        ``(*batch, thresholds)``.
+
+    References
+    ----------
+    Fawcett (2006), An introduction to ROC analysis. doi:10.1016/j.patrec.2005.10.010
 
     Examples
     --------
     >>> [float(rate) for rate in xm.error_rates([0, 1, 0, 1], [1, 2, 3, 4], threshold=2)]
     [0.5, 0.0]
     """
+    return measure(error_rates, locals())
 
+
+@planner_of(error_rates, "score", array_option=itemgetter("threshold"), **OF_RATES)
+def _plan_error_rates(threshold: Any, pos_label: Any) -> Planner:
     def plan(rows: Rows) -> Plan:
         at, several = read_threshold(rows, threshold)
 
@@ -120,46 +189,55 @@ def error_rates(
 
         return Plan(detection_reader(rows, pos_label), (at,), formula, ONE_CLASS)
 
-    return measure(
-        error_rates,
-        plan,
-        y_true,
-        y_score,
-        sample_weight,
-        where,
-        axis,
-        class_weight,
-        None,
-        [threshold],
-    )
+    return plan
 
 
-@metric("score", greater_is_better=None)
 def apcer_bpcer(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    attack: Array,
-    threshold: Any,
+    attack: ArrayLike,
+    threshold: float | Numbers,
     num_groups: int | None = None,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> PadRates:
     """The acceptance rate of the most successful attack type, and the bona fide rejection rate.
+
+    ::
+
+        apcer = max over attack types of their FPR
+        bpcer = FNR
 
     Parameters
     ----------
     y_true
-        Bona fide is positive.
+        The label of each row. Bona fide is positive.
+    y_score
+        A score per row; a high one means positive.
     attack
         The attack type of each row, as strings or integers. It is ignored at bona fide rows.
     threshold
         As in `error_rates`.
     num_groups
         Says that the types are 0..g-1. Traces and streams need it.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    PadRates
+        ``apcer`` and ``bpcer``, with the shapes of `error_rates`.
+
+    References
+    ----------
+    ISO/IEC 30107-3, Biometric presentation attack detection: testing and reporting.
 
     Examples
     --------
@@ -167,10 +245,17 @@ def apcer_bpcer(
     >>> float(xm.apcer_bpcer([1, 0, 0, 0], [9, 1, 2, 8], attack=attack, threshold=5).apcer)
     1.0
     """
+    return measure(apcer_bpcer, locals())
 
+
+@planner_of(
+    apcer_bpcer, "score", columns=("attack",), array_option=itemgetter("threshold"), **OF_RATES
+)
+def _plan_apcer_bpcer(threshold: Any, num_groups: int | None, pos_label: Any) -> Planner:
     def plan(rows: Rows) -> Plan:
-        types = attack_types(rows, num_groups)
-        at, several = read_threshold(rows, threshold, len(types))
+        types = categories(rows, "attack", num_groups)
+        at, several = read_threshold(rows, threshold)
+        at = replace(at, column="attack", types=len(types))
 
         def formula(ctx: Context, errors: Errors) -> PadRates:
             xp, totals = ctx.xp, errors.negatives
@@ -182,29 +267,22 @@ def apcer_bpcer(
             return PadRates(apcer, fnr) if several else PadRates(apcer[..., 0], fnr[..., 0])
 
         # A device has been waited for once already, for the attack types.
-        reader = detection_reader(rows, pos_label, sources=())._replace(attack=types)
+        reader = detection_reader(rows, pos_label, sources=())._replace(
+            columns=(("attack", types),)
+        )
         return Plan(reader, (at,), formula, ONE_CLASS)
 
-    return measure(
-        apcer_bpcer,
-        plan,
-        y_true,
-        y_score,
-        sample_weight,
-        where,
-        axis,
-        class_weight,
-        attack,
-        [threshold],
-    )
+    return plan
 
 
-def read_threshold(rows: Rows, threshold: Any, types: int | None = None) -> tuple[ErrorsAt, bool]:
+def read_threshold(rows: Rows, threshold: Any) -> tuple[ErrorsAt, bool]:
     """The statistic for a `threshold` option, and whether that holds several thresholds."""
     ops, depth = rows.ops, len(rows.batch)
-    if isinstance(threshold, float | int) and math.isnan(threshold):
+    if isinstance(threshold, float) and math.isnan(threshold):
         raise ValueError("threshold must not be NaN")
-    array = ops.widen(columns.to_numbers(ops, "threshold", threshold))
+    if isinstance(threshold, int):
+        threshold = options.number("threshold", threshold)
+    array = ops.widen(containers.to_numbers(ops, "threshold", threshold))
     shape, several = tuple(array.shape), array.ndim == depth + 1
     if array.ndim and (
         array.ndim not in (depth, depth + 1)
@@ -216,7 +294,7 @@ def read_threshold(rows: Rows, threshold: Any, types: int | None = None) -> tupl
         )
     if not several:
         array = ops.xp.reshape(array, (*(shape or (1,) * depth), 1))
-    return ErrorsAt(array, types), several
+    return ErrorsAt(array), several
 
 
 def rates_of(ctx: Context, errors: Errors) -> tuple[Array, Array]:

@@ -3,43 +3,69 @@
 from typing import Any, Literal
 
 from xpmetrics._backend import Array
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.registry import metric
-from xpmetrics._engine.run import measure
+from xpmetrics._engine.call import measure
+from xpmetrics._engine.plan import Context, Plan, Planner
+from xpmetrics._engine.registry import planner_of
 from xpmetrics._intake import options
 from xpmetrics._intake.rows import Rows
-from xpmetrics._metrics.detection import detection_reader, undefined_as_nan
-from xpmetrics._metrics.ranking import ONE_CLASS
-from xpmetrics._statistics.questions import First, OnHull, OperatingPoint
+from xpmetrics._metrics.families import (
+    OF_RATES,
+    ONE_CLASS,
+    detection_reader,
+    undefined_as_nan,
+)
+from xpmetrics._statistics.problems import by_score
+from xpmetrics._statistics.questions import FirstCrossing, OnHull, OperatingPoint, finite_threshold
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sweep import Ask
-from xpmetrics._statistics.trials import by_score
+from xpmetrics._statistics.sweep import FromSweep
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 
-@metric("score", greater_is_better=False)
 def equal_error_rate(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     method: Literal["nearest", "interpolated", "convex_hull", "asvspoof"] = "nearest",
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> OperatingPoint:
     """The error rate where false positives and false negatives are as frequent.
 
+    ::
+
+        FPR(threshold) = FNR(threshold)
+
+    On a finite set the two rates seldom meet, and `method` settles the gap.
+
     Parameters
     ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
     method
-        ``"nearest"``: the mean of the two rates at the threshold where they are closest, the
-        higher of two. ``"interpolated"``: where the ROC curve, joined by straight lines, crosses
-        FPR = FNR. ``"convex_hull"``: where its hull does. These give ``"nearest"``'s threshold.
+        ``"nearest"``: the mean of the two rates at the threshold where they are closest, the higher
+        of two. ``"interpolated"``: where the ROC curve, joined by straight lines, crosses FPR =
+        FNR. ``"convex_hull"``: where its hull does. These give ``"nearest"``'s threshold.
         ``"asvspoof"``: the challenge's scoring, which rejects tied rows one by one, positives
         first, and gives the last rejected score. It takes only whole weights.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    OperatingPoint
+        ``value`` and ``threshold``, each of shape ``batch``.
+
+    References
+    ----------
+    Brümmer and de Villiers (2013), The BOSARIS toolkit. arXiv:1304.2865
 
     Examples
     --------
@@ -47,19 +73,24 @@ def equal_error_rate(
     >>> round(float(eer.value), 4), float(eer.threshold)
     (0.3333, 4.0)
     """
+    return measure(equal_error_rate, locals())
+
+
+@planner_of(equal_error_rate, "score", greater_is_better=False, **OF_RATES)
+def _plan_equal_error_rate(
+    method: Literal["nearest", "interpolated", "convex_hull", "asvspoof"], pos_label: Any
+) -> Planner:
     options.one_of("method", method, *_READINGS, "convex_hull")
 
     def plan(rows: Rows) -> Plan:
         reader = detection_reader(rows, pos_label)._replace(whole_weights=method == "asvspoof")
         if method != "convex_hull":
-            needs = (Ask(by_score, _READINGS[method]),)
-            return Plan(reader, needs, undefined_as_nan, ONE_CLASS, binnable=True)
-        on_hull = (Ask(by_score, _ON_HULL), Ask(by_score, _READINGS["nearest"]))
+            statistics = (FromSweep(by_score, _READINGS[method]),)
+            return Plan(reader, statistics, undefined_as_nan, ONE_CLASS, binnable=True)
+        on_hull = (FromSweep(by_score, _ON_HULL), FromSweep(by_score, _READINGS["nearest"]))
         return Plan(reader, on_hull, _at_nearest_threshold, ONE_CLASS, binnable=True)
 
-    return measure(
-        equal_error_rate, plan, y_true, y_score, sample_weight, where, axis, class_weight
-    )
+    return plan
 
 
 def _at_nearest_threshold(ctx: Context, value: Array, nearest: OperatingPoint) -> OperatingPoint:
@@ -68,8 +99,8 @@ def _at_nearest_threshold(ctx: Context, value: Array, nearest: OperatingPoint) -
 
 def _worth(steps: Steps) -> tuple[Array, Array]:
     """What a false positive and a miss add to the gap: the other class's total, scaled exactly."""
-    unit = steps.ops.unit(steps.positives)
-    return steps.positives * unit, steps.negatives * unit
+    scale = steps.ops.rescaling(steps.positives)
+    return steps.positives * scale, steps.negatives * scale
 
 
 def _gap(steps: Steps, tp: Array, fp: Array) -> Array:
@@ -96,7 +127,10 @@ def _nearest(step: Steps) -> OperatingPoint:
         _mean_rate(step, step.tp, step.fp),
     )
     where = step.xp.where
-    return OperatingPoint(where(stay, before, after), where(stay, step.above, step.threshold))
+    lowest = where(stay, step.above, step.threshold)
+    accepts = ~stay | (step.tp_before + step.fp_before > 0)
+    threshold = where(accepts, finite_threshold(step.ops, lowest), lowest)
+    return OperatingPoint(where(stay, before, after), threshold)
 
 
 def _crossing(step: Steps) -> Array:
@@ -131,11 +165,11 @@ def _highest_in_bin(step: Steps) -> OperatingPoint:
 
 
 _READINGS = {
-    name: First(_crossed, read, (_lowest_in_bin, _highest_in_bin))
+    name: FirstCrossing(_crossed, read, (_lowest_in_bin, _highest_in_bin))
     for name, read in {
         "nearest": _nearest,
         "interpolated": _interpolated,
         "asvspoof": _row_by_row,
     }.items()
 }
-_ON_HULL = OnHull(First(_crossed, _crossing))
+_ON_HULL = OnHull(FirstCrossing(_crossed, _crossing))

@@ -3,24 +3,29 @@
 import math
 from typing import Any
 
-from xpmetrics._backend import Array
+from xpmetrics._backend import Array, Backend
+from xpmetrics._engine.call import measure
 from xpmetrics._engine.plan import Context, Plan, Planner
-from xpmetrics._engine.registry import metric
-from xpmetrics._engine.run import measure
+from xpmetrics._engine.registry import planner_of
 from xpmetrics._intake import options, shapes
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.multioutput import Multioutput, joiner
+from xpmetrics._metrics.families import (
+    REGRESSION_SCORE,
+    SHARE_SAVED,
+)
+from xpmetrics._metrics.multioutput import Multioutput, MultioutputOrVariance, joiner
 from xpmetrics._metrics.regression import NUMBERS, tweedie_reader
+from xpmetrics._statistics.problems import Problems, by_value
 from xpmetrics._statistics.questions import IntegralOverScores
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sums import Centred, RowCount, Spread, Sum, Summed
-from xpmetrics._statistics.sweep import Ask
-from xpmetrics._statistics.trials import Trials, by_value
+from xpmetrics._statistics.sums import Moments, RowCount, Spread, Sum, WeightedSum
+from xpmetrics._statistics.sweep import FromSweep
+from xpmetrics._types import ArrayLike, Axis, ResultArray
 
 TOO_FEW = "it needs at least two rows, and a y_true that varies"
-_VARIANCE = Spread(terms.truth_itself, terms.squared_error)
+_VARIANCE = Spread(terms.truth_itself)
 
 
 def needs_two_rows(ctx: Context, scores: Array, count: Array) -> Array:
@@ -38,168 +43,319 @@ def _saved(ctx: Context, loss: Array, baseline: Array, force_finite: bool = True
     return ctx.xp.where(varies, saved, ctx.ops.widen(loss == 0))
 
 
-@metric("value", greater_is_better=True, differentiable=True)
 def r2_score(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Array | None = None,
-    multioutput: Multioutput = "uniform_average",
+    sample_weight: ArrayLike | None = None,
+    multioutput: MultioutputOrVariance = "uniform_average",
     force_finite: bool = True,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """R²: 1 minus the squared error over that of always predicting the mean.
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """R²: the share of the squared error saved over always predicting the mean.
+
+    ::
+
+        1 - sum((y_true - y_pred) ** 2) / sum((y_true - mean(y_true)) ** 2)
 
     Parameters
     ----------
+    y_true, y_pred
+        A true and a predicted number per row, or a column per output.
     multioutput
-        As in `mean_squared_error`, or ``"variance_weighted"``.
+        How to join several outputs: ``"uniform_average"``, ``"variance_weighted"``, a weight for
+        each, or ``"raw_values"`` for a value each.
     force_finite
-        For a constant `y_true`, give 1 if the prediction is perfect and 0 if not, rather than
-        NaN and -inf.
+        For a constant `y_true`, give 1 if the prediction is perfect and 0 if not, rather than NaN
+        and -inf.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``; with ``"raw_values"``, ``(*batch, outputs)``.
+
+    References
+    ----------
+    Kvålseth (1985), Cautionary note about R². doi:10.1080/00031305.1985.10479448
 
     Examples
     --------
     >>> float(xm.r2_score([1, 2, 3], [1, 2, 4]))
     0.5
     """
+    return measure(r2_score, locals())
+
+
+@planner_of(r2_score, "value", **REGRESSION_SCORE)
+def _plan_r2(multioutput: MultioutputOrVariance, force_finite: bool) -> Planner:
     options.flag("force_finite", force_finite)
 
     def plan(rows: Rows) -> Plan:
         join = joiner(rows, multioutput, "variance_weighted")
 
-        def formula(ctx: Context, errors: Summed, truth: Centred, count: Array) -> Array:
+        def formula(ctx: Context, errors: WeightedSum, truth: Moments, count: Array) -> Array:
             scores = _saved(ctx, errors.total, truth.spread, force_finite)
             return join(ctx, needs_two_rows(ctx, scores, count), truth.spread)
 
         return Plan(NUMBERS, (Sum(terms.squared_error), _VARIANCE, RowCount()), formula, TOO_FEW)
 
-    return measure(r2_score, plan, y_true, y_pred, sample_weight, where, axis)
+    return plan
 
 
-@metric("value", greater_is_better=True, differentiable=True)
 def explained_variance_score(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Array | None = None,
-    multioutput: Multioutput = "uniform_average",
+    sample_weight: ArrayLike | None = None,
+    multioutput: MultioutputOrVariance = "uniform_average",
     force_finite: bool = True,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
-    """`r2_score` that forgives a constant offset: 1 - Var(y_true - y_pred) / Var(y_true).
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """`r2_score` that forgives a constant offset.
+
+    ::
+
+        1 - var(y_true - y_pred) / var(y_true)
+
+    Parameters
+    ----------
+    y_true, y_pred
+        A true and a predicted number per row, or a column per output.
+    multioutput
+        How to join several outputs: ``"uniform_average"``, ``"variance_weighted"``, a weight for
+        each, or ``"raw_values"`` for a value each.
+    force_finite
+        For a constant `y_true`, give 1 if the prediction is perfect and 0 if not, rather than NaN
+        and -inf.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``; with ``"raw_values"``, ``(*batch, outputs)``.
+
+    References
+    ----------
+    Kvålseth (1985), Cautionary note about R². doi:10.1080/00031305.1985.10479448
 
     Examples
     --------
     >>> float(xm.explained_variance_score([1, 2, 3], [11, 12, 13]))
     1.0
     """
+    return measure(explained_variance_score, locals())
+
+
+@planner_of(explained_variance_score, "value", **REGRESSION_SCORE)
+def _plan_explained_variance(multioutput: MultioutputOrVariance, force_finite: bool) -> Planner:
     options.flag("force_finite", force_finite)
 
     def plan(rows: Rows) -> Plan:
         join = joiner(rows, multioutput, "variance_weighted")
 
-        def formula(ctx: Context, errors: Centred, truth: Centred) -> Array:
+        def formula(ctx: Context, errors: Moments, truth: Moments) -> Array:
             return join(ctx, _saved(ctx, errors.spread, truth.spread, force_finite), truth.spread)
 
-        needs = (Spread(terms.residual, terms.squared_error), _VARIANCE)
-        return Plan(NUMBERS, needs, formula, "y_true is constant")
+        statistics = (Spread(terms.residual), _VARIANCE)
+        return Plan(NUMBERS, statistics, formula, "y_true is constant")
 
-    return measure(explained_variance_score, plan, y_true, y_pred, sample_weight, where, axis)
+    return plan
 
 
-@metric("value", greater_is_better=True, differentiable=True)
 def d2_tweedie_score(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Array | None = None,
+    sample_weight: ArrayLike | None = None,
     power: float = 0,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
     """The share of `mean_tweedie_deviance` saved over always predicting the mean.
+
+    ::
+
+        1 - deviance(y_true, y_pred) / deviance(y_true, mean(y_true))
+
+    Parameters
+    ----------
+    y_true, y_pred
+        A true and a predicted number per row.
+    power
+        0 is normal, 1 Poisson and 2 gamma; there is none between 0 and 1. Unless it is 0,
+        predictions must be positive. From 1 on, the truth must not be negative, and from 2 on it
+        must be positive.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``: a scalar, unless there are batch axes.
+
+    References
+    ----------
+    Cameron and Windmeijer (1997), An R-squared measure of goodness of fit for some common nonlinear
+    regression models. doi:10.1016/S0304-4076(96)01818-0
 
     Examples
     --------
     >>> float(xm.d2_tweedie_score([1, 2, 3], [1, 2, 4]))
     0.5
     """
+    return measure(d2_tweedie_score, locals())
+
+
+@planner_of(d2_tweedie_score, "value", **SHARE_SAVED)
+def _plan_d2_tweedie(power: float) -> Planner:
     reader, settings = tweedie_reader(power), (float(power),)
 
-    def formula(ctx: Context, errors: Summed, truth: Centred, count: Array) -> Array:
+    def formula(ctx: Context, errors: WeightedSum, truth: Moments, count: Array) -> Array:
         baseline = ctx.xp.where(truth.spread > 0, truth.spread, math.nan)
         return needs_two_rows(ctx, 1 - ctx.ops.divide(errors.total, baseline), count)
 
     def plan(rows: Rows) -> Plan:
         shapes.require_one_per_row(rows)
-        spread = Spread(terms.truth_itself, terms.tweedie, settings)
+        spread = Spread(terms.truth_itself, terms.tweedie, settings) if power else _VARIANCE
         return Plan(reader, (Sum(terms.tweedie, settings), spread, RowCount()), formula, TOO_FEW)
 
-    return measure(d2_tweedie_score, plan, y_true, y_pred, sample_weight, where, axis)
+    return plan
 
 
-@metric("value", greater_is_better=True, differentiable=True)
 def d2_pinball_score(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Array | None = None,
+    sample_weight: ArrayLike | None = None,
     alpha: float = 0.5,
     multioutput: Multioutput = "uniform_average",
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
     """The share of `mean_pinball_loss` saved over always predicting the quantile `alpha`.
+
+    ::
+
+        1 - loss(y_true, y_pred) / loss(y_true, quantile(y_true, alpha))
+
+    Parameters
+    ----------
+    y_true, y_pred
+        A true and a predicted number per row, or a column per output.
+    alpha
+        The quantile that is predicted, from 0 to 1.
+    multioutput
+        How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
+        for a value each.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``; with ``"raw_values"``, ``(*batch, outputs)``.
+
+    References
+    ----------
+    Koenker and Machado (1999), Goodness of fit and related inference processes for quantile
+    regression. doi:10.1080/01621459.1999.10473882
 
     Examples
     --------
     >>> float(xm.d2_pinball_score([0, 4], [0, 3], alpha=0.75))
     0.25
     """
-    plan = _against_quantile(options.number("alpha", alpha, 0, 1, "[]"), multioutput)
-    return measure(d2_pinball_score, plan, y_true, y_pred, sample_weight, where, axis)
+    return measure(d2_pinball_score, locals())
 
 
-@metric("value", greater_is_better=True, differentiable=True)
+@planner_of(d2_pinball_score, "value", **REGRESSION_SCORE)
+def _plan_d2_pinball(alpha: float, multioutput: Multioutput) -> Planner:
+    return _against_quantile(options.number("alpha", alpha, 0, 1, "[]"), multioutput)
+
+
 def d2_absolute_error_score(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Array | None = None,
+    sample_weight: ArrayLike | None = None,
     multioutput: Multioutput = "uniform_average",
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
     """The share of `mean_absolute_error` saved over always predicting the median.
+
+    ::
+
+        1 - sum(abs(y_true - y_pred)) / sum(abs(y_true - median(y_true)))
+
+    Parameters
+    ----------
+    y_true, y_pred
+        A true and a predicted number per row, or a column per output.
+    multioutput
+        How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
+        for a value each.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``; with ``"raw_values"``, ``(*batch, outputs)``.
+
+    References
+    ----------
+    Koenker and Machado (1999), Goodness of fit and related inference processes for quantile
+    regression. doi:10.1080/01621459.1999.10473882
 
     Examples
     --------
     >>> float(xm.d2_absolute_error_score([0, 4], [0, 3]))
     0.75
     """
-    plan = _against_quantile(0.5, multioutput)
-    return measure(d2_absolute_error_score, plan, y_true, y_pred, sample_weight, where, axis)
+    return measure(d2_absolute_error_score, locals())
+
+
+@planner_of(d2_absolute_error_score, "value", **REGRESSION_SCORE)
+def _plan_d2_absolute_error(multioutput: Multioutput) -> Planner:
+    return _against_quantile(0.5, multioutput)
 
 
 def _against_quantile(alpha: float, multioutput: Any) -> Planner:
     def plan(rows: Rows) -> Plan:
         join = joiner(rows, multioutput)
 
-        def formula(ctx: Context, errors: Summed, baseline: Array, count: Array) -> Array:
+        def formula(
+            ctx: Context, errors: WeightedSum, baseline: Array, rounding: WeightedSum, count: Array
+        ) -> Array:
+            too_close = rounding.mean(ctx.ops) > 1e-6 * baseline
+            ctx.refuse(
+                too_close if too_close.ndim == count.ndim else ctx.xp.any(too_close, axis=-1),
+                "y_true lies closer together than float64 can tell: subtract an offset from it "
+                "and from y_pred",
+            )
             return join(
                 ctx, needs_two_rows(ctx, _saved(ctx, errors.mean(ctx.ops), baseline), count)
             )
 
-        baseline = Ask(_by_truth, IntegralOverScores(_cost_of_gap, (alpha,)))
-        return Plan(NUMBERS, (Sum(terms.pinball, (alpha,)), baseline, RowCount()), formula, TOO_FEW)
+        baseline = FromSweep(_by_truth, IntegralOverScores(_cost_of_gap, (alpha,)))
+        statistics = (Sum(terms.pinball, (alpha,)), baseline, Sum(_rounding_of_truth), RowCount())
+        return Plan(NUMBERS, statistics, formula, TOO_FEW)
 
     return plan
 
 
-def _by_truth(samples: Samples) -> Trials:
+def _rounding_of_truth(ops: Backend, truth: Array, pred: Array) -> Array:
+    """The sweep gives its scores in the widest float."""
+    return ops.xp.abs(ops.rounding(truth)) if ops.exceeds_float(truth) else truth != truth
+
+
+def _by_truth(samples: Samples) -> Problems:
     return by_value(samples, samples.truth)
 
 

@@ -5,10 +5,12 @@ from typing import Any, Literal, TypeAlias
 
 from xpmetrics._backend import Array
 from xpmetrics._engine.plan import Context
-from xpmetrics._intake import columns, options, shapes
+from xpmetrics._intake import containers, options, shapes
 from xpmetrics._intake.rows import Rows
+from xpmetrics._types import Numbers
 
-Multioutput: TypeAlias = Literal["raw_values", "uniform_average", "variance_weighted"] | Array
+Multioutput: TypeAlias = Literal["raw_values", "uniform_average"] | Numbers
+MultioutputOrVariance: TypeAlias = Multioutput | Literal["variance_weighted"]
 
 
 def joiner(rows: Rows, multioutput: Any, *also: str) -> Callable[..., Array]:
@@ -18,7 +20,7 @@ def joiner(rows: Rows, multioutput: Any, *also: str) -> Callable[..., Array]:
     if isinstance(multioutput, str):
         options.one_of("multioutput", multioutput, "raw_values", "uniform_average", *also)
     else:
-        weights = rows.ops.widen(columns.to_numbers(rows.ops, "multioutput", multioutput))
+        weights = rows.ops.widen(containers.to_numbers(rows.ops, "multioutput", multioutput))
         if outputs is None or tuple(weights.shape) != (outputs,):
             raise ValueError(
                 f"multioutput must have a weight for each of two or more outputs: there are "

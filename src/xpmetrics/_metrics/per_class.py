@@ -1,55 +1,63 @@
 """Ratios of the counts of each class, and the ways to average them."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from xpmetrics._backend import Array, Backend
+from xpmetrics._engine.conclusion import warn
 from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.verdict import warn
-from xpmetrics._intake import options, shapes
+from xpmetrics._intake import limits, options, shapes
 from xpmetrics._intake.classes import counted_classes, label_list, two_classes
 from xpmetrics._intake.labels import indicator
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
-from xpmetrics._statistics.counts import Counted, Counts, FlagCounts
-from xpmetrics._statistics.sums import Sum, Summed
+from xpmetrics._statistics.counts import ClassCounts, Counts, FlagCounts
+from xpmetrics._statistics.sums import Sum, WeightedSum
 
 Average: TypeAlias = Literal["binary", "micro", "macro", "weighted", "samples"] | None
 ZeroDivision: TypeAlias = Literal["warn"] | float
 
 
 class Ratio(NamedTuple):
-    """`hits * scale / (true * of_true + predicted * of_predicted + hits * of_hits)`."""
+    """`hits / (hits + misses * per_miss + false_alarms * per_false_alarm)`."""
 
     name: str
-    scale: float
-    of_true: float
-    of_predicted: float
-    of_hits: float = 0.0
+    per_miss: float
+    per_false_alarm: float
 
-    def parts(self, counts: Counted) -> tuple[Array, Array]:
-        below = counts.true * self.of_true + counts.predicted * self.of_predicted
-        return counts.hits * self.scale, below + counts.hits * self.of_hits
+    def parts(self, counts: ClassCounts) -> tuple[Array, Array]:
+        errors = counts.misses * self.per_miss + counts.false_alarms * self.per_false_alarm
+        return counts.hits, counts.hits + errors
 
 
-PRECISION = Ratio("precision", 1.0, 0.0, 1.0)
-RECALL = Ratio("recall", 1.0, 1.0, 0.0)
-JACCARD = Ratio("jaccard", 1.0, 1.0, 1.0, -1.0)
+PRECISION = Ratio("precision", 0.0, 1.0)
+RECALL = Ratio("recall", 1.0, 0.0)
+JACCARD = Ratio("jaccard", 1.0, 1.0)
 
 
 def f_score(beta: float) -> Ratio:
-    squared = options.number("beta", beta, 0, ends="[]") ** 2
-    return (
-        RECALL._replace(name="f-score")
-        if squared == math.inf
-        else Ratio("f-score", 1 + squared, squared, 1.0)
-    )
+    beta = options.number("beta", beta, 0, ends="[]")
+    if beta == math.inf:
+        return RECALL._replace(name="f-score")
+    if beta > limits.BETA:
+        raise ValueError(f"beta is over its limit of {limits.BETA:g}; infinity gives the recall")
+    return Ratio("f-score", beta**2 / (1 + beta**2), 1 / (1 + beta**2))
 
 
-def has_whole_weights(rows: Rows) -> bool:
-    return rows.class_weight is None and (
-        rows.weight is None or rows.ops.kind(rows.weight) != "float"
-    )
+def as_counts(rows: Rows) -> Callable[[Context, Array, int], Array]:
+    """How to give out sums of weights, with so many axes after the batch: as integers, if whole."""
+    kind = None if rows.weight is None else rows.ops.kind(rows.weight)
+    is_whole = rows.has_whole_weights
+
+    def convert(ctx: Context, counts: Array, axes: int) -> Array:
+        if is_whole and kind == "integer":
+            most = ctx.xp.max(counts, axis=tuple(range(counts.ndim - axes, counts.ndim)))
+            ctx.refuse(most >= 2.0**63, "a count overflows int64: give sample_weight as floats")
+            ctx.warn(most > 2.0**53, "counts past 2**53 are rounded")
+        return ctx.ops.as_int(counts) if is_whole else counts
+
+    return convert
 
 
 class PerClass(NamedTuple):
@@ -64,7 +72,8 @@ class PerClass(NamedTuple):
     def of(cls, rows: Rows, labels: Any, num_classes: int | None, only_present: bool) -> "PerClass":
         if not shapes.holds_indicators(rows):
             classes = counted_classes(rows, labels, num_classes, only_present=only_present)
-            return cls(Reader(classes, classes), Counts(len(classes)), None, labels is not None)
+            counts = Counts(len(classes), anonymous=labels is None and not only_present)
+            return cls(Reader(classes, classes), counts, None, labels is not None)
         count, columns = rows.pred_columns or 0, None
         if num_classes not in (None, count):
             raise ValueError(f"num_classes={num_classes}, but the labels have {count} columns")
@@ -74,25 +83,27 @@ class PerClass(NamedTuple):
                 raise ValueError(f"labels must be columns, 0 to {count - 1}, not {list(columns)}")
         return cls(Reader(indicator, indicator), FlagCounts(), columns)
 
-    def chosen(self, ctx: Context, counts: Counted) -> Counted:
+    def chosen(self, ctx: Context, counts: ClassCounts) -> ClassCounts:
         """The counts of the selected classes; `seen` is positive for those to average over."""
         if self.columns is not None:
             index = ctx.ops.as_int(ctx.ops.asarray(self.columns))
             parts = [ctx.xp.take(part, index, axis=part.ndim - 1) for part in counts[:-1]]
-            counts = Counted._make([*parts, counts.weight])
+            counts = ClassCounts._make([*parts, counts.weight])
         return counts._replace(seen=ctx.xp.ones_like(counts.seen)) if self.listed else counts
 
 
 def count_within_rows(
     ops: Backend, truth: Array, pred: Array, columns: tuple[int, ...] | None
-) -> Counted:
+) -> ClassCounts:
     """The counts of each multilabel row over its columns."""
     if columns is not None:
         index = ops.as_int(ops.asarray(columns))
         truth, pred = (ops.xp.take(x, index, axis=x.ndim - 1) for x in (truth, pred))
     hits = ops.sum(truth & pred)
     ones = ops.xp.ones_like(hits)
-    return Counted(ops.sum(truth) * ones, ops.sum(pred) * ones, hits, ones, ones * pred.shape[-1])
+    return ClassCounts(
+        hits, ops.sum(truth) - hits, ops.sum(pred) - hits, ones, ones * pred.shape[-1]
+    )
 
 
 def _row_ratio(
@@ -124,7 +135,9 @@ class Averager(NamedTuple):
             advice = "choose the value with zero_division"
             ctx.warn(undefined, f"{ratio.name} is set to 0 where it divides 0 by 0: {advice}")
 
-    def over_classes(self, ctx: Context, ratio: Ratio, counts: Counted, average: Average) -> Array:
+    def over_classes(
+        self, ctx: Context, ratio: Ratio, counts: ClassCounts, average: Average
+    ) -> Array:
         xp, total = ctx.xp, ctx.ops.sum
         above, below = ratio.parts(counts)
         if average in ("micro", "binary"):
@@ -144,12 +157,14 @@ class Averager(NamedTuple):
             weight = xp.where(total(support)[..., None] > 0, support, weight)
         return ctx.ops.divide(total(scores * weight), total(weight))
 
-    def over_rows(self, ctx: Context, ratio: Ratio, summed: Summed) -> Array:
+    def over_rows(self, ctx: Context, ratio: Ratio, summed: WeightedSum) -> Array:
         value, defined, undefined = (summed.total[..., column] for column in range(3))
         self._warn(ctx, ratio, undefined > 0)
         if math.isnan(self.substitute):
-            return value / defined
-        return (value + self.substitute * undefined) / (defined + undefined)
+            mean = value / defined
+        else:
+            mean = (value + self.substitute * undefined) / (defined + undefined)
+        return ctx.ops.clip(mean, None, 1.0)
 
 
 def row_sums(classes: PerClass, ratios: tuple[Ratio, ...]) -> tuple[Sum, ...]:
@@ -185,18 +200,22 @@ class RatioOptions(NamedTuple):
         """A plan for the one ratio, or for `pack(ctx, scores, support)` of several."""
         average, averager, classes = self.average, self.averager, self._classes(rows)
 
-        def over_classes(ctx: Context, counts: Counted) -> Any:
+        def over_classes(ctx: Context, counts: ClassCounts) -> Any:
             counts = classes.chosen(ctx, counts)
             scores = [averager.over_classes(ctx, ratio, counts, average) for ratio in ratios]
             return pack(ctx, scores, counts.true) if pack else scores[0]
 
-        def over_rows(ctx: Context, *sums: Summed) -> Any:
+        def over_rows(ctx: Context, *sums: WeightedSum) -> Any:
             scores = [averager.over_rows(ctx, *pair) for pair in zip(ratios, sums, strict=True)]
             return pack(ctx, scores, None) if pack else scores[0]
 
         if average == "samples":
             return Plan(classes.reader, row_sums(classes, ratios), over_rows, None)
-        return Plan(classes.reader, (classes.counts,), over_classes, None)
+        # A ratio that counts no false alarms is a recall, which looks at one true class at a time.
+        is_recall = average in ("binary", "macro", None) and not ratios[0].per_false_alarm
+        return Plan(
+            classes.reader, (classes.counts,), over_classes, None, depends_on_shares=not is_recall
+        )
 
     def _classes(self, rows: Rows) -> PerClass:
         multilabel, average = shapes.holds_indicators(rows), self.average

@@ -5,28 +5,31 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.registry import metric
-from xpmetrics._engine.run import measure
+from xpmetrics._engine.call import measure
+from xpmetrics._engine.plan import ZERO_TO_ONE, Context, Plan, Planner
+from xpmetrics._engine.registry import planner_of
 from xpmetrics._intake import options, shapes, values
 from xpmetrics._intake.class_weight import balanced
 from xpmetrics._intake.classes import column_classes, two_classes
 from xpmetrics._intake.labels import indicator
+from xpmetrics._intake.logits import Transformed, log_odds
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._intake.samples import Decoder, Reader, Samples
+from xpmetrics._metrics.families import (
+    ONE_CLASS,
+)
 from xpmetrics._metrics.terms import one_hot
+from xpmetrics._statistics.problems import Problems, by_column, by_score
 from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Question, Totals
 from xpmetrics._statistics.sorted_rows import SortedRows
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sums import Sum, Summed
-from xpmetrics._statistics.sweep import Ask
-from xpmetrics._statistics.trials import Trials, by_column, by_score
+from xpmetrics._statistics.sums import Sum, WeightedSum
+from xpmetrics._statistics.sweep import FromSweep
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"] | None
-ONE_CLASS = "y_true lacks positives or negatives"
-
-
-_TINY = 2.0**-1022  # makes a precision of 0 / 0, which has no gain, a number; else it rounds away
+_ABSENT = "a class is absent or alone"
+_TINY = 2.0**-1022  # keeps 0 / 0 a number, at a step that adds no positive; else it rounds away
 
 
 def negatives_beaten(steps: Steps) -> Array:
@@ -56,22 +59,26 @@ ROC_AREA = MeanOverPositives(negatives_beaten)
 PRECISION_AREA = MeanOverPositives(_precision, floor=_least_precision)
 
 
-@metric("score", greater_is_better=True)
 def roc_auc_score(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     average: Average = "macro",
-    sample_weight: Array | None = None,
+    sample_weight: ArrayLike | None = None,
     max_fpr: float | None = None,
     multi_class: Literal["raise", "ovr", "ovo"] = "raise",
-    labels: Any = None,
-    pos_label: Any = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
+    labels: ArrayLike | None = None,
+    pos_label: Label | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
     """Area under the ROC curve: the chance that a positive outscores a negative, ties at half.
+
+    ::
+
+        P(positive > negative) + P(positive == negative) / 2
 
     Parameters
     ----------
@@ -91,6 +98,21 @@ def roc_auc_score(
         The sorted labels of the columns, if they are not 0..k-1.
     pos_label
         The positive label of a binary problem. By default it is 1, or else the greater label.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``; with ``average=None``, ``(*batch, classes)``.
+
+    References
+    ----------
+    Fawcett (2006), An introduction to ROC analysis. doi:10.1016/j.patrec.2005.10.010
+
+    Hand and Till (2001), for one-vs-one. doi:10.1023/A:1010920819831
+
+    McClish (1989), for the partial area. doi:10.1177/0272989X8900900307
 
     Examples
     --------
@@ -99,6 +121,18 @@ def roc_auc_score(
     >>> xm.roc_auc_score([0, 1, 1], [[1, 2, 3], [3, 2, 1]], axis=1)
     array([1., 0.])
     """
+    return measure(roc_auc_score, locals())
+
+
+@planner_of(roc_auc_score, "score", greater_is_better=True, range=ZERO_TO_ONE)
+def _plan_roc_auc(
+    average: Average,
+    max_fpr: float | None,
+    multi_class: Literal["raise", "ovr", "ovo"],
+    labels: Any,
+    pos_label: Any,
+    from_logits: bool,
+) -> Planner:
     options.one_of("average", average, "micro", "macro", "samples", "weighted", None)
     options.one_of("multi_class", multi_class, "raise", "ovr", "ovo")
     area = ROC_AREA
@@ -110,7 +144,8 @@ def roc_auc_score(
             shapes.require_one_per_row(rows)
             advice = "; for more, give y_score a column per class and pass multi_class"
             split = two_classes(rows, pos_label, labels=labels, default="greater", advice=advice)
-            return _binary(Reader(split, values.score), area, _as_it_is)
+            binary = _binary(Reader(split, values.score), area, _as_it_is)
+            return binary._replace(depends_on_shares=False)
         _refuse_pos_label(pos_label)
         if rows.truth_columns is not None:
             shapes.require_same_columns(rows)
@@ -122,7 +157,7 @@ def roc_auc_score(
             )
         if area is not ROC_AREA:
             raise ValueError(f"max_fpr={max_fpr} is for binary and multilabel problems only")
-        reader = Reader(column_classes(rows, labels, must_be_sorted=True), values.score)
+        reader = Reader(column_classes(rows, labels, must_be_sorted=True), _of_classes(from_logits))
         if multi_class == "ovo":
             options.one_of("average with multi_class='ovo'", average, "macro", "weighted")
             return _one_against_one(reader, average == "weighted", skip_absent=labels is not None)
@@ -131,32 +166,61 @@ def roc_auc_score(
         )
         return _averaged(reader, area, _as_it_is, average)
 
-    return measure(roc_auc_score, plan, y_true, y_score, sample_weight, where, axis, class_weight)
+    return plan
 
 
-@metric("score", greater_is_better=True)
 def average_precision_score(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     average: Average = "macro",
-    pos_label: Any = 1,
-    sample_weight: Array | None = None,
-    labels: Any = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Array:
+    pos_label: Label | None = 1,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
     """The mean, over the positives, of the precision at each one's score. Nothing is interpolated.
 
-    Takes the inputs, `average` and `labels` of `roc_auc_score`; several classes are ranked each
-    against the rest. With no positives it is 0, with a warning.
+    ::
+
+        sum over thresholds of (rise in recall) * precision
+
+    With no positives it is 0, with a warning.
+
+    Parameters
+    ----------
+    y_true, y_score, average, labels
+        As in `roc_auc_score`. Several classes are ranked each against the rest.
+    pos_label
+        The positive label of a binary problem.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``; with ``average=None``, ``(*batch, classes)``.
+
+    References
+    ----------
+    Davis and Goadrich (2006), The relationship between precision-recall and ROC curves.
+    doi:10.1145/1143844.1143874
 
     Examples
     --------
     >>> float(xm.average_precision_score([1, 0, 0], [0.5, 0.5, 0.1]))
     0.5
     """
+    return measure(average_precision_score, locals())
+
+
+@planner_of(average_precision_score, "score", greater_is_better=True, range=ZERO_TO_ONE)
+def _plan_average_precision(
+    average: Average, pos_label: Any, labels: Any, from_logits: bool
+) -> Planner:
     options.one_of("average", average, "micro", "macro", "samples", "weighted", None)
 
     def plan(rows: Rows) -> Plan:
@@ -167,15 +231,13 @@ def average_precision_score(
             return _binary(Reader(split, values.score), PRECISION_AREA, _zero_without_positives)
         _refuse_pos_label(pos_label)
         if rows.truth_columns is None:
-            reader = Reader(column_classes(rows, labels), values.score)
+            reader = Reader(column_classes(rows, labels), _of_classes(from_logits))
         else:
             shapes.require_same_columns(rows)
             reader = Reader(indicator, values.score)
         return _averaged(reader, PRECISION_AREA, _zero_without_positives, average)
 
-    return measure(
-        average_precision_score, plan, y_true, y_score, sample_weight, where, axis, class_weight
-    )
+    return plan
 
 
 # What to make of areas that are NaN.
@@ -183,12 +245,17 @@ Settle: TypeAlias = Callable[[Context, Array], Array]
 
 
 def _as_it_is(ctx: Context, area: Array) -> Array:
-    return ctx.ops.clip(area, None, 1.0)  # weights can round a perfect area up
+    return area
 
 
 def _zero_without_positives(ctx: Context, area: Array) -> Array:
     ctx.warn(area != area, "average precision is set to 0 where y_true has no positives")
-    return ctx.xp.where(area == area, _as_it_is(ctx, area), 0.0)
+    return ctx.xp.where(area == area, area, 0.0)
+
+
+def _of_classes(from_logits: bool) -> Decoder:
+    """A column of logits means nothing without the rest of its row."""
+    return Transformed(log_odds) if from_logits else values.score
 
 
 def _refuse_pos_label(pos_label: Any) -> None:
@@ -197,19 +264,27 @@ def _refuse_pos_label(pos_label: Any) -> None:
 
 
 def _binary(reader: Reader, area: Question, settle: Settle) -> Plan:
-    return Plan(reader, (Ask(by_score, area),), settle, ONE_CLASS, binnable=True)
+    return Plan(reader, (FromSweep(by_score, area),), settle, ONE_CLASS, binnable=True)
 
 
 def _averaged(reader: Reader, area: Question, settle: Settle, average: Average) -> Plan:
     if average == "micro":
-        return Plan(reader, (Ask(_by_cell, area),), settle, ONE_CLASS, binnable=True)
+        return Plan(
+            reader,
+            (FromSweep(_by_cell, area),),
+            settle,
+            ONE_CLASS,
+            binnable=True,
+            range=ZERO_TO_ONE,
+        )
 
-    def over_rows(ctx: Context, summed: Summed) -> Array:
+    def over_rows(ctx: Context, summed: WeightedSum) -> Array:
         mean, undefined = summed.mean(ctx.ops)[..., 0], summed.total[..., 1]
         return mean + settle(ctx, ctx.xp.where(undefined > 0, math.nan, ctx.xp.zeros_like(mean)))
 
     if average == "samples":
-        return Plan(reader, (Sum(_row_area, (area,)),), over_rows, "a row has only one class")
+        undefined = "a row has only one class"
+        return Plan(reader, (Sum(_row_area, (area,)),), over_rows, undefined)
 
     def over_classes(ctx: Context, areas: Array, totals: ClassWeights) -> Array:
         if average != "weighted":
@@ -220,8 +295,8 @@ def _averaged(reader: Reader, area: Question, settle: Settle, average: Average) 
         mean = ctx.ops.divide(ctx.ops.sum(areas * totals.positives), weight)
         return ctx.xp.where(weight > 0, mean, 0.0)
 
-    needs = (Ask(each_against_rest, area), Ask(each_against_rest, Totals()))
-    return Plan(reader, needs, over_classes, "a class is absent or alone", binnable=True)
+    statistics = (FromSweep(each_against_rest, area), FromSweep(each_against_rest, Totals()))
+    return Plan(reader, statistics, over_classes, _ABSENT, binnable=True)
 
 
 def _one_against_one(reader: Reader, weighted: bool, skip_absent: bool) -> Plan:
@@ -242,13 +317,16 @@ def _one_against_one(reader: Reader, weighted: bool, skip_absent: bool) -> Plan:
         parts = (share * against_each + (1 - share) * against_rest / others) / 2
         return ops.sum(xp.where(present, parts, 0.0))
 
-    needs = [Ask(_against_balanced_rest, ask, rowwise=False) for ask in (ROC_AREA, Totals())]
+    statistics = [
+        FromSweep(_against_balanced_rest, question, by_row=False)
+        for question in (ROC_AREA, Totals())
+    ]
     if weighted:
-        needs += [Ask(each_against_rest, ask) for ask in (ROC_AREA, Totals())]
-    return Plan(reader, tuple(needs), formula, "a class is absent or alone")
+        statistics += [FromSweep(each_against_rest, question) for question in (ROC_AREA, Totals())]
+    return Plan(reader, tuple(statistics), formula, _ABSENT, depends_on_shares=weighted)
 
 
-def each_against_rest(samples: Samples) -> Trials:
+def each_against_rest(samples: Samples) -> Problems:
     truth, pred = samples.truth, samples.pred
     if truth.ndim == pred.ndim:
         return by_column(samples, samples.xp.matrix_transpose(truth), pred)
@@ -256,11 +334,11 @@ def each_against_rest(samples: Samples) -> Trials:
     return by_column(samples, truth[..., None, :] == classes, pred)
 
 
-def _against_balanced_rest(samples: Samples) -> Trials:
+def _against_balanced_rest(samples: Samples) -> Problems:
     return each_against_rest(balanced(samples, samples.truth, samples.pred.shape[-1]))
 
 
-def _by_cell(samples: Samples) -> Trials:
+def _by_cell(samples: Samples) -> Problems:
     xp, (size, count) = samples.xp, samples.pred.shape[-2:]
 
     def flat(cells: Array) -> Array:
@@ -269,13 +347,13 @@ def _by_cell(samples: Samples) -> Trials:
 
     per_row = (None if x is None else flat(x[..., None]) for x in (samples.weight, samples.keep))
     positive = one_hot(samples.ops, samples.truth, samples.pred)
-    return Trials(flat(positive), flat(samples.pred), *per_row)
+    return Problems(flat(positive), flat(samples.pred), *per_row)
 
 
-def steps_within_rows(ops: Backend, truth: Array, pred: Array) -> Steps:
+def steps_within_rows(ops: Backend, truth: Array, pred: Array, keep: Array | None = None) -> Steps:
     """The sweep over the columns of each row."""
-    trials = Trials(one_hot(ops, truth, pred), pred)
-    return SortedRows(ops, trials).steps(trials)
+    problems = Problems(one_hot(ops, truth, pred), pred, keep=keep)
+    return SortedRows(ops, problems).steps(problems)
 
 
 def _row_area(ops: Backend, truth: Array, pred: Array, question: Question) -> Array:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.registry import metric
-from xpmetrics._engine.run import measure
-from xpmetrics._engine.verdict import warn
-from xpmetrics._intake import options
+from xpmetrics._engine.call import measure
+from xpmetrics._engine.conclusion import warn
+from xpmetrics._engine.plan import Context, Plan, Planner
+from xpmetrics._engine.registry import planner_of
+from xpmetrics._intake import limits, options
 from xpmetrics._intake.classes import label_list
 from xpmetrics._intake.labels import Classes, show
 from xpmetrics._intake.rows import Rows
@@ -21,8 +21,9 @@ from xpmetrics._metrics.per_class import (
     f_score,
     row_sums,
 )
-from xpmetrics._statistics.counts import Counted
-from xpmetrics._statistics.sums import Sum, Summed
+from xpmetrics._statistics.counts import ClassCounts
+from xpmetrics._statistics.sums import Sum, WeightedSum
+from xpmetrics._types import ArrayLike, Axis, ClassWeight
 
 _HEADINGS = ("precision", "recall", "f1-score", "support")
 _RATIOS = (PRECISION, RECALL, f_score(1))
@@ -30,46 +31,88 @@ _RATIOS = (PRECISION, RECALL, f_score(1))
 Line: TypeAlias = tuple[str, list[float]]
 
 
-@metric("label", greater_is_better=None)
 def classification_report(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    labels: Any = None,
+    labels: ArrayLike | None = None,
     target_names: Sequence[str] | None = None,
-    sample_weight: Array | None = None,
+    sample_weight: ArrayLike | None = None,
     digits: int = 2,
     output_dict: bool = False,
     zero_division: ZeroDivision = "warn",
     num_classes: int | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-) -> Any:
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> Any:  # text or a dict, by `output_dict`
     """Precision, recall, F1 and support for each class and on average, as text or as a dict.
 
-    `target_names` replaces the labels in the table, and `digits` rounds the text. The other
-    options are those of `precision_score`. It takes neither batch axes nor a trace.
+    ::
+
+        precision_recall_fscore_support, by class and with each average
+
+    It takes neither batch axes nor a trace.
+
+    Parameters
+    ----------
+    y_true, y_pred
+        The true and the predicted label of each row, or a 0/1 column per class.
+    labels, zero_division, num_classes
+        As in `precision_score`.
+    target_names
+        Names to show instead of the labels.
+    digits
+        Decimal places of the text.
+    output_dict
+        Give a dict instead of text.
+    from_logits, sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    str or dict
+        A line, or an entry, for each class and each average.
+
+    References
+    ----------
+    Sokolova and Lapalme (2009), A systematic analysis of performance measures for classification
+    tasks. doi:10.1016/j.ipm.2009.03.002
 
     Examples
     --------
     >>> xm.classification_report([0, 0, 1], [0, 1, 1], output_dict=True)["0"]["recall"]
     0.5
     """
-    digits, averager = options.count("digits", digits, 0), Averager.of(zero_division)
+    return measure(classification_report, locals())
+
+
+@planner_of(classification_report, "label")
+def _plan_classification_report(
+    labels: Any,
+    target_names: Sequence[str] | None,
+    digits: int,
+    output_dict: bool,
+    zero_division: ZeroDivision,
+    num_classes: int | None,
+) -> Planner:
+    digits, averager = options.count("digits", digits, 0, limits.DIGITS), Averager.of(zero_division)
     options.flag("output_dict", output_dict)
 
     def plan(rows: Rows) -> Plan:
-        if rows.batch or rows.ops.traced:
-            raise ValueError(
-                "classification_report gives text, so it takes no batch axes and no JAX trace: "
-                "use precision_recall_fscore_support"
-            )
+        refusal = ValueError(
+            "classification_report gives text, so it takes no batch axes and no JAX trace: "
+            "use precision_recall_fscore_support"
+        )
+        if rows.batch:
+            raise refusal
+        rows.ops.runner.refuse_trace(refusal)
         classes = PerClass.of(rows, labels, num_classes, only_present=True)
         names, multilabel = _names(rows, classes, labels), rows.truth_columns is not None
         weighted = rows.weight is not None or rows.class_weight is not None
 
-        def formula(ctx: Context, counts: Counted, *sums: Summed) -> Any:
+        def formula(ctx: Context, counts: ClassCounts, *sums: WeightedSum) -> Any:
             counts = classes.chosen(ctx, counts)
             lines = _class_lines(ctx, averager, counts, names)
             if target_names is not None:
@@ -87,9 +130,7 @@ def classification_report(
         more = row_sums(classes, _RATIOS) if multilabel else (Sum(_is_unlisted, (len(names),)),)
         return Plan(classes.reader, (classes.counts, *more), formula, None, ragged=True)
 
-    return measure(
-        classification_report, plan, y_true, y_pred, sample_weight, where, axis, class_weight
-    )
+    return plan
 
 
 def _is_unlisted(ops: Backend, truth: Array, pred: Array, count: int) -> Array:
@@ -100,20 +141,22 @@ def _names(rows: Rows, classes: PerClass, labels: Any) -> list[str]:
     decoder = classes.reader.truth
     if labels is not None:
         return [str(label) for label in label_list(labels)]
-    if rows.census is not None:
-        return [str(label) for label in rows.census]
+    if rows.labels.all_labels is not None:
+        return [str(label) for label in rows.labels.all_labels]
     if not isinstance(decoder, Classes):
         return [str(column) for column in range(rows.pred_columns or 0)]
-    if rows.names is not None:
+    if rows.labels.names is not None:
         return [str(show(rows, code)) for code in decoder.codes]
     kinds = {rows.ops.kind(rows.truth), rows.ops.kind(rows.pred)}
     spell = float if "float" in kinds else int if "integer" in kinds else bool
     return [str(spell(code)) for code in decoder.codes]
 
 
-def _class_lines(ctx: Context, averager: Averager, counts: Counted, names: list[str]) -> list[Line]:
+def _class_lines(
+    ctx: Context, averager: Averager, counts: ClassCounts, names: list[str]
+) -> list[Line]:
     ops, shown = ctx.ops, counts.seen > 0
-    counts = Counted._make([*ops.compress(shown, *counts[:-1]), counts.weight])
+    counts = ClassCounts._make([*ops.compress(shown, *counts[:-1]), counts.weight])
     scores = [averager.over_classes(ctx, ratio, counts, None) for ratio in _RATIOS]
     table = ops.to_host(ctx.xp.stack([*scores, counts.true], axis=-1)).tolist()
     names = [name for name, show in zip(names, ops.to_host(shown), strict=True) if show]
@@ -130,7 +173,11 @@ def _renamed(lines: list[Line], names: Sequence[str], may_differ: bool) -> list[
 
 
 def _mean_lines(
-    ctx: Context, averager: Averager, counts: Counted, sums: Sequence[Summed], multilabel: bool
+    ctx: Context,
+    averager: Averager,
+    counts: ClassCounts,
+    sums: Sequence[WeightedSum],
+    multilabel: bool,
 ) -> list[Line]:
     # Over all the classes of a single-label problem, each micro average is the accuracy.
     pooled = "micro avg" if multilabel or float(sums[0].total) else "accuracy"

@@ -1,19 +1,26 @@
 """The loss of each row. The mean metrics and `xpmetrics.losses` are both made of these.
 
 For classes, `truth` is a boolean beside a prediction of its own shape, or else a column number.
+Beside a column per class, it may also be their probabilities.
 """
 
 import math
+from typing import Any
 
 from xpmetrics._backend import Array, Backend
+from xpmetrics._intake.logits import less
 
 
 def truth_itself(ops: Backend, truth: Array, pred: Array) -> Array:
     return truth
 
 
+def prediction_itself(ops: Backend, truth: Array, pred: Array) -> Array:
+    return pred
+
+
 def residual(ops: Backend, truth: Array, pred: Array) -> Array:
-    return truth - pred
+    return ops.difference(truth, pred)
 
 
 def squared_error(ops: Backend, truth: Array, pred: Array) -> Array:
@@ -25,7 +32,7 @@ def absolute_error(ops: Backend, truth: Array, pred: Array) -> Array:
 
 
 def relative_error(ops: Backend, truth: Array, pred: Array) -> Array:
-    return absolute_error(ops, truth, pred) / ops.clip(ops.xp.abs(truth), 2.0**-52)
+    return absolute_error(ops, truth, pred) / ops.clip(ops.xp.abs(ops.widen(truth)), 2.0**-52)
 
 
 def squared_log_error(ops: Backend, truth: Array, pred: Array) -> Array:
@@ -33,15 +40,27 @@ def squared_log_error(ops: Backend, truth: Array, pred: Array) -> Array:
 
 
 def pinball(ops: Backend, truth: Array, pred: Array, alpha: float) -> Array:
-    error = truth - pred
+    error = ops.difference(truth, pred)
     return error * (alpha - ops.widen(error < 0))
 
 
 def tweedie(ops: Backend, truth: Array, pred: Array, power: float) -> Array:
     """The unit deviance. `pred` may be a mean of truths, and so 0, or below for power < 0."""
-    xp = ops.xp
     if power == 0:
         return squared_error(ops, truth, pred)
+    # For a close prediction the terms cancel. There, take their series in the relative error.
+    xp, mean = ops.xp, ops.xp.where(pred > 0, pred, 1.0)
+    error = (truth - pred) / mean
+    is_close = (xp.abs(error) < 2.0**-10 / max(1, abs(power))) & (pred > 0)
+    error = xp.where(is_close, error, 0.0)
+    series = 1 - error * (power / 3) * (
+        1 - error * ((power + 1) / 4) * (1 - error * ((power + 2) / 5))
+    )
+    close = mean ** (2 - power) * error**2 * series
+    return xp.where(is_close, close, _tweedie_terms(xp, truth, pred, power))
+
+
+def _tweedie_terms(xp: Any, truth: Array, pred: Array, power: float) -> Array:
     if power == 2:
         return 2 * (xp.log(pred / truth) + truth / pred - 1)
     # Stand-ins of 1 keep values and gradients finite where a term is 0 by definition.
@@ -92,15 +111,45 @@ def binary_logit_loss(ops: Backend, truth: Array, pred: Array) -> Array:
     return ops.xp.logaddexp(ops.xp.where(truth, -pred, pred), ops.full((), 0.0))
 
 
-def logit_loss(ops: Backend, truth: Array, pred: Array) -> Array:
-    xp = ops.xp
-    top = xp.max(pred, axis=-1, keepdims=True)
-    # inf - inf is no number, but the top logit is 0 below itself.
-    shifted = xp.where(xp.isinf(top) & (pred == top), 0.0, pred - top)
-    losses = xp.log(ops.sum(xp.exp(shifted)))[..., None] - shifted
+def softmax_sums(ops: Backend, truth: Array, pred: Array) -> tuple[Array, Array]:
+    """For each row of logits: its loss, and the odds against its largest column.
+
+    The exponentials are in the logits' working type, and the rest in the widest float.
+    """
+    xp, has_columns = ops.xp, truth.ndim == pred.ndim
+    is_soft = has_columns and ops.kind(truth) == "float"
+    true_columns = truth > 0 if is_soft else one_hot(ops, truth, pred)
+    top = ops.working_float(xp.max(pred, axis=-1, keepdims=True))
+    # A whole number that just keeps `exp` in range leaves the logits that matter unrounded.
+    shift = xp.floor(xp.where(top < -32, top, ops.clip(top - 32, 0.0)))
+    powers = xp.exp(less(ops, ops.working_float(pred), shift))
+    top, shift = ops.widen(top), ops.widen(shift)
+    rivals = ops.sum_in_type(xp.where(true_columns, 0.0, powers))
+    rivals = rivals * xp.exp(-less(ops, top, shift))[..., 0]
+    own = less(ops, ops.widen(pred if has_columns else ops.take(pred, truth[..., None])), top)
+
+    def over_true(values: Array) -> Array:
+        return ops.sum(xp.where(true_columns, values, 0.0)) if has_columns else values[..., 0]
+
+    # A confident row's sum is 1 and a little, and the little is its loss: keep the two apart.
+    excess = rivals + (over_true(xp.exp(own)) - 1)
+    losses = xp.log1p(excess)[..., None] - own
+    if is_soft:
+        return ops.sum(truth * xp.where(true_columns | xp.isfinite(losses), losses, 0.0)), excess
+    return over_true(losses), excess
+
+
+def surprise(ops: Backend, truth: Array, pred: Array) -> Array:
+    """The log loss with no clipping."""
     if truth.ndim < pred.ndim:
-        return ops.pick(losses, truth)
-    return ops.sum(xp.where(truth, losses, 0.0))
+        return -ops.xp.log(ops.pick(pred, truth))
+    return -ops.xp.log(ops.xp.where(truth, pred, 1 - pred))
+
+
+def soft_surprise(ops: Backend, truth: Array, pred: Array) -> Array:
+    """The same against a column per class."""
+    shares = ops.widen(truth)
+    return -ops.sum(shares * ops.xp.log(ops.xp.where((shares > 0) | (pred > 0), pred, 1.0)))
 
 
 def binary_brier(ops: Backend, truth: Array, pred: Array, scale: float) -> Array:

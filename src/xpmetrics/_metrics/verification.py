@@ -1,24 +1,42 @@
 """Metrics of a verifier that meets target, nontarget and spoof trials."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array, Backend, backend_for
-from xpmetrics._engine.run import refuse_lazy
+from xpmetrics._backend import Array, Backend, backend_for, named_result
+from xpmetrics._engine.call import measure, refuse_lazy
+from xpmetrics._engine.executor import Executor
+from xpmetrics._engine.plan import Context, Plan, Planner
+from xpmetrics._engine.registry import metric_of, planner_of
 from xpmetrics._intake import shapes, values
+from xpmetrics._intake.labels import indicator
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs, Rows
-from xpmetrics._intake.samples import Reader
-from xpmetrics._metrics.costs import COSTS, PRIORS, expected_costs, min_dcf
+from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._intake.spec import spec
+from xpmetrics._metrics.costs import COSTS, PRIORS, detection_cost, expected_costs
 from xpmetrics._metrics.detection import error_rates
 from xpmetrics._metrics.equal_error import equal_error_rate
-from xpmetrics._statistics.questions import OperatingPoint
+from xpmetrics._metrics.families import (
+    OF_RATES,
+    detection_reader,
+    undefined_as_nan,
+)
+from xpmetrics._statistics.base import Mergeable
+from xpmetrics._statistics.problems import Problems, by_score
+from xpmetrics._statistics.questions import MinimumCost, OperatingPoint, finite_threshold
+from xpmetrics._statistics.sweep import FromSweep
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 
+@named_result
 class AsvErrorRates(NamedTuple):
-    miss: Array
-    false_accept: Array
-    spoof_accept: Array
+    """A speaker verifier's error rates, from `asv_error_rates`."""
+
+    miss: ResultArray
+    false_accept: ResultArray
+    spoof_accept: ResultArray
 
 
 class _Joined(NamedTuple):
@@ -30,10 +48,31 @@ class _Joined(NamedTuple):
     keep: Array
 
 
-def asv_error_rates(target: Array, nontarget: Array, spoof: Array) -> AsvErrorRates:
+def asv_error_rates(target: ArrayLike, nontarget: ArrayLike, spoof: ArrayLike) -> AsvErrorRates:
     """A verifier's three error rates, for `min_tdcf`, from its scores on each kind of trial.
 
-    They are taken at the ``"asvspoof"`` EER threshold of targets against nontargets.
+    ::
+
+        miss = mean(target < threshold)
+        false_accept = mean(nontarget >= threshold)
+        spoof_accept = mean(spoof >= threshold)
+
+    The threshold is that of the ``"asvspoof"`` EER of targets against nontargets.
+
+    Parameters
+    ----------
+    target, nontarget, spoof
+        The verifier's scores on each kind of trial, as three vectors.
+
+    Returns
+    -------
+    AsvErrorRates
+        The three rates, as scalars.
+
+    References
+    ----------
+    Kinnunen et al. (2020), Tandem assessment of spoofing countermeasures and automatic speaker
+    verification: fundamentals. arXiv:2007.05979
 
     Examples
     --------
@@ -42,9 +81,10 @@ def asv_error_rates(target: Array, nontarget: Array, spoof: Array) -> AsvErrorRa
     """
 
     def rates(trials: _Joined) -> AsvErrorRates:
-        _, kind, score, keep = trials
+        ops, kind, score, keep = trials
         is_target, genuine, spoofed = kind == 0, keep & (kind != 2), keep & (kind != 1)
         at = equal_error_rate(is_target, score, method="asvspoof", where=genuine).threshold
+        at = finite_threshold(ops, at)
         false_accept, miss = error_rates(is_target, score, threshold=at, where=genuine)
         spoof_accept, _ = error_rates(is_target, score, threshold=at, where=spoofed)
         spoilt = 0 * spoof_accept  # under a trace, a bad spoof score must not leave two numbers
@@ -55,38 +95,117 @@ def asv_error_rates(target: Array, nontarget: Array, spoof: Array) -> AsvErrorRa
 
 
 def min_adcf(
-    target: Array,
-    nontarget: Array,
-    spoof: Array,
+    target: ArrayLike,
+    nontarget: ArrayLike,
+    spoof: ArrayLike,
     *,
     priors: Sequence[float] = PRIORS,
     costs: Sequence[float] = COSTS,
 ) -> OperatingPoint:
     """The least normalised architecture-agnostic cost of one score for all three kinds of trial.
 
-    `priors` and `costs` are for target, nontarget and spoof trials; the defaults are ASVspoof 5's.
+    ::
+
+        T, N, S = priors * costs
+        min(T * FNR + N * FPR_nontarget + S * FPR_spoof) / min(T, N + S)
+
+    The tools take it on rows, with targets as the positive class and a flag for each spoof:
+    ``xm.evaluate("min_adcf", is_target, score, is_spoof=is_spoof)``.
+
+    Parameters
+    ----------
+    target, nontarget, spoof
+        The verifier's scores on each kind of trial, as three vectors.
+    priors, costs
+        For target, nontarget and spoof trials. The defaults are ASVspoof 5's.
+
+    Returns
+    -------
+    OperatingPoint
+        ``value`` and ``threshold``, as scalars.
+
+    References
+    ----------
+    Shim et al. (2024), a-DCF: an architecture agnostic metric with application to spoofing-robust
+    speaker verification. arXiv:2403.01355
 
     Examples
     --------
     >>> [float(x) for x in xm.min_adcf([4, 5], [1, 2], [0, 3])]
     [0.0, 4.0]
     """
-    prices = expected_costs(priors, costs)
+    metric = metric_of(min_adcf).configure(priors=priors, costs=costs)
 
-    def least_cost(trials: _Joined) -> OperatingPoint:
-        # With each kind weighted by its price, the two kinds of impostor are one class.
+    def least_cost(trials: _Joined) -> Any:
         ops, kind, score, keep = trials
-        sizes = ops.scatter_add(kind, ops.widen(keep), 3)
-        weight = ops.take(ops.asarray(prices) / sizes, kind)
-        costs: dict[str, Any] = {
-            "p_target": 0.5,
-            "c_miss": prices[0],
-            "c_fa": prices[1] + prices[2],
-        }
-        return min_dcf(kind == 0, score, sample_weight=weight, where=keep, **costs)
+        inputs = Inputs(kind == 0, score, None, keep, {"is_spoof": kind == 2})
+        return Executor([metric], lay_out(ops, inputs, 0, ("target", "nontarget"))).run()[0]
 
     result: OperatingPoint = _on_trials("min_adcf", least_cost, target, nontarget, spoof)
     return result
+
+
+def _of_rows(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    is_spoof: ArrayLike,
+    priors: Sequence[float] = PRIORS,
+    costs: Sequence[float] = COSTS,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> OperatingPoint:
+    """`min_adcf` as the tools take it: targets are positive, and `is_spoof` divides the others."""
+    return measure(_of_rows, locals())
+
+
+@planner_of(
+    _of_rows, "score", known_as=min_adcf, greater_is_better=False, columns=("is_spoof",), **OF_RATES
+)
+def _plan_min_adcf(priors: Sequence[float], costs: Sequence[float], pos_label: Any) -> Planner:
+    prices = tuple(expected_costs(priors, costs))
+    cost = MinimumCost(detection_cost(0.5, prices[0], prices[1] + prices[2]))
+    statistics = FromSweep(_ByPrice(prices), cost, by_row=False), _KindTotals()
+
+    def formula(ctx: Context, point: OperatingPoint, totals: Array) -> OperatingPoint:
+        value = ctx.xp.where(ctx.xp.all(totals > 0, axis=-1), point.value, math.nan)
+        return undefined_as_nan(ctx, point._replace(value=value))
+
+    def plan(rows: Rows) -> Plan:
+        reader = detection_reader(rows, pos_label)._replace(columns=(("is_spoof", indicator),))
+        return Plan(reader, statistics, formula, "it needs target, nontarget and spoof trials")
+
+    return plan
+
+
+def _kinds(samples: Samples) -> Array:
+    return samples.ops.as_int(~samples.truth) * (
+        1 + samples.ops.as_int(samples.columns["is_spoof"])
+    )
+
+
+@spec
+class _KindTotals(Mergeable):
+    def build(self, samples: Samples) -> Array:
+        return samples.per_slice(
+            samples.ops.scatter_add(_kinds(samples), samples.weight_or_mask, 3)
+        )
+
+
+@spec
+class _ByPrice:
+    """With each kind of trial weighted by its price, the two kinds of impostor are one class."""
+
+    prices: tuple[float, ...]
+
+    def __call__(self, samples: Samples) -> Problems:
+        ops, totals = samples.ops, _KindTotals().build(samples)
+        factors = ops.asarray(self.prices) / ops.xp.where(totals > 0, totals, 1.0)
+        return by_score(samples.scaled(ops.take(factors, _kinds(samples))))
 
 
 def _on_trials(name: str, compute: Callable[[_Joined], Any], *scores: Array) -> Any:
@@ -97,24 +216,22 @@ def _on_trials(name: str, compute: Callable[[_Joined], Any], *scores: Array) -> 
         parts = [lay_out(ops, Inputs(x, x), 0, (name, name)) for name, x in names]
         for part in parts:
             shapes.require_one_per_row(part)
-            if part.names is not None:
-                raise TypeError(f"{part.arguments[0]} must hold numbers, not strings")
-            if part.keep is not None and not ops.traced and not ops.xp.any(part.keep):
-                raise ValueError(f"{part.arguments[0]} is empty: every score is masked")
+            if part.labels.names is not None:
+                raise TypeError(f"{part.origin.arguments[0]} must hold numbers, not strings")
+            if part.keep is not None and not ops.runner.read(ops.xp.any(part.keep), otherwise=True):
+                raise ValueError(f"{part.origin.arguments[0]} is empty: every score is masked")
         try:
             return compute(_join(ops, parts))
         except ValueError:
             for part in parts:  # name the caller's own argument
-                Reader(values.score, values.score).read(part, immediate=not ops.traced)
+                Reader(values.score, values.score).read(part, may_wait=True)
             raise
 
-    return backend_for(*scores).run(work, *scores)
+    return backend_for(*scores).runner.run(work, *scores)
 
 
 def _join(ops: Backend, parts: list[Rows]) -> _Joined:
-    xp, scores = ops.xp, [part.pred for part in parts]
-    if any(score.dtype != scores[0].dtype for score in scores):
-        scores = [ops.widen(score) for score in scores]
+    xp, scores = ops.xp, ops.in_one_type([part.pred for part in parts])
     kinds = [ops.full((part.size,), kind, ops.int) for kind, part in enumerate(parts)]
     keeps = [ops.full((p.size,), True, xp.bool) if p.keep is None else p.keep for p in parts]
     return _Joined(ops, xp.concat(kinds), xp.concat(scores), xp.concat(keeps))

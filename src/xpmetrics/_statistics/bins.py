@@ -7,14 +7,15 @@ probabilities, and scores that a far outlier squeezes into one even bin.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._intake import options
-from xpmetrics._statistics.steps import Cumulative, Steps
-from xpmetrics._statistics.trials import Trials, slices_of
+from xpmetrics._intake import limits, options
+from xpmetrics._statistics.problems import Problems, slices_of
+from xpmetrics._statistics.steps import CumulativeSteps, Steps
 
 # A lookup, as `2.0 ** k` need not be exact on an accelerator.
 _POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1000, 1024))
@@ -30,7 +31,7 @@ class Binned(NamedTuple):
 class Bins:
     def __init__(self, bins: Any) -> None:
         if np.ndim(bins) == 0:
-            count = options.count("bins", bins, least=2)
+            count = options.count("bins", bins, least=2, most=limits.BINS)
             edges = _logarithmic(count // 4) if count >= 1024 else np.empty(0)
             self.even = max(3, count - edges.size)
         else:
@@ -41,13 +42,24 @@ class Bins:
                 raise ValueError("bins must not hold NaN")
         self.fixed = np.concat([[-math.inf], edges[np.isfinite(edges)], [math.inf]])
 
-    def add(self, ops: Backend, state: Binned | None, trials: Trials) -> Binned:
-        low, high = _finite_range(ops, trials)
+    def add(
+        self,
+        ops: Backend,
+        state: Binned | None,
+        problems: Problems,
+        by_group: Callable[[Callable[[Problems], Any]], Any] | None = None,
+    ) -> Binned:
+        """`by_group` applies a function to the problems of each group. All share the edges."""
+        low, high = _finite_range(ops, problems)
         if state is not None:
             low, high = ops.xp.minimum(low, state.low), ops.xp.maximum(high, state.high)
         grids = [ops.asarray(self.fixed)] + ([self._edges(ops, low, high)] if self.even else [])
-        tails = ops.class_tails(trials.score, trials.positive, trials.weight, trials.keep, grids)
-        tails = [ops.xp.broadcast_to(x, (*slices_of(trials), *x.shape[-3:])) for x in tails]
+
+        def tails_of(some: Problems) -> list[Array]:
+            tails = ops.class_tails(some.score, some.positive, some.weight, some.keep, grids)
+            return [ops.xp.broadcast_to(x, (*slices_of(some), *x.shape[-3:])) for x in tails]
+
+        tails = tails_of(problems) if by_group is None else by_group(tails_of)
         added = Binned(low, high, tails[0], tails[1] if self.even else None)
         if state is None:
             return added
@@ -79,7 +91,7 @@ class Bins:
             grows = counts * (1 - 2.0**-44) > ops.prepend(0.0, counts[..., :-1])
             counts = ops.running_max(xp.where(grows, counts, 0.0))
         tp, fp = counts[..., 0, :], counts[..., 1, :]
-        steps = Cumulative(
+        steps = CumulativeSteps(
             ops, tp, fp, lambda: xp.broadcast_to(ops.take(edges, cells // 2), tp.shape)
         )
         steps.one_score = cells % 2 == 0
@@ -105,7 +117,7 @@ class Bins:
         """The even grid's tails at the edges of a range that holds the state's own."""
         xp, tails = ops.xp, state.even
         step, first = self._lattice(ops, state.low, state.high)
-        if ops.on_host and (step, first) == self._lattice(ops, low, high):
+        if ops.runner.if_free(lambda: (step, first) == self._lattice(ops, low, high)):
             return tails
         place = self._edges(ops, low, high) / step - first
         index = 2 * ops.as_int(ops.clip(place, 0.0, self.even - 1.0))
@@ -115,16 +127,24 @@ class Bins:
         return xp.reshape(xp.take(flat, xp.reshape(cells, (-1,)), axis=flat.ndim - 1), tails.shape)
 
 
-def _finite_range(ops: Backend, trials: Trials) -> tuple[Array, Array]:
-    xp, score = ops.xp, trials.score
-    live = trials.live
-    if ops.on_host and live is None:
-        low, high = ops.widen(xp.min(score)), ops.widen(xp.max(score))
-        if xp.isfinite(low) and xp.isfinite(high):
-            return low, high
+def _finite_range(ops: Backend, problems: Problems) -> tuple[Array, Array]:
+    xp, score = ops.xp, problems.score
+    live = problems.live
+    is_rounded = ops.exceeds_float(score)
+    if live is None and not is_rounded:
+        ends = ops.runner.if_free(lambda: (ops.widen(xp.min(score)), ops.widen(xp.max(score))))
+        if ends is not None and all(map(math.isfinite, ends)):
+            return ends
     score = ops.widen(score)
     counts = xp.isfinite(score) if live is None else xp.isfinite(score) & live
-    return xp.min(xp.where(counts, score, math.inf)), xp.max(xp.where(counts, score, -math.inf))
+    # The range must hold a score that was rounded towards its middle.
+    margin = (
+        xp.abs(score) * 2.0**-52 * ops.widen(ops.rounding(problems.score) != 0)
+        if is_rounded
+        else None
+    )
+    low, high = (score, score) if margin is None else (score - margin, score + margin)
+    return xp.min(xp.where(counts, low, math.inf)), xp.max(xp.where(counts, high, -math.inf))
 
 
 def _logarithmic(count: int) -> Array:

@@ -1,26 +1,38 @@
 """Weight per class. Counts are floats, which are exact up to 2**53."""
 
-import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from xpmetrics._backend import Array
+from xpmetrics._intake.labels import dense_ranks
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
-from xpmetrics._statistics.mergeable import Mergeable
+from xpmetrics._statistics.base import Mergeable, Statistic
 
 # Up to here one pass for the whole matrix is cheaper than three for its margins.
 _SMALL_MATRIX = 32
 
 
-class Counted(NamedTuple):
-    """Each but `weight` has a last axis of classes."""
+class ClassCounts(NamedTuple):
+    """Each but `weight` has a last axis of classes.
 
-    true: Array
-    predicted: Array
+    Errors are counted apart, as a difference of totals would lose light ones beside heavy hits.
+    """
+
     hits: Array
+    misses: Array
+    false_alarms: Array
     seen: Array  # positive where a row has the class as either label, even at no weight
     weight: Array
+
+    @property
+    def true(self) -> Array:
+        return self.hits + self.misses
+
+    @property
+    def predicted(self) -> Array:
+        return self.hits + self.false_alarms
 
 
 @spec
@@ -29,50 +41,75 @@ class Counts(Mergeable):
 
     classes: int
     drop_others: bool = False  # leave out a row altogether if either label is another
+    # The formula needs just the classes that are seen, in their order, and no label is another.
+    anonymous: bool = False
 
     @property
-    def least_block(self) -> int:  # type: ignore[override]
+    def cells(self) -> int:
         return 4 * self.classes
 
-    def build(self, samples: Samples) -> Counted:
+    def for_whole_slices(self, rows: int) -> Mergeable:
+        is_sparse = self.anonymous and self.classes > max(8 * rows, _SMALL_MATRIX)
+        return _SeenCounts(2 * rows) if is_sparse else self
+
+    def build(self, samples: Samples) -> ClassCounts:
         ops, size = samples.ops, self.classes + 1
         if self.drop_others:
             listed = (samples.truth < self.classes) & (samples.pred < self.classes)
-            samples = samples.scaled(ops.widen(listed))
-        true, predicted, hits = self._margins(samples, samples.row_weight)
-        seen = true + predicted
+            samples = samples.among(listed)
+        hits, misses, false_alarms = self._margins(samples, samples.weight_or_mask)
+        seen = hits + misses + false_alarms
         if samples.weight is not None:
-            keep = None if samples.keep is None else ops.widen(samples.keep)
-            seen = sum(ops.scatter_add(x, keep, size) for x in (samples.truth, samples.pred))
-        parts = [samples.per_slice(x[..., :-1]) for x in (true, predicted, hits, seen)]
-        return Counted._make([*parts, samples.mass()])
+            seen = sum(
+                ops.scatter_add(x, samples.keep, size) for x in (samples.truth, samples.pred)
+            )
+        parts = [samples.per_slice(x[..., :-1]) for x in (hits, misses, false_alarms, seen)]
+        return ClassCounts._make([*parts, samples.mass()])
 
     def _margins(self, samples: Samples, weight: Array | None) -> tuple[Array, Array, Array]:
         ops, size = samples.ops, self.classes + 1
         truth, pred = samples.truth, samples.pred
         if size <= _SMALL_MATRIX and size * size <= samples.size:
             cells = ops.scatter_add(truth * size + pred, weight, size * size)
-            matrix = ops.xp.reshape(cells, (*cells.shape[:-1], size, size))
-            return ops.sum(matrix), ops.sum(matrix, -2), cells[..., :: size + 1]
-        hit = ops.widen(truth == pred)
-        return (
-            ops.scatter_add(truth, weight, size),
-            ops.scatter_add(pred, weight, size),
-            ops.scatter_add(truth, hit if weight is None else hit * weight, size),
-        )
+            matrix, place = ops.xp.reshape(cells, (*cells.shape[:-1], size, size)), ops.arange(size)
+            wrong = ops.xp.where(place[:, None] == place, 0.0, matrix)
+            return cells[..., :: size + 1], ops.sum(wrong), ops.sum(wrong, -2)
+        offset = ops.as_int(truth != pred) * size
+        of_truth, of_pred = (ops.scatter_add(x + offset, weight, 2 * size) for x in (truth, pred))
+        return of_truth[..., :size], of_truth[..., size:], of_pred[..., size:]
+
+
+class _SeenCounts(Counts):
+    def build(self, samples: Samples) -> ClassCounts:
+        return super().build(_renumbered(samples))
+
+
+def _renumbered(samples: Samples) -> Samples:
+    """With each label replaced by its rank among those of its slice, outside masked rows."""
+    ops, xp, size = samples.ops, samples.xp, samples.size
+    labels = [samples.truth, samples.pred]
+    if samples.keep is not None:
+        labels = [xp.where(samples.keep, x, 1 << 62) for x in labels]
+    shape = np.broadcast_shapes(*(tuple(x.shape) for x in labels))
+    ranks = dense_ranks(ops, xp.concat([xp.broadcast_to(x, shape) for x in labels], axis=-1))
+    return samples._replace(truth=ranks[..., :size], pred=ranks[..., size:])
 
 
 @spec
 class FlagCounts(Mergeable):
     """For booleans: a column per class, or one value per row for the positive class alone."""
 
-    def build(self, samples: Samples) -> Counted:
+    def build(self, samples: Samples) -> ClassCounts:
         truth, pred = samples.truth, samples.pred
-        parts = [samples.total(flags) for flags in (truth, pred, truth & pred)]
+        both = truth & pred
+        hits = samples.total(both)
+        if samples.weight is None:  # counts are exact, so a difference loses nothing
+            parts = [hits, samples.total(truth) - hits, samples.total(pred) - hits]
+        else:
+            parts = [hits, samples.total(truth ^ both), samples.total(pred ^ both)]
         if truth.ndim == len(samples.batch) + 1:
             parts = [part[..., None] for part in parts]
-        true, predicted, hits = parts
-        return Counted(true, predicted, hits, samples.xp.ones_like(true), samples.mass())
+        return ClassCounts._make([*parts, samples.xp.ones_like(parts[0]), samples.mass()])
 
 
 @spec
@@ -85,7 +122,8 @@ class ClassTotals(Mergeable):
         if samples.truth.ndim > len(samples.batch) + 1:
             return samples.total(samples.truth)
         codes = samples.ops.as_int(samples.truth)
-        return samples.per_slice(samples.ops.scatter_add(codes, samples.row_weight, self.classes))
+        totals = samples.ops.scatter_add(codes, samples.weight_or_mask, self.classes)
+        return samples.per_slice(totals)
 
 
 @spec
@@ -95,48 +133,27 @@ class Matrix(Mergeable):
     classes: int
 
     @property
-    def least_block(self) -> int:  # type: ignore[override]
-        return 2 * self.classes**2
+    def cells(self) -> int:
+        return self.classes**2
 
     def build(self, samples: Samples) -> Array:
         size = self.classes + 1
         pairs = samples.ops.as_int(samples.truth) * size + samples.ops.as_int(samples.pred)
-        cells = samples.ops.scatter_add(pairs, samples.row_weight, size * size)
+        cells = samples.ops.scatter_add(pairs, samples.weight_or_mask, size * size)
         matrix = samples.xp.reshape(cells, (*cells.shape[:-1], size, size))
         return samples.per_slice(matrix[..., :-1, :-1])
 
 
-class Errors(NamedTuple):
-    """Each has an axis of thresholds; with attack types, the negatives' have one of those after."""
+@spec
+class RankDistance(Statistic):
+    """The weighted sum of a power of the distance between each row's two labels.
 
-    misses: Array
-    positives: Array
-    false_accepts: Array
-    negatives: Array
+    That counts in places among the classes that are seen, so parts of the rows cannot be merged.
+    """
 
+    power: int
 
-@dataclass(eq=False, repr=False)
-class ErrorsAt(Mergeable):
-    """The weight of each kind of error when `score >= threshold` is accepted."""
-
-    thresholds: Array  # the caller's batch axes, then the thresholds
-    attack_types: int | None = None
-
-    def build(self, samples: Samples) -> Errors:
-        ops, xp, truth = samples.ops, samples.xp, samples.truth[..., None]
-        # Groups and resamples add a batch axis after the caller's.
-        added = len(samples.batch) + 2 - self.thresholds.ndim
-        at = self.thresholds[(..., *[None] * added, slice(None))]
-        accepted = (ops.widen(samples.pred)[..., None] >= at) & (at < math.inf)
-        misses = xp.where((at == at)[..., 0, :], samples.total(truth & ~accepted), math.nan)
-        negatives = [~truth & accepted, ~truth]
-        if self.attack_types is None:
-            return Errors(misses, samples.total(truth), *map(samples.total, negatives))
-        weight, types = samples.row_weight, samples.attack[..., None, :]
-
-        def by_type(flags: Array) -> Array:
-            values = xp.matrix_transpose(ops.widen(flags))
-            values = values if weight is None else values * weight[..., None, :]
-            return samples.per_slice(ops.scatter_add(types, values, (self.attack_types or 0) + 1))
-
-        return Errors(misses, samples.total(truth), *map(by_type, negatives))
+    def build(self, samples: Samples) -> Array:
+        ranked = _renumbered(samples)
+        distance = samples.ops.widen(samples.xp.abs(ranked.truth - ranked.pred))
+        return samples.total(distance**self.power)

@@ -3,7 +3,7 @@
 import math
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.steps import Given, Steps
+from xpmetrics._statistics.steps import GivenSteps, Steps
 
 # Each round splits every edge at the point farthest above it, which leaves at most a quarter of
 # the area where a vertex could still hide. After 28 rounds that is less than float64 resolves.
@@ -14,7 +14,7 @@ def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
     """The hull of points from the origin to the totals, as steps: each point gives its edge."""
     xp, size = ops.xp, fp.shape[-1]
     place = ops.arange(size)
-    across, up = fp * ops.unit(fp[..., -1:]), tp * ops.unit(tp[..., -1:])
+    across, up = fp * ops.rescaling(fp[..., -1:]), tp * ops.rescaling(tp[..., -1:])
 
     def split_edges(edges: tuple[Array, Array]) -> tuple[Array, Array]:
         start, end = edges
@@ -29,15 +29,15 @@ def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
         )
 
     chord = ops.full(tuple(fp.shape), 0, ops.int), ops.full(tuple(fp.shape), size - 1, ops.int)
-    start, end = ops.repeat(split_edges, chord, min(_ROUNDS, size - 2))
+    start, end = ops.runner.repeat(split_edges, chord, min(_ROUNDS, size - 2))
     tp_before, tp_after = ops.take(tp, start), ops.take(tp, end)
-    return Given(
+    return GivenSteps(
         ops,
         tp=tp_after,
         fp=ops.take(fp, end),
         tp_before=tp_before,
         fp_before=ops.take(fp, start),
-        gain=xp.where(start == place, tp_after - tp_before, 0.0),
+        tp_added=xp.where(start == place, tp_after - tp_before, 0.0),
         positives=tp[..., -1:],
         negatives=fp[..., -1:],
     )
@@ -46,9 +46,9 @@ def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
 def without_dents(ops: Backend, fp: Array, tp: Array) -> tuple[Array, Array]:
     """Drop most points of a piece of one curve that cannot be vertices. Waits for a device."""
     fp, tp = ops.compress(ops.prepend(True, (fp[1:] != fp[:-1]) | (tp[1:] != tp[:-1])), fp, tp)
-    before, unit = math.inf, ops.unit(tp[-1])
+    before, scale = math.inf, ops.rescaling(tp[-1])
     while 2 < fp.shape[0] < 0.9 * before:
-        run, rise, before = fp[1:] - fp[:-1], (tp[1:] - tp[:-1]) * unit, fp.shape[0]
+        run, rise, before = fp[1:] - fp[:-1], (tp[1:] - tp[:-1]) * scale, fp.shape[0]
         bends = rise[:-1] * run[1:] > rise[1:] * run[:-1]
         fp, tp = ops.compress(ops.prepend(True, ops.append(bends, True)), fp, tp)
     return fp, tp

@@ -6,15 +6,28 @@ one formula serves a whole array, cache-sized blocks, bins and Dask partitions.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import field
+from typing import Any, NamedTuple, NoReturn
 
-from xpmetrics._backend import Array, Backend, map_leaves
+import numpy as np
+
+from xpmetrics._backend import Array, Backend, map_leaves, named_result
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.hull import upper_hull, without_dents
-from xpmetrics._statistics.steps import Given, Steps
+from xpmetrics._statistics.steps import GivenSteps, Steps
+from xpmetrics._types import ResultArray
 
 
 class Question:
+    # Whether the answer needs only the steps from the last positive before `crossed` first holds,
+    # up to the one after.
+    has_crossing = False
+    is_at_crossing = False  # it needs just that first step, which a search finds
+
+    def crossed(self, steps: Steps) -> Array:
+        """A condition on the shares of each class that are accepted. Once true, it stays so."""
+        raise NotImplementedError
+
     def ask(self, steps: Steps) -> Any:
         """The partial answer of one piece."""
         raise NotImplementedError
@@ -44,12 +57,12 @@ class TiesBroken(Question):
     positives_first: bool
 
     def answer(self, steps: Steps) -> Any:
-        names = ("threshold", "tp", "tp_before", "gain", "positives", "negatives")
+        names = ("threshold", "tp", "tp_before", "tp_added", "positives", "negatives")
         at = steps.fp_before if self.positives_first else steps.fp
         broken = {name: getattr(steps, name) for name in names}
         for name in ("fp", "fp_before"):
             broken[name] = steps.xp.where(steps.one_score, getattr(steps, name), at)
-        return self.question.answer(Given(steps.ops, **broken))
+        return self.question.answer(GivenSteps(steps.ops, **broken))
 
 
 class ClassWeights(NamedTuple):
@@ -79,7 +92,7 @@ class MeanOverPositives(Question):
         return worst if self.floor is None else MeanOverPositives(self.floor), best
 
     def ask(self, steps: Steps) -> tuple[Array, Array]:
-        total = steps.ops.sum(steps.gain * self.term(steps, *self.options))
+        total = steps.ops.sum(steps.tp_added * self.term(steps, *self.options))
         return total, _per_slice(steps.positives)
 
     def combine(self, ops: Backend, parts: Sequence[tuple[Array, Array]]) -> Array:
@@ -99,11 +112,30 @@ class IntegralOverScores(MeanOverPositives):
         return steps.ops.sum(gap * self.term(steps, *self.options)), _per_slice(steps.positives)
 
 
+@named_result
 class OperatingPoint(NamedTuple):
     """A metric's value and the threshold where it is reached; `score >= threshold` accepts."""
 
-    value: Array
-    threshold: Array
+    value: ResultArray
+    threshold: ResultArray
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __format__(self, style: str) -> str:
+        return format(self.value, style) if style else str(self)
+
+    def __mul__(self, factor: Any) -> NoReturn:
+        # A tuple would repeat itself.
+        raise TypeError("an OperatingPoint holds a value and a threshold: multiply its .value")
+
+    def __rmul__(self, factor: Any) -> NoReturn:
+        self.__mul__(factor)
+
+
+def finite_threshold(ops: Backend, score: Array) -> Array:
+    """The threshold that accepts a score and those above. +inf itself would accept nothing."""
+    return ops.xp.where(score == math.inf, float(np.finfo(ops.result_float).max), score)
 
 
 def value_of(result: Any) -> Any:
@@ -112,7 +144,7 @@ def value_of(result: Any) -> Any:
 
 
 @spec
-class Least(Question):
+class MinimumCost(Question):
     """The least cost, at the highest threshold that has it. False positives must not lower it."""
 
     cost: Callable[..., Array]
@@ -122,35 +154,51 @@ class Least(Question):
         ops = steps.ops
         costs = self.cost(steps, *self.options)
         best = ops.argmin(costs)
+        threshold = finite_threshold(ops, _per_slice(steps.only(best).threshold))
         nothing = ops.full((1,), 0.0)
-        origin = Given(ops, positives=steps.positives, negatives=steps.negatives)
+        origin = GivenSteps(ops, positives=steps.positives, negatives=steps.negatives)
         origin.tp = origin.fp = origin.tp_before = origin.fp_before = nothing
         accept_nothing = self.cost(origin, *self.options)[..., 0]
         return self.combine(
             ops,
             [
                 OperatingPoint(accept_nothing, ops.xp.full_like(accept_nothing, math.inf)),
-                OperatingPoint(ops.pick(costs, best), _per_slice(steps.only(best).threshold)),
+                OperatingPoint(ops.pick(costs, best), threshold),
             ],
         )
 
     def combine(self, ops: Backend, parts: Sequence[OperatingPoint]) -> OperatingPoint:
         stacked = _stack(ops, parts)
         best = ops.argmin(stacked.value)
-        return OperatingPoint(*(ops.pick(field, best) for field in stacked))
+        return OperatingPoint(*(ops.pick(part, best) for part in stacked))
 
 
 @spec
-class First(Question):
+class MinimumCostWithinLimit(MinimumCost):
+    """For a cost that falls with each positive until a limit is passed, and is highest after."""
+
+    passed: Callable[..., Array] = field(kw_only=True)  # it takes the cost's options
+    has_crossing = True
+
+    def crossed(self, steps: Steps) -> Array:
+        return self.passed(steps, *self.options)
+
+
+@spec
+class FirstCrossing(Question):
     """What `read` makes of the first step where a condition holds. It must hold from there on."""
 
     reached: Callable[[Steps], Array]
     read: Callable[[Steps], Any]
     read_limits: tuple[Callable[[Steps], Any], ...] = ()
+    has_crossing = is_at_crossing = True
+
+    def crossed(self, steps: Steps) -> Array:
+        return self.reached(steps)
 
     def limits(self) -> tuple[Question, Question]:
         low, high = self.read_limits
-        return First(self.reached, low), First(self.reached, high)
+        return FirstCrossing(self.reached, low), FirstCrossing(self.reached, high)
 
     def ask(self, steps: Steps) -> tuple[Array, Any]:
         reached = self.reached(steps)
@@ -163,7 +211,7 @@ class First(Question):
             return parts[0][1]
         found, answers = _stack(ops, parts)
         index = ops.argmin(ops.as_int(~found))
-        return map_leaves(lambda field: ops.pick(field, index), answers)
+        return map_leaves(lambda leaf: ops.pick(leaf, index), answers)
 
 
 @spec
@@ -174,7 +222,11 @@ class OnHull(Question):
 
     def ask(self, steps: Steps) -> tuple[Array, Array, ClassWeights]:
         part = steps.fp, steps.tp, Totals().ask(steps)
-        return self.shrink(steps.ops, part) if steps.ops.on_host and steps.tp.ndim == 1 else part
+        return (
+            self.shrink(steps.ops, part)
+            if steps.ops.runner.drops_rows and steps.tp.ndim == 1
+            else part
+        )
 
     def shrink(self, ops: Backend, part: Any) -> tuple[Array, Array, ClassWeights]:
         return *without_dents(ops, part[0], part[1]), part[2]
@@ -208,4 +260,4 @@ def _median(step: Steps) -> Array:
 
 
 # Of the positives' scores; midway between two if they split the weight evenly.
-MEDIAN = First(_half_passed, _median)
+MEDIAN = FirstCrossing(_half_passed, _median)

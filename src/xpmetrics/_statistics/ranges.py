@@ -12,10 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from xpmetrics._backend import Array, Backend
+from xpmetrics._statistics.problems import Problems
 from xpmetrics._statistics.questions import Question
-from xpmetrics._statistics.sorted_classes import Frame, Side, SortedClasses
-from xpmetrics._statistics.sweep import ask_classes
-from xpmetrics._statistics.trials import Trials
+from xpmetrics._statistics.sorted_classes import Frame, SortedClass, SortedClasses
 
 
 class Run(NamedTuple):
@@ -49,11 +48,11 @@ class Outline(NamedTuple):
         return Frame._make(map(ops.asarray, (*running[:, -1], *running[:, stretch], above, below)))
 
 
-def sort_pair(ops: Backend, trials: Trials) -> Pair:
-    live = trials.live
+def sort_pair(ops: Backend, problems: Problems) -> Pair:
+    live = problems.live
     pair = []
-    for member in (trials.positive, ~trials.positive):
-        arrays = [trials.score] if trials.weight is None else [trials.score, trials.weight]
+    for member in (problems.positive, ~problems.positive):
+        arrays = [problems.score] if problems.weight is None else [problems.score, problems.weight]
         scores, *weight = ops.compress(member if live is None else member & live, *arrays)
         pair.append(_sorted(ops, Run(ops.keys(scores), weight[0] if weight else None)))
     return pair
@@ -66,22 +65,51 @@ def _sorted(ops: Backend, run: Run) -> Run:
     return Run(keys, ops.take(run.weight, order))
 
 
-def sample(ops: Backend, pair: Pair, count: int, phase: float) -> tuple[Array, int]:
-    """About `count` evenly spaced keys on the host, and how many rows each stands for."""
+class Sample(NamedTuple):
+    """Evenly spaced keys of one chunk, on the host."""
+
+    dtype: Any  # of the scores
+    keys: Array
+    widened: Array  # the keys of the same scores in the widest float
+    stride: int
+
+
+class Cuts(NamedTuple):
+    keys: Array
+    is_mixed: bool  # the chunks' scores differ in type, so all are to be `widened`
+
+
+def sample(ops: Backend, pair: Pair, dtype: Any, count: int, phase: float) -> Sample:
     stride = max(1, sum(run.keys.shape[0] for run in pair) // count)
     starts = [min(int(phase * stride), max(run.keys.shape[0] - 1, 0)) for run in pair]
-    picked = [run.keys[start::stride] for run, start in zip(pair, starts, strict=True)]
-    return ops.to_host(ops.xp.concat(picked)), stride
+    keys = ops.xp.concat([run.keys[start::stride] for run, start in zip(pair, starts, strict=True)])
+    return Sample(dtype, ops.to_host(keys), ops.to_host(ops.keys(ops.scores(keys, dtype))), stride)
 
 
-def choose_cuts(samples: Sequence[tuple[Array, int]], ranges: int) -> Array:
+def choose_cuts(samples: Sequence[Sample], ranges: int) -> Cuts:
     """Keys that cut the rows into at most `ranges` ranges of about equal size."""
-    keys = np.concat([keys for keys, _ in samples])
+    is_mixed = any(x.dtype != samples[0].dtype for x in samples)
+    keys = np.concat([x.widened if is_mixed else x.keys for x in samples])
     if not keys.size:
-        return keys
+        return Cuts(keys, is_mixed)
     order = np.argsort(keys)
-    rows = np.cumsum(np.concat([np.full(keys.size, stride) for keys, stride in samples])[order])
-    return np.unique(keys[order[np.searchsorted(rows, rows[-1] * np.arange(1, ranges) / ranges)]])
+    rows = np.cumsum(np.concat([np.full(x.keys.size, x.stride) for x in samples])[order])
+    places = np.searchsorted(rows, rows[-1] * np.arange(1, ranges) / ranges)
+    return Cuts(np.unique(keys[order[places]]), is_mixed)
+
+
+def widened(ops: Backend, pair: Pair, dtype: Any) -> Pair:
+    """With the keys that its scores would have in the widest float."""
+    runs = []
+    for keys, weight in pair:
+        scores = ops.scores(keys, dtype)
+        if not ops.all(ops.keys(ops.xp.astype(scores, dtype)) == keys):
+            raise ValueError(
+                f"the chunks of scores differ in type, and float64 would round those of {dtype}: "
+                "give them all one type"
+            )
+        runs.append(Run(ops.keys(scores), weight))
+    return runs
 
 
 def cut(ops: Backend, pair: Pair, cuts: Array, dtype: Any) -> tuple[list[Pair], Outline]:
@@ -132,9 +160,7 @@ def ask_range(
     for stretch, pair in enumerate(stretches, 2 * index):
         sides = [_side(ops, run) for run in pair]
         classes = SortedClasses(ops, sides, dtype, outline.frame(ops, stretch))
-        for known, question, new in zip(
-            answers, questions, ask_classes(classes, questions), strict=True
-        ):
+        for known, question, new in zip(answers, questions, classes.ask(questions), strict=True):
             known += [question.shrink(ops, part) for part in new]
     return answers
 
@@ -144,8 +170,8 @@ def _joined(ops: Backend, runs: Sequence[Run]) -> Run:
     return _sorted(ops, Run(ops.xp.concat([run.keys for run in runs]), weight))
 
 
-def _side(ops: Backend, run: Run) -> Side:
+def _side(ops: Backend, run: Run) -> SortedClass:
     cumulative = None
     if run.weight is not None:
         cumulative = ops.prepend(0.0, ops.running_sum(ops.append(run.weight, 0.0)))
-    return Side(ops.append(run.keys, ops.last_key(run.keys)), run.keys.shape[0], cumulative)
+    return SortedClass(ops.append(run.keys, ops.last_key(run.keys)), run.keys.shape[0], cumulative)

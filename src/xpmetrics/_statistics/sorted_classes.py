@@ -6,18 +6,19 @@ searching, block by block, and only where a formula can change: at the positives
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array, Backend, Runs
+from xpmetrics._backend import Array, Backend, Runs, map_leaves
+from xpmetrics._statistics.problems import Problems
+from xpmetrics._statistics.questions import Question
 from xpmetrics._statistics.steps import Steps, cached
-from xpmetrics._statistics.trials import Trials
 
 _PROBES = 256
 _FEW_KEYS = 1024  # to try all at once costs less than another round of probes
 
 
-class Side(NamedTuple):
+class SortedClass(NamedTuple):
     """One class. See `Backend.sort_classes`."""
 
     keys: Array
@@ -55,26 +56,46 @@ class Frame(NamedTuple):
 
 class SortedClasses:
     def __init__(
-        self, ops: Backend, sides: Sequence[Side], dtype: Any, frame: Frame | None = None
+        self, ops: Backend, sides: Sequence[SortedClass], dtype: Any, frame: Frame | None = None
     ) -> None:
         self.ops, self.dtype = ops, dtype
         self.positive, self.negative = sides
         self.frame = frame or Frame(self.positive.weight(ops), self.negative.weight(ops))
 
     @classmethod
-    def of(cls, ops: Backend, trials: Trials) -> "SortedClasses":
-        sides = ops.sort_classes(trials.score, trials.positive, trials.weight, trials.keep)
-        return cls(ops, [Side(*side) for side in sides], trials.score.dtype)
+    def of(cls, ops: Backend, problems: Problems) -> "SortedClasses":
+        sides = ops.sort_classes(problems.score, problems.positive, problems.weight, problems.keep)
+        return cls(ops, [SortedClass(*side) for side in sides], problems.score.dtype)
+
+    def answers(self, questions: Sequence[Question]) -> list[Any]:
+        asked = zip(questions, self.ask(questions), strict=True)
+        return [question.combine(self.ops, parts) for question, parts in asked]
+
+    def ask(self, questions: Sequence[Question]) -> list[list[Any]]:
+        """For each question, the partial answers of the pieces of the sweep."""
+        scans = [question for question in questions if not question.is_at_crossing]
+
+        def ask_block(make: Callable[[], Any]) -> list[Any]:
+            steps = make()
+            return [question.ask(steps) for question in scans]
+
+        scanned = zip(*self.ops.runner.map(ask_block, self.blocks() if scans else []), strict=True)
+        return [
+            [question.ask(self.around(question.crossed))]
+            if question.is_at_crossing
+            else list(next(scanned))
+            for question in questions
+        ]
 
     def blocks(self) -> list[Callable[[], Steps]]:
         """The steps at the positives' scores, a block at a time, to be made on any thread."""
-        size, step = self.positive.rows.shape[0], self.ops.step_block
+        size, step = self.positive.rows.shape[0], self.ops.runner.step_block
         blocks = [partial(self._block, at, min(at + step, size)) for at in range(0, size, step)]
         return list(blocks) or [self._no_positives]
 
     def _no_positives(self) -> Steps:
         steps = self.at(self.positive.keys)
-        steps.gain, steps.distinct = (
+        steps.tp_added, steps.distinct = (
             self.ops.full((1,), 0.0),
             self.ops.full((1,), False, self.ops.xp.bool),
         )
@@ -107,26 +128,75 @@ class SortedClasses:
 
 
 class ReweighedClasses:
-    """One problem sorted and searched once, for steps under a batch of weights after another."""
+    """One problem sorted and searched once, for answers under a batch of weights after another.
+
+    A step's `above` and `below` may be scores that have no weight there.
+    """
 
     def __init__(
-        self, ops: Backend, dtype: Any, positives: list[Array], negatives: list[Array]
+        self, ops: Backend, dtype: Any, keys: Array, positives: list[Array], negatives: list[Array]
     ) -> None:
-        """Each class is its sorted keys, and the row of each."""
-        self.ops, self.dtype, self._classes = ops, dtype, (positives, negatives)
-        self._places = [ops.locate(keys, positives[0]) for keys, _ in self._classes]
+        """`keys` are all the sorted ones. Each class is its own, and the row of each."""
+        self.ops, self.dtype, self._keys, self._classes = ops, dtype, keys, (positives, negatives)
 
-    def steps(self, trials: Trials) -> Steps:
+    def _places_of(self, keys: Array) -> list[tuple[Array, Array]]:
+        return [self.ops.locate(own, keys) for own, _ in self._classes]
+
+    @cached
+    def _of_positives(self) -> list[tuple[Array, Array]]:
+        return self._places_of(self._classes[0][0])
+
+    @cached
+    def _of_all(self) -> list[tuple[Array, Array]]:
+        return self._places_of(self._keys)
+
+    def answers(self, problems: Problems, questions: Sequence[Question]) -> list[Any]:
         ops = self.ops
-        weights = [ops.take(trials.weight, rows) for _, rows in self._classes]
+        weights = [ops.take(problems.weight, rows) for _, rows in self._classes]
         sums = [ops.prepend(0.0, ops.running_sum(weight)) for weight in weights]
         sides = [
-            Side(keys, keys.shape[0], x) for (keys, _), x in zip(self._classes, sums, strict=True)
+            SortedClass(keys, keys.shape[0], x)
+            for (keys, _), x in zip(self._classes, sums, strict=True)
         ]
         classes = SortedClasses(ops, sides, self.dtype, Frame(sums[0][..., -1:], sums[1][..., -1:]))
-        steps = _Searched(classes, sides[0].keys, lambda: self._places[0])
-        steps._in_negatives, steps.gain = self._places[1], weights[0]
-        return steps
+
+        @cache
+        def at_positives() -> Steps:
+            steps = _located(classes, sides[0].keys, self._of_positives)
+            steps.tp_added = weights[0]
+            return steps
+
+        return [
+            question.answer(
+                self._around(classes, question.crossed)
+                if question.is_at_crossing
+                else at_positives()
+            )
+            for question in questions
+        ]
+
+    def _around(self, classes: SortedClasses, reached: Callable[[Steps], Array]) -> Steps:
+        """As `SortedClasses.around`, but each set of weights has its own few steps."""
+        ops, size = self.ops, self._keys.shape[0]
+
+        def at(index: Array) -> Steps:
+            index = ops.clip(index, None, size - 1)
+            keys, places = map_leaves(lambda x: ops.take(x, index), (self._keys, self._of_all))
+            return _located(classes, keys, places)
+
+        start, width = ops.full(tuple(classes.frame.positives.shape), 0, ops.int), size
+        probes = max(8, min(size // 64, _FEW_KEYS))  # far fewer than the rows
+        while width > probes:
+            stride = -(-width // probes)
+            ends = start + (ops.arange(-(-width // stride) - 1) + 1) * stride - 1
+            start, width = start + ops.count(~reached(at(ends)))[..., None] * stride, stride
+        return at(start + ops.arange(width))
+
+
+def _located(classes: SortedClasses, keys: Array, places: list[tuple[Array, Array]]) -> Steps:
+    steps = _Searched(classes, keys, lambda: places[0])
+    steps._in_negatives = places[1]
+    return steps
 
 
 class _Searched(Steps):
@@ -154,7 +224,7 @@ class _Searched(Steps):
     def _in_negatives(self) -> tuple[Array, Array]:
         return self.ops.locate(self._classes.negative.rows, self._keys)
 
-    def _weight(self, side: Side, index: Array, offset: Array) -> Array:
+    def _weight(self, side: SortedClass, index: Array, offset: Array) -> Array:
         weight = side.weight_before(self.ops, index)
         return weight if offset is None else weight + offset
 
@@ -178,7 +248,7 @@ class _Searched(Steps):
         return self._weight(self._classes.negative, through, self._frame.fp)
 
     @cached
-    def gain(self) -> Array:
+    def tp_added(self) -> Array:
         return self.tp - self.tp_before
 
     @cached
@@ -212,7 +282,7 @@ class _AtRuns(_Searched):
         self._bounds = runs.bounds
 
     @cached
-    def gain(self) -> Array:
+    def tp_added(self) -> Array:
         passed = self._classes.positive.weight_before(self.ops, self._bounds)
         return passed[1:] - passed[:-1]
 

@@ -1,10 +1,12 @@
 """The sweep over rows sorted all together: static shapes, any batch, any trace."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.steps import Cumulative
-from xpmetrics._statistics.trials import Trials
+from xpmetrics._statistics.problems import Problems
+from xpmetrics._statistics.questions import Question
+from xpmetrics._statistics.steps import CumulativeSteps
 
 
 class Curve(NamedTuple):
@@ -17,35 +19,39 @@ class Curve(NamedTuple):
 
 
 class SortedRows:
-    def __init__(self, ops: Backend, trials: Trials, reusable: bool = False) -> None:
+    def __init__(self, ops: Backend, problems: Problems, reusable: bool = False) -> None:
         """With `reusable`, `steps` may be given other weights for the same rows."""
-        xp, self.ops, self._dtype = ops.xp, ops, trials.score.dtype
-        keys = ops.keys(trials.score)
-        self._live = trials.live
+        xp, self.ops, self._dtype = ops.xp, ops, problems.score.dtype
+        keys = ops.keys(problems.score)
+        self._live = problems.live
         if self._live is not None and not reusable:
             # Rows without weight go last, where they add no threshold.
             keys = xp.where(self._live, keys, ops.last_key(keys))
         self._order = None
         if self._live is None and not reusable:
-            self._keys, self._positive = ops.sort_flagged(keys, trials.positive)
+            self._keys, self._positive = ops.sort_flagged(keys, problems.positive)
         else:
             self._keys, self._order = ops.sort_order(keys)
-            self._positive = ops.take(trials.positive, self._order)
+            self._positive = ops.take(problems.positive, self._order)
         self._ends_tie = ops.append(self._keys[..., 1:] != self._keys[..., :-1], True)
         self._settled = None  # for each row, the number of rows in the ties that have ended
         if reusable or self._live is None:
             ended = xp.where(self._ends_tie, ops.arange(keys.shape[-1]) + 1, 0)
             self._settled = ops.running_max(ended)
 
-    def steps(self, trials: Trials) -> Cumulative:
-        ops, weight = self.ops, trials.keep if trials.weight is None else trials.weight
+    def steps(self, problems: Problems) -> CumulativeSteps:
+        ops, weight = self.ops, problems.keep if problems.weight is None else problems.weight
         if weight is None:
             tp = self._accepted(self._positive)
             fp = ops.widen(self._settled) - tp
         else:
             weight, positive = ops.widen(ops.take(weight, self._order)), ops.widen(self._positive)
             tp, fp = (self._accepted(weight * share) for share in (positive, 1.0 - positive))
-        return Cumulative(ops, tp, fp, lambda: ops.scores(self._keys, self._dtype))
+        return CumulativeSteps(ops, tp, fp, lambda: ops.scores(self._keys, self._dtype))
+
+    def answers(self, problems: Problems, questions: Sequence[Question]) -> list[Any]:
+        steps = self.steps(problems)
+        return [question.answer(steps) for question in questions]
 
     def _accepted(self, weight: Array) -> Array:
         """A running sum in which, until a tie ends, its rows repeat the point before it."""
@@ -55,18 +61,18 @@ class SortedRows:
         # This way also keeps a curve monotone when a device's running sum is not.
         return ops.running_max(ops.running_sum(weight) * ops.widen(self._ends_tie))
 
-    def midpoints(self, trials: Trials) -> tuple[Array, Array]:
+    def midpoints(self, problems: Problems) -> tuple[Array, Array]:
         """For each row as given: the positive and the negative weight above it, ties at half."""
-        ops, xp, steps, found = self.ops, self.ops.xp, self.steps(trials), []
+        ops, xp, steps, found = self.ops, self.ops.xp, self.steps(problems), []
         for before, through in ((steps.tp_before, steps.tp), (steps.fp_before, steps.fp)):
             ahead = xp.flip(xp.where(self._ends_tie, -through, -xp.inf), axis=-1)
             middle = (before - xp.flip(ops.running_max(ahead), axis=-1)) / 2
             found.append(ops.scatter_add(self._order, middle, middle.shape[-1]))
         return found[0], found[1]
 
-    def curve(self, trials: Trials) -> Curve:
+    def curve(self, problems: Problems) -> Curve:
         ops, xp = self.ops, self.ops.xp
-        steps, distinct = self.steps(trials), self._ends_tie
+        steps, distinct = self.steps(problems), self._ends_tie
         place = ops.arange(distinct.shape[-1])
         if self._live is not None:
             starts = ops.running_max(xp.where(ops.prepend(True, distinct[..., :-1]), place, 0))
@@ -82,12 +88,3 @@ def repeat_points(ops: Backend, kept: Array, *arrays: Array) -> list[Array]:
     first = ops.clip(ops.count(latest < 0), None, size - 1)[..., None]
     index = xp.where(latest < 0, first, latest)
     return [ops.take(array, index) for array in arrays]
-
-
-def tie_extents(ops: Backend, ordered: Array) -> tuple[Array, Array]:
-    """For each element of a sorted array, where its run of equal ones starts and stops."""
-    xp, size = ops.xp, ordered.shape[-1]
-    changes, place = ordered[..., 1:] != ordered[..., :-1], ops.arange(size)
-    first = ops.running_max(xp.where(ops.prepend(True, changes), place, 0))
-    from_end = ops.running_max(xp.where(ops.prepend(True, xp.flip(changes, axis=-1)), place, 0))
-    return first, size - xp.flip(from_end, axis=-1)

@@ -23,8 +23,8 @@ class cached:
 class Steps:
     """Thresholds from high to low along the last axis, with the weight accepted at each.
 
-    A step may repeat an earlier point, or stand for a part of a tie; `gain` then says how much
-    of the tie's positive weight is its own. So a sum over steps must be linear in `gain`.
+    A step may repeat an earlier point, or stand for a part of a tie; `tp_added` then says how much
+    of the tie's positive weight is its own. So a sum over steps must be linear in `tp_added`.
     Subclasses compute only the fields that a formula reads.
     """
 
@@ -34,7 +34,7 @@ class Steps:
     fp: Array
     tp_before: Array  # and strictly above it
     fp_before: Array
-    gain: Array
+    tp_added: Array
     distinct: Array  # true at just one of the steps that stand for each score
     positives: Array  # the totals, which broadcast against the rest
     negatives: Array
@@ -56,10 +56,10 @@ class Steps:
 
     def only(self, index: Array) -> "Steps":
         """One step of each slice, along a last axis of length 1."""
-        return Picked(self, index)
+        return PickedSteps(self, index)
 
 
-class Given(Steps):
+class GivenSteps(Steps):
     """Steps whose fields are simply given."""
 
     def __init__(self, ops: Backend, **fields: Array) -> None:
@@ -67,7 +67,7 @@ class Given(Steps):
         vars(self).update(fields)
 
 
-class Picked(Steps):
+class PickedSteps(Steps):
     def __init__(self, steps: Steps, index: Array) -> None:
         self.ops, self.positives, self.negatives = steps.ops, steps.positives, steps.negatives
         self._steps, self._index = steps, index[..., None]
@@ -77,7 +77,7 @@ class Picked(Steps):
         return value
 
 
-class Cumulative(Steps):
+class CumulativeSteps(Steps):
     """Steps from the points of a whole curve, which end at the totals."""
 
     def __init__(self, ops: Backend, tp: Array, fp: Array, scores: Callable[[], Array]) -> None:
@@ -97,7 +97,7 @@ class Cumulative(Steps):
         return self.ops.prepend(0.0, self.fp[..., :-1])
 
     @cached
-    def gain(self) -> Array:
+    def tp_added(self) -> Array:
         return self.tp - self.tp_before
 
     @cached

@@ -1,100 +1,129 @@
-"""Sorting trials in the way that suits their shape, and putting questions to them."""
+"""Sorting ranking problems in the way that suits their shape, and putting questions to them."""
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import field
 from typing import Any
 
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
-from xpmetrics._statistics.questions import First, Question
+from xpmetrics._statistics import brackets
+from xpmetrics._statistics.base import Statistic
+from xpmetrics._statistics.problems import Problems, each_slice, slices_of, stack_slices
+from xpmetrics._statistics.questions import Question
 from xpmetrics._statistics.sorted_classes import ReweighedClasses, SortedClasses
 from xpmetrics._statistics.sorted_rows import SortedRows
-from xpmetrics._statistics.trials import Trials, each_slice, slices_of, stack_slices
 
 
 @spec
-class Ask:
-    """A question about the sweep over some trials. Those about the same trials share one sort."""
+class FromSweep(Statistic):
+    """The answer to a question about a sweep. Those about the same problems share one sort."""
 
-    trials: Callable[[Samples], Trials]
-    question: Question
-    rowwise: bool = True  # each trial comes from its own row alone, so rows may be split up
-
-
-@spec
-class Whole:
-    """Anything else that needs all the rows at once, such as a curve."""
-
-    compute: Callable[[Samples], Any]
+    problems: Callable[[Samples], Problems] = field()  # a `field`, so as not to inherit a default
+    question: Question = field()
+    by_row: bool = True
 
 
-SAMPLES = Whole(lambda samples: samples)
+def build_all(
+    samples: Samples,
+    statistics: Sequence[Statistic],
+    sorts: dict[Any, Any] | None = None,
+    may_bracket: bool = True,
+) -> list[Any]:
+    """The value of each. `sorts` carries sorts between calls that differ only in weights."""
+    values, has_sweeps, prepared = [], False, {}
+    for statistic in statistics:
+        has_sweeps |= statistic.problems is not None
+        if (prepare := statistic.prepare) not in prepared:
+            prepared[prepare] = prepare(samples)
+        values.append(None if statistic.problems else statistic.build(prepared[prepare]))
+    for make_problems, places in by_sort(statistics).items() if has_sweeps else ():
+        problems, questions = make_problems(samples), [statistics[at].question for at in places]
+        if sorts is None:
+            answers = answer(samples.ops, problems, questions, may_bracket)
+        else:
+            if make_problems not in sorts:
+                sorts[make_problems] = _sort_for_reuse(samples.ops, problems)
+            answers = sorts[make_problems].answers(problems, questions)
+        for place, found in zip(places, answers, strict=True):
+            values[place] = found
+    return values
 
 
-def answer(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[Any]:
-    """An answer to each question, with a value for each slice of the trials."""
-    lead, size = slices_of(trials), trials.score.shape[-1]
+def by_sort(statistics: Sequence[Statistic]) -> dict[Callable[[Samples], Problems], list[int]]:
+    """The places of the statistics that each sort serves."""
+    places: dict[Any, list[int]] = {}
+    for place, statistic in enumerate(statistics):
+        if statistic.problems:
+            places.setdefault(statistic.problems, []).append(place)
+    return places
+
+
+def answer(
+    ops: Backend, problems: Problems, questions: Sequence[Question], may_bracket: bool = True
+) -> list[Any]:
+    """An answer to each question, with a value for each slice of the problems."""
+    lead, size = slices_of(problems), problems.score.shape[-1]
     slices = math.prod(lead)
-    if ops.sorts_by_class(slices, size):
+    if ops.runner.sorts_by_class(slices, size):
         if not lead:
-            return _answer_by_class(ops, trials, questions)
-        answers = ops.map(lambda one: _answer_by_class(ops, one, questions), each_slice(trials))
+            return _answer_by_class(ops, problems, questions, may_bracket)
+        answers = ops.runner.map(lambda one: answer(ops, one, questions), each_slice(problems))
         return list(stack_slices(ops, lead, answers))
-    if ops.row_block is None or slices * size <= ops.row_block:
-        return _answer_by_rows(ops, trials, questions)
-    step = max(1, ops.row_block // 2 // size)
-    flat = [_flatten(ops, x, lead) for x in trials]
+    if ops.runner.row_block is None or slices * size <= ops.runner.row_block:
+        return _answer_by_rows(ops, problems, questions)
+    step = max(1, ops.runner.row_block // 2 // size)
+    flat = [_flatten(ops, x, lead) for x in problems]
 
     def answer_block(start: int) -> list[Any]:
         block = (x if x is None or len(x) == 1 else x[start : start + step] for x in flat)
-        return _answer_by_rows(ops, Trials(*block), questions)
+        return _answer_by_rows(ops, Problems(*block), questions)
 
-    parts = list(ops.map(answer_block, range(0, slices, step)))
+    parts = list(ops.runner.map(answer_block, range(0, slices, step)))
     joined: list[Any] = map_leaves(lambda *xs: ops.xp.reshape(ops.xp.concat(xs), lead), *parts)
     return joined
 
 
-def sort_for_reuse(
-    ops: Backend, trials: Trials, questions: Sequence[Question]
-) -> SortedRows | ReweighedClasses:
-    """The trials sorted, so that `steps` can be taken under other weights."""
-    is_one_problem = all(math.prod(x.shape[:-1]) == 1 for x in trials[:2])
-    if is_one_problem and not ops.traced and not any(isinstance(x, First) for x in questions):
-        positive, score = (ops.xp.reshape(x, (-1,)) for x in trials[:2])
+def _sort_for_reuse(ops: Backend, problems: Problems) -> SortedRows | ReweighedClasses:
+    """The problems sorted, so that `answers` can be had under other weights."""
+    is_one_problem = all(math.prod(x.shape[:-1]) == 1 for x in problems[:2])
+    if is_one_problem and ops.runner.can_read:
+        positive, score = (ops.xp.reshape(x, (-1,)) for x in problems[:2])
         keys, rows = ops.sort_order(ops.keys(score))
         positive = ops.take(positive, rows)
         classes = [ops.compress(member, keys, rows) for member in (positive, ~positive)]
         if all(own.shape[0] for own, _ in classes):
-            return ReweighedClasses(ops, score.dtype, *classes)
-    return SortedRows(ops, trials, reusable=True)
+            return ReweighedClasses(ops, score.dtype, keys, *classes)
+    return SortedRows(ops, problems, reusable=True)
 
 
-def ask_classes(classes: SortedClasses, questions: Sequence[Question]) -> list[list[Any]]:
-    """For each question, the partial answers of the pieces of one sorted problem."""
-    scans = [question for question in questions if not isinstance(question, First)]
-
-    def ask_block(make: Callable[[], Any]) -> list[Any]:
-        steps = make()
-        return [question.ask(steps) for question in scans]
-
-    scanned = zip(*classes.ops.map(ask_block, classes.blocks() if scans else []), strict=True)
-    return [
-        [question.ask(classes.around(question.reached))]
-        if isinstance(question, First)
-        else list(next(scanned))
-        for question in questions
-    ]
+def _answer_by_class(
+    ops: Backend, problems: Problems, questions: Sequence[Question], may_bracket: bool
+) -> list[Any]:
+    found = _answer_in_brackets(ops, problems, questions) if may_bracket else None
+    return SortedClasses.of(ops, problems).answers(questions) if found is None else found
 
 
-def _answer_by_class(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[Any]:
-    parts = ask_classes(SortedClasses.of(ops, trials), questions)
-    return [question.combine(ops, part) for question, part in zip(questions, parts, strict=True)]
+def _answer_in_brackets(
+    ops: Backend, problems: Problems, questions: Sequence[Question]
+) -> list[Any] | None:
+    size = problems.score.shape[0]
+    if (places := brackets.sample_places(ops, size, questions)) is None:
+        return None
+    sample = map_leaves(lambda x: ops.take(x, places), problems)
+    if not (chosen := brackets.brackets_from(ops, sample, questions)):
+        return None
+    step = ops.runner.row_block or size
+
+    def cut_block(start: int) -> list[brackets.Cut]:
+        return brackets.cut_by(ops, chosen, map_leaves(lambda x: x[start : start + step], problems))
+
+    return brackets.answers_within(ops, chosen, ops.runner.map(cut_block, range(0, size, step)))
 
 
-def _answer_by_rows(ops: Backend, trials: Trials, questions: Sequence[Question]) -> list[Any]:
-    steps = SortedRows(ops, trials).steps(trials)
-    return [question.answer(steps) for question in questions]
+def _answer_by_rows(ops: Backend, problems: Problems, questions: Sequence[Question]) -> list[Any]:
+    return SortedRows(ops, problems).answers(problems, questions)
 
 
 def _flatten(ops: Backend, x: Array | None, lead: tuple[int, ...]) -> Array:

@@ -1,49 +1,56 @@
 """From a value per window to a value per utterance."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from xpmetrics._backend import Array, Backend, backend_for
-from xpmetrics._engine.plan import Plan
-from xpmetrics._engine.run import explainer, refuse_lazy
-from xpmetrics._engine.verdict import conclude
-from xpmetrics._intake import columns, options
+from xpmetrics._backend import Array, Backend
+from xpmetrics._engine.call import on_backend, refuse_lazy, run_plan
+from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._intake import containers, options
 from xpmetrics._intake import values as decoders
 from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics import sweep
+from xpmetrics._statistics.base import SAMPLES
+from xpmetrics._statistics.problems import by_value
 from xpmetrics._statistics.questions import MEDIAN
-from xpmetrics._statistics.trials import by_value
 from xpmetrics._tools.grouping import Grouping, unwrapped
-
-
-class Aggregated(NamedTuple):
-    values: Array
-    ids: Array
+from xpmetrics._tools.results import Aggregated
+from xpmetrics._types import ArrayLike, Axis
 
 
 def aggregate(
-    values: Array,
-    ids: Any,
+    values: ArrayLike,
+    ids: ArrayLike,
     method: Literal["mean", "max", "min", "sum", "median"] = "mean",
     *,
     num_groups: int | None = None,
-    sample_weight: Array | None = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> Aggregated:
     """One value for each id, such as a score per utterance from the scores of its windows.
 
     Parameters
     ----------
     values
-        A number per row, or several columns. The groups take the place of the sample axis.
+        A number per row, or several columns.
     ids
-        Strings or integers, in any order. They come back sorted; strings as a NumPy array.
+        A string or an integer for each row, in any order.
+    method
+        How to join the values of one id.
     num_groups
         Says that the ids are 0..g-1, as a trace needs. A group with no rows is NaN, or sums to 0.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    Aggregated
+        ``values`` of shape ``(*batch, groups[, columns])``, and the sorted ``ids``; strings as a
+        NumPy array.
 
     Examples
     --------
@@ -52,26 +59,24 @@ def aggregate(
     """
     options.one_of("method", method, "mean", "max", "min", "sum", "median")
     refuse_lazy("aggregate", values, ids, sample_weight, where)
-    columns.refuse_shuffled_indexes({"values": values, "ids": ids})
+    containers.refuse_shuffled_indexes({"values": values, "ids": ids})
 
-    def work(ops: Backend, values: Any, ids: Any, weight: Any, keep: Any) -> tuple[Array, Any]:
-        rows = lay_out(ops, Inputs(values, values, weight, keep), axis, ("values", "values"))
+    def work(ops: Backend, inputs: Inputs, ids: Any) -> tuple[Array, Any]:
+        rows = lay_out(ops, inputs, axis, ("values", "values"))
         grouping = Grouping(per_row(rows, "ids", ids, in_any_slice(rows)), num_groups)
-        reader = Reader(decoders.ignored, decoders.unbounded)
-        samples, findings = reader.read(rows.block(0, rows.size), ops.on_host)
-        reduced = (
-            _median(grouping, samples)
-            if method == "median"
-            else _scattered(grouping, samples, method)
-        )
-        plan = Plan(
-            reader, (), lambda ctx: reduced, "a group has no rows, or holds both infinities"
-        )
-        findings = findings._replace(faults=findings.faults | grouping.findings.faults)
-        return conclude(rows, "aggregate", plan, findings, (), explainer(rows, plan)), grouping.ids
 
-    arrays = values, ids, sample_weight, where
-    reduced, found = backend_for(*arrays).run(work, *arrays, differentiable=True)
+        def formula(ctx: Context, samples: Samples) -> Array:
+            ctx.refuse(grouping.has_bad_id, "an id is bad")
+            if method == "median":
+                return _median(grouping, samples)
+            return _scattered(grouping, samples, method)
+
+        reader = Reader(decoders.ignored, decoders.unbounded)
+        plan = Plan(reader, (SAMPLES,), formula, "a group has no rows, or holds both infinities")
+        return run_plan(rows, "aggregate", plan), grouping.ids
+
+    inputs = Inputs(values, values, sample_weight, where)
+    reduced, found = on_backend(work, inputs, ids, differentiable=True)
     return Aggregated(reduced, unwrapped(found))
 
 

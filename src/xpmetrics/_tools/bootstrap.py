@@ -2,74 +2,88 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, arrays_in, map_leaves, with_arrays
-from xpmetrics._engine.run import backend_of, refuse_lazy
-from xpmetrics._engine.verdict import warn
-from xpmetrics._intake import columns, values
+from xpmetrics._engine.call import refuse_lazy
+from xpmetrics._engine.conclusion import warn
+from xpmetrics._intake import containers, limits
 from xpmetrics._intake import options as checks
 from xpmetrics._intake.ids import in_any_slice, per_row
-from xpmetrics._intake.labels import integers
-from xpmetrics._intake.rows import PER_ROW_FIELDS, Inputs, Rows
-from xpmetrics._intake.samples import Reader
-from xpmetrics._tools.grouping import Grouping
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._tools.intervals import Replicates
-from xpmetrics._tools.replicas import Replicas
+from xpmetrics._tools.replicas import Estimates, Replicas
 from xpmetrics._tools.resampling import Resampler, slab_bounds
 from xpmetrics._tools.selection import Metrics, Selection, given, select
+from xpmetrics._tools.strata import by_strata, resampler_of_clusters, resampler_of_rows
 from xpmetrics._tools.systems import lay_out_systems
+from xpmetrics._types import ArrayLike, Axis, ClassWeight
 
 Method: TypeAlias = Literal["percentile", "bca", "BCa"]
 
 
 def bootstrap(
     metric: Metrics,
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
     n_resamples: int = 1000,
     confidence_level: float = 0.95,
     method: Method = "percentile",
-    clusters: Any = None,
+    clusters: ArrayLike | None = None,
     rng: "int | np.random.Generator | None" = None,
     stratify: bool | None = None,
     num_groups: int | None = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-    attack: Array | None = None,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
     **options: Any,
 ) -> Any:
     """A confidence interval for a metric, from resamples of the rows.
 
-    Resamples where the metric is NaN are left out, and a warning gives their number. A
-    drawn row keeps its `sample_weight`: unlike in `delong`, a weight is not a number of repeats.
+    Resamples where the metric is NaN are left out, and a warning gives their number. A drawn row
+    keeps its `sample_weight`: unlike in `delong`, a weight is not a number of repeats.
 
     Parameters
     ----------
-    metric, attack, **options
+    metric, **options
         As in `evaluate`. Of an operating point, the interval covers the value.
+    y_true, y_pred
+        As the metrics take them.
+    n_resamples
+        How many resamples to draw.
+    confidence_level
+        Between 0 and 1.
     method
-        ``"percentile"``, or ``"bca"`` to correct for bias and skew. The jackknife of BCa leaves
-        out each row or cluster in turn, or, past 1,000 of them, each of 1,000 random blocks.
+        ``"percentile"``, or ``"bca"`` to correct for bias and skew. The jackknife of BCa leaves out
+        each row or cluster in turn, or, past 1,000 of them, each of 1,000 random blocks.
     clusters
         A string or an integer for each row, such as its speaker. Whole clusters are then drawn,
-        without strata. `num_groups` says that they are just 0..g-1, as a trace needs.
+        without strata.
     rng
         A seed or a NumPy generator. A seed gives the same result each time on one backend.
     stratify
-        Whether each class keeps its number of rows. By default it does for metrics of class
-        labels, and for your own function if `y_true` is not of a float type.
+        Whether each class keeps its number of rows. By default it does just for a metric that does
+        not depend on the classes' shares, such as binary AUC, the EER or macro recall.
+    num_groups
+        Says that the clusters are just 0..g-1, as a trace needs.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
 
     Returns
     -------
     Interval
-        ``estimate``, ``low``, ``high`` and ``standard_error``; a dict of those for several metrics.
+        ``estimate``, ``low``, ``high`` and ``standard_error``, each shaped like the metric's
+        result; a dict of those for several metrics.
+
+    References
+    ----------
+    Efron (1979), Bootstrap methods: another look at the jackknife. doi:10.1214/aos/1176344552
+
+    Efron (1987), for BCa. doi:10.1080/01621459.1987.10478410
 
     Examples
     --------
@@ -79,41 +93,56 @@ def bootstrap(
     >>> bool(found.low < found.estimate < found.high)
     True
     """
-    selection = select(metric, {**options, **given(class_weight=class_weight)})
+    selection, columns = select(metric, {**options, **given(class_weight=class_weight)})
+    inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
     design = _Design(n_resamples, confidence_level, method, rng, stratify, num_groups)
-    inputs = Inputs(y_true, y_pred, sample_weight, where, attack)
+
     return _resample("bootstrap", selection, design, inputs, None, clusters, axis)
 
 
 def compare(
     metric: Metrics,
-    y_true: Array,
-    y_pred_a: Array,
-    y_pred_b: Array,
+    y_true: ArrayLike,
+    y_pred_a: ArrayLike,
+    y_pred_b: ArrayLike,
     *,
     n_resamples: int = 1000,
     confidence_level: float = 0.95,
     method: Method = "percentile",
-    clusters: Any = None,
+    clusters: ArrayLike | None = None,
     rng: "int | np.random.Generator | None" = None,
     stratify: bool | None = None,
     num_groups: int | None = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-    attack: Array | None = None,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
     **options: Any,
 ) -> Any:
     """The metric of system a minus that of system b, with both on the same resamples.
 
-    The options are those of `bootstrap`. The p-value is two-sided, and cannot resolve less than
-    about 2 / `n_resamples`.
+    The p-value is two-sided, and cannot resolve less than about 2 / `n_resamples`.
+
+    Parameters
+    ----------
+    metric, y_true, **options
+        As in `bootstrap`.
+    y_pred_a, y_pred_b
+        The two systems' predictions, of one shape.
+    n_resamples, confidence_level, method, clusters, rng, stratify, num_groups
+        As in `bootstrap`.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
 
     Returns
     -------
     Comparison
-        ``difference``, ``low``, ``high`` and ``pvalue``; a dict of those for several metrics.
+        ``difference``, ``low``, ``high`` and ``pvalue``, each shaped like the metric's result; a
+        dict of those for several metrics.
+
+    References
+    ----------
+    Efron (1979), Bootstrap methods: another look at the jackknife. doi:10.1214/aos/1176344552
 
     Examples
     --------
@@ -122,9 +151,10 @@ def compare(
     >>> bool(xm.compare("roc_auc_score", y, 3 * y + noise, y + noise, rng=0).pvalue < 0.01)
     True
     """
-    selection = select(metric, {**options, **given(class_weight=class_weight)})
+    selection, columns = select(metric, {**options, **given(class_weight=class_weight)})
+    inputs = selection.inputs(y_true, y_pred_a, sample_weight, where, columns)
     design = _Design(n_resamples, confidence_level, method, rng, stratify, num_groups)
-    inputs = Inputs(y_true, y_pred_a, sample_weight, where, attack)
+
     if y_pred_b is None:
         raise TypeError("y_pred_b must be an array or a sequence, not None")
     return _resample("compare", selection, design, inputs, y_pred_b, clusters, axis)
@@ -139,7 +169,7 @@ class _Design(NamedTuple):
     num_groups: int | None
 
     def check(self) -> None:
-        checks.count("n_resamples", self.resamples, least=2)
+        checks.count("n_resamples", self.resamples, 2, limits.RESAMPLES)
         checks.number("confidence_level", self.level, 0, 1)
         if self.method not in ("percentile", "bca", "BCa"):
             raise ValueError(
@@ -163,111 +193,89 @@ def _resample(
     inputs: Inputs,
     rival: Any,
     clusters: Any,
-    axis: int | None,
+    axis: Axis,
 ) -> Any:
     design.check()
-    refuse_lazy(tool, *inputs, rival, clusters)
+    refuse_lazy(tool, *inputs.arrays, rival, clusters)
     named = {
         "y_true": inputs.truth,
         "y_pred" if rival is None else "y_pred_a": inputs.pred,
         "y_pred_b": rival,
         "clusters": clusters,
     }
-    columns.refuse_shuffled_indexes(named)
-    axis, generator = selection.common_axis(axis), design.generator()
+    containers.refuse_shuffled_indexes(named)
+    row_axis = selection.common_axis(axis)
 
-    def work(ops: Backend, rival: Any, clusters: Any, *arrays: Any) -> list[Any]:
-        systems = lay_out_systems(ops, Inputs(*arrays), rival, axis, ("y_true", "y_pred"))
-        replicas = [Replicas(selection, rows) for rows in systems]
-        estimates = _estimates(replicas)
+    def work(ops: Backend, inputs: Inputs, rival: Any, clusters: Any) -> list[Any]:
+        generator, arguments = design.generator(), ("y_true", "y_pred")
+        systems = lay_out_systems(ops, inputs, rival, row_axis, arguments, selection.masks_cells)
+        estimates = _estimates(selection, systems)
         ids = None
         if clusters is not None:
             ids = per_row(systems[0], "clusters", clusters, in_any_slice(systems[0]))
-        if (keep := in_any_slice(systems[0])) is not None and not ops.traced:
+        keep = in_any_slice(systems[0])
+        if keep is not None and (kept := ops.runner.places_of(keep)) is not None:
             # A masked row does not exist, so it must not use up random numbers either.
-            kept = ops.compress(keep, ops.arange(systems[0].size))[0]
-            systems, ids = [_only(rows, kept) for rows in systems], ids and _only(ids, kept)
-            replicas = [Replicas(selection, rows) for rows in systems]
-        resampler, spoilt = _resampler(selection, design, systems[0], ids, generator)
+            systems, ids = [rows.only(kept) for rows in systems], ids and ids.only(kept)
+        # All strata take the same seeds, so that a metric gets the interval that it would alone.
+        seed = int(generator.integers(1 << 62))
+        seeds = generator.integers(1 << 62, size=design.resamples)
+        results = {}
+        for strata, places in by_strata(selection, systems[0], design.stratify, ids).items():
+            some = selection.only(places)
+            if ids is None:
+                resampler, spoilt = resampler_of_rows(systems[0], strata, seed), False
+            else:
+                resampler, spoilt = resampler_of_clusters(systems[0], ids, design.num_groups, seed)
+            found = _replicates(design, some, systems, resampler, seeds)
+            for place, selected, *own in zip(places, some.items, *found, strict=True):
+                results[place] = _summarise(
+                    ops, design, selected.key, rival is not None, spoilt, estimates[place], *own
+                )
+        return [results[place] for place in sorted(results)]
 
-        def statistics(total: int, weights: Callable[[int, int], Array]) -> list[Any]:
-            def of_slab(bounds: tuple[int, int]) -> list[Any]:
-                counts = weights(*bounds)
-                return _difference([replica.under(counts) for replica in replicas])
-
-            rows = systems[0]
-            slabs = slab_bounds(ops, total, (*rows.batch, rows.size, rows.pred_columns or 1))
-            # The first slab sorts, for all the others.
-            parts = [of_slab(slabs[0]), *selection.map(ops, of_slab, slabs[1:])]
-            depth = len(rows.batch)
-            joined: list[Any] = map_leaves(
-                lambda *xs: ops.xp.moveaxis(ops.xp.concat(xs, axis=depth), depth, -1), *parts
-            )
-            return joined
-
-        seeds = generator.integers(1 << 62, size=design.resamples).tolist()
-        drawn = statistics(design.resamples, lambda at, stop: resampler.draw(seeds[at], stop - at))
-        skews: list[Any] = [None] * len(estimates)
-        if design.method != "percentile":
-            left_out = statistics(resampler.jackknifes, resampler.leave_out)
-            skews = map_leaves(resampler.acceleration, left_out)
-        results = []
-        for choice, *found in zip(selection.choices, estimates, drawn, skews, strict=True):
-            results.append(_summarise(ops, design, choice.key, rival is not None, spoilt, *found))
-        return results
-
-    ops = backend_of(inputs, rival, clusters, *selection.traceable())
-    needs = {**selection.needs(), "differentiable": False}
-    return selection.pack(ops.run(work, rival, clusters, *inputs, **needs))
+    return selection.pack(selection.on_backend(work, inputs, rival, clusters, differentiable=False))
 
 
-def _estimates(systems: list[Replicas]) -> list[Any]:
-    found = [system.estimates() for system in systems]
-    per_class = any(leaf.ndim > len(systems[0].rows.batch) for leaf in arrays_in(found))
-    if per_class and systems[0].classes() != systems[-1].classes():
+def _estimates(selection: Selection, systems: list[Rows]) -> list[Any]:
+    found = [Estimates(selection, rows) for rows in systems]
+    values = [each.values for each in found]
+    per_class = any(leaf.ndim > len(systems[0].batch) for leaf in arrays_in(values))
+    if per_class and found[0].classes != found[-1].classes:
         raise ValueError("the two systems predict different classes: list them with labels=")
-    return _difference(found)
+    return _difference(values)
 
 
 def _difference(systems: list[list[Any]]) -> list[Any]:
     return systems[0] if len(systems) == 1 else list(map_leaves(operator.sub, *systems))
 
 
-def _only(rows: Rows, index: Array) -> Rows:
-    rows = rows.block(0, rows.size)
-    arrays = {name: getattr(rows, name) for name in PER_ROW_FIELDS}
-    taken = map_leaves(lambda x: rows.ops.xp.take(x, index, axis=len(rows.batch)), arrays)
-    return replace(rows, size=index.shape[0], **taken)
+def _replicates(
+    design: _Design, selection: Selection, systems: list[Rows], resampler: Resampler, seeds: Any
+) -> tuple[list[Any], list[Any]]:
+    """For each metric: its values on the resamples, along a last axis, and BCa's acceleration."""
+    ops, depth = systems[0].ops, len(systems[0].batch)
+    replicas = [Replicas(selection, rows) for rows in systems]
 
+    def statistics(total: int, weights: Callable[[int, int], Array]) -> list[Any]:
+        def of_slab(bounds: tuple[int, int]) -> list[Any]:
+            counts = weights(*bounds)
+            return _difference([replica.under(counts) for replica in replicas])
 
-def _resampler(
-    selection: Selection, design: _Design, rows: Rows, ids: Rows | None, generator: Any
-) -> tuple[Resampler, Any]:
-    """The resampler, and whether a trace met a bad cluster id."""
-    ops, ones = rows.ops, (1,) * len(rows.batch)
-    seed = int(generator.integers(1 << 62))
-    if ids is not None:
-        if design.stratify:
-            raise ValueError("clusters replace strata: leave stratify out")
-        grouping = Grouping(ids, design.num_groups)
-        if grouping.count < 2:
-            raise ValueError("clusters must hold at least two clusters, but holds one")
-        unit = ops.clip(grouping.codes, None, grouping.span - 1)
-        if grouping.chosen is not None:
-            unit = ops.take(ops.as_int(ops.running_sum(grouping.sizes > 0)) - 1, unit)
-        strata = ops.full((*ones, grouping.count), 0, ops.int)
-        return Resampler(ops, strata, unit, seed), grouping.findings.faults != 0
-    stratify = design.stratify
-    if stratify is None:
-        stratify = rows.truth_columns is None and selection.has_class_labels(rows)
-    strata = ops.full((*ones, rows.size), 0, ops.int)
-    if stratify:
-        if rows.truth_columns is not None:
-            raise ValueError("stratify=True needs one label per row")
-        strata = Reader(integers, values.ignored).read(rows, ops.on_host)[0].truth
-    if rows.keep is not None:
-        strata = ops.xp.where(rows.keep, strata, 1 << 62)  # masked rows are drawn among themselves
-    return Resampler(ops, strata, None, seed), False
+        slabs = slab_bounds(ops, total, replicas[0].elements)
+        # The first slab sorts, for all the others.
+        each = map if selection.calls_user else ops.runner.map  # a user's code stays on its thread
+        parts = [of_slab(slabs[0]), *each(of_slab, slabs[1:])]
+        joined: list[Any] = map_leaves(
+            lambda *xs: ops.xp.moveaxis(ops.xp.concat(xs, axis=depth), depth, -1), *parts
+        )
+        return joined
+
+    drawn = statistics(design.resamples, lambda at, stop: resampler.draw(int(seeds[at]), stop - at))
+    if design.method == "percentile":
+        return drawn, [None] * len(drawn)
+    left_out = statistics(resampler.jackknifes, resampler.leave_out)
+    return drawn, map_leaves(resampler.acceleration, left_out)
 
 
 def _summarise(
@@ -291,9 +299,8 @@ def _summarise(
             value = ops.xp.where(spoilt, np.nan, value)
         replicates = Replicates(ops, value, values_, acceleration)
         summaries.append((replicates.comparison if paired else replicates.interval)(design.level))
-        if not ops.traced:
-            missing = ops.xp.where(value == value, design.resamples - replicates.count, 0.0)
-            undefined = max(undefined, int(ops.xp.max(missing)))
+        missing = ops.xp.where(value == value, design.resamples - replicates.count, 0.0)
+        undefined = max(undefined, int(ops.runner.read(ops.xp.max(missing), otherwise=0)))
     if undefined:
         warn(f"{name} is undefined on {undefined} of {design.resamples} resamples, left out")
     return summaries[0]._make(

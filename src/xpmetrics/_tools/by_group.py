@@ -1,13 +1,15 @@
 """Any metric, for each group of rows."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from xpmetrics._backend import Array, Backend, map_leaves
-from xpmetrics._engine.gather import Shares
-from xpmetrics._engine.run import backend_of, explainer, refuse_lazy
-from xpmetrics._engine.verdict import conclude, warn
-from xpmetrics._intake import columns
+from xpmetrics._engine.call import refuse_lazy
+from xpmetrics._engine.conclusion import warn
+from xpmetrics._engine.executor import Executor
+from xpmetrics._engine.subsets import Subsets
+from xpmetrics._intake import containers
 from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs, Rows
@@ -15,43 +17,42 @@ from xpmetrics._intake.samples import Reader
 from xpmetrics._intake.values import ignored
 from xpmetrics._tools.calling import call_on, stack_results
 from xpmetrics._tools.grouping import Grouping, unwrapped
-from xpmetrics._tools.reweighing import Prepared
-from xpmetrics._tools.selection import Choice, Metrics, Selection, given, select
-
-
-class Grouped(NamedTuple):
-    ids: Array
-    values: Any
+from xpmetrics._tools.results import Grouped
+from xpmetrics._tools.selection import Metrics, Selected, Selection, given, select
+from xpmetrics._types import ArrayLike, Axis, ClassWeight
 
 
 def by_group(
     metrics: Metrics,
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    groups: Any,
-    shared: Array | None = None,
+    groups: ArrayLike,
+    shared: ArrayLike | None = None,
     num_groups: int | None = None,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-    attack: Array | None = None,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
     **options: Any,
 ) -> Grouped:
     """Each metric on each group of rows. An undefined group is NaN, and the others stand.
 
     Parameters
     ----------
-    metrics, attack, **options
+    metrics, **options
         As in `evaluate`.
+    y_true, y_pred
+        As the metrics take them.
     groups
         A string or an integer for each row.
     shared
-        A mask of rows that join every group, whatever their own id: all bona fide trials
-        against each attack.
+        A mask of rows that join every group, whatever their own id: all bona fide trials against
+        each attack.
     num_groups
         Says that the ids are 0..g-1, as a trace needs.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
 
     Returns
     -------
@@ -67,16 +68,19 @@ def by_group(
     >>> xm.by_group("roc_auc_score", y, score, groups=attack, shared=y == 1)
     Grouped(ids=array(['A1', 'A2'], dtype='<U2'), values=array([1. , 0.5]))
     """
-    selection = select(metrics, {**options, **given(class_weight=class_weight)})
-    inputs = Inputs(y_true, y_pred, sample_weight, where, attack)
-    refuse_lazy("by_group", *inputs, groups, shared)
-    columns.refuse_shuffled_indexes(
+    selection, columns = select(metrics, {**options, **given(class_weight=class_weight)})
+    inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
+
+    refuse_lazy("by_group", *inputs.arrays, groups, shared)
+    containers.refuse_shuffled_indexes(
         {"y_true": y_true, "y_pred": y_pred, "groups": groups, "shared": shared}
     )
-    axis = selection.common_axis(axis)
+    row_axis = selection.common_axis(axis)
 
-    def work(ops: Backend, groups: Any, shared: Any, *arrays: Any) -> tuple[Any, list[Any]]:
-        rows = lay_out(ops, Inputs(*arrays), axis, ("y_true", "y_pred"))
+    def work(ops: Backend, inputs: Inputs, groups: Any, shared: Any) -> tuple[Any, list[Any]]:
+        rows = lay_out(
+            ops, inputs, row_axis, ("y_true", "y_pred"), masks_cells=selection.masks_cells
+        )
         member = in_any_slice(rows)
         if shared is not None:
             shared = per_row(rows, "shared", shared).truth
@@ -86,59 +90,54 @@ def by_group(
         grouping = Grouping(per_row(rows, "groups", groups, member), num_groups)
         return grouping.ids, _each_metric(selection, rows, grouping, shared)
 
-    ops = backend_of(inputs, groups, shared, *selection.traceable())
-    ids, results = ops.run(work, groups, shared, *inputs, **selection.needs())
+    ids, results = selection.on_backend(work, inputs, groups, shared)
     return Grouped(unwrapped(ids), selection.pack(results))
 
 
 def _each_metric(
     selection: Selection, rows: Rows, grouping: Grouping, shared: Array | None
 ) -> list[Any]:
-    results: dict[int, Any] = {}
-    for class_weight, recipes in selection.by_class_weight():
-        weighted = rows.weighted_by(class_weight)
-        plans = {place: recipe.planner(weighted) for place, recipe in recipes.items()}
-        plans = {place: plan for place, plan in plans.items() if plan.stacks_groups}
-        shares, gathered = Shares(list(plans.values())), []
-        for share in shares.all:
-            prepared = Prepared.of(weighted, share)
-            gathered.append(
-                prepared.gathered(*grouping.apply(prepared.samples, prepared.compute, shared))
-            )
-        for (place, plan), (findings, values) in zip(
-            plans.items(), shares.per_plan(gathered), strict=True
-        ):
-            findings = findings._replace(faults=findings.faults | grouping.findings.faults)
-            name = recipes[place].metric.info.name
-            results[place] = conclude(
-                weighted, name, plan, findings, values, explainer(weighted, plan)
-            )
+    stackable = {at: x for at, x in selection.configured.items() if x.plan(rows).stackable}
+    found = Subsets(Executor(list(stackable.values()), rows)).run(
+        lambda samples, function, cells: grouping.apply(samples, function, shared, cells),
+        spoilt=grouping.has_bad_id,
+    )
+    results = dict(zip(stackable, found, strict=True))
     return [
-        results[place] if place in results else _group_by_group(choice, rows, grouping, shared)
-        for place, choice in enumerate(selection.choices)
+        results[place] if place in results else _group_by_group(selected, rows, grouping, shared)
+        for place, selected in enumerate(selection.items)
     ]
 
 
-def _group_by_group(choice: Choice, rows: Rows, grouping: Grouping, shared: Array | None) -> Any:
+def _group_by_group(
+    selected: Selected, rows: Rows, grouping: Grouping, shared: Array | None
+) -> Any:
     ops = rows.ops
-    if ops.traced:
-        raise TypeError(
-            f"{choice.key} is called on each group's own rows, whose number a JAX trace cannot "
-            "know: use jax.vmap over where="
+    ops.runner.refuse_trace(
+        TypeError(
+            f"{selected.key} is called on each group's own rows, whose number a JAX trace cannot "
+            "know: use jax.vmap over where=, or for your own metric, xpmetrics.extend"
         )
-    common = ops.arange(0) if shared is None else ops.compress(shared, ops.arange(rows.size))[0]
+    )
+    common = ops.arange(0) if shared is None else ops.runner.places_of(shared)
     indexes = [ops.sort(ops.xp.concat([own, common])) for own in grouping.members()]
-    live = Reader(ignored, ignored).read(rows.block(0, rows.size), immediate=True)[0].live
+    live = Reader(ignored, ignored).read(rows.whole(), may_wait=True)[0].live
 
     def has_weight(index: Array) -> bool:
         return bool(index.shape[0] and (live is None or ops.xp.any(ops.take(live, index))))
 
-    results = [call_on(choice, rows, index) if has_weight(index) else None for index in indexes]
+    def on_rows(index: Array) -> Any:
+        if selected.metric is None:
+            return call_on(selected, rows, index)
+        own = replace(rows.only(index), labels=replace(rows.labels, found={}))
+        return Executor([selected.configured], own).run()[0]
+
+    results = [on_rows(index) if has_weight(index) else None for index in indexes]
     if all(result is None for result in results):
         raise ValueError("the input is empty: sample_weight is all zero, or where masks every row")
     if any(result is None for result in results):
-        warn(f"{choice.key} is undefined for some groups: their rows have no weight")
-    if choice.is_ours:
+        warn(f"{selected.key} is undefined for some groups: their rows have no weight")
+    if selected.metric is not None:
         return results
     example = next(result for result in results if result is not None)
     nothing = map_leaves(lambda leaf: leaf * math.nan, example)

@@ -1,4 +1,4 @@
-"""Calling a function on some of the rows, for what has no plan to share: a user's own metric."""
+"""Calling a function on some of the rows, for a user's plain function, which has no plan."""
 
 from typing import Any
 
@@ -6,19 +6,23 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._intake.rows import Rows
-from xpmetrics._tools.selection import Choice
+from xpmetrics._tools.selection import Selected
 
 
-def call_on(choice: Choice, rows: Rows, index: Array | None) -> Any:
-    """`choice` on the rows at the 1-D `index`, or on all. Masked rows are left out if need be."""
+def call_on(selected: Selected, rows: Rows, index: Array | None) -> Any:
+    """`selected` on the rows at the 1-D `index`, or on all. Masked rows are left out if need be."""
     ops, depth = rows.ops, len(rows.batch)
-    if depth and not choice.takes("axis"):
-        raise TypeError(f"{choice.key} takes no axis=, so it cannot be given batch axes")
-    rows = rows.block(0, rows.size)
+    if depth and not selected.takes("axis"):
+        raise TypeError(f"{selected.key} takes no axis=, so it cannot be given batch axes")
+    rows = rows.whole()
     keep = rows.keep
-    if keep is not None and not choice.takes("where"):
-        if depth or ops.traced:
-            raise TypeError(f"{choice.key} takes no where=, and here no row can be left out for it")
+    if keep is not None and not selected.takes("where"):
+        refusal = TypeError(
+            f"{selected.key} takes no where=, and here no row can be left out for it"
+        )
+        if depth:
+            raise refusal
+        ops.runner.refuse_trace(refusal)
         index = ops.arange(rows.size) if index is None else index
         index, keep = ops.compress(ops.take(keep, index), index)[0], None
 
@@ -29,14 +33,14 @@ def call_on(choice: Choice, rows: Rows, index: Array | None) -> Any:
         codes = np.nan_to_num(ops.to_host(array), nan=-1).astype(int)
         return np.array([*names, None], object)[codes]
 
-    options = {key: value for key, value in choice.options.items() if key != "axis"}
+    options = {key: value for key, value in selected.options.items() if key != "axis"}
     options |= {"axis": depth} if depth else {}
     options |= {} if keep is None else {"where": chosen(keep)}
     options |= {} if rows.weight is None else {"sample_weight": chosen(rows.weight)}
-    if rows.attack is not None and choice.takes("attack"):
-        options["attack"] = chosen(rows.attack, rows.attack_names)
-    pred = chosen(rows.pred, rows.names if rows.text_pred else None)
-    return choice.function(chosen(rows.truth, rows.names), pred, **options)
+    for name in filter(selected.takes, rows.columns):
+        options[name] = chosen(rows.columns[name], rows.labels.column_names.get(name))
+    pred = chosen(rows.pred, rows.labels.names if rows.labels.text_pred else None)
+    return selected.function(chosen(rows.truth, rows.labels.names), pred, **options)
 
 
 def stack_results(ops: Backend, results: list[Any], axis: int) -> Any:

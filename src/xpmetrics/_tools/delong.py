@@ -4,40 +4,70 @@ import math
 from typing import Any
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.registry import Metric, MetricInfo
-from xpmetrics._engine.run import Recipe, backend_of, refuse_lazy, run, run_plan
-from xpmetrics._intake import columns, options
+from xpmetrics._engine.call import measure, on_backend, refuse_lazy, run_plan
+from xpmetrics._engine.metric import Metric
+from xpmetrics._engine.plan import Context, Plan, Planner
+from xpmetrics._intake import containers, options
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Samples
-from xpmetrics._metrics.detection import detection_reader
+from xpmetrics._metrics.families import detection_reader
 from xpmetrics._metrics.ranking import ROC_AREA
+from xpmetrics._statistics.base import SAMPLES, FromAllRows
 from xpmetrics._statistics.normal import normal_cdf
+from xpmetrics._statistics.problems import by_score
 from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Totals
 from xpmetrics._statistics.sorted_rows import SortedRows
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sweep import SAMPLES, Ask, Whole
-from xpmetrics._statistics.trials import by_score
-from xpmetrics._tools.intervals import Comparison, Interval, normal_limit
+from xpmetrics._statistics.sweep import FromSweep
+from xpmetrics._tools.intervals import normal_limit
+from xpmetrics._tools.results import Comparison, Interval
 from xpmetrics._tools.systems import lay_out_systems
+from xpmetrics._types import ArrayLike, Axis, Label
 
 _TOO_FEW = "it needs more than one row of each class"
 
 
 def delong(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     confidence_level: float = 0.95,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> Interval:
     """The ROC AUC with DeLong's standard error, and a normal interval clipped to [0, 1].
 
+    ::
+
+        variance = var(each positive's share of negatives beaten) / positives
+                 + var(each negative's share of positives ahead) / negatives
+
     Rows must be independent; else use `bootstrap` with `clusters`. A weight counts as that many
     repeats of its row, so the scale of the weights matters.
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    confidence_level
+        Between 0 and 1.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    Interval
+        ``estimate``, ``low``, ``high`` and ``standard_error``, each of shape ``batch``.
+
+    References
+    ----------
+    DeLong, DeLong and Clarke-Pearson (1988). doi:10.2307/2531595
 
     Examples
     --------
@@ -45,6 +75,11 @@ def delong(
     >>> float(found.estimate), round(float(found.standard_error), 4)
     (0.75, 0.3536)
     """
+    result: Interval = measure(_DELONG, locals())
+    return result
+
+
+def _plan_delong(confidence_level: float, pos_label: Any) -> Planner:
     z = normal_limit(options.number("confidence_level", confidence_level, 0, 1))
 
     def formula(ctx: Context, totals: ClassWeights, area: Array, *moments: Array) -> Interval:
@@ -56,13 +91,15 @@ def delong(
     def plan(rows: Rows) -> Plan:
         moments = [MeanOverPositives(_negatives_ahead, (power,)) for power in (1, 2)]
         moments.append(MeanOverPositives(_positives_behind_squared))
-        needs = tuple(Ask(by_score, question) for question in (Totals(), ROC_AREA, *moments))
-        return Plan(detection_reader(rows, pos_label), needs, formula, _TOO_FEW)
+        statistics = tuple(
+            FromSweep(by_score, question) for question in (Totals(), ROC_AREA, *moments)
+        )
+        return Plan(detection_reader(rows, pos_label), statistics, formula, _TOO_FEW)
 
-    inputs = Inputs(y_true, y_score, sample_weight, where)
-    entry = Metric(MetricInfo("delong", None, "score"), delong, ("y_true", "y_score"), False)
-    result: Interval = run([Recipe(entry, plan, inputs, axis, ())], inputs, axis)[0]
-    return result
+    return plan
+
+
+_DELONG = Metric("delong", delong, _plan_delong, "score")
 
 
 # Moments of what is lost rather than won: those of a nearly perfect system then do not cancel.
@@ -73,7 +110,7 @@ def _negatives_ahead(steps: Steps, power: int) -> Array:
 
 
 def _positives_behind_squared(steps: Steps) -> Array:
-    """What a step adds, per unit of gain, to the negatives' mean squared share of positives below.
+    """What each positive of a step adds to the negatives' mean squared share of positives below.
 
     Summing by parts moves that mean onto the positives' steps, the only ones that are visited.
     """
@@ -91,19 +128,43 @@ def _standard_error(ops: Backend, totals: ClassWeights, variances: list[Array]) 
 
 
 def delong_test(
-    y_true: Array,
-    y_score_a: Array,
-    y_score_b: Array,
+    y_true: ArrayLike,
+    y_score_a: ArrayLike,
+    y_score_b: ArrayLike,
     *,
     confidence_level: float = 0.95,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
 ) -> Comparison:
     """The ROC AUC of system a minus that of b on the same rows, with DeLong's paired test.
 
-    The options are those of `delong`.
+    ::
+
+        z = difference / sqrt(delong's variance of the rows' differences in share)
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score_a, y_score_b
+        The two systems' scores, of one shape.
+    confidence_level
+        Between 0 and 1.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    Comparison
+        ``difference``, ``low``, ``high`` and a two-sided ``pvalue``, each of shape ``batch``.
+
+    References
+    ----------
+    DeLong, DeLong and Clarke-Pearson (1988). doi:10.2307/2531595
 
     Examples
     --------
@@ -113,36 +174,38 @@ def delong_test(
     """
     z = normal_limit(options.number("confidence_level", confidence_level, 0, 1))
     inputs = Inputs(y_true, y_score_a, sample_weight, where)
-    refuse_lazy("delong_test", *inputs, y_score_b)
-    columns.refuse_shuffled_indexes({"y_score_a": y_score_a, "y_score_b": y_score_b})
+    refuse_lazy("delong_test", *inputs.arrays, y_score_b)
+    containers.refuse_shuffled_indexes({"y_score_a": y_score_a, "y_score_b": y_score_b})
     if y_score_b is None:
         raise TypeError("y_score_b must be an array or a sequence, not None")
 
-    def work(ops: Backend, rival: Any, *arrays: Any) -> Comparison:
-        a, b = lay_out_systems(ops, Inputs(*arrays), rival, axis, ("y_true", "y_score"))
+    def work(ops: Backend, inputs: Inputs, rival: Any) -> Comparison:
+        a, b = lay_out_systems(ops, inputs, rival, axis, ("y_true", "y_score"))
         reader = detection_reader(a, pos_label)
-        of_b = run_plan(b, "delong_test", Plan(reader, (Whole(_placements),), lambda _, x: x, None))
+        of_b = run_plan(
+            b, "delong_test", Plan(reader, (FromAllRows(_placements),), lambda _, x: x, None)
+        )
 
         def formula(ctx: Context, samples: Samples) -> Comparison:
-            return _paired(samples, _placements(samples) - of_b, z)
+            return ops.runner.compiled(_paired, samples, of_b, z)
 
         plan = Plan(reader, (SAMPLES,), formula, _TOO_FEW)
         found: Comparison = run_plan(a, "delong_test", plan)
         return found
 
-    result: Comparison = backend_of(inputs, y_score_b).run(work, y_score_b, *inputs)
-    return result
+    return on_backend(work, inputs, y_score_b)
 
 
 def _placements(samples: Samples) -> Array:
     """For each row, the share of the other class that it is rightly ordered against."""
-    ops, truth, trials = samples.ops, samples.truth, by_score(samples)
-    tp, fp = SortedRows(ops, trials, reusable=True).midpoints(trials)
+    ops, truth, problems = samples.ops, samples.truth, by_score(samples)
+    tp, fp = SortedRows(ops, problems, reusable=True).midpoints(problems)
     positives, negatives = (samples.total(member)[..., None] for member in (truth, ~truth))
     return ops.xp.where(truth, (negatives - fp) / negatives, tp / positives)
 
 
-def _paired(samples: Samples, gains: Array, z: float) -> Comparison:
+def _paired(samples: Samples, rival_placements: Array, z: float) -> Comparison:
+    gains = _placements(samples) - rival_placements
     ops, xp, members = samples.ops, samples.xp, (samples.truth, ~samples.truth)
     totals = ClassWeights(*map(samples.total, members))
 

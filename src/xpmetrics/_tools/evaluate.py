@@ -2,24 +2,25 @@
 
 from typing import Any
 
-from xpmetrics._backend import Array, Backend, is_lazy
-from xpmetrics._engine.run import Recipe, backend_of, refuse_lazy, run
+from xpmetrics._backend import Backend, is_lazy
+from xpmetrics._engine.call import on_backend, refuse_lazy, run
+from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._tools.calling import call_on
-from xpmetrics._tools.selection import Choice, Metrics, given, select
+from xpmetrics._tools.selection import Metrics, Selected, given, select
+from xpmetrics._types import ArrayLike, Axis, ClassWeight
 
 
 def evaluate(
     metrics: Metrics,
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    sample_weight: Array | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
-    attack: Array | None = None,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
     **options: Any,
 ) -> Any:
     """Compute several metrics at once. Those that rest on the same statistic share its sort.
@@ -27,16 +28,22 @@ def evaluate(
     Parameters
     ----------
     metrics
-        A metric, its name, a `functools.partial` of one, your own function of
-        ``(y_true, y_pred)``, or a list or dict of those.
-    attack
-        For `apcer_bpcer`.
-    class_weight, **options
-        Each goes to the metrics that take it, unless a partial has set it.
+        A metric, its name, a `functools.partial` of one, a plain function of ``(y_true, y_pred)``,
+        or a list or dict of those.
+    y_true, y_pred
+        As the metrics take them.
+    **options
+        Each goes to the metrics that take it, unless a partial has set it. That holds for a
+        metric's own column too, such as ``attack=``. Beside a metric of scores, metrics of labels
+        take the largest column. With one score per row, or a multilabel truth, they need
+        ``from_logits=True``, or ``label_threshold=``, which accepts at ``>=``.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
 
     Returns
     -------
-    One metric's result, or for a list or dict, a dict by name. For Dask arrays it is delayed.
+    result or dict
+        One metric's result, or for a list or dict, a dict by name. For Dask arrays it is delayed.
 
     Examples
     --------
@@ -44,36 +51,37 @@ def evaluate(
     >>> float(found["roc_auc_score"]), float(found["min_dcf"].value)
     (0.75, 0.5)
     """
-    selection = select(metrics, {**options, **given(class_weight=class_weight)}, {"axis": axis})
-    inputs = Inputs(y_true, y_pred, sample_weight, where, attack)
+    selection, columns = select(
+        metrics, {**options, **given(class_weight=class_weight)}, {"axis": axis}
+    )
+    inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
+
     results: dict[int, Any] = {}
-    together: dict[Any, dict[int, Recipe]] = {}
-    for place, choice in enumerate(selection.choices):
-        if choice.is_ours:
-            recipe = choice.recipe()
-            together.setdefault((recipe.axis, id(recipe.inputs.class_weight)), {})[place] = recipe
+    together: dict[Any, dict[int, ConfiguredMetric]] = {}
+    for place, selected in enumerate(selection.items):
+        if selected.metric is None:
+            results[place] = _call(selected, inputs, axis)
         else:
-            results[place] = _call(choice, inputs, axis)
-    for recipes in together.values():
-        first = next(iter(recipes.values()))
-        weighted = inputs._replace(class_weight=first.inputs.class_weight)
-        results.update(zip(recipes, run(list(recipes.values()), weighted, first.axis), strict=True))
+            layout = selected.configured.axis, selected.metric.masks_cells
+            together.setdefault(layout, {})[place] = selected.configured
+    for some in together.values():
+        results.update(zip(some, run(list(some.values()), inputs), strict=True))
     found = [results[place] for place in sorted(results)]
-    if is_lazy(*inputs) and not selection.single:
+    if is_lazy(*inputs.arrays) and not selection.single:
         import dask
 
         return dask.delayed(lambda *values: selection.pack(values))(*found)
     return selection.pack(found)
 
 
-def _call(choice: Choice, inputs: Inputs, axis: int | None) -> Any:
-    refuse_lazy(f"{choice.key}, which is not a metric of xpmetrics,", *inputs)
-    if (inputs.keep is None or choice.takes("where")) and (axis == 0 or choice.takes("axis")):
-        attack = inputs.attack if choice.takes("attack") else None
-        per_row = given(sample_weight=inputs.weight, where=inputs.keep, attack=attack)
-        return choice.function(inputs.truth, inputs.pred, **choice.options, **per_row)
+def _call(selected: Selected, inputs: Inputs, axis: Axis) -> Any:
+    refuse_lazy(f"{selected.key}, a plain function (see xpmetrics.extend),", *inputs.arrays)
+    if (inputs.keep is None or selected.takes("where")) and (axis == 0 or selected.takes("axis")):
+        columns = {name: x for name, x in inputs.columns.items() if selected.takes(name)}
+        per_row = given(sample_weight=inputs.weight, where=inputs.keep, **columns)
+        return selected.function(inputs.truth, inputs.pred, **selected.options, **per_row)
 
-    def work(ops: Backend, *arrays: Any) -> Any:
-        return call_on(choice, lay_out(ops, Inputs(*arrays), axis, ("y_true", "y_pred")), None)
+    def work(ops: Backend, inputs: Inputs) -> Any:
+        return call_on(selected, lay_out(ops, inputs, axis, ("y_true", "y_pred")), None)
 
-    return backend_of(inputs).run(work, *inputs, calls_user=True)
+    return on_backend(work, inputs, calls_user=True)

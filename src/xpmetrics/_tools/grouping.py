@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array, map_leaves
-from xpmetrics._intake import discovery, options, values
-from xpmetrics._intake.audit import Findings
+from xpmetrics._intake import containers, discovery, limits, options, values
 from xpmetrics._intake.labels import Classes, integers
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
@@ -28,44 +27,45 @@ class Grouping:
     Not every number need be a group: `chosen` lists those that are, or is None for all.
     """
 
-    def __init__(self, ids: Rows, num_groups: int | None) -> None:
-        ops, xp, name = ids.ops, ids.ops.xp, ids.arguments[0]
-        self.ops, self.findings = ops, Findings()
-        if ids.names is not None and num_groups is not None:
-            raise TypeError(f"num_groups is for the ids 0..g-1, but {name} holds strings")
+    def __init__(self, ids: Rows, num_groups: int | None, option: str = "num_groups") -> None:
+        ops, xp, name = ids.ops, ids.ops.xp, ids.origin.arguments[0]
+        self.ops = ops
+        if ids.labels.names is not None and num_groups is not None:
+            raise TypeError(f"{option} is for the ids 0..g-1, but {name} holds strings")
         decoder: Any = integers
         self._is_unsigned = num_groups is None and ids.truth.dtype == xp.uint64
         if self._is_unsigned:  # hashes, say: shifted into the signed range, in their order
             ids = replace(ids, truth=~ops.keys(ids.truth))
         if num_groups is not None:
-            self.span = options.count("num_groups", num_groups)
-            hint = f" (0 to {self.span - 1}, as num_groups={self.span})"
+            self.span = options.count(option, num_groups, most=limits.GROUPS)
+            hint = f" (0 to {self.span - 1}, as {option}={self.span})"
             decoder = Classes(range(self.span), hint=hint)
-        elif ops.traced and ids.names is None:
-            raise ValueError(
-                "the groups cannot be found under a JAX trace: pass num_groups=, with ids 0..g-1"
+        elif ids.labels.names is None:
+            advice = "pass num_groups=, with ids 0..g-1"
+            ops.runner.refuse_trace(
+                ValueError(f"the groups cannot be found under a JAX trace: {advice}")
             )
-        read, findings = Reader(decoder, values.ignored).read(ids, immediate=not ops.traced)
-        self.findings = findings._replace(live=True)
+        read, validity = Reader(decoder, values.ignored).read(ids, may_wait=True)
+        self.has_bad_id = validity.faults != 0  # only under a trace; else that has raised
         codes = read.truth
         if num_groups is not None:
             labels = ops.arange(self.span)
-        elif ids.names is not None:
-            labels = ops.arange(len(ids.names))
+        elif ids.labels.names is not None:
+            labels = ops.arange(len(ids.labels.names))
         else:
             labels, codes = _numbered(ids, codes)
         self.span = labels.shape[0]
         self.codes = codes if ids.keep is None else xp.where(ids.keep, codes, self.span)
         self.sizes = ops.scatter_add(self.codes, None, self.span + 1)[:-1]
         self.chosen = None
-        if num_groups is None and not ops.traced and not ops.all(self.sizes > 0):
+        if num_groups is None and not ops.runner.read(ops.all(self.sizes > 0), otherwise=True):
             self.chosen, labels = ops.compress(self.sizes > 0, ops.arange(self.span), labels)
         self.count: int = labels.shape[0]
         if not self.count:
             raise ValueError(f"{name} gives no group: every row is masked or shared")
-        self._names, self._labels = ids.names, labels
+        self._names, self._labels = ids.labels.names, labels
         self._is_boolean = (
-            num_groups is None and ids.names is None and ops.kind(ids.truth) == "bool"
+            num_groups is None and ids.labels.names is None and ops.kind(ids.truth) == "bool"
         )
 
     @property
@@ -76,7 +76,7 @@ class Grouping:
         if self._names is None:
             return self._labels != 0 if self._is_boolean else self._labels
         shown = slice(None) if self.chosen is None else self.ops.to_host(self.chosen)
-        return _OnHost(np.array(self._names)[shown])
+        return _OnHost(containers.text_array(self._names)[shown])
 
     def select(self, per_code: Array) -> Array:
         """From a last axis of codes to one of groups."""
@@ -95,19 +95,23 @@ class Grouping:
         samples: Samples,
         function: Callable[[Samples, Callable[[Array], Array]], Any],
         shared: Array | None = None,
+        cells: Callable[[int], int] = lambda rows: 0,
     ) -> Any:
         """`function` of the groups as a last batch axis. The rows marked `shared` join each.
 
-        It is also given the way to bring any other per-row array into that layout.
+        It is also given the way to bring any other per-row array into that layout. `cells` is the
+        size of what it builds for a group of so many rows.
         """
         ops, xp, depth = self.ops, self.ops.xp, len(samples.batch)
         order = ops.sort_order(self.codes)[1]
         sizes = ops.as_int(self.select(self.sizes))
         starts = ops.as_int(ops.running_sum(sizes)) - sizes
         by_size = ops.sort_order(-sizes)[1]
-        common = None if shared is None else ops.arange(samples.size)
-        if shared is not None and not ops.traced:
-            common, shared = ops.compress(shared, common)[0], None
+        common = None if shared is None else ops.runner.places_of(shared)
+        if common is not None:
+            shared = None
+        elif shared is not None:  # under a trace, all the rows join each group, behind a mask
+            common = ops.arange(samples.size)
 
         def of_slab(slab: _Slab) -> Any:
             groups, place = by_size[slab.first : slab.stop], ops.arange(slab.length)
@@ -134,16 +138,27 @@ class Grouping:
                 stacked = stacked.among(xp.reshape(member, (*[1] * depth, *member.shape)))
             return function(stacked, arrange)
 
-        width = math.prod(samples.batch) * math.prod(samples.pred.shape[depth + 1 :])
-        extra = 0 if common is None else common.shape[0]
-        slabs = self._slabs(ops.take(sizes, by_size), samples.size, width, extra)
-        parts = list(ops.map(of_slab, slabs))
+        def elements(length: int) -> int:
+            rows = length + (0 if common is None else common.shape[0])
+            columns = math.prod(samples.pred.shape[depth + 1 :])
+            return math.prod(samples.batch) * ((rows + 1) * columns + cells(rows))
+
+        slabs = self._slabs(ops.take(sizes, by_size), samples.size, elements)
+        parts = list(ops.runner.map(of_slab, slabs))
         back = ops.sort_order(by_size)[1]
         return map_leaves(lambda *xs: xp.take(xp.concat(xs, axis=depth), back, axis=depth), *parts)
 
-    def _slabs(self, falling: Array, rows: int, width: int, extra: int) -> Iterator["_Slab"]:
+    def split(
+        self, samples: Samples, function: Callable[..., Any], cells: Callable[[int], int]
+    ) -> Any:
+        """`apply` with no shared rows."""
+        return self.apply(samples, function, None, cells)
+
+    def _slabs(
+        self, falling: Array, rows: int, elements: Callable[[int], int]
+    ) -> Iterator["_Slab"]:
         ops = self.ops
-        if ops.traced:
+        if not ops.runner.can_read:
             # The sizes are unknown, but the j-th largest group has at most rows / j.
             first = 0
             while first < self.count:
@@ -158,7 +173,7 @@ class Grouping:
         for first, stop, length, least in zip(
             bounds.tolist(), bounds[1:].tolist(), longest, shortest, strict=False
         ):
-            step = max(1, ops.slab_size // (width * (length + extra + 1)))
+            step = max(1, ops.runner.slab_size // elements(length))
             for at in range(first, stop, step):
                 yield _Slab(at, min(at + step, stop), max(length, 1), least < max(length, 1))
 

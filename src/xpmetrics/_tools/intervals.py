@@ -1,32 +1,22 @@
 """Intervals and p-values from the values of a statistic on resamples, along the last axis."""
 
 import math
-from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._statistics.normal import normal_cdf, normal_quantile
-
-
-class Interval(NamedTuple):
-    estimate: Array
-    low: Array
-    high: Array
-    standard_error: Array
-
-
-class Comparison(NamedTuple):
-    """`difference` is a - b, and `pvalue` is two-sided."""
-
-    difference: Array
-    low: Array
-    high: Array
-    pvalue: Array
+from xpmetrics._tools.results import Comparison, Interval
 
 
 def normal_limit(confidence_level: float) -> float:
     from statistics import NormalDist
 
     return -NormalDist().inv_cdf((1 - confidence_level) / 2)
+
+
+def rescaling_of(ops: Backend, values: Array) -> Array:
+    """A factor that brings each slice's finite values near 1, to keep their powers in range."""
+    sizes = ops.xp.where(ops.xp.isfinite(values), ops.xp.abs(values), 0.0)
+    return ops.rescaling(ops.clip(ops.xp.max(sizes, axis=-1, keepdims=True), None, 2.0**1000))
 
 
 class Replicates:
@@ -54,9 +44,11 @@ class Replicates:
         low, high = (
             self._quantile(ordered, self._level(side, confidence_level)) for side in (-1, 1)
         )
-        mean = ops.sum(xp.where(self.defined, self.values, 0.0)) / self.count
-        spread = ops.sum(xp.where(self.defined, self.values - mean[..., None], 0.0) ** 2)
-        parts = low, high, xp.sqrt(spread / (self.count - 1))
+        scale = rescaling_of(ops, self.values)
+        scaled = xp.where(self.defined, self.values * scale, 0.0)
+        mean = ops.sum(scaled) / self.count
+        spread = ops.sum(xp.where(self.defined, scaled - mean[..., None], 0.0) ** 2)
+        parts = low, high, xp.sqrt(spread / (self.count - 1)) / scale[..., 0]
         return Interval._make([self.estimate, *map(self._if_defined, parts)])
 
     def comparison(self, confidence_level: float) -> Comparison:

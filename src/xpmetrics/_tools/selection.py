@@ -1,142 +1,204 @@
 """The `metrics` argument of the tools."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
-from xpmetrics._backend import Backend
-from xpmetrics._engine.registry import Metric, find, registered
-from xpmetrics._engine.run import RECIPE_PLEASE, Recipe
-from xpmetrics._intake.rows import Rows
+from xpmetrics._engine.call import on_backend
+from xpmetrics._engine.metric import ConfiguredMetric, Metric
+from xpmetrics._engine.registry import find
+from xpmetrics._intake import options as checks
+from xpmetrics._intake.axes import RowAxis
+from xpmetrics._intake.decisions import Decision
+from xpmetrics._intake.rows import Inputs
+from xpmetrics._metrics.items import MeanOverItems, items_axis
+from xpmetrics._types import Axis
 
 OneMetric: TypeAlias = str | Callable[..., Any]
 Metrics: TypeAlias = OneMetric | Sequence[OneMetric] | Mapping[Any, OneMetric]
 
-PER_ROW = ("sample_weight", "where", "attack")
+_SHARED_COLUMNS = ("sample_weight", "where")
+_SCORES = ("score", "llr", "probability")
 
 
-class Choice(NamedTuple):
-    """One metric with its options."""
+@dataclass
+class Selected:
+    """One of the metrics, with its options."""
 
     key: Any
     function: Callable[..., Any]
     options: dict[str, Any]
-    is_ours: bool
+    metric: Metric | None  # None for a user's plain function, which can only be called
+    decision: Decision | None = None
 
-    def recipe(self) -> Recipe:
-        placeholder = {"attack": None} if self.takes("attack") else {}
-        recipe: Recipe = self.function(RECIPE_PLEASE, None, **placeholder, **self.options)
-        return recipe
+    @cached_property
+    def configured(self) -> ConfiguredMetric:
+        assert self.metric is not None
+        return self.metric.configure(self.decision, **self.options)
 
     def takes(self, keyword: str) -> bool:
-        names = _library_keywords(self.function) if self.is_ours else _keywords(self.function)
+        names = _keywords(self.function) if self.metric is None else self.metric.parameters
         return keyword in names or ("**" in names and keyword not in ("where", "axis"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Selected, (self.key, self.function, self.options, self.metric, self.decision)
 
 
 class Selection(NamedTuple):
-    choices: list[Choice]
+    items: list[Selected]
     single: bool
 
     def pack(self, results: Sequence[Any]) -> Any:
         if self.single:
             return results[0]
-        return {choice.key: result for choice, result in zip(self.choices, results, strict=True)}
+        return {item.key: result for item, result in zip(self.items, results, strict=True)}
 
     @property
-    def _entries(self) -> list[Metric]:
-        return [registered(choice.function) for choice in self.choices if choice.is_ours]
+    def configured(self) -> dict[int, ConfiguredMetric]:
+        """By their place: all but the plain functions."""
+        return {at: item.configured for at, item in enumerate(self.items) if item.metric}
 
-    def common_axis(self, axis: int | None) -> int | None:
+    @property
+    def calls_user(self) -> bool:
+        return any(item.metric is None for item in self.items)
+
+    @property
+    def masks_cells(self) -> list[bool]:
+        return [item.metric is not None and item.metric.masks_cells for item in self.items]
+
+    def take_columns(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Remove, and return, the keywords that one of the metrics declares as a column."""
+        names = {name for item in self.items for name in _columns_of(item.metric)}
+        return given(**{name: keywords.pop(name) for name in sorted(names & keywords.keys())})
+
+    def inputs(self, *arrays: Any) -> Inputs:
+        inputs = Inputs(*arrays)
+        is_ignored = all(item.metric and item.metric.ignores_truth for item in self.items)
+        return inputs.truth_optional() if is_ignored else inputs
+
+    def only(self, places: Iterable[int]) -> "Selection":
+        return Selection([self.items[place] for place in places], single=False)
+
+    def common_axis(self, axis: Axis) -> RowAxis:
         """The tool's `axis`, or one that every partial sets."""
-        axes = {choice.options.get("axis", axis) for choice in self.choices}
+        by_item = [isinstance(item.metric, MeanOverItems) for item in self.items]
+        if any(by_item) and not all(by_item):
+            raise ValueError(
+                "a mean over items takes whole items as its rows, and the other metrics do not: "
+                "compute them apart"
+            )
+        if any(by_item):
+            return items_axis(axis)
+        axes = {item.options.get("axis", axis) for item in self.items}
         if len(axes) > 1 or (axis != 0 and axes != {axis}):
             raise ValueError("the metrics must share one axis: pass it to the tool")
         return axes.pop()
 
-    def by_class_weight(self) -> list[tuple[Any, dict[int, Recipe]]]:
-        """The recipes of the library's metrics by their place, for each `class_weight`."""
-        groups: dict[int, tuple[Any, dict[int, Recipe]]] = {}
-        for place, choice in enumerate(self.choices):
-            if choice.is_ours:
-                recipe = choice.recipe()
-                weights = recipe.inputs.class_weight
-                groups.setdefault(id(weights), (weights, {}))[1][place] = recipe
-        return list(groups.values())
-
-    def traceable(self) -> list[Any]:
-        """The options that may be arrays of a backend."""
-        recipes = [choice.recipe() for choice in self.choices if choice.is_ours]
-        return [x for recipe in recipes for x in (recipe.inputs.class_weight, *recipe.traceable)]
-
-    def needs(self) -> dict[str, bool]:
-        """The keywords for `Backend.run`."""
-        smooth = any(entry.differentiable for entry in self._entries)
-        return {"differentiable": smooth, "calls_user": len(self._entries) < len(self.choices)}
-
-    def map(
-        self, ops: Backend, function: Callable[[Any], Any], items: Iterable[Any]
-    ) -> Iterator[Any]:
-        """`Backend.map`, but never a user's own function on another thread."""
-        return map(function, items) if self.needs()["calls_user"] else ops.map(function, items)
-
-    def has_class_labels(self, rows: Rows) -> bool:
-        if self._entries:
-            return all(entry.info.prediction != "value" for entry in self._entries)
-        return rows.names is not None or rows.ops.kind(rows.truth) != "float"
+    def on_backend(
+        self, work: Callable[..., Any], inputs: Inputs, *others: Any, differentiable: bool = True
+    ) -> Any:
+        metrics = self.configured.values()
+        return on_backend(
+            work,
+            inputs,
+            *others,
+            options=[option for each in metrics for option in each.array_options],
+            differentiable=differentiable and any(each.metric.differentiable for each in metrics),
+            calls_user=self.calls_user,
+        )
 
 
 def select(
     metrics: Metrics, keywords: Mapping[str, Any], if_taken: Mapping[str, Any] = {}
-) -> Selection:
-    """Each of `keywords` goes to the metrics that take it and do not set it themselves.
+) -> tuple[Selection, dict[str, Any]]:
+    """The metrics, and those of the keywords that are columns.
 
-    So does each of `if_taken`, but it is no error if none takes it.
+    Each of the others goes to the metrics that take it and do not set it themselves. So does each
+    of `if_taken`, but it is no error if none takes it.
     """
     single = isinstance(metrics, str) or not isinstance(metrics, Mapping | Sequence)
     if isinstance(metrics, Mapping):
-        choices = [_choose(metric)._replace(key=key) for key, metric in metrics.items()]
+        items = [_selected(metric) for metric in metrics.values()]
+        for item, key in zip(items, metrics, strict=True):
+            item.key = key
     else:
         listed: Any = [metrics] if single else metrics
-        choices = [_choose(metric) for metric in listed]
-    if not choices:
+        items = [_selected(metric) for metric in listed]
+    if not items:
         raise ValueError("metrics is empty")
-    keys = [choice.key for choice in choices]
+    keys = [item.key for item in items]
     for key in keys:
         if keys.count(key) > 1:
             raise ValueError(f"two metrics are named {key!r}: pass a dict to name them apart")
-    for keyword, value in {**keywords, **if_taken}.items():
-        if keyword in PER_ROW:
+    selection, options = Selection(items, single), {**keywords, **if_taken}
+    columns, to_decide = selection.take_columns(options), _share_prediction(items, options)
+    for keyword, value in options.items():
+        if keyword in _SHARED_COLUMNS:
             raise TypeError(f"{keyword} has a value per row: pass it to update")
-        takers = [choice for choice in choices if choice.takes(keyword)]
-        if not takers and keyword not in if_taken:
+        takers = [item for item in items if item.takes(keyword)]
+        if not takers and keyword not in (*if_taken, *to_decide):
             raise TypeError(f"no metric among {', '.join(map(str, keys))} takes {keyword}=")
-        for choice in takers:
-            choice.options.setdefault(keyword, value)
-    return Selection(choices, single)
+        for item in takers:
+            item.options.setdefault(keyword, value)
+    return selection, columns
+
+
+def _share_prediction(items: list[Selected], options: dict[str, Any]) -> tuple[str, ...]:
+    """Tell the metrics of labels how to read scores. Returns the keywords that this uses."""
+    kinds = [item.metric and item.metric.prediction for item in items]
+    of_scores = [item for item, kind in zip(items, kinds, strict=True) if kind in _SCORES]
+    threshold = options.get("label_threshold")
+    if "label" not in kinds:
+        return ("label_threshold",) if threshold is None else ()
+    if threshold is not None:
+        threshold = checks.number("label_threshold", threshold, ends="[]")
+    elif not of_scores and options.get("from_logits", False) is False:
+        return ("label_threshold",)
+    pos_label = options.get("pos_label")
+    named = (each.get("labels") for each in (options, *(item.options for item in of_scores)))
+    labels = next((each for each in named if each is not None), None)
+    # The tool's `pos_label` says whose the scores are. A label metric's own then picks a class.
+    others = tuple(
+        (item.metric.name, item.metric.scored_class(options | item.options))
+        for item, kind in zip(items, kinds, strict=True)
+        if item.metric and (kind in _SCORES or (kind == "label" and pos_label is None))
+    )
+    for item, kind in zip(items, kinds, strict=True):
+        if kind == "label":
+            item.decision = Decision(
+                False, threshold, bool(of_scores), pos_label, labels, others=others
+            )
+    return "label_threshold", "pos_label", "labels"
 
 
 def given(**keywords: Any) -> dict[str, Any]:
     return {keyword: value for keyword, value in keywords.items() if value is not None}
 
 
-def _choose(metric: OneMetric) -> Choice:
-    entry, function = find(metric), metric
+def _columns_of(metric: Metric | None) -> tuple[str, ...]:
+    """The tools take `attack` with any metric, and pass it to a plain function that names it."""
+    return ("attack", *(metric.columns if metric else ()))
+
+
+def _selected(chosen: OneMetric) -> Selected:
+    metric, function = find(chosen), chosen
     options: dict[str, Any] = {}
     while isinstance(function, partial):
-        if entry is not None and function.args:
-            raise TypeError(f"give the options of {entry.info.name} to partial as keywords")
+        if metric is not None and function.args:
+            raise TypeError(f"give the options of {metric.name} to partial as keywords")
         options, function = {**function.keywords, **options}, function.func
-    for keyword in PER_ROW:
+    for keyword in (*_SHARED_COLUMNS, *_columns_of(metric)):
         if options.pop(keyword, None) is not None:
             raise ValueError(
                 f"{keyword} has a value per row, so it cannot follow the rows from inside a "
                 "partial: pass it to the tool, or to update"
             )
-    if entry is not None:
-        return Choice(entry.info.name, entry.function, options, True)
-    assert callable(metric)
-    return Choice(getattr(function, "__name__", type(function).__name__), metric, options, False)
+    if metric is not None:
+        return Selected(metric.name, metric.function, options, metric)
+    assert callable(chosen)
+    return Selected(getattr(function, "__name__", type(function).__name__), chosen, options, None)
 
 
 def _keywords(function: Callable[..., Any]) -> frozenset[str]:
@@ -145,6 +207,3 @@ def _keywords(function: Callable[..., Any]) -> frozenset[str]:
     except ValueError:  # some compiled functions have no signature
         return frozenset(["**"])
     return frozenset("**" if p.kind is p.VAR_KEYWORD else p.name for p in parameters)
-
-
-_library_keywords = cache(_keywords)

@@ -1,27 +1,41 @@
 """The rows of the one or two systems that an interval is about."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from xpmetrics._backend import Backend
+from xpmetrics._intake.axes import RowAxis
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs, Rows
 
 
 def lay_out_systems(
-    ops: Backend, inputs: Inputs, rival: Any, axis: int | None, arguments: tuple[str, str]
+    ops: Backend,
+    inputs: Inputs,
+    rival: Any,
+    axis: RowAxis,
+    arguments: tuple[str, str],
+    masks_cells: Collection[bool] = (),
 ) -> list[Rows]:
     """The rows of one system, or of two with the same batch and mask."""
     if rival is None:
-        return [lay_out(ops, inputs, axis, arguments)]
+        return [lay_out(ops, inputs, axis, arguments, masks_cells=masks_cells)]
     a, b = (
-        lay_out(ops, inputs._replace(pred=pred), axis, (arguments[0], f"{arguments[1]}_{letter}"))
+        lay_out(
+            ops,
+            inputs._replace(pred=pred),
+            axis,
+            (arguments[0], f"{arguments[1]}_{letter}"),
+            masks_cells=masks_cells,
+        )
         for pred, letter in ((inputs.pred, "a"), (rival, "b"))
     )
     if (a.batch, a.pred_columns) != (b.batch, b.pred_columns):
         raise ValueError(
-            f"{a.arguments[1]} and {b.arguments[1]} must have the same shape, but have "
-            f"{tuple(a.pred.shape)} and {tuple(b.pred.shape)}"
+            f"{a.origin.arguments[1]} and {b.origin.arguments[1]} must have the same shape, but "
+            f"have {tuple(a.pred.shape)} and {tuple(b.pred.shape)}"
         )
     masks = [rows.keep for rows in (a, b) if rows.keep is not None]
-    a.keep = b.keep = masks[0] & masks[-1] if masks else None
-    return [a, b]
+    keep = masks[0] & masks[-1] if masks else None
+    return [replace(rows, keep=keep) for rows in (a, b)]

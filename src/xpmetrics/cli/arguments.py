@@ -5,6 +5,7 @@ import re
 from typing import Any, NoReturn
 
 import xpmetrics as xm
+from xpmetrics._intake import limits
 from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.options import OPTIONS, Uncertainty, at_least, number
 
@@ -65,7 +66,11 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "Score generated data whose true AUC and EER are known")
     demo.add_argument(
-        "--utterances", type=at_least(100), default=500_000, metavar="N", help="(default: 500000)"
+        "--utterances",
+        type=at_least(100, limits.DEMO_UTTERANCES),
+        default=500_000,
+        metavar="N",
+        help="(default: 500000)",
     )
     _add_run_flags(demo)
 
@@ -169,7 +174,13 @@ def _add_metric_flags(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help=f"of intervals {shown}",
     )
-    add("--resamples", type=at_least(2), default=usual.resamples, metavar="N", help=shown)
+    add(
+        "--resamples",
+        type=at_least(2, limits.RESAMPLES),
+        default=usual.resamples,
+        metavar="N",
+        help=shown,
+    )
 
 
 def _add_format_flags(parser: argparse.ArgumentParser) -> None:

@@ -21,6 +21,10 @@ _SHORT_NAMES = {
     "ap": "average_precision_score",
     "eer": "equal_error_rate",
     "mcc": "matthews_corrcoef",
+    "ece": "calibration_error",
+    "pearson": "pearson_corrcoef",
+    "spearman": "spearman_corrcoef",
+    "ccc": "concordance_corrcoef",
     "mse": "mean_squared_error",
     "rmse": "root_mean_squared_error",
     "mae": "mean_absolute_error",
@@ -30,13 +34,13 @@ _LIBRARY_ONLY = words(
     "roc_curve precision_recall_curve det_curve confusion_matrix_at_thresholds"
     " metric_at_thresholds confusion_matrix multilabel_confusion_matrix classification_report"
     " precision_recall_fscore_support dcg_score ndcg_score coverage_error label_ranking_loss"
-    " label_ranking_average_precision_score auc asv_error_rates"
+    " label_ranking_average_precision_score auc asv_error_rates calibration_curve"
 )
 _OPTION_OF_KEYWORD = {option.keyword: option for option in OPTIONS}
 
 
 @dataclass(frozen=True)
-class Metric:
+class RequestedMetric:
     name: str
     options: dict[str, Any]
 
@@ -51,11 +55,11 @@ class Metric:
 
 
 def prediction_of(name: str) -> str:
-    return "score" if name == "min_adcf" else xm.metric_info(name).prediction
+    return xm.metric_info(name).prediction
 
 
 def available() -> list[str]:
-    return sorted({*METRICS, "min_adcf"} - _LIBRARY_ONLY)
+    return sorted(METRICS.keys() - _LIBRARY_ONLY)
 
 
 def metric_names(arguments: Namespace) -> list[str]:
@@ -99,7 +103,9 @@ def task_of(names: list[str], arguments: Namespace) -> Task:
     return Task.LABELS if only_labels and arguments.threshold is None else Task.SCORES
 
 
-def bind(names: list[str], arguments: Namespace, trials: Trials, task: Task) -> list[Metric]:
+def bind(
+    names: list[str], arguments: Namespace, trials: Trials, task: Task
+) -> list[RequestedMetric]:
     """Give each metric its options, the defaults too, so that the report can show them."""
     per_class = trials.predictions[0].ndim == 2
     if per_class and arguments.metrics is None:
@@ -110,7 +116,7 @@ def bind(names: list[str], arguments: Namespace, trials: Trials, task: Task) -> 
     if thresholded and arguments.threshold is None:
         raise InputError(f"{thresholded[0]} needs --threshold to turn the scores into labels")
 
-    metrics = [Metric(name, _options(name, names, arguments, trials)) for name in names]
+    metrics = [RequestedMetric(name, _options(name, names, arguments, trials)) for name in names]
     for metric in metrics:
         if metric.name in thresholded:
             metric.options["threshold"] = arguments.threshold

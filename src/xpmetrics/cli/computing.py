@@ -1,7 +1,7 @@
 """Calling the library: pooled values, groups, intervals and comparisons."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
@@ -12,19 +12,16 @@ from numpy.typing import NDArray
 
 import xpmetrics as xm
 from xpmetrics._backend import Array, backend_for
-from xpmetrics.cli.catalogue import Metric
+from xpmetrics.cli.catalogue import RequestedMetric
 from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.options import Uncertainty
 from xpmetrics.cli.report import Result, Results
 from xpmetrics.cli.request import Task
 from xpmetrics.cli.trials import Trials
 
-# These need a third array with a value per row, which the library's tools do not pass on.
-_CALLED_DIRECTLY = ("min_adcf", "apcer_bpcer")
-
 
 @dataclass(frozen=True)
-class Rows:
+class TrialArrays:
     """The trials on the chosen backend, with a high score meaning positive."""
 
     truth: Array
@@ -33,11 +30,15 @@ class Rows:
     attacks: Array | None
     spoof: Array | None
 
-    def subset(self, mask: Array) -> "Rows":
+    def keywords_for(self, names: Collection[str]) -> dict[str, Any]:
+        spoof = {"is_spoof": self.spoof} if "min_adcf" in names else {}
+        return {"sample_weight": self.weight, "attack": self.attacks, **spoof}
+
+    def subset(self, mask: Array) -> "TrialArrays":
         def take(array: Array | None) -> Array | None:
             return None if array is None else array[mask]
 
-        return Rows(
+        return TrialArrays(
             self.truth[mask],
             [prediction[mask] for prediction in self.predictions],
             *map(take, (self.weight, self.attacks, self.spoof)),
@@ -49,7 +50,7 @@ class Calculator:
         self,
         xp: ModuleType,
         trials: Trials,
-        metrics: list[Metric],
+        metrics: list[RequestedMetric],
         task: Task,
         *,
         lower_is_positive: bool,
@@ -69,7 +70,7 @@ class Calculator:
             if trials.weight is not None:
                 raise InputError("min_adcf takes no --weight")
         attacks = trials.attacks.codes if trials.attacks else None
-        self.rows = Rows(
+        self.rows = TrialArrays(
             xp.asarray(trials.truth),
             [xp.asarray(_negated(p) if lower_is_positive else p) for p in trials.predictions],
             *(x if x is None else xp.asarray(x) for x in (trials.weight, attacks, trials.spoof)),
@@ -97,7 +98,7 @@ class Calculator:
             for system in range(len(self.rows.predictions))
         ]
 
-        def rows_of(code: int) -> Rows:
+        def rows_of(code: int) -> TrialArrays:
             members = groups == code
             return self.rows.subset(members if everywhere is None else members | everywhere)
 
@@ -111,7 +112,7 @@ class Calculator:
     def full_aucs(self, pooled: Results) -> list[float]:
         """Each system's AUC, from the results where it is among them."""
         rows = self.rows
-        if Metric("roc_auc_score", {}) in self.metrics:
+        if RequestedMetric("roc_auc_score", {}) in self.metrics:
             auc = pooled["roc_auc_score"]
             return [auc["a"], auc["b"]] if "a" in auc else [auc["value"]]
         return [
@@ -128,14 +129,14 @@ class Calculator:
         cut = self.xp.asarray([self.sign * threshold], dtype=self.xp.float64)
         return (prediction >= cut).astype(self.xp.int8)
 
-    def _input(self, metric: Metric, prediction: Array) -> Array:
+    def _input(self, metric: RequestedMetric, prediction: Array) -> Array:
         if metric.prediction == "label":
             return self.predicted_labels(prediction, metric.options.get("threshold"))
         if metric.prediction == "probability" and self.sign < 0:
             return 1 + prediction  # Already negated.
         return prediction
 
-    def _function(self, metric: Metric) -> Callable[..., Any]:
+    def _function(self, metric: RequestedMetric) -> Callable[..., Any]:
         options = dict(metric.options)
         if metric.prediction == "label":
             options.pop("threshold", None)
@@ -147,20 +148,19 @@ class Calculator:
 
     def _batches(self, prediction: Array) -> list[tuple[dict[str, Callable[..., Any]], Array]]:
         """Metrics that take the same input go together, and so share one sort."""
-        batches: dict[str, list[Metric]] = {}
+        batches: dict[str, list[RequestedMetric]] = {}
         for metric in self.metrics:
-            if metric.name not in _CALLED_DIRECTLY:
-                kind = "score" if metric.prediction == "llr" else metric.prediction
-                batches.setdefault(kind, []).append(metric)
+            kind = "score" if metric.prediction == "llr" else metric.prediction
+            batches.setdefault(kind, []).append(metric)
         return [
             ({m.name: self._function(m) for m in batch}, self._input(batch[0], prediction))
             for batch in batches.values()
         ]
 
-    def _values(self, rows: Rows, system: int) -> Results:
+    def _values(self, rows: TrialArrays, system: int) -> Results:
         found: dict[str, Any] = {}
         for functions, prediction in self._batches(rows.predictions[system]):
-            found |= xm.evaluate(functions, rows.truth, prediction, sample_weight=rows.weight)
+            found |= xm.evaluate(functions, rows.truth, prediction, **rows.keywords_for(functions))
         return {name: self._result(value) for name, value in found.items()}
 
     def _values_by_group(
@@ -175,7 +175,7 @@ class Calculator:
                 prediction,
                 groups=groups,
                 shared=shared,
-                sample_weight=rows.weight,
+                **rows.keywords_for(functions),
             )
             for name, values in grouped.values.items():
                 is_tuple = isinstance(values, tuple)
@@ -187,18 +187,6 @@ class Calculator:
                     )
         return found
 
-    def _direct_value(self, metric: Metric, rows: Rows, system: int) -> Result:
-        function, scores = self._function(metric), rows.predictions[system]
-        if metric.name == "apcer_bpcer":
-            rates = function(rows.truth, scores, attack=rows.attacks, sample_weight=rows.weight)
-            return self._result(rates)
-        assert rows.spoof is not None
-        target = rows.truth == 1
-        classes = [scores[target], scores[~target & ~rows.spoof], scores[~target & rows.spoof]]
-        if any(part.shape[0] == 0 for part in classes):
-            return {"value": math.nan, "threshold": math.nan}
-        return self._result(function(*classes))
-
     def _result(self, value: Any) -> Result:
         if not isinstance(value, tuple):
             return {"value": float(value)}
@@ -208,25 +196,24 @@ class Calculator:
             return {"value": parts}
         return parts | {"threshold": self.sign * parts["threshold"] + 0.0}
 
-    def _complete(self, values: list[Results], get_rows: Callable[[], Rows], group: str) -> Results:
-        """Add what the shared pass does not give: direct metrics, intervals and differences."""
-        has_direct = any(metric.name in _CALLED_DIRECTLY for metric in self.metrics)
-        rows = get_rows() if has_direct or self.uncertainty else self.rows
+    def _complete(
+        self, values: list[Results], get_rows: Callable[[], TrialArrays], group: str
+    ) -> Results:
+        """Add what the shared pass does not give: intervals and differences."""
+        rows = get_rows() if self.uncertainty else self.rows
         results = {}
         for metric in self.metrics:
-            direct = metric.name in _CALLED_DIRECTLY
-            each = [
-                self._direct_value(metric, rows, system) if direct else found[metric.name]
-                for system, found in enumerate(values)
-            ]
+            each = [found[metric.name] for found in values]
             result = each[0] if len(each) == 1 else _difference(*(one["value"] for one in each))
-            if self.uncertainty and not direct and isinstance(result["value"], float):
+            if self.uncertainty and isinstance(result["value"], float):
                 self.announce(f"Interval for {metric.name}" + f" in {group}" * bool(group))
                 result |= self._interval(metric, rows, self.uncertainty, result["value"])
             results[metric.name] = result
         return results
 
-    def _interval(self, metric: Metric, rows: Rows, how: Uncertainty, value: float) -> Result:
+    def _interval(
+        self, metric: RequestedMetric, rows: TrialArrays, how: Uncertainty, value: float
+    ) -> Result:
         inputs = [self._input(metric, prediction) for prediction in rows.predictions]
         paired = len(inputs) == 2
         fields = ("low", "high", "pvalue") if paired else ("low", "high")
@@ -244,7 +231,7 @@ class Calculator:
                 self._function(metric),
                 rows.truth,
                 *inputs,
-                sample_weight=rows.weight,
+                **rows.keywords_for([metric.name]),
                 n_resamples=how.resamples,
                 confidence_level=how.confidence,
                 rng=how.seed,

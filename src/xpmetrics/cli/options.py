@@ -17,10 +17,12 @@ def numbers(text: str) -> tuple[float, ...]:
     return tuple(map(number, text.split(",")))
 
 
-def at_least(smallest: int) -> Callable[[str], int]:
+def at_least(smallest: int, most: int | None = None) -> Callable[[str], int]:
     def integer(text: str) -> int:
         if int(text) < smallest:
             raise argparse.ArgumentTypeError(f"must be at least {smallest}")
+        if most is not None and int(text) > most:
+            raise argparse.ArgumentTypeError(f"is over its limit of {most:,}")
         return int(text)
 
     return integer
@@ -79,6 +81,15 @@ OPTIONS = (
     Option("--multi-class", "multi_class", str, "multiclass AUC (default: ovr)", ("ovr", "ovo")),
     Option("--beta", "beta", number, "the weight of recall in fbeta_score"),
     Option("--top-k", "k", at_least(1), "k for top_k_accuracy_score (default: 2)"),
+    Option("--bins", "n_bins", at_least(1), "the bins of calibration_error (default: 15)"),
+    Option(
+        "--binning",
+        "strategy",
+        str,
+        "how those are cut (default: uniform)",
+        ("uniform", "quantile"),
+    ),
+    Option("--norm", "norm", str, "how their gaps are joined (default: l1)", ("l1", "l2", "max")),
     Option("--alpha", "alpha", number, "the quantile of the pinball metrics (default: 0.5)"),
     Option("--power", "power", number, "the power of the Tweedie metrics (default: 0)"),
 )

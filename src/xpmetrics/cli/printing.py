@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from xpmetrics.cli.catalogue import Metric
+from xpmetrics.cli.catalogue import RequestedMetric
 from xpmetrics.cli.messages import printable
 from xpmetrics.cli.report import Report, Result
 
@@ -80,7 +80,7 @@ def _group_rows(console: Console, report: Report, interval: str) -> list[Row]:
     return wide if all("Value" in row for row in long) and _fits(console, wide) else long
 
 
-def _cells(metric: Metric, result: Result, interval: str) -> Row:
+def _cells(metric: RequestedMetric, result: Result, interval: str) -> Row:
     def show(value: Any) -> str:
         if isinstance(value, dict):
             return ", ".join(f"{name} {show(part)}" for name, part in value.items())
@@ -127,7 +127,7 @@ def _print_table(console: Console, rows: list[Row]) -> None:
     console.print(Text.assemble(*parts), soft_wrap=True)
 
 
-def _title(metric: Metric) -> str:
+def _title(metric: RequestedMetric) -> str:
     return _TITLES.get(metric.name, metric.name)
 
 

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from xpmetrics.cli.catalogue import Metric
+from xpmetrics.cli.catalogue import RequestedMetric
 from xpmetrics.cli.trials.model import Account
 
 Result = dict[str, Any]
@@ -20,7 +20,7 @@ class Report:
     class_rows: tuple[int, int] | None
     backend: str
     account: Account
-    metrics: list[Metric]
+    metrics: list[RequestedMetric]
     pooled: Results
     groups: dict[str, Results] | None = None
     group_rows: dict[str, int] = field(default_factory=dict)

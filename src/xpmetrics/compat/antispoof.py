@@ -10,19 +10,22 @@ from typing import Any, Literal
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, backend_for
+from xpmetrics._engine.call import refuse_lazy, run_plan
 from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.run import RECIPE_PLEASE, refuse_lazy, run_plan
-from xpmetrics._intake import columns, options
+from xpmetrics._engine.registry import metric_of
+from xpmetrics._intake import containers, options
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._metrics.curves import Points, curve_planner
-from xpmetrics._metrics.ranking import ONE_CLASS, roc_auc_score
+from xpmetrics._metrics.families import ONE_CLASS
+from xpmetrics._metrics.ranking import roc_auc_score
 from xpmetrics._tools.aggregate import aggregate
+from xpmetrics._types import ArrayLike, ResultArray
 
 __all__ = ["aggregate_window_scores_to_utterance", "compute_auc", "compute_eer"]
 
 
-def compute_eer(scores: Array, labels: Array) -> tuple[float, float]:
+def compute_eer(scores: ArrayLike, labels: ArrayLike) -> tuple[float, float]:
     """The EER and its threshold, as read off scikit-learn's default ROC curve.
 
     That curve has its collinear points dropped, so this can miss the true crossing, as in the
@@ -56,7 +59,7 @@ def _closest(ctx: Context, points: Points) -> tuple[float, float]:
     return (fpr + fnr) / 2, at
 
 
-def compute_auc(scores: Array, labels: Array) -> float:
+def compute_auc(scores: ArrayLike, labels: ArrayLike) -> float:
     """The area under the ROC curve.
 
     Examples
@@ -65,14 +68,14 @@ def compute_auc(scores: Array, labels: Array) -> float:
     0.75
     """
     result: float = _on_flat(
-        "compute_auc", roc_auc_score(RECIPE_PLEASE, None).planner, scores, labels
+        "compute_auc", metric_of(roc_auc_score).configure().planner, scores, labels
     )
     return result
 
 
 def aggregate_window_scores_to_utterance(
-    window_scores: Array, window_utt_ids: Any, method: Literal["mean", "max"] = "mean"
-) -> tuple[Array, list[Any]]:
+    window_scores: ArrayLike, window_utt_ids: ArrayLike, method: Literal["mean", "max"] = "mean"
+) -> tuple[ResultArray, list[Any]]:
     """One score per utterance, and the utterance ids as a sorted list.
 
     Examples
@@ -93,9 +96,9 @@ def _on_flat(name: str, planner: Callable[[Rows], Plan], scores: Array, labels: 
         rows = lay_out(ops, Inputs(labels, scores), 0, ("labels", "scores"))
         result = run_plan(rows, name, planner(rows))
         # Before the result is narrowed to the caller's floats.
-        return result if isinstance(result, tuple) else float(result)
+        return result if isinstance(result, tuple) else min(float(result), 1.0)
 
-    return backend_for(scores, labels).run(work, _flat(labels), _flat(scores))
+    return backend_for(scores, labels).runner.run(work, _flat(labels), _flat(scores))
 
 
 def _flat(value: Any) -> Any:
@@ -104,4 +107,4 @@ def _flat(value: Any) -> Any:
     if getattr(value, "ndim", None) == 1:  # a pandas column keeps its index
         return value
     ops = backend_for(value)
-    return ops.xp.reshape(columns.to_array(ops, "the input", value)[0], (-1,))
+    return ops.xp.reshape(containers.to_array(ops, "the input", value)[0], (-1,))

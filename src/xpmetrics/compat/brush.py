@@ -11,14 +11,15 @@ largest column. Log losses clip probabilities to [1e-6, 1 - 1e-6].
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, named_result
+from xpmetrics._engine.call import on_backend, refuse_lazy, run_plan
 from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.run import backend_of, refuse_lazy, run_plan
-from xpmetrics._intake import columns, shapes, values
-from xpmetrics._intake.labels import Classes, Split
+from xpmetrics._intake import containers, shapes, values
+from xpmetrics._intake.labels import BinaryLabels, Classes
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader, Samples
@@ -27,10 +28,12 @@ from xpmetrics._metrics.per_class import PRECISION, RECALL, Averager, Ratio
 from xpmetrics._metrics.predict import hard_labels
 from xpmetrics._metrics.ranking import PRECISION_AREA, ROC_AREA, each_against_rest
 from xpmetrics._statistics import sweep
-from xpmetrics._statistics.counts import Counted, Counts
+from xpmetrics._statistics.base import SAMPLES
+from xpmetrics._statistics.counts import ClassCounts, Counts
+from xpmetrics._statistics.problems import by_score
 from xpmetrics._statistics.questions import Question
 from xpmetrics._statistics.sums import LogSum
-from xpmetrics._statistics.trials import by_score
+from xpmetrics._types import ArrayLike, Numbers, ResultArray
 
 __all__ = [
     "ScoreAndLoss",
@@ -56,99 +59,126 @@ __all__ = [
 _EPSILON = 1e-6
 
 
+@named_result
 class ScoreAndLoss(NamedTuple):
-    score: Array
-    loss: Array
+    """A fitness, and a loss for each sample."""
+
+    score: ResultArray
+    loss: ResultArray
 
 
-def mse(y: Array, yhat: Array, class_weights: Any = None) -> ScoreAndLoss:
+def mse(y: ArrayLike, yhat: ArrayLike, class_weights: Numbers | None = None) -> ScoreAndLoss:
     """The mean squared error, and each squared error. Class weights are ignored."""
     return _fitness("value", _mse, y, yhat)
 
 
-def log_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> Array:
+def log_loss(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ResultArray:
     """The log loss of each sample, unweighted."""
     return _fitness("binary", _mean_log_loss, y, predict_proba).loss
 
 
-def multi_log_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> Array:
+def multi_log_loss(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ResultArray:
     """The log loss of each sample, unweighted."""
     return _fitness("multi", _mean_log_loss, y, predict_proba).loss
 
 
-def mean_log_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+def mean_log_loss(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ScoreAndLoss:
     """The weighted mean log loss, and each log loss."""
     return _fitness("binary", _mean_log_loss, y, predict_proba, class_weights)
 
 
-def mean_multi_log_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+def mean_multi_log_loss(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ScoreAndLoss:
     """The weighted mean log loss, or 0 if the weights sum to 0, and each log loss."""
     return _fitness("multi", _mean_log_loss, y, predict_proba, class_weights)
 
 
-def zero_one_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+def zero_one_loss(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ScoreAndLoss:
     """The weighted *accuracy*, and each miss times its class weight."""
     return _fitness("binary", _accuracy, y, predict_proba, class_weights)
 
 
-def multi_zero_one_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+def multi_zero_one_loss(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ScoreAndLoss:
     """The weighted *accuracy*, or 0 if the weights sum to 0, and each miss."""
     return _fitness("multi", _accuracy, y, predict_proba, class_weights)
 
 
-def bal_zero_one_loss(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+def bal_zero_one_loss(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ScoreAndLoss:
     """The balanced accuracy, where an absent class has recall 1, and each miss. No weights."""
     return _fitness("binary", _balanced_accuracy, y, predict_proba)
 
 
 def multi_bal_zero_one_loss(
-    y: Array, predict_proba: Array, class_weights: Any = None
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
 ) -> ScoreAndLoss:
     """The balanced accuracy over the classes present, and each miss. No weights."""
     return _fitness("multi", _balanced_accuracy, y, predict_proba)
 
 
-def precision_score(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+def precision_score(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ScoreAndLoss:
     """The precision of class 1, where 0 / 0 is 0, and each miss."""
     return _fitness("binary", partial(_ratio, PRECISION), y, predict_proba, class_weights)
 
 
-def recall_score(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+def recall_score(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ScoreAndLoss:
     """The recall of class 1, where 0 / 0 is 0, and each miss."""
     return _fitness("binary", partial(_ratio, RECALL), y, predict_proba, class_weights)
 
 
 def multi_precision_score(
-    y: Array, predict_proba: Array, class_weights: Any = None
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
 ) -> ScoreAndLoss:
     """The mean precision of the classes that are true or predicted, and each miss."""
     return _fitness("multi", partial(_ratio, PRECISION), y, predict_proba, class_weights)
 
 
-def multi_recall_score(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+def multi_recall_score(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ScoreAndLoss:
     """The mean recall of the classes that are true or predicted, and each miss."""
     return _fitness("multi", partial(_ratio, RECALL), y, predict_proba, class_weights)
 
 
-def roc_auc_score(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+def roc_auc_score(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ScoreAndLoss:
     """The ROC AUC, or 0.5 for one class, and each log loss."""
     return _fitness("binary", partial(_area, ROC_AREA, 0.5), y, predict_proba, class_weights)
 
 
 def average_precision_score(
-    y: Array, predict_proba: Array, class_weights: Any = None
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
 ) -> ScoreAndLoss:
     """The average precision, or 0 with no positive, and each log loss."""
     return _fitness("binary", partial(_area, PRECISION_AREA, 0.0), y, predict_proba, class_weights)
 
 
-def multi_roc_auc_score(y: Array, predict_proba: Array, class_weights: Any = None) -> ScoreAndLoss:
+def multi_roc_auc_score(
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
+) -> ScoreAndLoss:
     """The mean one-vs-rest AUC of the classes that have one, else 0.5, and each log loss."""
     return _fitness("multi", partial(_area, ROC_AREA, 0.5), y, predict_proba, class_weights)
 
 
 def multi_average_precision_score(
-    y: Array, predict_proba: Array, class_weights: Any = None
+    y: ArrayLike, predict_proba: ArrayLike, class_weights: Numbers | None = None
 ) -> ScoreAndLoss:
     """The mean one-vs-rest average precision of the classes present, and each log loss."""
     return _fitness("multi", partial(_area, PRECISION_AREA, 0.0), y, predict_proba, class_weights)
@@ -165,23 +195,24 @@ def _fitness(
         math.prod(class_weights.shape) if hasattr(class_weights, "shape") else len(class_weights)
     ):
         class_weights = None
-    inputs = Inputs(y, pred, class_weight=class_weights)
-    refuse_lazy("a Brush fitness function", *inputs)
+    inputs = Inputs(y, pred)
+    refuse_lazy("a Brush fitness function", y, pred, class_weights)
 
-    def work(ops: Backend, *arrays: Any) -> ScoreAndLoss:
-        given, name = Inputs(*arrays), "yhat" if kind == "value" else "predict_proba"
-        given = given._replace(pred=columns.to_numbers(ops, name, given.pred))
+    def work(ops: Backend, given: Inputs) -> ScoreAndLoss:
+        name = "yhat" if kind == "value" else "predict_proba"
+        given = given._replace(pred=containers.to_numbers(ops, name, given.pred))
         if kind == "multi" and given.pred.ndim < 2:
             raise ValueError(
                 f"{name} must have a column per class, but has shape {given.pred.shape}"
             )
         rows = lay_out(ops, given, -2 if kind == "multi" else -1, ("y", name))
-        rows.class_weight_argument = "class_weights"
-        truth: Any = values.finite if kind == "value" else Split(1, 0, " (0 and 1)")
+        origin = replace(rows.origin, class_weight="class_weights")
+        rows = replace(rows, origin=origin, class_weight=class_weights)
+        truth: Any = values.finite if kind == "value" else BinaryLabels(1, 0, " (0 and 1)")
         if kind == "multi":
             count = given.pred.shape[-1]
             truth = Classes(range(count), hint=f" (0 to {count - 1}, the columns of {name})")
-            rows.pred = rows.pred[..., None] if rows.was_column else rows.pred
+            rows = replace(rows, pred=rows.pred[..., None]) if origin.was_column else rows
         if rows.truth_columns is not None:
             shapes.require_one_per_row(rows)
 
@@ -192,14 +223,13 @@ def _fitness(
             score = xp.where(xp.any(broken, axis=-1), math.nan, score)
             return ScoreAndLoss(score, xp.where(broken, math.nan, ops.widen(loss)))
 
-        needs = (sweep.SAMPLES,)
-        plan = Plan(Reader(truth, values.ignored), needs, formula, None, may_be_empty=True)
+        statistics = (SAMPLES,)
+        plan = Plan(Reader(truth, values.ignored), statistics, formula, None, may_be_empty=True)
         found: ScoreAndLoss = run_plan(rows, "the fitness", plan)
         return found
 
     smooth = scorer in (_mse, _mean_log_loss)
-    result: ScoreAndLoss = backend_of(inputs).run(work, *inputs, differentiable=smooth)
-    return result
+    return on_backend(work, inputs, options=[class_weights], differentiable=smooth)
 
 
 def _is_binary(samples: Samples) -> bool:
@@ -219,7 +249,7 @@ def _log_losses(samples: Samples) -> Array:
     return LogSum(term, (_EPSILON,)).per_row(within)
 
 
-def _labelled(samples: Samples) -> tuple[Counted, Array]:
+def _labelled(samples: Samples) -> tuple[ClassCounts, Array]:
     """The counts of the predicted labels, and the misses."""
     truth, labels = (samples.ops.as_int(x) for x in (samples.truth, hard_labels(samples, 0.5)))
     classes = 2 if _is_binary(samples) else samples.pred.shape[-1]
@@ -258,8 +288,8 @@ def _ratio(ratio: Ratio, ctx: Context, samples: Samples) -> ScoreAndLoss:
 
 def _area(area: Question, otherwise: float, ctx: Context, samples: Samples) -> ScoreAndLoss:
     ops, xp, binary = ctx.ops, ctx.xp, _is_binary(samples)
-    trials = by_score(samples) if binary else each_against_rest(samples)
-    areas = sweep.answer(ops, trials, [area])[0]
+    problems = by_score(samples) if binary else each_against_rest(samples)
+    areas = sweep.answer(ops, problems, [area])[0]
     areas = areas[..., None] if binary else areas
     count = ops.sum(areas == areas)
     mean = ops.divide(ops.sum(xp.where(areas == areas, areas, 0.0)), count)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 
+RATE_LIMITS = (-0.02, 1.02)
 _NORMAL = NormalDist()
 _SMALLEST_RATE = 1e-12  # Rates of 0 and 1 lie at infinity; this puts them far off the axes.
 _LOW_TICKS = (*(10.0**-power for power in range(10, 1, -1)), 0.05, 0.2)

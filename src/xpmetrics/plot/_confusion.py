@@ -8,6 +8,8 @@ from matplotlib.axes import Axes
 
 import xpmetrics as xm
 from xpmetrics._backend import Array, backend_for
+from xpmetrics._intake.classes import label_list
+from xpmetrics._types import ArrayLike, Axis, ClassWeight
 from xpmetrics.plot._axes import axes_or_new
 from xpmetrics.plot._thinning import to_host
 
@@ -17,23 +19,45 @@ _LONGEST_NAME = 20
 
 
 def confusion_matrix(
-    y_true: Array,
-    y_pred: Array,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
     *,
-    labels: Any = None,
-    sample_weight: Array | None = None,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     normalize: Literal["true", "pred", "all"] | None = None,
     num_classes: int | None = None,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
     display_labels: Sequence[Any] | None = None,
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
     """Draw `confusion_matrix`, true classes down and predicted ones across.
 
-    `display_labels` renames the classes, and `label` is the title.
+    Parameters
+    ----------
+    y_true, y_pred
+        The true and the predicted label of each row.
+    labels, normalize, num_classes
+        As in `xpmetrics.confusion_matrix`.
+    display_labels
+        Names to show for the classes.
+    ax
+        The axes to draw on; by default, those of a new figure.
+    label
+        The title.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    Axes
+        Those that were drawn on.
+
+    Examples
+    --------
+    >>> ax = xm.plot.confusion_matrix(["cat", "dog"], ["cat", "cat"])
     """
     counts = xm.confusion_matrix(
         y_true,
@@ -53,7 +77,7 @@ def confusion_matrix(
     if display_labels is not None:
         names = list(display_labels)
     elif labels is not None:
-        names = np.asarray(backend_for(labels).to_host(labels)).tolist()
+        names = label_list(labels)
     else:
         names = list(range(size)) if num_classes else _classes_present(y_true, y_pred, where)
     if len(names) != size:
@@ -95,7 +119,7 @@ def _classes_present(y_true: Array, y_pred: Array, where: Array | None) -> list[
     masks += [] if where is None else [where]
     ops = backend_for(y_pred, y_true, where)
     found = []
-    with ops.session():
+    with ops.runner.context():
         xp = ops.xp
         for labels in arrays:
             values = xp.reshape(ops.asarray(labels), (-1,))

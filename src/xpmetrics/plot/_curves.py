@@ -1,23 +1,30 @@
 """ROC, precision-recall and DET curves."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 
 import xpmetrics as xm
-from xpmetrics._backend import Array
-from xpmetrics.plot._axes import Floats, axes_or_new, captioned, finish, use_probit_scale
-from xpmetrics.plot._long_curves import precision_points, roc_points
+from xpmetrics._metrics.curves import precision_recall_of, roc_of
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
+from xpmetrics.plot._axes import (
+    RATE_LIMITS,
+    Floats,
+    axes_or_new,
+    captioned,
+    finish,
+    use_probit_scale,
+)
+from xpmetrics.plot._long_curves import curve_and
 from xpmetrics.plot._thinning import thin_envelope, thin_rising
 
-_LIMITS = (-0.02, 1.02)
 _LONG_STEP = 0.005
 _POINTS_PER_LONG_STEP = 32
 
 
 def row_keywords(
-    pos_label: Any, sample_weight: Any, class_weight: Any, where: Any, axis: int | None
+    pos_label: Any, sample_weight: Any, class_weight: Any, where: Any, axis: Axis
 ) -> dict[str, Any]:
     """Leaves out an unset `pos_label`, whose default differs between the metrics."""
     rows = {"sample_weight": sample_weight, "class_weight": class_weight, "where": where}
@@ -25,80 +32,169 @@ def row_keywords(
 
 
 def roc(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = True,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
     """Draw `roc_curve`, with `label` and the AUC in the legend.
 
     The low-FPR tail is kept, so ``ax.set(xscale="log", xlim=(1e-5, 1))`` shows it in full.
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    drop_intermediate
+        Leave out points that do not change the line.
+    ax
+        The axes to draw on; by default, those of a new figure.
+    label
+        The system's name in the legend.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    Axes
+        Those that were drawn on.
+
+    Examples
+    --------
+    >>> ax = xm.plot.roc([0, 1, 0, 1], [1, 2, 3, 4], label="baseline")
     """
     rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
-    curve = roc_points(y_true, y_score, drop_intermediate, rows)
-    fpr, tpr = thin_rising(curve[0], curve[1])
-    area = float(xm.roc_auc_score(y_true, y_score, **rows))
+    area, curve = curve_and(xm.roc_auc_score, roc_of, drop_intermediate, y_true, y_score, **rows)
+    fpr, tpr = thin_rising(curve.fpr, curve.tpr)
     ax = axes_or_new(ax)
-    ax.plot(fpr, tpr, label=captioned(label, f"AUC {area:.4f}"))
+    ax.plot(fpr, tpr, label=captioned(label, f"AUC {float(area):.4f}"))
     if ax.get_xscale() == "linear":
-        ax.set(xlim=_LIMITS, ylim=_LIMITS)
+        ax.set(xlim=RATE_LIMITS, ylim=RATE_LIMITS)
     return finish(ax, "False positive rate", "True positive rate", "lower right")
 
 
 def precision_recall(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = True,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
-    """Draw `precision_recall_curve` as the steps whose area is the average precision."""
+    """Draw `precision_recall_curve` as the steps whose area is the average precision.
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    drop_intermediate
+        Leave out points that do not change the line.
+    ax
+        The axes to draw on; by default, those of a new figure.
+    label
+        The system's name in the legend.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    Axes
+        Those that were drawn on.
+
+    Examples
+    --------
+    >>> ax = xm.plot.precision_recall([0, 1, 0, 1], [1, 2, 3, 4])
+    """
     rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
-    curve = precision_points(y_true, y_score, drop_intermediate, rows)
-    recall, precision = thin_envelope(curve[1], curve[0])
-    area = float(xm.average_precision_score(y_true, y_score, **rows))
+    area, curve = curve_and(
+        xm.average_precision_score, precision_recall_of, drop_intermediate, y_true, y_score, **rows
+    )
+    recall, precision = thin_envelope(curve.recall, curve.precision)
     ax = axes_or_new(ax)
-    ax.plot(recall, precision, drawstyle="steps-post", label=captioned(label, f"AP {area:.4f}"))
-    ax.set(xlim=_LIMITS, ylim=_LIMITS)
+    ax.plot(
+        recall, precision, drawstyle="steps-post", label=captioned(label, f"AP {float(area):.4f}")
+    )
+    ax.set(xlim=RATE_LIMITS, ylim=RATE_LIMITS)
     return finish(ax, "Recall", "Precision", "lower left")
 
 
 def det(
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    method: Any = "nearest",
-    pos_label: Any = None,
-    sample_weight: Array | None = None,
+    method: Literal["nearest", "interpolated", "convex_hull", "asvspoof"] = "nearest",
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = True,
-    class_weight: Any = None,
-    where: Array | None = None,
-    axis: int | None = 0,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
     ax: Axes | None = None,
     label: str | None = None,
 ) -> Axes:
     """Draw the miss rate against the false positive rate on probit axes, and mark the EER.
 
-    `method` is that of `equal_error_rate`. The axes' data are rates; their ticks are in percent.
+    The axes' data are rates; their ticks are in percent.
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A score per row; a high one means positive.
+    method
+        As in `equal_error_rate`.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    drop_intermediate
+        Leave out points that do not change the line.
+    ax
+        The axes to draw on; by default, those of a new figure.
+    label
+        The system's name in the legend.
+    sample_weight, class_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    Axes
+        Those that were drawn on.
+
+    References
+    ----------
+    Martin et al. (1997), The DET curve in assessment of detection task performance.
+    doi:10.21437/Eurospeech.1997-504
+
+    Examples
+    --------
+    >>> ax = xm.plot.det([0, 1, 0, 1], [1, 2, 3, 4])
     """
     rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
-    curve = roc_points(y_true, y_score, drop_intermediate, rows)
-    fpr, tpr = _subdivide_ties(*thin_rising(curve[0], curve[1]))
-    fnr = 1 - tpr
-    eer = float(xm.equal_error_rate(y_true, y_score, method=method, **rows).value)
+    point, curve = curve_and(
+        xm.equal_error_rate, roc_of, drop_intermediate, y_true, y_score, method=method, **rows
+    )
+    fpr, tpr = _subdivide_ties(*thin_rising(curve.fpr, curve.tpr))
+    fnr, eer = 1 - tpr, float(point.value)
     ax = axes_or_new(ax)
     (line,) = ax.plot(fpr, fnr, label=captioned(label, f"EER {100 * eer:.3g}%"))
     ax.plot([eer], [eer], "o", color=line.get_color(), markeredgecolor="white")

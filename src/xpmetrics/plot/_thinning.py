@@ -15,7 +15,7 @@ _LEVELS = np.unique(np.concatenate([np.linspace(0, 1, _CELLS + 1), _TAIL, 1 - _T
 def thin_rising(x: Array, y: Array) -> tuple[Floats, Floats]:
     """Of a curve that rises in both rates, the points on either side of each grid line."""
     ops = backend_for(x)
-    with ops.session():
+    with ops.runner.context():
         if x.shape[0] <= _SHORT_CURVE:
             return to_host(ops, x), to_host(ops, y)
         xp = ops.xp
@@ -30,7 +30,7 @@ def thin_rising(x: Array, y: Array) -> tuple[Floats, Floats]:
 def thin_envelope(x: Array, y: Array) -> tuple[Floats, Floats]:
     """Of a curve with `x` falling from 1 to 0, each cell's ends, highest and lowest points."""
     ops = backend_for(x)
-    with ops.session():
+    with ops.runner.context():
         if x.shape[0] <= _SHORT_CURVE:
             return to_host(ops, x), to_host(ops, y)
         xp = ops.xp

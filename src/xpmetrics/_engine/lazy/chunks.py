@@ -8,72 +8,110 @@ import dask.array as da
 import numpy as np
 
 from xpmetrics._backend import backend_for, is_lazy
-from xpmetrics._intake import columns
-from xpmetrics._intake.layout import batch_depth, pool, pooled_shape
+from xpmetrics._engine.lazy import frames, indexes
+from xpmetrics._intake.axes import Items, RowAxis, Shaper, sample_axes
+from xpmetrics._intake.containers import to_array
 from xpmetrics._intake.rows import Inputs
 
-_NAMES = ("y_true", "the prediction", "sample_weight", "where", "attack")
+_NAMES = ("y_true", "the prediction")
 
 
 class Chunks(NamedTuple):
     parts: list[list[Any]]  # for each chunk of rows, a delayed value of each per-row input
     starts: list[int]  # 0 where the sizes are unknown
-    axis: int
+    axis: int | Items
     example: Inputs  # one row of zeros, for the shapes and types
+    checks: list[Any]  # delayed values that raise if the rows do not belong together
 
 
-def split(inputs: Inputs, axis: int | None) -> Chunks:
-    arrays: list[Any] = [
-        None if x is None else _as_dask(name, x) for name, x in zip(_NAMES, inputs, strict=False)
-    ]
-    if axis is None:
-        arrays, axis = _pooled([x if x is None else _with_known_sizes(x) for x in arrays]), 0
-    axis = batch_depth(axis, _NAMES[1], arrays[1].shape)
+def split(inputs: Inputs, axis: RowAxis) -> Chunks:
+    given, names = inputs.by_name(_NAMES), (*_NAMES, "sample_weight", "where", *inputs.columns)
+    apart = frames.shuffled_apart(given)
+    arrays, keys = _as_arrays(frames.cut_alike(given) if apart else given)
+    checks = [check for name in apart for check in indexes.require_rising(name, keys[name])]
+    depth = 0
+    if isinstance(axis, Items):
+        if "where" in arrays and arrays["where"].shape[0] == 1:  # one mask for all the items
+            count = _with_known_sizes(arrays[_NAMES[0]]).shape[0]
+            arrays["where"] = da.repeat(arrays["where"], count, axis=0)
+    elif axis is not None and not isinstance(axis, tuple):
+        depth = sample_axes(axis, _NAMES[1], arrays[_NAMES[1]].shape).start
+    elif axis or not keys or any(x.ndim > 1 for name, x in arrays.items() if name != _NAMES[1]):
+        arrays, keys = {name: _with_known_sizes(x) for name, x in arrays.items()}, {}
+        shaper = Shaper.of(da, arrays[_NAMES[0]], arrays[_NAMES[1]], axis, _NAMES)
+        arrays = {name: shaper.flatten(name, x, name in _NAMES) for name, x in arrays.items()}
+        depth = shaper.depth
 
     def sample_axis(array: Any) -> int:
-        return int(min(axis, array.ndim - 1))
+        return int(min(depth, array.ndim - 1))
 
-    given = [x for x in arrays if x is not None]
-    cuts = {tuple(None if math.isnan(n) else n for n in x.chunks[sample_axis(x)]) for x in given}
+    def sizes_of(array: Any) -> tuple[Any, ...]:
+        return tuple(None if math.isnan(n) else n for n in array.chunks[sample_axis(array)])
+
     # Chunks of unknown sizes that may match are paired as they are, and checked as they come.
-    if len(cuts) > 1:
-        arrays = [x if x is None else _with_known_sizes(x) for x in arrays]
-        _require_equal_lengths([x if x is None else x.shape[sample_axis(x)] for x in arrays])
-    sizes = max((x.chunks[sample_axis(x)] for x in arrays if x is not None), key=len)
+    is_cut_alike = len(set(map(sizes_of, arrays.values()))) == 1
+    if not is_cut_alike:
+        arrays = {name: _with_known_sizes(x) for name, x in arrays.items()}
+        _require_equal_lengths({name: x.shape[sample_axis(x)] for name, x in arrays.items()})
+    sizes = max(map(sizes_of, arrays.values()), key=len)
 
     def blocks(array: Any) -> list[Any]:
-        if array is None:
-            return [None] * len(sizes)
         wanted: dict[int, Any] = {i: -1 for i in range(array.ndim) if i != sample_axis(array)}
-        if len(cuts) > 1:
+        if not is_cut_alike:
             wanted[sample_axis(array)] = sizes
+        if array.rechunk(wanted) is not array:
+            array = array.map_blocks(_at_least, array.dtype, meta=array._meta).rechunk(wanted)
         # Optimising each input on its own would compute what they share once for each.
-        return list(array.rechunk(wanted).to_delayed(optimize_graph=False).ravel())
+        return list(array.to_delayed(optimize_graph=False).ravel())
 
     def example(array: Any) -> Any:
         shape = [1 if i == sample_axis(array) else size for i, size in enumerate(array.shape)]
         return np.full(shape, "" if array.dtype.kind in "OUS" else 0, array.dtype)
 
-    known = not any(map(math.isnan, sizes))
-    starts = list(accumulate(sizes, initial=0))[:-1] if known else [0] * len(sizes)
-    parts = [list(part) for part in zip(*map(blocks, arrays), strict=True)]
-    return Chunks(parts, starts, axis, Inputs(*(x if x is None else example(x) for x in arrays)))
+    def keys_of(name: str) -> list[Any]:
+        index = keys[name]
+        if not is_cut_alike:
+            index = da.Array(index.dask, index.name, arrays[name].chunks[:1], meta=index._meta)
+        return blocks(index)
+
+    if not depth:
+        checks += indexes.check({name: keys_of(name) for name in keys}, apart)
+    columns = [blocks(arrays[name]) if name in arrays else [None] * len(sizes) for name in names]
+    starts = [0] * len(sizes) if None in sizes else list(accumulate(sizes, initial=0))[:-1]
+    examples = inputs.holding([example(arrays[name]) if name in arrays else None for name in names])
+    parts = [list(part) for part in zip(*columns, strict=True)]
+    return Chunks(parts, starts, axis if isinstance(axis, Items) else depth, examples, checks)
+
+
+def _as_arrays(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Dask arrays of each input's values, and of its index if it has one."""
+    lazy = {name: x for name, x in given.items() if frames.is_frame(x)}
+    found = frames.as_arrays(lazy, alone=len(lazy) == len(given)) if lazy else {}
+    arrays, keys = {}, {}
+    for name, value in given.items():
+        if name in found:
+            arrays[name], keys[name] = found[name]
+            continue
+        arrays[name] = _as_dask(name, value)
+        if hasattr(value, "iloc"):
+            keys[name] = da.from_array(value.index.to_numpy(), chunks=-1)
+    return arrays, keys
 
 
 def _as_dask(name: str, value: Any) -> Any:
     if not is_lazy(value):
         ops = backend_for(value)
-        value = value if np.ma.isMaskedArray(value) else columns.to_array(ops, name, value)[0]
+        value = value if np.ma.isMaskedArray(value) else to_array(ops, name, value)[0]
         value = da.from_array(value, chunks=-1)
-    elif hasattr(value, "to_dask_array"):
-        if value.ndim == 1 and not isinstance(value.dtype, np.dtype):
-            # pandas' own types: nullable numbers, categories and strings.
-            dtype = getattr(getattr(value.dtype, "categories", value), "dtype", None)
-            value = value.astype(float if getattr(dtype, "kind", "O") in "biuf" else object)
-        value = value.to_dask_array()
     if not isinstance(value, da.Array) or not value.ndim:
         raise TypeError(f"{name} must be an array with a value per row, not {value!r}")
     return value
+
+
+def _at_least(block: Any, declared: Any) -> Any:
+    """Dask joins chunks in the type of the first, even if that is narrower than it declared."""
+    is_narrower = block.dtype.kind in "biuf" and declared.kind == "f" and block.dtype != declared
+    return block.astype(np.result_type(block.dtype, declared)) if is_narrower else block
 
 
 def _with_known_sizes(array: Any) -> Any:
@@ -81,18 +119,10 @@ def _with_known_sizes(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if any(map(math.isnan, array.shape)) else array
 
 
-def _require_equal_lengths(lengths: list[int | None]) -> None:
-    for name, length in zip(_NAMES, lengths, strict=True):
-        if length not in (None, lengths[1]):
+def _require_equal_lengths(lengths: dict[str, int]) -> None:
+    for name, length in lengths.items():
+        if length != lengths[_NAMES[1]]:
             raise ValueError(
                 f"{name} and the prediction must have the same length, but have {length} and "
-                f"{lengths[1]} rows"
+                f"{lengths[_NAMES[1]]} rows"
             )
-
-
-def _pooled(arrays: list[Any]) -> list[Any]:
-    truth, pred, *others = arrays
-    pooled = pooled_shape(truth.shape, pred.shape, _NAMES[:2])
-    named = zip(_NAMES[2:], others, strict=True)
-    flat = [x if x is None else pool(da, name, x, pooled) for name, x in named]
-    return [truth.ravel(), pred.reshape(truth.size, *pred.shape[truth.ndim :]), *flat]

@@ -2,25 +2,24 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from xpmetrics._backend import HOST, Backend, backend_for
-from xpmetrics._engine import stream
-from xpmetrics._engine.gather import Gathered, merge_all
+from xpmetrics._engine import retained
+from xpmetrics._engine.executor import Address, Executor
 from xpmetrics._engine.lazy import chunks
-from xpmetrics._engine.plan import Plan
-from xpmetrics._engine.verdict import conclude
+from xpmetrics._engine.metric import ConfiguredMetric
+from xpmetrics._engine.reading import Built, merge_pairwise
 from xpmetrics._intake import discovery
 from xpmetrics._intake.labels import show
 from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.row_format import RowFormat
+from xpmetrics._intake.rows import Rows
 from xpmetrics._statistics import ranges
-from xpmetrics._statistics.trials import each_slice, slices_of, stack_slices
-
-if TYPE_CHECKING:
-    from xpmetrics._engine.run import Recipe
+from xpmetrics._statistics.problems import each_slice, slices_of, stack_slices
 
 _GOLDEN_SHARE = 0.618034  # its multiples spread evenly over [0, 1)
 
@@ -28,42 +27,39 @@ _GOLDEN_SHARE = 0.618034  # its multiples spread evenly over [0, 1)
 class Job:
     """What every task needs to know. Plans are made again wherever a task runs."""
 
-    def __init__(
-        self, recipes: Sequence["Recipe"], parts: chunks.Chunks, class_weight: Any
-    ) -> None:
-        self.planners = [recipe.planner for recipe in recipes]
-        self.names = [recipe.metric.info.name for recipe in recipes]
-        self.arguments = recipes[0].metric.arguments
-        self.axis, self.class_weight, self.count = parts.axis, class_weight, len(parts.parts)
+    def __init__(self, metrics: Sequence[ConfiguredMetric], parts: chunks.Chunks) -> None:
+        self.metrics, self.arguments = metrics, metrics[0].metric.arguments
+        self.axis, self.count, self._inputs = parts.axis, len(parts.parts), parts.example
         example = lay_out(HOST, parts.example, self.axis, self.arguments, streamed=True)
-        self.form = stream.Form.of(example)
+        self.format, self._columns = RowFormat.of(example), list(example.columns)
         self.weight_kind = None if example.weight is None else HOST.kind(example.weight)
 
-    def rows(self, arrays: Sequence[Any], start: int = 0, census: Any = None) -> Rows:
-        inputs = Inputs._make([*arrays, self.class_weight])
-        ops = backend_for(inputs.pred, *arrays)
+    def rows(
+        self, ops: Backend, arrays: Sequence[Any], start: int = 0, all_labels: Any = None
+    ) -> Rows:
+        inputs, masks_cells = (
+            self._inputs.holding(arrays),
+            [x.metric.masks_cells for x in self.metrics],
+        )
         try:
-            with ops.session():
-                rows = lay_out(ops, inputs, self.axis, self.arguments, streamed=True)
+            rows = lay_out(ops, inputs, self.axis, self.arguments, True, masks_cells)
         except ValueError as error:
             error.add_note(
                 "This is one chunk. If its size was unknown, call compute_chunk_sizes()."
             )
             raise
-        rows.start, rows.census = start, census
-        return rows
+        origin, labels = (
+            replace(rows.origin, start=start),
+            replace(rows.labels, all_labels=all_labels),
+        )
+        return replace(rows, origin=origin, labels=labels)
 
-    def specimen(self, ops: Backend, census: Any) -> Rows:
-        rows = self.form.specimen(ops, self.arguments, weight_kind=self.weight_kind)
-        rows.census, rows.class_weight = census, self.class_weight
-        return rows
-
-    def plans(self, rows: Rows) -> list[Plan]:
-        return [planner(rows) for planner in self.planners]
-
-    def sweeps(self, ops: Backend, census: Any) -> tuple[list[Plan], list[stream.Sweep]]:
-        plans = self.plans(self.specimen(ops, census))
-        return plans, stream.sweeps_of(plans, stream.sample_owners(plans, [None] * len(plans)))
+    def example(self, ops: Backend, all_labels: Any, float_weights: bool = False) -> Executor:
+        kind = "float" if float_weights else self.weight_kind
+        rows = self.format.example_rows(
+            ops, self.arguments, self._columns, weight_kind=kind, all_labels=all_labels
+        )
+        return Executor(self.metrics, rows)
 
 
 class _Problem(NamedTuple):
@@ -75,53 +71,72 @@ class _Problem(NamedTuple):
 
 
 def labels_of(job: Job, *arrays: Any) -> set[Any]:
-    rows = job.rows(arrays)
-    with rows.ops.session():
+    def work(ops: Backend) -> list[Any]:
+        rows = job.rows(ops, arrays)
         codes = discovery.distinct(rows, "truth", "pred") if rows.size else []
-    return {show(rows, code) for code in codes}
+        return [show(rows, code) for code in codes]
+
+    return set(_backend_of(arrays).runner.run_task(work))
 
 
-def read(job: Job, census: Any, place: int, start: int, *arrays: Any) -> tuple[Any, Any, Any]:
+def _backend_of(arrays: Sequence[Any]) -> Backend:
+    return backend_for(arrays[1], *arrays)  # the prediction leads
+
+
+def read(job: Job, all_labels: Any, place: int, start: int, *arrays: Any) -> Any:
     """A chunk's mergeable statistics, its sorted problems, and a sample of each."""
-    rows = job.rows(arrays, start, census)
-    ops = rows.ops
-    if not rows.size:
-        return None, [], []
-    with ops.session():
-        sums, samples = zip(
-            *(stream.read_part(rows, p, True) for p in job.plans(rows)), strict=True
-        )
+
+    def work(ops: Backend) -> tuple[_Sums | None, list[Any], list[_Problem]]:
+        rows = job.rows(ops, arrays, start, all_labels)
+        if not rows.size:
+            return None, [], []
+        executor = Executor(job.metrics, rows)
+        sums, samples = executor.build_part(may_wait=True)
+        held: dict[int, retained.Chunks] = {
+            at: (retained.chunk_of(samples[at], rows, plan.reader),)
+            for at, plan in enumerate(executor.plans)
+            if any(statistic.gathered for statistic in plan.statistics)
+        }
         problems, leads = [], []
-        for at, sweep in enumerate(job.sweeps(ops, census)[1]):
-            trials = sweep.trials(samples[sweep.owner])
-            leads.append(slices_of(trials))
-            pairs = (ranges.sort_pair(ops, one) for one in each_slice(trials))
-            problems += [_Problem(at, trials.score.dtype, pair) for pair in pairs]
+        for at, sweep in enumerate(job.example(ops, all_labels).sweeps):
+            own = sweep.problems(samples[sweep.metrics[0]])
+            leads.append(slices_of(own))
+            pairs = (ranges.sort_pair(ops, one) for one in each_slice(own))
+            problems += [_Problem(at, own.score.dtype, pair) for pair in pairs]
         # Chunks sample at different ranks, or alike chunks would all give the same few keys.
         count, phase = min(max(8 * job.count, 256), 4096), place * _GOLDEN_SHARE % 1
-        sampled = [ranges.sample(ops, problem.pair, count, phase) for problem in problems]
+        sampled = [ranges.sample(ops, x.pair, x.dtype, count, phase) for x in problems]
         # The marker tells the last task which backend to give the result on.
-        return _Sums(list(sums), leads, ops.full((), 0.0)), sampled, problems
+        has_floats = rows.weight is not None and ops.kind(rows.weight) == "float"
+        return _Sums(sums, held, leads, ops.full((), 0.0), has_floats), sampled, problems
+
+    return _backend_of(arrays).runner.run_task(work)
 
 
 class _Sums(NamedTuple):
-    gathered: list[Gathered]
+    built: list[Built]
+    held: dict[int, retained.Chunks]  # the rows of each metric that needs them in one place
     leads: list[tuple[int, ...]]
     marker: Any
+    float_weights: bool  # whatever type the array declares
 
 
-def merge_sums(job: Job, census: Any, *parts: _Sums | None) -> _Sums | None:
+def merge_sums(job: Job, all_labels: Any, *parts: _Sums | None) -> _Sums | None:
     given = [part for part in parts if part is not None]
     if not given:
         return None
-    ops = backend_for(given[0].marker)
-    with ops.session():
-        plans = job.plans(job.specimen(ops, census))
-        merged = [
-            merge_all(ops, stream.mergeable_needs(plan), [part.gathered[at] for part in given])
-            for at, plan in enumerate(plans)
-        ]
-    return given[0]._replace(gathered=merged)
+
+    def merged(ops: Backend) -> list[Built]:
+        merge, of_metrics = (
+            job.example(ops, all_labels).merge,
+            zip(*(x.built for x in given), strict=True),
+        )
+        return [merge_pairwise(partial(merge, at), each) for at, each in enumerate(of_metrics)]
+
+    built = backend_for(given[0].marker).runner.run_task(merged)
+    held = {at: tuple(chunk for x in given for chunk in x.held[at]) for at in given[0].held}
+    has_floats = any(x.float_weights for x in given)
+    return given[0]._replace(built=built, held=held, float_weights=has_floats)
 
 
 def choose_cuts(*chunks: list[Any]) -> list[Any]:
@@ -132,10 +147,12 @@ def choose_cuts(*chunks: list[Any]) -> list[Any]:
 def cut(problems: list[_Problem], cuts: list[Any]) -> tuple[list[Any], list[ranges.Outline]]:
     """Items of (range, problem's place, that part of the problem), and each problem's outline."""
     items, outlines = [], []
-    for place, (problem, keys) in enumerate(zip(problems, cuts, strict=False)):
+    for place, (problem, (keys, is_mixed)) in enumerate(zip(problems, cuts, strict=False)):
         ops = backend_for(problem.pair[0].keys)
-        with ops.session():
-            parts, outline = ranges.cut(ops, problem.pair, keys, problem.dtype)
+        if is_mixed:
+            pair = ops.runner.run_task(ranges.widened, problem.pair, problem.dtype)
+            problem = problem._replace(pair=pair, dtype=ops.float)
+        parts, outline = ops.runner.run_task(ranges.cut, problem.pair, keys, problem.dtype)
         items += [(at, place, problem._replace(pair=part)) for at, part in enumerate(parts)]
         outlines.append(outline)
     return items, outlines
@@ -146,27 +163,28 @@ def merge_outlines(*parts: list[ranges.Outline]) -> list[ranges.Outline]:
 
 
 def ask_ranges(
-    job: Job, census: Any, cuts: list[Any], outlines: list[Any], groups: Iterable[Any]
+    job: Job, all_labels: Any, cuts: list[Any], outlines: list[Any], groups: Iterable[Any]
 ) -> dict[tuple[int, int], Any]:
     """The partial answers, keyed by the problem's place and the range."""
     by_problem: dict[tuple[int, int], list[_Problem]] = {}
     for _, items in groups:
         for at, place, problem in items:
             by_problem.setdefault((place, at), []).append(problem)
-    answers = {}
-    for (place, at), parts in by_problem.items():
-        ops = backend_for(parts[0].pair[0].keys)
-        with ops.session():
-            plans, sweeps = job.sweeps(ops, census)
-            questions = [stream.question_at(plans, ask) for ask in sweeps[parts[0].sweep].asks]
-            pairs, dtype = [part.pair for part in parts], parts[0].dtype
-            answers[place, at] = ranges.ask_range(
-                ops, at, pairs, cuts[place], outlines[place], dtype, questions
-            )
-    return answers
+
+    def ask(ops: Backend, place: int, at: int, parts: list[_Problem]) -> list[list[Any]]:
+        questions = list(job.example(ops, all_labels).sweeps[parts[0].sweep].questions.values())
+        pairs, dtype = [part.pair for part in parts], parts[0].dtype
+        return ranges.ask_range(ops, at, pairs, cuts[place].keys, outlines[place], dtype, questions)
+
+    return {
+        key: backend_for(parts[0].pair[0].keys).runner.run_task(ask, *key, parts)
+        for key, parts in by_problem.items()
+    }
 
 
-def finish(job: Job, census: Any, sums: _Sums | None, *found: dict[Any, Any]) -> list[Any]:
+def finish(
+    job: Job, all_labels: Any, checks: list[None], sums: _Sums | None, *found: dict[Any, Any]
+) -> list[Any]:
     if sums is None:
         raise ValueError(f"{job.arguments[1]} is empty")
     by_problem: dict[int, list[Any]] = {}
@@ -174,22 +192,23 @@ def finish(job: Job, census: Any, sums: _Sums | None, *found: dict[Any, Any]) ->
         by_problem.setdefault(place, []).append(parts)
 
     def work(ops: Backend) -> list[Any]:
-        plans, sweeps = job.sweeps(ops, census)
-        problems = iter(by_problem.values())
-        answers: dict[tuple[int, int], Any] = {}
-        for sweep, lead in zip(sweeps, sums.leads, strict=True):
-            questions = [stream.question_at(plans, ask) for ask in sweep.asks]
+        executor, problems = (
+            job.example(ops, all_labels, sums.float_weights),
+            iter(by_problem.values()),
+        )
+        answers: dict[Address, Any] = {}
+        for sweep, lead in zip(executor.sweeps, sums.leads, strict=True):
+            questions = list(sweep.questions.values())
             slices = [_combine(ops, questions, next(problems)) for _ in range(math.prod(lead))]
-            answers.update(zip(sweep.asks, stack_slices(ops, lead, slices), strict=True))
-        results, rows = [], job.specimen(ops, census)
-        for at, (name, plan, summed) in enumerate(
-            zip(job.names, plans, sums.gathered, strict=True)
-        ):
-            values = stream.in_order(plan, summed.values, stream.answers_of(answers, at))
-            results.append(conclude(rows, name, plan, summed.findings[0], values))
-        return results
+            answers.update(zip(sweep.questions, stack_slices(ops, lead, slices), strict=True))
+        for at, held in sums.held.items():
+            samples, use = retained.as_samples(ops, held, job.format.batch), executor.uses[at]
+            for place, statistic in zip(use.statistics, executor.plans[at].statistics, strict=True):
+                if statistic.gathered:
+                    answers[use.reading, place] = statistic.build(samples)
+        return executor.conclude_parts(sums.built, answers)
 
-    finished: list[Any] = backend_for(sums.marker).run(work)
+    finished: list[Any] = backend_for(sums.marker).runner.run(work)
     return finished
 
 

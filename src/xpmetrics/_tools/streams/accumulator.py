@@ -1,40 +1,45 @@
 """The accumulator itself: an immutable value that moves its state on and off a backend."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from xpmetrics._backend import (
-    Array,
     Backend,
     arrays_in,
     backend_for,
-    map_arrays,
+    backend_for_state,
+    detached,
     register_pytree,
-    safe_from_narrowing,
     with_arrays,
 )
-from xpmetrics._engine.run import refuse_lazy
-from xpmetrics._engine.stream import Form
+from xpmetrics._engine.call import refuse_lazy
+from xpmetrics._intake.containers import refuse_shuffled_indexes
 from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.row_format import RowFormat
+from xpmetrics._intake.rows import Rows
+from xpmetrics._tools.results import Grouped
 from xpmetrics._tools.selection import Metrics, given, select
-from xpmetrics._tools.streams import state
+from xpmetrics._tools.streams import saving, state
 from xpmetrics._tools.streams.results import NO_DATA, Results
+from xpmetrics._tools.streams.running import Stored, run
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import Fixed, Held
+from xpmetrics._types import ArrayLike, Axis, ClassWeight
 
 
 class Accumulator:
     """Metrics of rows that come a batch at a time, in any split and any order.
 
-    It is immutable: `update` and `merge` return a new one. It is a JAX pytree, and can be
-    pickled for transport within one version of xpmetrics.
+    It is immutable: `update` and `merge` return a new one. It is a JAX pytree. To keep it, use
+    `state_dict`: a pickle is for transport within one version of xpmetrics.
 
     Parameters
     ----------
     metrics, **options
-        As in `evaluate`, but only this library's metrics.
+        As in `evaluate`, but no plain functions: see `xpmetrics.extend`.
     bins
         None keeps rank metrics exact, by holding the scores. A count, or rising edges, gives them
         a state of fixed size in which a bin counts as a tie, and `bounds` for the exact value.
@@ -43,6 +48,10 @@ class Accumulator:
     like
         An example prediction. It fixes the state's shapes before any update, as the carry of
         `lax.scan` needs.
+    group_count
+        Keeps each metric apart for so many groups, whose ids 0..g-1 `update` takes.
+    class_weight, axis
+        The shared keywords: see `xpmetrics`. The classes cannot be ``"balanced"`` in a stream.
 
     Examples
     --------
@@ -51,52 +60,85 @@ class Accumulator:
     0.75
     """
 
-    __slots__ = ("_fixed", "_form", "_held", "_setup")
+    __slots__ = ("_format", "_held", "_setup", "_stored")
     _setup: Setup
-    _form: Form | None  # None until the first batch
-    _fixed: Fixed | None  # as `Backend.store` left it
+    _format: RowFormat | None  # None until the first batch
+    _stored: Stored | None
     _held: Held
 
     def __init__(
         self,
         metrics: Metrics,
         *,
-        bins: Any = None,
+        bins: int | ArrayLike | None = None,
         num_classes: int | None = None,
-        axis: int | None = 0,
-        like: Array | None = None,
-        class_weight: Any = None,
+        axis: Axis = 0,
+        like: ArrayLike | None = None,
+        group_count: int | None = None,
+        class_weight: ClassWeight | None = None,
         **options: Any,
     ) -> None:
         keywords = {**options, **given(class_weight=class_weight)}
-        setup = Setup(select(metrics, keywords, given(num_classes=num_classes)), bins, axis)
+        selection, columns = select(metrics, keywords, given(num_classes=num_classes))
+        for name in columns:
+            raise TypeError(f"{name} has a value per row: pass it to update")
+        setup = Setup(selection, bins, axis, group_count)
         self.__setstate__((setup, None, None, {}))
         if like is not None:
-            shaped = self._adding(setup.rows_like, like)
-            self._form, self._fixed = shaped._form, shaped._fixed
+            shaped = self._adding(lambda ops, x: (setup.rows_like(ops, x), None), detached(like))
+            self._format, self._stored = shaped._format, shaped._stored
 
     def update(
         self,
-        y_true: Array,
-        y_pred: Array,
-        sample_weight: Array | None = None,
-        where: Array | None = None,
+        y_true: ArrayLike | None,
+        y_pred: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        where: ArrayLike | None = None,
         *,
-        attack: Array | None = None,
+        groups: ArrayLike | None = None,
+        **columns: ArrayLike | None,
     ) -> "Accumulator":
         """With one more batch, which may be empty, wholly masked, or of one class.
 
         In host memory, bad values raise at once. On a device the update does not wait: they are
-        remembered, and `compute` raises.
+        remembered, and `compute` raises. PyTorch tensors are detached from their graphs.
+
+        Parameters
+        ----------
+        y_true, y_pred
+            As the metrics take them.
+        sample_weight, where
+            The shared keywords: see `xpmetrics`.
+        groups
+            With ``group_count``: the id of each row's group. An eager update then waits for the
+            device.
+        **columns
+            A metric's own arrays with a value per row, such as ``attack=``.
+
+        Returns
+        -------
+        Accumulator
+            A new one. This one is unchanged.
         """
-        inputs, setup = Inputs(y_true, y_pred, sample_weight, where, attack), self._setup
-        refuse_lazy("Accumulator.update, unlike evaluate,", *inputs)
+        setup = self._setup
+        taken = setup.selection.take_columns(columns)
+        inputs = setup.selection.inputs(y_true, y_pred, sample_weight, where, taken)
+        for name in columns:
+            raise TypeError(f"update() got an unexpected keyword argument {name!r}")
+        refuse_lazy("Accumulator.update, unlike evaluate,", *inputs.arrays, groups)
+        if (groups is None) != (setup.group_count is None):
+            raise TypeError("groups= in update and group_count= in Accumulator go together")
+        if groups is not None:
+            refuse_shuffled_indexes({"y_true": y_true, "y_pred": y_pred, "groups": groups})
 
-        def rows_of(ops: Backend, y_pred: Any, y_true: Any, *others: Any) -> Rows:
-            batch = Inputs(y_true, y_pred, *others)
-            return lay_out(ops, batch, setup.axis, setup.arguments, streamed=True)
+        def rows_of(ops: Backend, y_pred: Any, groups: Any, *others: Any) -> tuple[Rows, Any]:
+            batch = inputs.holding([others[0], y_pred, *others[1:]])
+            return lay_out(ops, batch, setup.axis, setup.arguments, True, setup.masks_cells), groups
 
-        return self._adding(rows_of, y_pred, y_true, sample_weight, where, attack)
+        # The prediction comes first, as the first array that is not on the host picks the device.
+        return self._adding(
+            rows_of, *map(detached, (inputs.pred, groups, inputs.truth, *inputs.arrays[2:]))
+        )
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """With the rows of another accumulator of the same metrics."""
@@ -104,24 +146,26 @@ class Accumulator:
             raise TypeError(f"only an Accumulator can be merged, not {type(other).__name__}")
         if other._setup != self._setup:
             raise ValueError(
-                "these accumulators do not fit: their metrics, options, bins or axis differ"
+                "these accumulators do not fit: their metrics, options, bins, groups or axis differ"
             )
-        if self._form is None or other._form is None:
-            return other if self._form is None else self
-        self._form.require_fit(other._form)
-        return self._merged([self._fixed, other._fixed], other._held)
+        if self._format is None or other._format is None:
+            return other if self._format is None else self
+        self._format.require_fit(other._format)
+        return self._merged([self._stored, other._stored], other._held)
 
     def all_reduce(self, axis_name: Any) -> "Accumulator":
         """Inside `shard_map` or `pmap`: merged over the devices along `axis_name`, on each one."""
         self._require_data()
-        leaves = arrays_in(self._fixed)
+        leaves = arrays_in(self._stored)
         ops = backend_for(*leaves)
         state.refuse_growth_in_trace(ops, self._held)
-        per_device = zip(*(ops.gather_devices(leaf, axis_name) for leaf in leaves), strict=True)
-        return self._merged([with_arrays(self._fixed, some) for some in per_device], {})
+        per_device = zip(
+            *(ops.runner.gather_devices(leaf, axis_name) for leaf in leaves), strict=True
+        )
+        return self._merged([with_arrays(self._stored, some) for some in per_device], {})
 
     def compute(self) -> Any:
-        """What `evaluate` gives on all the rows so far. With bins, a bin counts as a tie."""
+        """What `evaluate`, or `by_group`, gives on all the rows so far. A bin counts as a tie."""
         return self._results(lambda results: results.values(self._held))
 
     def bounds(self) -> Any:
@@ -129,24 +173,47 @@ class Accumulator:
         if self._setup.bins is None:
             raise ValueError("bounds are for an accumulator with bins: without, compute is exact")
         # Rounding, of the sums and of the result's type, must not carry a limit past the value.
-        slack = max(2.0**-40, _backend_of(arrays_in(self._fixed)).result_epsilon)
+        result_float = backend_for_state(arrays_in(self._stored)).result_float
+        slack = max(2.0**-40, float(np.finfo(result_float).eps))
         return self._results(lambda results: results.bounds(slack))
 
+    def state_dict(self) -> dict[str, np.ndarray[Any, Any]]:
+        """The state as a flat dict of NumPy arrays, in a format that every later release opens.
+
+        No array is wider than 32 bits, so JAX without x64 leaves them whole. This copies the state,
+        with the rows of an exact stream, to the host.
+        """
+        return saving.save(self._setup, self._format, self._stored, self._held)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> "Accumulator":
+        """A new accumulator of these metrics, whose rows are those of a `state_dict`.
+
+        The arrays may be any library's. Metrics are matched by name and options, in any order, and
+        any other difference is a `ValueError`. The state lies on the host until the next update.
+        """
+        row_format, stored, held = saving.load(self._setup, state)
+        if self._format is not None and row_format is not None:
+            self._format.require_fit(row_format)
+        elif self._format is not None:
+            row_format, stored = self._format, Stored(saving.blank(self._setup, self._format))
+        return self.tree_unflatten((self._setup, row_format), (stored, held))
+
     def __repr__(self) -> str:
-        names = ", ".join(str(choice.key) for choice in self._setup.selection.choices)
+        names = ", ".join(str(selected.key) for selected in self._setup.selection.items)
         return f"<Accumulator of {names}{', with bins' if self._setup.bins else ''}>"
 
     # As a value for pickle and JAX
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._setup, self._form, self._fixed, self._held
+        return self._setup, self._format, self._stored, self._held
 
     def __setstate__(self, parts: tuple[Any, ...]) -> None:
         register_pytree(Accumulator)
-        self._setup, self._form, self._fixed, self._held = parts
+        self._setup, self._format, self._stored, self._held = parts
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        return (map_arrays(safe_from_narrowing, self._fixed), self._held), (self._setup, self._form)
+        stored = self._stored and self._stored.as_leaves(self._setup)
+        return (stored, self._held), (self._setup, self._format)
 
     @classmethod
     def tree_unflatten(cls, static: tuple[Any, ...], children: tuple[Any, ...]) -> "Accumulator":
@@ -156,60 +223,55 @@ class Accumulator:
 
     # Each step runs on a backend. Held rows leave by a side door, as results may be narrowed.
 
-    def _adding(self, rows_of: Callable[..., Rows], *inputs: Any) -> "Accumulator":
-        form, held = self._form, self._held
+    def _adding(self, rows_of: Callable[..., tuple[Rows, Any]], *inputs: Any) -> "Accumulator":
+        row_format, held = self._format, self._held
 
         def work(ops: Backend, before: Fixed | None, *arrays: Any) -> Fixed | None:
-            nonlocal form, held
-            rows = rows_of(ops, *arrays)
+            nonlocal row_format, held
+            rows, groups = rows_of(ops, *arrays)
             if not rows.size:
                 return None
-            form = form or Form.of(rows)
-            form.require_fit(Form.of(rows))
-            layout = self._setup.layout(ops, form)
-            fixed, more = state.add(layout, before, rows)
-            held = state.merge_held(ops, layout, held, more)
+            row_format = row_format or RowFormat.of(rows)
+            row_format.require_fit(RowFormat.of(rows))
+            layout = self._setup.layout(ops, row_format)
+            fixed, more = state.add(layout, before, rows, self._setup.grouping(rows, groups))
+            held = ops.hand_out(state.merge_held(ops, layout, self._held, more))
             return fixed
 
-        fixed = _run(work, [self._fixed], *inputs, store=True)
-        return self if fixed is None else self.tree_unflatten((self._setup, form), (fixed, held))
+        stored = run(self._setup, work, [self._stored], *inputs, store=True)
+        return (
+            self
+            if stored is None
+            else self.tree_unflatten((self._setup, row_format), (stored, held))
+        )
 
     def _merged(self, parts: list[Any], more: Held) -> "Accumulator":
-        form, held = self._require_data(), self._held
+        row_format, held = self._require_data(), self._held
 
         def work(ops: Backend, *parts: Fixed) -> Fixed:
             nonlocal held
-            layout = self._setup.layout(ops, form)
-            held = state.merge_held(ops, layout, held, more)
+            layout = self._setup.layout(ops, row_format)
+            held = ops.hand_out(state.merge_held(ops, layout, self._held, more))
             return reduce(lambda a, b: state.merge(ops, layout, a, b), parts)
 
-        fixed = _run(work, parts, store=True)
-        return self.tree_unflatten((self._setup, form), (fixed, held))
+        stored = run(self._setup, work, parts, store=True)
+        return self.tree_unflatten((self._setup, row_format), (stored, held))
 
     def _results(self, read: Callable[[Results], list[Any]]) -> Any:
-        form, setup = self._require_data(), self._setup
-        found = _run(lambda ops, fixed: read(Results(ops, setup, form, fixed)), [self._fixed])
-        return setup.selection.pack(found)
+        row_format, setup = self._require_data(), self._setup
 
-    def _require_data(self) -> Form:
-        if self._form is None:
+        def work(ops: Backend, fixed: Fixed) -> tuple[Any, list[Any]]:
+            ids = setup.group_count and ops.arange(setup.group_count)
+            return ids, read(Results(ops, setup, row_format, fixed))
+
+        ids, found = run(setup, work, [self._stored])
+        return (
+            setup.selection.pack(found)
+            if ids is None
+            else Grouped(ids, setup.selection.pack(found))
+        )
+
+    def _require_data(self) -> RowFormat:
+        if self._format is None:
             raise ValueError(NO_DATA)
-        return self._form
-
-
-def _backend_of(arrays: list[Any]) -> Backend:
-    """That of the first array that is not on the host, so that a state never leaves its device."""
-    return backend_for(next((x for x in arrays if not backend_for(x).on_host), None), *arrays)
-
-
-def _run(work: Callable[..., Any], states: list[Any], *inputs: Any, store: bool = False) -> Any:
-    """`work(ops, *states, *inputs)`, with the states loaded and, if `store`, the result stored."""
-    arrays = [*inputs, *arrays_in(states)]
-    outer = _backend_of(arrays)
-
-    def loading(ops: Backend, *arrays: Any) -> Any:
-        loaded = with_arrays(states, map(ops.load, arrays[len(inputs) :]))
-        result = work(ops, *loaded, *arrays[: len(inputs)])
-        return map_arrays(outer.store, result) if store else result
-
-    return outer.run(loading, *arrays)
+        return self._format

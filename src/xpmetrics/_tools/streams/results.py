@@ -1,78 +1,94 @@
 """From an accumulator's state to each metric's result, or to its bounds."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._engine import stream
-from xpmetrics._engine.gather import compute
-from xpmetrics._engine.stream import Form
-from xpmetrics._engine.verdict import conclude
-from xpmetrics._statistics.mergeable import Mergeable
+from xpmetrics._engine import retained
+from xpmetrics._engine.executor import Address
+from xpmetrics._engine.plan import UNBOUNDED, Range
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.row_format import RowFormat
+from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.samples import Samples
+from xpmetrics._statistics.base import Statistic
 from xpmetrics._statistics.questions import value_of
-from xpmetrics._tools.streams import retained
+from xpmetrics._statistics.sweep import build_all
+from xpmetrics._tools.grouping import Grouping
+from xpmetrics._tools.results import Bounds
 from xpmetrics._tools.streams.setup import Setup
-from xpmetrics._tools.streams.state import WEIGHT_KINDS, Fixed, Held, refuse_growth_in_trace
+from xpmetrics._tools.streams.state import GROUPS, WEIGHT_KINDS, Fixed, Held, refuse_growth_in_trace
 
 NO_DATA = "there is no data: update returns a new accumulator, so keep that"
 
 
-class Bounds(NamedTuple):
-    low: Array
-    high: Array
-
-
 class Results:
-    def __init__(self, ops: Backend, setup: Setup, form: Form, fixed: Fixed) -> None:
-        kind = "float" if ops.traced else WEIGHT_KINDS[int(fixed.weights)]
-        self.ops, self.fixed, self.layout = ops, fixed, setup.layout(ops, form, kind)
+    def __init__(self, ops: Backend, setup: Setup, row_format: RowFormat, fixed: Fixed) -> None:
+        kind = WEIGHT_KINDS[int(ops.runner.read(fixed.weights, WEIGHT_KINDS.index("float")))]
+        self.ops, self.fixed, self.layout = ops, fixed, setup.layout(ops, row_format, kind)
 
     def values(self, held: Held) -> list[Any]:
         return self._conclude(self._from_bins(None) if self.fixed.binned else self._from_rows(held))
 
     def bounds(self, slack: float) -> list[Bounds]:
         """Each is widened by the relative `slack`."""
-        ops, found = self.ops, []
+        executor, found = self.layout.executor, []
         ends = self._conclude(self._from_bins(0)), self._conclude(self._from_bins(1), quiet=True)
-        for plan, *pair in zip(self.layout.plans, *ends, strict=True):
+        for metric, plan, *pair in zip(executor.metrics, executor.plans, *ends, strict=True):
             a, b = map(value_of, pair)
-            if plan.binnable:
-                low, high = ops.xp.minimum(a, b), ops.xp.maximum(a, b)
-                a, b = low * (1 - slack), ops.clip(high * (1 + slack), None, 1.0)
-            found.append(Bounds(a, b))
+            is_exact = not plan.binnable
+            found.append(
+                Bounds(a, b) if is_exact else self._around(a, b, slack, metric.range(plan))
+            )
         return found
 
-    def _from_rows(self, held: Held) -> list[Iterator[Any]]:
-        """For each plan, the values of its needs that are not mergeable."""
+    def _around(self, a: Array, b: Array, slack: float, within: Range) -> Bounds:
+        ops, xp = self.ops, self.ops.xp
+        low, high = xp.minimum(a, b), xp.maximum(a, b)
+        # A value of either sign may be the small difference of large terms.
+        least = 1.0 if within == UNBOUNDED else 0.0
+        below, above = (
+            xp.where(xp.isfinite(x), ops.clip(xp.abs(x), least) * slack, 0.0) for x in (low, high)
+        )
+        return Bounds(ops.clip(low - below, *within), ops.clip(high + above, *within))
+
+    def _from_rows(self, held: Held) -> dict[Address, Any]:
+        """The value of each statistic that is not mergeable."""
         refuse_growth_in_trace(self.ops, held)
-        layout, found = self.layout, {}
-        if not held and any(owner is not None for owner in layout.owners):
+        executor = self.layout.executor
+        found: dict[Address, Any] = {}
+        if self.layout.held and not held:
             raise ValueError(NO_DATA)
-        for owner, chunks in held.items():
-            plans = [p for p, its in zip(layout.plans, layout.owners, strict=True) if its == owner]
-            needs = [need for p in plans for need in p.needs if not isinstance(need, Mergeable)]
-            samples = retained.as_samples(self.ops, chunks, layout.form.batch)
-            found[owner] = iter(compute(samples, needs))
-        return [iter(()) if owner is None else found[owner] for owner in layout.owners]
+        for key, metric in self.layout.held.items():
+            reading = executor.uses[metric].reading
+            places = executor.unmerged(reading)
+            statistics = [executor.readings[reading].statistics[at] for at in places]
+            samples = retained.as_samples(self.ops, held[key], executor.rows.batch)
+            values = self._build(samples, statistics)
+            found |= {(reading, at): value for at, value in zip(places, values, strict=True)}
+        return found
 
-    def _from_bins(self, limit: int | None) -> list[Iterator[Any]]:
+    def _build(self, samples: Samples, statistics: list[Statistic]) -> Any:
+        ops, count = self.ops, self.layout.setup.group_count
+
+        def build(some: Samples, arrange: Any = None) -> list[Any]:
+            return ops.runner.compiled(build_all, some, statistics)
+
+        if count is None:
+            return build(samples)
+        codes = ops.xp.reshape(samples.columns[GROUPS], (-1,))
+        ids = lay_out(ops, Inputs(codes, codes, keep=codes < count), 0, (GROUPS, GROUPS))
+        return Grouping(ids, count).apply(samples, build)
+
+    def _from_bins(self, limit: int | None) -> dict[Address, Any]:
         """Likewise; with `limit` 0 or 1, the values that give one of the bounds."""
-        layout, answers = self.layout, {}
-        assert layout.setup.bins is not None
-        for sweep, binned in zip(layout.sweeps, self.fixed.binned, strict=True):
-            steps = layout.setup.bins.steps(self.ops, binned, split_at_edges=limit is not None)
-            for ask in sweep.asks:
-                question = stream.question_at(layout.plans, ask)
-                answers[ask] = (question if limit is None else question.limits()[limit]).answer(
-                    steps
-                )
-        return [stream.answers_of(answers, place) for place in range(len(layout.plans))]
+        bins, found = self.layout.setup.bins, {}
+        assert bins is not None
+        for key, sweep in self.layout.sweeps.items():
+            steps = bins.steps(self.ops, self.fixed.binned[key], split_at_edges=limit is not None)
+            for at, question in sweep.questions.items():
+                found[at] = (question if limit is None else question.limits()[limit]).answer(steps)
+        return found
 
-    def _conclude(self, others: list[Iterator[Any]], quiet: bool = False) -> list[Any]:
-        layout, results = self.layout, []
-        each = zip(layout.setup.recipes, layout.plans, self.fixed.tallies, others, strict=True)
-        for recipe, plan, tally, rest in each:
-            values, findings = stream.in_order(plan, tally.totals(), rest), tally.found(self.ops)
-            name = recipe.metric.info.name
-            results.append(conclude(layout.rows, name, plan, findings, values, quiet=quiet))
-        return results
+    def _conclude(self, others: dict[Address, Any], quiet: bool = False) -> list[Any]:
+        merged = [self.fixed.tallies[key].totals(self.ops) for key in self.layout.setup.keys]
+        return self.layout.executor.conclude_parts(merged, others, quiet, self.layout.setup.subsets)

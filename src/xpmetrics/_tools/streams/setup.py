@@ -1,50 +1,88 @@
 """What an accumulator computes: the static part of it, which JAX compares and pickle copies."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from copy import deepcopy
+from dataclasses import replace
+from itertools import compress
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Backend, backend_for
-from xpmetrics._engine import stream
+from xpmetrics._backend import HOST, Backend, detached
+from xpmetrics._engine.executor import Executor
+from xpmetrics._engine.metric import ConfiguredMetric
+from xpmetrics._engine.options import fetched
 from xpmetrics._engine.plan import Plan
-from xpmetrics._engine.stream import Form
-from xpmetrics._intake import columns
-from xpmetrics._intake.class_weight import class_factor
+from xpmetrics._intake import containers, limits
+from xpmetrics._intake import options as checks
+from xpmetrics._intake.axes import Items
+from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._statistics.bins import Bins
-from xpmetrics._statistics.mergeable import Mergeable
-from xpmetrics._statistics.sweep import Ask
-from xpmetrics._tools.selection import Selection
+from xpmetrics._tools.grouping import Grouping
+from xpmetrics._tools.selection import Selected, Selection
+from xpmetrics._types import Axis
 
 
-class Layout(NamedTuple):
-    """The plans for one form of rows, and what they share."""
+class StreamLayout:
+    """The executor for one format of rows, and the keys of what its metrics share in the state.
 
-    setup: "Setup"
-    form: Form
-    rows: Rows  # a specimen
-    plans: list[Plan]
-    owners: list[int | None]
-    sweeps: list[stream.Sweep]
+    A key names the metrics that it serves, so that a checkpoint cannot give one another's state.
+    """
+
+    def __init__(self, setup: "Setup", rows: Rows) -> None:
+        self.setup, self.executor = setup, Executor(setup.metrics, rows)
+        executor = self.executor
+
+        self.users: dict[str, list[int]] = {}
+
+        def key_of(metrics: list[int]) -> str:
+            key = ", ".join(sorted(setup.keys[place] for place in metrics))
+            self.users[key] = metrics
+            return key
+
+        users = [executor.users(at, executor.unmerged(at)) for at in range(len(executor.readings))]
+        # For the rows that an exact stream holds: the first metric that needs them.
+        self.held = {key_of(metrics): metrics[0] for metrics in users if metrics}
+        self.sweeps = {key_of(sweep.metrics): sweep for sweep in executor.sweeps}
 
 
 class Setup:
     arguments = ("y_true", "y_pred")
 
-    def __init__(self, selection: Selection, bins: Any, axis: int | None) -> None:
-        for choice in selection.choices:
-            if not choice.is_ours:
+    def __init__(self, selection: Selection, bins: Any, axis: Axis, group_count: Any) -> None:
+        for item in selection.items:
+            if item.metric is None:
                 raise TypeError(
-                    f"{choice.key} is not a metric of xpmetrics, so its state cannot be accumulated"
+                    f"{item.key} is not a metric of xpmetrics, so its state cannot be accumulated: "
+                    "define it with xpmetrics.extend"
                 )
-        self.selection, self.axis = selection, selection.common_axis(axis)
-        self.bins = None if bins is None else Bins(_fetched(bins))
-        choices = [(choice.key, choice.function, choice.options) for choice in selection.choices]
-        self._key = _frozen([choices, selection.single, bins, self.axis])
-        self.recipes = [choice.recipe() for choice in selection.choices]
-        self._layouts: dict[Any, Layout] = {}
+        items = []
+        class_weights: dict[Any, Any] = {}
+        for item in selection.items:
+            options = _copied(item.options)
+            if (weights := options.get("class_weight")) is not None:
+                # Equal ones become one object, so that their metrics share a reading of the rows.
+                options["class_weight"] = class_weights.setdefault(_frozen(weights, True), weights)
+            items.append(replace(item, options=options))
+        self.selection = selection = Selection(items, selection.single)
+        self.axis, self.masks_cells = selection.common_axis(axis), selection.masks_cells
+        self.bins = None if bins is None else Bins(fetched(bins))
+        if group_count is not None:
+            group_count = checks.count("group_count", group_count, most=limits.GROUPS)
+        self.group_count: int | None = group_count
+        self.subsets = () if group_count is None else (group_count,)
+        self.given_bins = _frozen(bins)
+        described = [(item.key, item.function, item.options, item.decision) for item in items]
+        self._key = _frozen([described, selection.single, bins, self.axis, group_count])
+        self.keys = [_state_key(item) for item in items]
+        metrics = [each.metric for each in self.metrics]
+        self.columns = sorted({name for metric in metrics for name in metric.columns})
+        self.differentiable = sorted(compress(self.keys, (x.differentiable for x in metrics)))
+        self._layouts: dict[Any, StreamLayout] = {}
         self._refuse_early()
 
     def __eq__(self, other: object) -> bool:
@@ -54,73 +92,77 @@ class Setup:
         return hash(self._key)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "recipes"} | {
-            "_layouts": {}
-        }
+        return vars(self) | {"_layouts": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.recipes = [choice.recipe() for choice in self.selection.choices]
+    @property
+    def metrics(self) -> list[ConfiguredMetric]:
+        return [item.configured for item in self.selection.items]
 
-    def weighted(self, rows: Rows) -> list[Rows]:
-        """The rows as each metric sees them."""
-        return [rows.weighted_by(recipe.inputs.class_weight) for recipe in self.recipes]
+    def layout(
+        self, ops: Backend, row_format: RowFormat, weight_kind: str | None = None
+    ) -> StreamLayout:
+        # Planning again would double the cost of a small update. Only the host's hold no array.
+        known = self._layouts if ops is HOST else {}
+        if (row_format, weight_kind) not in known:
+            rows = row_format.example_rows(
+                ops, self.arguments, self.columns, weight_kind=weight_kind
+            )
+            known[row_format, weight_kind] = StreamLayout(self, rows)
+        return known[row_format, weight_kind]
 
-    def plans(self, rows: Rows) -> list[Plan]:
-        pairs = zip(self.recipes, self.weighted(rows), strict=True)
-        return [recipe.planner(weighted) for recipe, weighted in pairs]
-
-    def layout(self, ops: Backend, form: Form, weight_kind: str | None = None) -> Layout:
-        if ops is not HOST:
-            return self._layout(ops, form, weight_kind)
-        # Planning again would double the cost of a small update.
-        if (form, weight_kind) not in self._layouts:
-            self._layouts[form, weight_kind] = self._layout(ops, form, weight_kind)
-        return self._layouts[form, weight_kind]
-
-    def _layout(self, ops: Backend, form: Form, weight_kind: str | None) -> Layout:
-        rows = form.specimen(ops, self.arguments, weight_kind=weight_kind)
-        plans = self.plans(rows)
-        weights = [_frozen(recipe.inputs.class_weight) for recipe in self.recipes]
-        owners = stream.sample_owners(plans, weights)
-        return Layout(self, form, rows, plans, owners, stream.sweeps_of(plans, owners))
+    def grouping(self, rows: Rows, groups: Any) -> Grouping | None:
+        """Example rows, which are masked, need no `groups`."""
+        if self.group_count is None:
+            return None
+        groups = rows.ops.arange(rows.size) if groups is None else groups
+        ids = per_row(rows, "groups", groups, in_any_slice(rows))
+        return Grouping(ids, self.group_count, "group_count")
 
     def rows_like(self, ops: Backend, like: Any) -> Rows:
         """One masked row with a prediction like this, and labels that every metric takes."""
         examples, axis = [like], self.axis
-        if axis is None:
+        if axis is None or isinstance(axis, Items):
             # Only labels could say if the last axis holds classes. Of (B, T, V) floats, it does.
-            like, axis = columns.to_numbers(ops, "like", like), 0
+            like, axis = containers.to_numbers(ops, "like", like), 0
             examples = [ops.xp.reshape(like, shape) for shape in ((-1,), (-1, like.shape[-1]))]
             if like.ndim > 2 and ops.kind(like) == "float":
                 examples.reverse()
-        forms = []
+        formats = []
         for example in examples:
-            form = Form.of(lay_out(ops, Inputs(example, example), axis, ("like", "like"), True))
-            form = form._replace(truth_kind=form.pred_kind.replace("float", "integer"))
-            forms += [form._replace(truth_columns=None), form]
-        return self._first_that_fits(forms).specimen(ops, self.arguments, size=1)
+            row_format = RowFormat.of(
+                lay_out(ops, Inputs(example, example), axis, ("like", "like"), True)
+            )
+            row_format = row_format._replace(
+                truth_kind=row_format.pred_kind.replace("float", "integer")
+            )
+            formats += [row_format._replace(truth_columns=None), row_format]
+        return self._first_that_fits(formats).example_rows(
+            ops, self.arguments, self.columns, size=1
+        )
 
-    def _first_that_fits(self, forms: list[Form]) -> Form:
-        """For want of labels: the first form that every metric takes."""
-        for form in forms:
+    def _first_that_fits(self, formats: list[RowFormat]) -> RowFormat:
+        """For want of labels: the first format that every metric takes."""
+        for row_format in formats:
             try:
-                self.plans(form.specimen(HOST, self.arguments))
+                self.layout(HOST, row_format)
             except (ValueError, TypeError) as error:
                 failure = error
             else:
-                return form
+                return row_format
         raise failure
 
-    def refuse_unbinnable(self, plans: list[Plan]) -> None:
+    def refuse_unfit(self, plans: list[Plan]) -> None:
+        """Plans that cannot be had by group, or from bins."""
+        if self.bins is None and self.group_count is None:
+            return
+        names = [each.metric.name for each in self.metrics]
+        for name, plan in zip(names, plans, strict=True):
+            if self.group_count is not None and not plan.stackable:
+                raise TypeError(f"{name} has no fixed set of numbers to give for each group")
         if self.bins is None:
             return
-        names = [recipe.metric.info.name for recipe in self.recipes]
         for name, plan in zip(names, plans, strict=True):
-            if not all(
-                isinstance(need, Mergeable) or (isinstance(need, Ask) and plan.binnable)
-                for need in plan.needs
-            ):
+            if not (plan.binnable or all(statistic.mergeable for statistic in plan.statistics)):
                 raise ValueError(f"{name} has no bounds with these options, so it refuses bins")
         if not any(plan.binnable for plan in plans):
             raise ValueError(f"bins are for rank metrics: {', '.join(names)} is exact without them")
@@ -129,29 +171,49 @@ class Setup:
         """Raise now, rather than at the first update, what does not depend on the rows."""
         shapes = ((None, None), (None, 3), (3, 3))
         try:
-            form = self._first_that_fits([Form((), a, b, "integer", "float") for a, b in shapes])
+            row_format = self._first_that_fits(
+                [RowFormat((), a, b, "integer", "float") for a, b in shapes]
+            )
         except (ValueError, TypeError):
             return
-        specimen = form.specimen(HOST, self.arguments)
-        plans = self.plans(specimen)
-        self.refuse_unbinnable(plans)
-        for rows, plan in zip(self.weighted(specimen), plans, strict=True):
-            if isinstance(rows.class_weight, str):
-                class_factor(rows, plan.reader)
+        executor = self.layout(HOST, row_format).executor
+        self.refuse_unfit(executor.plans)
+        for reading in executor.readings:
+            if isinstance(reading.class_weight, str):
+                reading.class_factor(executor.rows)
 
 
-def _fetched(value: Any) -> Any:
-    return backend_for(value).to_host(value) if hasattr(value, "dtype") else value
+def _state_key(item: Selected) -> str:
+    """It names the metric, and those of its options that are single values and no defaults."""
+    metric, options = item.configured.metric, sorted(item.configured.options.items())
+    shown = [
+        f"{name}={value}"
+        for name, value in options
+        if isinstance(value, str | Real) and str(value) != str(metric.parameters[name].default)
+    ]
+    name = f"{metric.name}({', '.join(shown)})" if shown else metric.name
+    return name if item.key == metric.name else f"{item.key!r}: {name}"
 
 
-def _frozen(value: Any) -> Any:
-    """A hashable value that is equal for equal options."""
+def _copied(value: Any) -> Any:
+    """Safe from the caller's later changes."""
     if isinstance(value, Mapping):
-        return frozenset((key, _frozen(item)) for key, item in value.items())
+        return {key: _copied(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
+    return value if callable(value) else deepcopy(detached(value))
+
+
+def _frozen(value: Any, is_class_weight: bool = False) -> Any:
+    """A hashable value that is equal for equal options."""
+    if hasattr(value, "iloc"):  # a pandas Series of class weights is read by its index
+        value = dict(value.items()) if is_class_weight else value.tolist()
+    if isinstance(value, Mapping):
+        return frozenset((key, _frozen(x, key == "class_weight")) for key, x in value.items())
     if isinstance(value, set):
         return frozenset(value)
     if hasattr(value, "dtype"):
-        value = np.asarray(_fetched(value)).tolist()
+        value = np.asarray(fetched(value)).tolist()
     if isinstance(value, list | tuple | range):
         return tuple(map(_frozen, value))
     return "NaN" if value != value else value

@@ -1,73 +1,116 @@
 """An accumulator's state: how one batch makes it, and how two merge."""
 
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._backend import Array, Backend, arrays_in
-from xpmetrics._engine import stream
+from xpmetrics._engine import retained
+from xpmetrics._engine.executor import Executor, Sweep
 from xpmetrics._intake.rows import Rows
-from xpmetrics._tools.streams import retained
-from xpmetrics._tools.streams.setup import Layout
+from xpmetrics._intake.samples import Samples
+from xpmetrics._intake.validation import BAD_ID
+from xpmetrics._tools.grouping import Grouping
+from xpmetrics._tools.streams.setup import StreamLayout
 from xpmetrics._tools.streams.tally import Tally
 
 # Counts are integers unless some batch had float weights.
 WEIGHT_KINDS = (None, "integer", "float")
 
-# The rows of an exact stream, by the first metric that needs them.
-Held: TypeAlias = dict[int, retained.Chunks]
+GROUPS = "groups"  # the column that held rows keep their group in
+
+# The rows of an exact stream. Every dict of the state is sorted by key, as JAX would leave it.
+Held: TypeAlias = dict[str, retained.Chunks]
 
 
 class Fixed(NamedTuple):
     """The part of a fixed size: float arrays only."""
 
-    tallies: list[Tally]
-    binned: list[Any]  # for each sweep, if there are bins
+    tallies: dict[str, Tally]
+    binned: dict[str, Any]  # for each sweep, if there are bins
     weights: Array  # the place in `WEIGHT_KINDS` of the most general weights so far
 
 
-def add(layout: Layout, before: Fixed | None, rows: Rows) -> tuple[Fixed, Held]:
+def add(
+    layout: StreamLayout, before: Fixed | None, rows: Rows, grouping: Grouping | None
+) -> tuple[Fixed, Held]:
     """The fixed part with `rows` added, and what must be held of them."""
     ops, setup = rows.ops, layout.setup
-    setup.refuse_unbinnable(layout.plans)
-    tallies, samples = [], []
-    for weighted, plan in zip(setup.weighted(rows), setup.plans(rows), strict=True):
-        gathered, read = stream.read_part(weighted, plan, ops.on_host)
-        tallies.append(Tally.of(ops, plan, gathered, rows.batch))
-        samples.append(read)
+    setup.refuse_unfit(layout.executor.plans)
+    executor = Executor(setup.metrics, rows)
+    if grouping is None:
+        built, samples = executor.build_part()
+    else:
+        built, samples = executor.build_part(split=grouping.split)
+        bad_id = ops.as_int(ops.asarray(grouping.has_bad_id)) * BAD_ID
+        for each in built:
+            each.validity[0] = each.validity[0]._replace(faults=each.validity[0].faults | bad_id)
+    tallies = {
+        key: Tally.of(ops, plan, own, rows.batch + setup.subsets)
+        for key, plan, own in zip(setup.keys, executor.plans, built, strict=True)
+    }
     kind = 0 if rows.weight is None else 2 if ops.kind(rows.weight) == "float" else 1
-    fixed = Fixed(tallies, [], ops.full((), float(kind)))
+    fixed = Fixed(_by_key(tallies), {}, ops.full((), float(kind)))
     if before is not None:
-        fixed = merge(ops, layout, before._replace(binned=[]), fixed)
+        fixed = merge(ops, layout, before._replace(binned={}), fixed)
     if setup.bins is None:
-        owners = {owner for owner in layout.owners if owner is not None}
-        return fixed, {owner: (retained.chunk_of(samples[owner], rows),) for owner in owners}
-    earlier = before.binned if before else [None] * len(layout.sweeps)
-    binned = [
-        setup.bins.add(ops, so_far, sweep.trials(samples[sweep.owner]))
-        for so_far, sweep in zip(earlier, layout.sweeps, strict=True)
-    ]
-    return fixed._replace(binned=binned), {}
+        return fixed, {
+            key: (
+                retained.chunk_of(
+                    _with_groups(samples[at], grouping), rows, executor.plans[at].reader
+                ),
+            )
+            for key, at in layout.held.items()
+        }
+    binned = {}
+    for key, sweep in layout.sweeps.items():
+        own = samples[sweep.metrics[0]]
+        by_group = None if grouping is None else partial(_of_each_group, grouping, own, sweep)
+        binned[key] = setup.bins.add(
+            ops, before and before.binned[key], sweep.problems(own), by_group
+        )
+    return fixed._replace(binned=_by_key(binned)), {}
 
 
-def merge(ops: Backend, layout: Layout, a: Fixed, b: Fixed) -> Fixed:
+def _with_groups(samples: Samples, grouping: Grouping | None) -> Samples:
+    if grouping is None:
+        return samples
+    codes = samples.xp.reshape(grouping.codes, (*[1] * len(samples.batch), samples.size))
+    return samples._replace(columns={**samples.columns, GROUPS: codes})
+
+
+def _of_each_group(grouping: Grouping, samples: Samples, sweep: Sweep, function: Any) -> Any:
+    return grouping.apply(samples, lambda groups, _: function(sweep.problems(groups)))
+
+
+def _by_key(parts: dict[str, Any]) -> dict[str, Any]:
+    return {key: parts[key] for key in sorted(parts)}
+
+
+def merge(ops: Backend, layout: StreamLayout, a: Fixed, b: Fixed) -> Fixed:
     if [x.shape for x in arrays_in(a)] != [x.shape for x in arrays_in(b)]:
         raise ValueError("these rows do not fit the earlier ones: their classes differ")
-    bins, tallies = layout.setup.bins, zip(layout.plans, a.tallies, b.tallies, strict=True)
+    bins, place_of = layout.setup.bins, layout.setup.keys.index
     return Fixed(
-        [x.merge(ops, plan, y) for plan, x, y in tallies],
-        [bins.merge(ops, *pair) for pair in zip(a.binned, b.binned, strict=True) if bins],
+        {
+            key: x.merge(layout.executor, place_of(key), b.tallies[key])
+            for key, x in a.tallies.items()
+        },
+        {key: bins.merge(ops, x, b.binned[key]) for key, x in a.binned.items() if bins},
         ops.xp.maximum(a.weights, b.weights),
     )
 
 
-def merge_held(ops: Backend, layout: Layout, a: Held, b: Held) -> Held:
+def merge_held(ops: Backend, layout: StreamLayout, a: Held, b: Held) -> Held:
     refuse_growth_in_trace(ops, a | b)
-    depth = len(layout.form.batch)
-    return {key: retained.extended(ops, a.get(key, ()), b.get(key, ()), depth) for key in a | b}
+    depth, keys = len(layout.executor.rows.batch), sorted(a | b)
+    return {key: retained.extended(ops, a.get(key, ()), b.get(key, ()), depth) for key in keys}
 
 
 def refuse_growth_in_trace(ops: Backend, held: Held) -> None:
-    if ops.traced and held:
-        raise ValueError(
-            "an exact rank metric holds its scores, so its state grows, which a JAX trace "
-            "cannot do: pass bins= for a state of fixed size, or update outside the trace"
+    if held:
+        ops.runner.refuse_trace(
+            ValueError(
+                "an exact rank metric holds its scores, so its state grows, which a JAX trace "
+                "cannot do: pass bins= for a state of fixed size, or update outside the trace"
+            )
         )

@@ -9,7 +9,7 @@ from itertools import islice
 import polars as pl
 
 from xpmetrics.cli.files.decoding import MAX_LINE_BYTES, line_at
-from xpmetrics.cli.files.layout import SPACES, Layout, Record, detect, records, wrong_width
+from xpmetrics.cli.files.layout import SPACES, FileLayout, Record, detect, records, wrong_width
 from xpmetrics.cli.files.table import Format, Table, line_numbers, tidy
 from xpmetrics.cli.messages import InputError, counted, first_few, quoted
 from xpmetrics.cli.vocabulary import is_number, role_of
@@ -92,11 +92,11 @@ def _single_spaced(data: bytes) -> bytes:
     return data.replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")
 
 
-def _text_schema(layout: Layout) -> dict[str, pl.DataType]:
+def _text_schema(layout: FileLayout) -> dict[str, pl.DataType]:
     return {f"column_{i + 1}": pl.String() for i in range(layout.width)}
 
 
-def _typed_schema(layout: Layout, form: Format) -> dict[str, pl.DataType]:
+def _typed_schema(layout: FileLayout, form: Format) -> dict[str, pl.DataType]:
     """Parse at once the columns that cannot be ids. It saves half the memory and time."""
     schema = _text_schema(layout)
     for key, name, cell in zip(schema, layout.header or [], layout.example, strict=False):
@@ -108,7 +108,7 @@ def _typed_schema(layout: Layout, form: Format) -> dict[str, pl.DataType]:
 
 
 def _parse(
-    data: bytes, layout: Layout, schema: dict[str, pl.DataType], quote: str | None
+    data: bytes, layout: FileLayout, schema: dict[str, pl.DataType], quote: str | None
 ) -> pl.DataFrame | None:
     try:
         return pl.read_csv(
@@ -123,7 +123,7 @@ def _parse(
         return None
 
 
-def _read_regular(data: bytes, layout: Layout, form: Format) -> pl.DataFrame | None:
+def _read_regular(data: bytes, layout: FileLayout, form: Format) -> pl.DataFrame | None:
     """The rows, or `None` unless each line is blank or holds exactly one full row."""
     start = _line_start(data, layout.first_line)
     if start == len(data):
@@ -165,7 +165,7 @@ def _tidied(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([tidy(cells) if cells.dtype == pl.String else cells for cells in frame])
 
 
-def _all_full(data: bytes, rows: pl.Series, layout: Layout) -> bool:
+def _all_full(data: bytes, rows: pl.Series, layout: FileLayout) -> bool:
     whole = replace(layout, separator="\0", width=1)
     lines = _parse(data, whole, _text_schema(whole), None)
     if lines is None:
@@ -174,7 +174,7 @@ def _all_full(data: bytes, rows: pl.Series, layout: Layout) -> bool:
     return (separators == layout.width - 1).all()
 
 
-def _read_row_by_row(data: bytes, layout: Layout, name: str, form: Format) -> pl.DataFrame:
+def _read_row_by_row(data: bytes, layout: FileLayout, name: str, form: Format) -> pl.DataFrame:
     recent: list[str] = []
 
     def remember(line: bytes) -> str:
@@ -213,7 +213,7 @@ def _quotes_close(lines: list[str], separator: str) -> bool:
     return True
 
 
-def _lacks_only_its_number(row: Record, layout: Layout) -> bool:
+def _lacks_only_its_number(row: Record, layout: FileLayout) -> bool:
     """Spaces cannot mark an empty last cell, so an empty score shows as a short row."""
     return (
         layout.separator == SPACES

@@ -29,7 +29,7 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     separator: str
     width: int
     header: list[str] | None
@@ -53,7 +53,7 @@ def records(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterat
         line = first_line + reader.line_num
 
 
-def detect(lines: list[str], comment: str, name: str, form: Format) -> Layout:
+def detect(lines: list[str], comment: str, name: str, form: Format) -> FileLayout:
     """Work out the layout. `comment` is the last comment above the data, which may be a header."""
     separator = form.separator or _choose_separator(lines, name, form)
     rows = list(records(lines, separator))
@@ -74,7 +74,9 @@ def detect(lines: list[str], comment: str, name: str, form: Format) -> Layout:
         titles = _count_titles(rows, lines, width)
         first_line = rows[titles].line
     ends_with_number = _mostly_numbers([row.cells[-1] for row in _later_half(full)])
-    return Layout(separator, width, header, first_line, titles, ends_with_number, full[-1].cells)
+    return FileLayout(
+        separator, width, header, first_line, titles, ends_with_number, full[-1].cells
+    )
 
 
 def _later_half(rows: list[Record]) -> list[Record]:
@@ -281,7 +283,7 @@ def _count_titles(rows: list[Record], lines: list[str], width: int) -> int:
     return len(rows) - 1
 
 
-def wrong_width(row: Record, layout: Layout, name: str, form: Format) -> InputError:
+def wrong_width(row: Record, layout: FileLayout, name: str, form: Format) -> InputError:
     is_first = row.line == layout.first_line and layout.header is None
     if is_first and 1 < _known_names(row.cells) == len(row.cells):
         advice = "the header must name every column, and a value with a comma in it needs quotes"

@@ -8,7 +8,7 @@ from xpmetrics.cli.trials import columns, ids
 _SCORE_FLAGS = ("--score", "--score-b")
 
 
-class Choice:
+class ColumnRoles:
     """The job of each column.
 
     `key` is the table with the labels: the first score file, where no key is given. `joined`

@@ -19,7 +19,7 @@ from xpmetrics.cli.vocabulary import NO_LABEL
 
 
 @dataclass(frozen=True)
-class Side:
+class KeyedTable:
     """A table, and the columns that name its rows."""
 
     table: Table
@@ -41,7 +41,7 @@ class Faults:
         self.notes: list[str] = []
         self.dropped = 0
 
-    def found(self, side: Side, rows: Mask, cause: str, remedy: str = "") -> None:
+    def found(self, side: KeyedTable, rows: Mask, cause: str, remedy: str = "") -> None:
         count = int(np.count_nonzero(rows))
         if count == 0:
             return
@@ -83,7 +83,7 @@ class Truth:
     represented by the first of them that is kept.
     """
 
-    def __init__(self, side: Side, keep: Mask, faults: Faults) -> None:
+    def __init__(self, side: KeyedTable, keep: Mask, faults: Faults) -> None:
         self.side, self.keep, self.faults = side, keep.copy(), faults
         table = side.table
         if side.id_columns:
@@ -126,16 +126,16 @@ class Truth:
     ) -> tuple[list[pl.Series], Codes]:
         """Predictions from a table with the truth's rows, and the numbers of the rows read."""
         cells, rows, empty = _read_predictions(table, columns, self.keep, as_text)
-        side = self.side if table is self.side.table else Side(table, [])
+        side = self.side if table is self.side.table else KeyedTable(table, [])
         self.faults.found(side, empty, "with an empty or NaN score")
         self.keep &= ~empty
         return cells, rows
 
-    def rows_of(self, side: Side) -> Codes:
+    def rows_of(self, side: KeyedTable) -> Codes:
         """The kept row that has each of another file's ids, or -1."""
         return self._kept_rows(self._codes_of(side))
 
-    def _codes_of(self, side: Side) -> Codes:
+    def _codes_of(self, side: KeyedTable) -> Codes:
         return ids.look_up(side.table.frame(side.id_columns), self.ids, self.codes)
 
     def _kept_rows(self, codes: Codes) -> Codes:
@@ -144,7 +144,7 @@ class Truth:
         return row_of_code[codes]
 
     def joined_predictions(
-        self, side: Side, columns: list[int], *, as_text: bool, may_repeat: bool
+        self, side: KeyedTable, columns: list[int], *, as_text: bool, may_repeat: bool
     ) -> Predictions:
         """Predictions from another file, matched by id."""
         codes = self._codes_of(side)

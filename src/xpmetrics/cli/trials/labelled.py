@@ -12,9 +12,9 @@ from xpmetrics.cli.files import Table, read_table
 from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError, quoted
 from xpmetrics.cli.request import Request, Task
-from xpmetrics.cli.trials.choice import Choice
+from xpmetrics.cli.trials.choice import ColumnRoles
 from xpmetrics.cli.trials.classes import Categories, Mask, apply_filters
-from xpmetrics.cli.trials.joining import Faults, Predictions, Side, Truth
+from xpmetrics.cli.trials.joining import Faults, KeyedTable, Predictions, Truth
 from xpmetrics.cli.trials.labels import Labels
 from xpmetrics.cli.trials.model import Account, Trials
 from xpmetrics.cli.vocabulary import NO_LABEL, PLACEHOLDERS, fold, is_number
@@ -37,14 +37,14 @@ def _same_file(a: str, b: str) -> bool:
 class _Loader:
     def __init__(self, request: Request, tables: list[Table], key: Table) -> None:
         self.request, self.tables, self.key = request, tables, key
-        self.choice = Choice(request, tables, key)
+        self.choice = ColumnRoles(request, tables, key)
         self.account = Account(self.choice.describe())
         self.faults = Faults(request.drop_missing)
 
     def load(self) -> Trials:
         request, key = self.request, self.key
         truth = Truth(
-            Side(key, self.choice.key_ids), apply_filters(key, request.filters), self.faults
+            KeyedTable(key, self.choice.key_ids), apply_filters(key, request.filters), self.faults
         )
         values = (
             self._numbers(self.choice.label, truth, "label")
@@ -90,10 +90,15 @@ class _Loader:
     def _out_of_range(self, numbers: pl.Series) -> pl.Series:
         return ~numbers.is_between(0, 1) if self.request.probabilities else numbers.is_infinite()
 
-    def _numbers(self, column: int, truth: Truth, what: str) -> NDArray[np.float64]:
+    def _numbers(self, column: int, truth: Truth, what: str) -> NDArray[Any]:
         rows = np.flatnonzero(truth.keep)
-        numbers = np.full(self.key.height, np.nan)
-        numbers[rows] = read_numbers(self.key, column, pl.Series(rows)).to_numpy()
+        read = read_numbers(self.key, column, pl.Series(rows)).to_numpy()
+        # Integers that float64 would round stay integers, as they do among the predictions.
+        is_whole = read.dtype.kind == "i" and what == "label"
+        numbers = (
+            np.zeros(self.key.height, read.dtype) if is_whole else np.full(self.key.height, np.nan)
+        )
+        numbers[rows] = read
         truth.require(np.isnan(numbers), f"with no {what} in {self.key.title(column)}")
         if (infinite := np.isinf(numbers)).any():
             raise InputError(f"{self.key.place(int(infinite.argmax()))}: the {what} is not finite")
@@ -138,13 +143,13 @@ class _Loader:
             found[system] = Predictions(cells, rows if owners is None else owners[rows])
         for system, id_columns in joined.items():
             found[system] = truth.joined_predictions(
-                Side(self.tables[system], id_columns),
+                KeyedTable(self.tables[system], id_columns),
                 self.choice.scores[system],
                 as_text=as_text,
                 may_repeat=bool(request.aggregate),
             )
         for system, id_columns in joined.items():
-            side = Side(self.tables[system], id_columns)
+            side = KeyedTable(self.tables[system], id_columns)
             if request.key:
                 self._note_other_labels(truth, side)
             else:
@@ -163,7 +168,7 @@ class _Loader:
             self._compare_labels(table, np.arange(table.height))
         return table
 
-    def _note_other_labels(self, truth: Truth, side: Side) -> None:
+    def _note_other_labels(self, truth: Truth, side: KeyedTable) -> None:
         """A score file whose labels contradict the key may have been made for another protocol."""
         table = side.table
         labels = set(map(fold, self.key.samples[self.choice.label]))

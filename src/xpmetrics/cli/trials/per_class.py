@@ -11,7 +11,7 @@ from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.request import Request
 from xpmetrics.cli.trials import columns
 from xpmetrics.cli.trials.classes import apply_filters
-from xpmetrics.cli.trials.joining import Faults, Predictions, Side, Truth
+from xpmetrics.cli.trials.joining import Faults, KeyedTable, Predictions, Truth
 from xpmetrics.cli.trials.model import Account, Trials
 
 
@@ -45,7 +45,7 @@ def _read_class(
         id_columns = table.find_all(request.id, "--id")
     elif request.aggregate:
         id_columns = columns.find_ids(table, [column], may_repeat=True)
-    truth = Truth(Side(table, id_columns), apply_filters(table, request.filters), faults)
+    truth = Truth(KeyedTable(table, id_columns), apply_filters(table, request.filters), faults)
     if not request.aggregate:
         truth.refuse_repeats("--aggregate combines them, and ")
     cells, rows = truth.own_predictions(table, [column], as_text=False)

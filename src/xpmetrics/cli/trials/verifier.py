@@ -9,7 +9,7 @@ from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError, quoted
 from xpmetrics.cli.trials import columns
 from xpmetrics.cli.trials.classes import Categories
-from xpmetrics.cli.trials.joining import Faults, Side
+from xpmetrics.cli.trials.joining import Faults, KeyedTable
 from xpmetrics.cli.trials.model import Account
 
 _CLASSES = ("target", "nontarget", "spoof")
@@ -31,7 +31,7 @@ def load_verifier(
         )
     scores = read_numbers(table, score)
     faults = Faults(drop_missing)
-    faults.found(Side(table, []), scores.is_null().to_numpy(), "with an empty or NaN score")
+    faults.found(KeyedTable(table, []), scores.is_null().to_numpy(), "with an empty or NaN score")
     by_class = [scores.filter(labels.among({word})).drop_nulls().to_numpy() for word in _CLASSES]
     for word, found in zip(_CLASSES, by_class, strict=True):
         if len(found) == 0:

@@ -1,0 +1,156 @@
+"""Sums, counts, logits, batches and small calls on one GPU, beside torchmetrics."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import xpmetrics as xm
+from benchmarks.gpu_harness import Failure, NoDeviceError, device_trials, isolated, synchronised
+from benchmarks.harness import (
+    EXACT,
+    FLOAT32,
+    NOT_MEASURED,
+    Settings,
+    Table,
+    Timed,
+    at_least,
+    checked,
+    correctness,
+    duration,
+    number,
+    peer_duration,
+    ratio,
+    timed,
+)
+
+CLASSES, VOCABULARY, SHORT_ROW = 10, 32_000, 1000
+
+
+def probabilities(size: int) -> tuple[Any, Any]:
+    import cupy
+
+    labels, scores, _ = device_trials(size)
+    return labels, 1 / (1 + cupy.exp(-scores))
+
+
+def values(size: int) -> tuple[Any, Any]:
+    scores = device_trials(size).scores
+    return scores, scores[::-1].copy()
+
+
+def classes(size: int) -> tuple[Any, Any]:
+    truth, pred = (abs(x * 100).astype("int32") % CLASSES for x in values(size))
+    return truth, pred
+
+
+def logits(size: int) -> tuple[Any, Any]:
+    rows = max(size // VOCABULARY, 2)
+    scores = device_trials(rows * VOCABULARY).scores.reshape(rows, -1)
+    return abs(scores[:, 0] * 1e6).astype("int64") % VOCABULARY, scores
+
+
+def models(size: int) -> tuple[Any, Any]:
+    labels, scores = probabilities(max(size // SHORT_ROW, 2) * SHORT_ROW)
+    return labels[:SHORT_ROW], scores.reshape(-1, SHORT_ROW)
+
+
+def with_torchmetrics(name: str, truth: Any, pred: Any) -> Callable[[], Any]:
+    import torch
+    from torchmetrics import functional
+    from torchmetrics.functional import classification, text
+
+    fast = {"validate_args": False}
+    if name == "Log loss":  # torchmetrics has none
+        return partial(torch.nn.functional.binary_cross_entropy, pred, truth.float())
+    if name == "Log loss from logits":
+        return lambda: text.perplexity(pred[None], truth[None]).log()
+    if name == "ROC AUC of a batch":
+        columns = pred.T, truth[:, None].expand(*pred.T.shape), len(pred)
+        return lambda: classification.multilabel_auroc(*columns, average="none", **fast)
+    function = {
+        "MSE": functional.mean_squared_error,
+        "Accuracy": partial(
+            classification.multiclass_accuracy, average="micro", num_classes=CLASSES, **fast
+        ),
+        "Macro F1": partial(classification.multiclass_f1_score, num_classes=CLASSES, **fast),
+        "ROC AUC": partial(classification.binary_auroc, **fast),
+    }[name]
+    return partial(function, pred, truth)
+
+
+JOBS: dict[str, tuple[Callable[[int], Any], Callable[..., Any]]] = {
+    "MSE": (values, xm.mean_squared_error),
+    "Log loss": (probabilities, xm.log_loss),
+    "Accuracy": (classes, xm.accuracy_score),
+    "Macro F1": (classes, partial(xm.f1_score, average="macro", num_classes=CLASSES)),
+    "Log loss from logits": (logits, partial(xm.log_loss, from_logits=True)),
+    "ROC AUC of a batch": (models, partial(xm.roc_auc_score, axis=1)),
+    "ROC AUC": (probabilities, xm.roc_auc_score),
+}
+SUMS = ("MSE", "Log loss")
+
+
+class Ours(NamedTuple):
+    fused: Timed
+    unfused: Timed
+    expected: Any  # from NumPy
+    share_of_bandwidth: float
+
+
+def warmed(call: Callable[[], Any]) -> Timed:
+    finished = synchronised(call)
+    finished()  # compiles the kernels
+    return timed(finished)
+
+
+def time_ours(name: str, size: int) -> Ours:
+    import cupy
+
+    make, metric = JOBS[name]
+    arrays, routes = make(size), []
+    for fuse in "10":
+        os.environ["XPMETRICS_FUSE"] = fuse
+        seconds, value = warmed(partial(metric, *arrays))
+        routes.append(Timed(seconds, cupy.asnumpy(value)))
+    bandwidth = 2 * arrays[1].nbytes / warmed(arrays[1].copy).seconds
+    share = sum(x.nbytes for x in arrays) / routes[0].seconds / bandwidth
+    return Ours(*routes, metric(*map(cupy.asnumpy, arrays)), share)
+
+
+def time_peer(name: str, size: int) -> Timed:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise NoDeviceError
+    seconds, value = warmed(with_torchmetrics(name, *map(torch.from_dlpack, JOBS[name][0](size))))
+    return Timed(seconds, value.cpu().numpy())
+
+
+def run(settings: Settings) -> None:
+    large = settings.scaled(100_000_000)
+    table = Table(
+        "Other metrics, and small calls",
+        *("Metric", "Elements", "xpmetrics", "Unfused", "torchmetrics", "Times torchmetrics"),
+        *("Share of bandwidth", "Value"),
+        note="The share of bandwidth is the input's bytes a second, over those that a copy reads "
+        "and writes. Values are checked against ours on NumPy. The peer of the log loss is "
+        "PyTorch's own function.",
+    )
+    sizes = {name: large for name in JOBS if name != "ROC AUC"}
+    sizes["ROC AUC of a batch"] = large // 100  # the peer loops over the models
+    small = [(name, size) for size in (1_000, 100_000) for name in ("MSE", "Macro F1", "ROC AUC")]
+    for name, size in [*sizes.items(), *small]:
+        ours = isolated(time_ours, name, size)
+        if isinstance(ours, Failure):
+            correctness(ours.is_a_limit)
+            table.row(name, f"{size:,}", *[NOT_MEASURED] * 5, ours.reason)
+            continue
+        peer = isolated(time_peer, name, size) if settings.has_peer("torchmetrics") else None
+        reason, peer = (peer.reason, None) if isinstance(peer, Failure) else (None, peer)
+        table.row(
+            *(name, f"{size:,}", duration(ours.fused), duration(ours.unfused)),
+            *(reason or peer_duration(peer, ours.expected), number(ratio(peer, ours.fused))),
+            at_least(ours.share_of_bandwidth, 0.5 if name in SUMS and size == large else None),
+            checked(ours.fused.value, ours.expected, FLOAT32 if "logits" in name else EXACT),
+        )

@@ -1,0 +1,160 @@
+"""The primitives over deferred arrays. Most portable ones fuse as they are."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import cupy
+
+from xpmetrics._backend.cupy import sorting
+from xpmetrics._backend.cupy.fusion import elementwise, folds, namespace, views
+from xpmetrics._backend.cupy.fusion.deferred import Deferred
+from xpmetrics._backend.cupy.fusion.passes import compute, new_copy
+from xpmetrics._backend.cupy.fusion.scatter import Partition, scatter
+from xpmetrics._backend.cupy.fusion.search import SortedKeys
+from xpmetrics._backend.cupy.fusion.standard import StandardNamespace
+from xpmetrics._backend.cupy.unfused import CuPyRunner, PortableCuPy
+from xpmetrics._backend.portable import Runs
+from xpmetrics._backend.runner import T, U
+from xpmetrics._backend.tree import Array, arrays_in
+
+
+class FusedRunner(CuPyRunner):
+    drops_rows = True
+    least_bracketed = 1 << 23  # fewer rows sort in less time than a bracket's launches and waits
+    step_block = 1 << 62  # there are no temporaries to bound
+
+    def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        """Each result is computed before the next is begun, so that what it reads can be freed."""
+        result: Any = None
+        for item in items:
+            compute(x for x in arrays_in(result) if type(x) is Deferred)
+            result = function(item)
+            yield result
+
+    def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
+        """A wait after each step costs less than the steps that it saves."""
+        for _ in range(times):
+            before, state = state, step(state)
+            pairs = list(zip(arrays_in(before), arrays_in(state), strict=True))
+            changes = [self.ops.xp.any(old != new) for old, new in pairs]
+            compute(new for _, new in pairs)
+            if not any(self.ops.read_flags(changes)):
+                break
+        return state
+
+
+class FusedCuPy(PortableCuPy):
+    """It works within `passes.deferring`, and takes CuPy's own arrays as well as deferred ones."""
+
+    runner_type = FusedRunner
+
+    def __init__(self, device: Any) -> None:
+        super().__init__(device)
+        self.xp = namespace
+
+    @property
+    def users_xp(self) -> Any:
+        return StandardNamespace()
+
+    def hand_out(self, tree: Any) -> Any:
+        return elementwise.as_cupy(tree)
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, Deferred | cupy.ndarray)
+
+    def asarray(self, value: Any) -> Array:
+        return Deferred.of(value)
+
+    def to_host(self, x: Array) -> Array:
+        return cupy.asnumpy(elementwise.as_cupy(x))
+
+    def read_flags(self, flags: Sequence[Array]) -> list[bool]:
+        bits = [self.as_int(self.xp.any(flag)) << place for place, flag in enumerate(flags)]
+        packed = int(reduce(lambda a, b: a | b, bits))
+        return [bool(packed >> place & 1) for place in range(len(flags))]
+
+    def arange(self, stop: int) -> Array:
+        return elementwise.positions(stop)
+
+    def bitcast(self, x: Array, dtype: Any) -> Array:
+        return elementwise.bitcast(x, dtype)
+
+    def sum(self, x: Array, axis: int = -1) -> Array:
+        # Many cards add integers far faster than float64.
+        return self.widen(self.xp.sum(x if x.dtype == bool else self.widen(x), axis=axis))
+
+    def argmin(self, x: Array) -> Array:
+        return folds.argmin(self.asarray(x))[..., 0]
+
+    def running_sum(self, x: Array) -> Array:
+        return folds.scan("add", self.widen(x))
+
+    def running_max(self, x: Array) -> Array:
+        return folds.scan("maximum", self.asarray(x))
+
+    def sort(self, keys: Array) -> Array:
+        if keys.ndim > 1 and sorting.can_pack(keys):
+            return sorting.sort_with(keys, self.full((), 0, self.int), 0)[0]
+        return sorting.sorted_in_place(new_copy(self.asarray(keys)))
+
+    def sort_order(self, keys: Array) -> tuple[Array, Array]:
+        if not sorting.can_pack(keys):
+            return super().sort_order(keys)
+        length = keys.shape[-1]
+        keys, order = sorting.sort_with(keys, self.arange(length), sorting.place_bits(length))
+        return keys, self.as_int(order)
+
+    def sort_flagged(self, keys: Array, flags: Array) -> tuple[Array, Array]:
+        if not sorting.can_pack(keys) or flags.size > keys.size:
+            return super().sort_flagged(keys, flags)
+        keys, flags = sorting.sort_with(keys, flags, 1)
+        return keys, flags != 0
+
+    def sort_classes(
+        self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
+    ) -> list[tuple[Array, Array, Array | None]]:
+        """Each class has just its own keys, or if there are none, one of padding."""
+        if not scores.size:
+            scores, positive = self.full((1,), 0, scores.dtype), self.full((1,), False, bool)
+            weight, keep = None, positive
+        keys, live = self.keys(scores), keep if weight is None else weight > 0
+        masks = [self.asarray(m if live is None else m & live) for m in (positive, ~positive)]
+        sides: list[tuple[Array, Array | None]]
+        if weight is None:
+            sides = [(own, None) for own in sorting.sort_members(keys, masks)]
+        else:
+            pairs = sorting.sort_weighted_members(keys, self.asarray(weight), masks)
+            sides = [(own, self.running_sum(self.prepend(0.0, x))) for own, x in pairs]
+        padding = self.full((1,), self.last_key(keys), keys.dtype)
+        return [(own if own.size else padding, own.size, cumulative) for own, cumulative in sides]
+
+    def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:
+        return SortedKeys(self.asarray(keys)).locate(self.asarray(needles))
+
+    def runs(self, keys: Array, start: int, stop: int) -> Runs:
+        keys = self.asarray(keys)
+        table = SortedKeys(keys)
+        part, bounds = keys[start:stop], self.arange(stop + 1)[start:]
+        return Runs(part, bounds, lambda: table.ties(bounds[:-1], part))
+
+    def take(self, x: Array, index: Array) -> Array:
+        return views.take_along_axis(x, index)
+
+    def scatter_add(self, index: Array, values: Array | None, size: int) -> Array:
+        values = self.full((), True, bool) if values is None else self.asarray(values)
+        amounts = values if values.dtype == bool else self.widen(values)
+        return scatter("add", self.asarray(index), amounts, size)
+
+    def scatter_max(self, index: Array, values: Array, size: int) -> Array:
+        ranks = scatter("maximum", self.asarray(index), self.as_ranks(self.widen(values)), size)
+        return self.from_ranks(ranks)
+
+    def compress(self, mask: Array, *arrays: Array) -> list[Array]:
+        if not mask.size:
+            return list(arrays)
+        partition = Partition([self.asarray(mask)])
+        if all(x.ndim == 1 for x in arrays):
+            return list(map(self.asarray, partition.select(*map(self.asarray, arrays))[0]))
+        index = partition.select(self.arange(mask.size))[0][0]
+        return [self.take(x, index) for x in arrays]

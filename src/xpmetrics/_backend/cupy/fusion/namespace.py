@@ -1,0 +1,105 @@
+"""The Array API over deferred arrays. A function that is not here is CuPy's, and runs at once."""
+
+from functools import partial
+from typing import Any
+
+import array_api_compat.cupy
+import numpy as np
+
+from xpmetrics._backend.cupy.fusion import c_code
+from xpmetrics._backend.cupy.fusion.c_code import BOOL, FLOAT, FLOAT32, INT, DType
+from xpmetrics._backend.cupy.fusion.deferred import Deferred
+from xpmetrics._backend.cupy.fusion.elementwise import apply, astype, at_once, full, where
+from xpmetrics._backend.cupy.fusion.folds import Join, fold
+from xpmetrics._backend.cupy.fusion.grid import WARP
+from xpmetrics._backend.cupy.fusion.passes import computed
+from xpmetrics._backend.cupy.fusion.search import searchsorted
+from xpmetrics._backend.cupy.fusion.views import (
+    broadcast_to,
+    concat,
+    indexed,
+    moveaxis,
+    reshape,
+    stack,
+    take,
+)
+from xpmetrics._backend.tree import Array
+
+__all__ = [
+    "apply",
+    "astype",
+    "broadcast_to",
+    "computed",
+    "concat",
+    "full",
+    "indexed",
+    "moveaxis",
+    "reshape",
+    "searchsorted",
+    "stack",
+    "take",
+    "where",
+]
+
+Axes = int | tuple[int, ...] | None
+
+
+def __getattr__(name: str) -> Any:
+    found = getattr(array_api_compat.cupy, name)
+    if name in c_code.FUNCTIONS:
+        return partial(apply, name)
+    takes_arrays = callable(found) and not isinstance(found, type)
+    return partial(at_once, found) if takes_arrays and not name.endswith("info") else found
+
+
+def matrix_transpose(x: Array) -> Any:
+    return moveaxis(x, -1, -2)
+
+
+def flip(x: Array, axis: int | None = None) -> Any:
+    flipped = range(x.ndim) if axis is None else [axis % x.ndim]
+    steps = (slice(None, None, -1 if place in flipped else 1) for place in range(x.ndim))
+    return Deferred.of(x)[tuple(steps)]
+
+
+def clip(x: Array, min: Any = None, max: Any = None) -> Any:
+    x = x if min is None else apply("maximum", x, min)
+    return x if max is None else apply("minimum", x, max)
+
+
+def full_like(x: Array, value: Any) -> Deferred:
+    return full(x.shape, value, x.dtype)
+
+
+zeros_like, ones_like = partial(full_like, value=0), partial(full_like, value=1)
+
+
+def _folded(join: Join, x: Array, dtype: DType, axis: Axes, keepdims: bool) -> Any:
+    x = astype(x, dtype, copy=False)
+    axes = np.lib.array_utils.normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
+    # A long last axis goes first, as other folds are likely along it; else the longest.
+    for place in sorted(axes, key=lambda a: (a < x.ndim - 1 or x.shape[a] < WARP, -x.shape[a])):
+        x = fold(join, x, place)
+    kept = tuple(size for place, size in enumerate(x.shape) if keepdims or place not in axes)
+    return reshape(x, kept)
+
+
+def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
+    """Floats are summed in 64 bits, and stay so."""
+    return _folded("add", x, INT if x.dtype.kind in "biu" else FLOAT, axis, keepdims)
+
+
+def _extreme(join: Join, x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
+    dtype = FLOAT32 if c_code.is_half(x.dtype) else x.dtype
+    return astype(_folded(join, x, dtype, axis, keepdims), x.dtype, copy=False)
+
+
+min, max = partial(_extreme, "minimum"), partial(_extreme, "maximum")
+
+
+def all(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
+    return _folded("minimum", x, BOOL, axis, keepdims)
+
+
+def any(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
+    return _folded("maximum", x, BOOL, axis, keepdims)

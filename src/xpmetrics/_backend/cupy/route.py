@@ -1,0 +1,73 @@
+"""Which way a call on CuPy arrays goes: through generated kernels if they work on its device."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from xpmetrics._backend.cupy.fused import FusedCuPy
+from xpmetrics._backend.cupy.fusion.deferred import Deferred
+from xpmetrics._backend.cupy.fusion.kernel import KernelError
+from xpmetrics._backend.cupy.fusion.passes import deferring
+from xpmetrics._backend.cupy.self_check import check_kernels
+from xpmetrics._backend.cupy.unfused import CuPyRunner, PortableCuPy, UnfusedCuPy
+from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.tree import Array
+from xpmetrics._backend.warning import warn_caller
+
+_kernels_work: dict[int, bool] = {}  # by device
+_lock = threading.RLock()
+
+
+def cupy_backend(arrays: list[Array], portable: bool) -> Backend:
+    device = arrays[0].device
+    if any(type(x) is Deferred for x in arrays):
+        return FusedCuPy(device)  # one metric calls another
+    return PortableCuPy(device) if portable else CuPy(device)
+
+
+class _FusingRunner(CuPyRunner):
+    ops: "CuPy"
+
+    def run(
+        self,
+        work: Callable[..., Any],
+        *inputs: Any,
+        differentiable: bool = False,
+        calls_user: bool = False,
+    ) -> Any:
+        return (super().run_task if calls_user else self.run_task)(work, *inputs)
+
+    def run_task(self, work: Callable[..., Any], *inputs: Any) -> Any:
+        if os.environ.get("XPMETRICS_FUSE") != "0" and _kernels_work.get(self.ops.device.id, True):
+            fused = self.ops.fused(self.ops.device)
+            try:
+                with self.context(), deferring():
+                    if self._passes_check():
+                        return fused.hand_out(work(fused, *inputs))
+            except KernelError as error:
+                self._give_up(error)
+        return super().run_task(work, *inputs)
+
+    def _passes_check(self) -> bool:
+        with _lock:
+            if self.ops.device.id not in _kernels_work:
+                check_kernels(FusedCuPy(self.ops.device), UnfusedCuPy(self.ops.device))
+                _kernels_work[self.ops.device.id] = True
+            return _kernels_work[self.ops.device.id]
+
+    def _give_up(self, error: KernelError) -> None:
+        with _lock:
+            is_news = _kernels_work.get(self.ops.device.id, True)
+            _kernels_work[self.ops.device.id] = False
+        if is_news:
+            warn_caller(
+                f"xpmetrics takes its slower, unfused route on GPU {self.ops.device.id}, as "
+                f"{error}. Set XPMETRICS_FUSE=0 to choose that route without this warning.",
+                RuntimeWarning,
+            )
+
+
+class CuPy(UnfusedCuPy):
+    runner_type = _FusingRunner
+    fused = FusedCuPy

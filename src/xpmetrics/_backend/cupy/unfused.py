@@ -1,0 +1,99 @@
+"""The primitives from CuPy's public calls alone, each of them a pass over memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import array_api_compat.cupy
+import cupy
+import numpy as np
+
+from xpmetrics._backend.bits import BitKeys
+from xpmetrics._backend.numpy import PortableNumPy
+from xpmetrics._backend.runner import Runner
+from xpmetrics._backend.tree import Array
+
+_SIGN = -(1 << 63)
+
+
+class CuPyRunner(Runner):
+    row_limit = 2**31 - 1  # CuPy's scans count in 32 bits
+
+    @contextmanager
+    def context(self) -> Iterator[None]:
+        # New arrays go to the current device, whatever `device=` says.
+        with self.ops.device, np.errstate(all="ignore"):
+            yield
+
+
+class PortableCuPy(BitKeys):
+    """CuPy arrays going in and out, with nearly every primitive left portable."""
+
+    runner_type = CuPyRunner
+
+    def __init__(self, device: Any) -> None:
+        super().__init__(array_api_compat.cupy, device)
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, cupy.ndarray)
+
+    def asarray(self, value: Any) -> Array:
+        return cupy.asarray(value)
+
+    def to_host(self, x: Array) -> Array:
+        return cupy.asnumpy(x)
+
+    def bitcast(self, x: Array, dtype: Any) -> Array:
+        return x.view(dtype)
+
+    # CuPy's dtypes are NumPy's.
+    kind, epsilon = PortableNumPy.kind, PortableNumPy.epsilon
+
+    def as_ranks(self, x: Array) -> Array:
+        """Unsigned integers that rise with the float64 values."""
+        return self.bitcast(~self.keys(x) ^ _SIGN, np.uint64)
+
+    def from_ranks(self, ranks: Array) -> Array:
+        """The inverse of `as_ranks`, with -inf for 0."""
+        return self.scores(~(self.bitcast(ranks, np.int64) ^ _SIGN), self.float)
+
+    def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
+        uniform = self.asarray(cupy.random.default_rng(seed).random(shape))
+        return self.xp.minimum(self.as_int(uniform * high), self.as_int(high) - 1)
+
+
+class UnfusedCuPy(PortableCuPy):
+    def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
+        x = x if low is None else cupy.maximum(x, low)
+        return x if high is None else cupy.minimum(x, high)
+
+    def at_most(self, counts: Array, most: Array) -> Array:
+        return cupy.minimum(counts, most, dtype=np.float64)
+
+    def _subtract(self, a: Array, b: Array) -> Array:
+        return cupy.subtract(a, b, dtype=np.float64)
+
+    def sum(self, x: Array, axis: int = -1) -> Array:
+        return cupy.sum(x, axis=axis, dtype=np.float64)
+
+    def count(self, mask: Array) -> Array:
+        return cupy.sum(mask, axis=-1, dtype=np.int64)
+
+    def running_sum(self, x: Array) -> Array:
+        # Only a scan with no axis reaches CUB.
+        return cupy.cumsum(self.widen(x), axis=None if x.ndim == 1 else -1)
+
+    def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
+        if how == "add":
+            # `bincount` would wait for the device twice.
+            totals = self.full((size,), 0.0)
+            cupy.add.at(totals, index, 1.0 if values is None else self.widen(values))
+            return totals
+        # CuPy's atomic maximum of doubles rounds to float32, so take that of unsigned keys.
+        best = self.full((size,), 0, np.uint64)
+        cupy.maximum.at(best, index, self.as_ranks(values))
+        return self.from_ranks(best)
+
+    def compress(self, mask: Array, *arrays: Array) -> list[Array]:
+        index = cupy.nonzero(mask)[0]
+        return [cupy.take(x, index, axis=-1) for x in arrays]

@@ -1,0 +1,190 @@
+"""The primitives tuned for JAX.
+
+All arithmetic runs with 64-bit types switched on, whatever the caller's setting, and results are
+narrowed on the way out. That is what keeps counts exact without x64.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from xpmetrics._backend.bits import BitKeys
+from xpmetrics._backend.jax.runner import JaxRunner, PortableJaxRunner, SmoothRunner
+from xpmetrics._backend.jax.sorting import sort_with
+from xpmetrics._backend.jax_registry import register_results
+from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.tree import Array
+
+_BYTE_WINDOW = 128
+
+register_results()
+
+
+def _first_place_of(
+    extreme: Callable[..., Array], x: Array, /, *, axis: int | None = None, keepdims: bool = False
+) -> Array:
+    """JAX's own `argmin` and `argmax` are lowered after the 64-bit block has closed, and fail."""
+    if axis is None:
+        found = _first_place_of(extreme, x.ravel(), axis=0)
+        return found.reshape((1,) * x.ndim) if keepdims else found
+    places = jnp.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+    is_extreme = x == extreme(x, axis, keepdims=True)
+    return jnp.min(jnp.where(is_extreme, places, x.shape[axis] - 1), axis, keepdims=keepdims)
+
+
+_argmin, _argmax = partial(_first_place_of, jnp.min), partial(_first_place_of, jnp.max)
+
+
+class _UsersNamespace:
+    def __getattr__(self, name: str) -> Any:
+        return {"argmin": _argmin, "argmax": _argmax}.get(name) or getattr(jnp, name)
+
+
+class PortableJax(BitKeys):
+    """JAX arrays going in and out, with each primitive left portable that XLA gets right."""
+
+    runner_type = PortableJaxRunner
+
+    def __init__(self, like: Array, traced: bool) -> None:
+        super().__init__(jnp, None)
+        self.like = like
+        # Inside `jit`, an operation on concrete arrays is traced too.
+        with jax.transfer_guard("allow"):
+            self.traced = traced or isinstance(lax.neg(np.int32(0)), jax.core.Tracer)
+        self.result_float = jax.dtypes.canonicalize_dtype(np.float64)
+        self.x64 = self.result_float == np.float64
+
+    def smooth(self) -> "PortableJax":
+        return _Smooth(self.like)
+
+    def export(self, x: Array) -> Array:
+        x = jnp.asarray(x)
+        if self.x64 or x.dtype not in (jnp.float64, jnp.int64):
+            return x
+        if x.dtype == jnp.float64:
+            return x.astype(jnp.float32)
+        fits = x.astype(jnp.int32) == x
+        if self.traced:
+            return jnp.where(fits, x, -1).astype(jnp.int32)
+        return x.astype(jnp.int32) if fits.all() else x
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, jax.Array)
+
+    def asarray(self, value: Any) -> Array:
+        if self.owns(value):
+            return self._as_constant(value)
+        # A copy: JAX remembers the type that it gave a host array, across changes of x64.
+        value = np.asarray(value)
+        return jnp.asarray(value.astype(jax.dtypes.canonicalize_dtype(value.dtype)))
+
+    def _as_constant(self, x: Array) -> Array:
+        """An option may be traced too, and no derivative must pass through the 64-bit block."""
+        return lax.stop_gradient(x) if isinstance(x, jax.core.Tracer) else x
+
+    def to_host(self, x: Array) -> Array:
+        with jax.transfer_guard("allow"):
+            return np.asarray(x)
+
+    def bitcast(self, x: Array, dtype: Any) -> Array:
+        return lax.bitcast_convert_type(x, dtype)
+
+    def divide(self, a: Array, b: Any) -> Array:
+        # XLA multiplies by the reciprocal of a constant or broadcast divisor, and 49 * (1 / 49)
+        # is below 1. A divisor that depends on `a` is neither.
+        return a / jnp.where(a == a, b, a)
+
+    def argmin(self, x: Array) -> Array:
+        return _argmin(x, axis=-1)
+
+    @property
+    def users_xp(self) -> Any:
+        return _UsersNamespace()
+
+
+class _Primitives(PortableJax):
+    def sum_in_type(self, x: Array) -> Array:
+        return self.widen(jnp.sum(x, axis=-1))  # on a CPU, XLA stores all that it is to sum
+
+    def argmin(self, x: Array) -> Array:
+        if x.dtype != jnp.int32:
+            return super().argmin(x)
+        return self.as_int(lax.argmin(x, x.ndim - 1, jnp.int32))  # one pass, which stores nothing
+
+    def count(self, mask: Array) -> Array:
+        if mask.ndim > 1 and mask.shape[-1] > _BYTE_WINDOW**2 // 8:
+            # Bytes at first, for the same reason.
+            window = (*[1] * (mask.ndim - 1), _BYTE_WINDOW)
+            mask = lax.reduce_window(
+                mask.astype(jnp.uint8), np.uint8(0), lax.add, window, window, "SAME"
+            )
+        return self.as_int(jnp.sum(mask, axis=-1, dtype=jnp.int32))
+
+    def is_number(self, x: Array) -> Array:
+        # A sum of sizes is NaN only if one of them is, and XLA takes it without storing a mask.
+        # (On a CPU, JAX 0.10 loses NaN in a long maximum.) Without the barrier, it would store
+        # the float32 copy for others to share.
+        apart = lax.optimization_barrier(x)  # type: ignore[no-untyped-call]
+        total = jnp.sum(jnp.abs(self.working_float(apart)), axis=-1)
+        return (total == total)[..., None]
+
+    def running_max(self, x: Array) -> Array:
+        return lax.cummax(x, x.ndim - 1)
+
+    def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
+        if values is None or values.dtype == bool:
+            # A GPU adds integers to one cell far faster than float64, and always to the same sum.
+            whole = jnp.int32 if index.size <= PortableJaxRunner.row_limit else self.int
+            amounts = 1 if values is None else values.astype(whole)
+            return self.widen(self.full((size,), 0, whole).at[index].add(amounts))
+        if how == "add":
+            return self.full((size,), 0.0).at[index].add(self.widen(values))
+        return self.full((size,), -np.inf).at[index].max(values)
+
+
+class _Smooth(_Primitives):
+    """The caller's own precision and float sort keys, which derivatives pass through."""
+
+    runner_type = SmoothRunner
+
+    def __init__(self, like: Array) -> None:
+        super().__init__(like, traced=True)
+        if not self.x64:
+            self.float, self.int = jnp.float32, jnp.int32
+
+    def _as_constant(self, x: Array) -> Array:
+        return x
+
+    def keys(self, scores: Array) -> Array:
+        return -self.widen(scores)
+
+    def scores(self, keys: Array, dtype: Any) -> Array:
+        return Backend.scores(self, keys, dtype)
+
+
+class Jax(_Primitives):
+    runner_type = JaxRunner
+
+    def sort(self, keys: Array) -> Array:
+        return lax.sort(keys, is_stable=False)
+
+    def sort_order(self, keys: Array) -> tuple[Array, Array]:
+        keys, order = sort_with(keys, lax.broadcasted_iota(jnp.uint32, keys.shape, keys.ndim - 1))
+        return keys, self.as_int(order)
+
+    def sort_flagged(self, keys: Array, flags: Array) -> tuple[Array, Array]:
+        keys, flags = sort_with(*jnp.broadcast_arrays(keys, flags.astype(jnp.uint16)))
+        return keys, flags != 0
+
+    def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
+        # From 32-bit words only, as the generator is lowered after the 64-bit block has closed.
+        words = jnp.asarray(np.array(divmod(seed, 1 << 32), np.uint32))
+        key = jax.random.wrap_key_data(words, impl="threefry2x32")
+        upper, lower = jax.random.bits(key, (2, *shape), jnp.uint32)
+        uniform = self.widen(upper) * 2.0**-32 + self.widen(lower >> 12) * 2.0**-52
+        return self.as_int(uniform * high)

@@ -1,0 +1,186 @@
+"""Running on JAX: within a 64-bit block, under the caller's trace or compiled by us."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from xpmetrics._backend.jax import reporting, sharding
+from xpmetrics._backend.jax.compiling import call_compiled
+from xpmetrics._backend.jax.derivatives import default_flags, with_derivative_of
+from xpmetrics._backend.numpy import NumPy
+from xpmetrics._backend.numpy.runner import NumPyRunner, from_words, to_words
+from xpmetrics._backend.portable import PLATFORMS_WITHOUT_FLOAT64
+from xpmetrics._backend.runner import Runner, T
+from xpmetrics._backend.tree import Array, map_arrays, map_leaves
+
+if TYPE_CHECKING:
+    from xpmetrics._backend.jax.primitives import PortableJax
+
+# The setting outside the outermost of our calls, as one metric may call another.
+_callers_x64: ContextVar[bool] = ContextVar("callers_x64")
+
+
+class PortableJaxRunner(Runner):
+    row_limit: int = 2**31 - 1  # XLA indexes a sort in 32 bits
+    differentiates = False
+    ops: "PortableJax"
+
+    def __init__(self, ops: "PortableJax") -> None:
+        self.ops, self.can_read = ops, not ops.traced
+
+    @contextmanager
+    def context(self) -> Iterator[None]:
+        token = _callers_x64.set(_callers_x64.get(self.ops.x64))
+        try:
+            with jax.enable_x64(True), default_flags(), sharding.placed_like(self.ops.like):
+                yield
+        finally:
+            _callers_x64.reset(token)
+
+    def run(
+        self,
+        work: Callable[..., Any],
+        *inputs: Any,
+        differentiable: bool = False,
+        calls_user: bool = False,
+    ) -> Any:
+        places = [i for i, value in enumerate(inputs) if isinstance(value, jax.Array)]
+
+        def run_on(runner: Runner, *arrays: Array) -> Any:
+            given = dict(zip(places, arrays, strict=True))
+            return Runner.run(runner, work, *(given.get(i, x) for i, x in enumerate(inputs)))
+
+        exact = sharding.for_any_sharding(lambda *arrays: run_on(self, *arrays))
+        arrays = [inputs[i] for i in places]
+        if not self.ops.traced:
+            if sharding.platform_of(self.ops.like) in PLATFORMS_WITHOUT_FLOAT64:
+                raise TypeError(reporting.NEEDS_FLOAT64)
+            return exact(*arrays)
+        with default_flags():
+            result = exact(*(lax.stop_gradient(x) for x in arrays))
+            if not differentiable:
+                return result
+            smooth = sharding.for_any_sharding(lambda *xs: run_on(self.ops.smooth().runner, *xs))
+            return with_derivative_of(lambda: smooth(*arrays), result)
+
+    def report(self, failed: Array, message: str) -> Array:
+        if not self.ops.traced:
+            return failed
+        # Its error codes must have the integer type of the caller's own checks.
+        with jax.enable_x64(_callers_x64.get()):
+            return reporting.report(failed, message)
+
+    def sorts_by_class(self, slices: int, rows: int) -> bool:
+        return False  # XLA fuses the passes over one sorted array; a loop it would unroll
+
+    def for_each(self, function: Callable[[Array], Array], values: Array) -> Array:
+        return lax.map(function, values) if self.ops.traced else super().for_each(function, values)
+
+    def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
+        # The first step gives the state its final shape and sharding.
+        final: T = lax.fori_loop(1, times, lambda _, state: step(state), step(state))
+        return final
+
+    def store(self, x: Array) -> Array:
+        if not self.ops.owns(x):
+            return to_words(x)
+        return self._as_carry(lax.bitcast_convert_type(self.ops.widen(x), jnp.uint32))
+
+    def _as_carry(self, x: Array) -> Array:
+        """Inside `shard_map`, a scan's carry must vary over the axes that its updates vary over."""
+        if not jax.typeof(self.ops.like).sharding.mesh.manual_axes:
+            return x
+        return x + jnp.any(jnp.zeros_like(self.ops.like, bool)).astype(x.dtype)
+
+    def load(self, stored: Array) -> Array:
+        if not self.ops.owns(stored):
+            return jnp.asarray(from_words(np.asarray(stored)))
+        return lax.bitcast_convert_type(stored, jnp.float64)
+
+    def derivatives_of(self, sums: Any) -> Any:
+        def zeros(x: Array) -> Array:
+            return self._as_carry(jnp.zeros(x.shape, self.ops.result_float))
+
+        return map_leaves(zeros, sums) if self.ops.traced else None
+
+    def with_derivatives(self, sums: Any, derivatives: Any) -> Any:
+        return map_leaves(add, sums, derivatives) if self.ops.traced else sums
+
+    def gather_devices(self, stored: Array, axis_name: Any) -> list[Array]:
+        # A sum of disjoint slots rather than `all_gather`, so that JAX knows that every device
+        # ends up with the same result.
+        with default_flags():
+            size = lax.axis_size(axis_name)
+            mine = (jnp.arange(size) == lax.axis_index(axis_name)).reshape(-1, *[1] * stored.ndim)
+            return list(lax.psum(jnp.where(mine, stored, 0), axis_name))  # type: ignore[no-untyped-call]
+
+
+class SmoothRunner(PortableJaxRunner):
+    """For the second pass of a traced call, in the caller's precision, which gives derivatives."""
+
+    differentiates = True
+
+    def context(self) -> Any:
+        return np.errstate(all="ignore")
+
+    def report(self, failed: Array, message: str) -> Array:
+        return failed  # the exact pass has reported already
+
+    def store(self, x: Array) -> Array:
+        return self._as_carry(jnp.zeros((*x.shape, 2), jnp.uint32))  # only the exact words are kept
+
+    def load(self, stored: Array) -> Array:
+        with jax.enable_x64(True):
+            return super().load(stored).astype(self.ops.float)
+
+    def derivatives_of(self, sums: Any) -> Any:
+        return map_leaves(self._as_carry, sums)
+
+
+class _StoresWords(NumPyRunner):
+    def store(self, x: Array) -> Array:
+        return to_words(x)
+
+
+class _NumPyForJax(NumPy):
+    runner_type = _StoresWords
+
+
+class JaxRunner(PortableJaxRunner):
+    def run(
+        self,
+        work: Callable[..., Any],
+        *inputs: Any,
+        differentiable: bool = False,
+        calls_user: bool = False,
+    ) -> Any:
+        ops = self.ops
+        arrays = [x for x in inputs if ops.owns(x)]
+        if ops.traced or calls_user or not all(map(sharding.is_on_one_cpu, arrays)):
+            return super().run(work, *inputs, differentiable=differentiable)
+        # Such arrays are NumPy arrays without a copy, and NumPy needs no compiling.
+        host = _NumPyForJax()
+        host.result_float = ops.result_float
+        result = host.runner.run(work, *(np.asarray(x) if ops.owns(x) else x for x in inputs))
+        return map_arrays(self._from_host, result)
+
+    def _from_host(self, x: Array) -> Array:
+        x = np.asarray(x)
+        with np.errstate(all="ignore"):
+            narrow = x.astype(jax.dtypes.canonicalize_dtype(x.dtype), copy=False)
+        with jax.enable_x64(True):
+            fits = x.dtype.kind == "f" or np.array_equal(narrow, x)
+            return jax.device_put(narrow if fits else x, sharding.place_for_results(self.ops.like))
+
+    def compiled(self, function: Callable[..., T], *arguments: Any) -> T:
+        if self.ops.traced:
+            return function(*arguments)
+        result: T = call_compiled(self.ops, function, *arguments)
+        return result

@@ -1,0 +1,82 @@
+"""The small steps that NumPy's primitives share: blocks of rows, gathers and running sums."""
+
+import numpy as np
+
+from xpmetrics._backend.numpy.threads import map_in_order
+from xpmetrics._backend.tree import Array
+
+BLOCK = 1 << 17  # rows whose temporaries stay in cache
+_SUM_WIDTH = 1024
+_SUM_HEIGHT = 512  # NumPy lets other threads run only while it accumulates over 500 rows
+
+# glibc hands free memory back to the system once it is twice the largest array yet freed. Unless
+# that is larger than a block's temporaries, each block faults them in again, at twice the time.
+np.empty(16 << 20, np.uint8)
+
+
+def blocks_of(size: int, step: int = BLOCK) -> list[slice]:
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def take_unchecked(x: Array, index: Array) -> Array:
+    """Of a vector, at positions known to be in range. This mode has the fastest loop."""
+    return x.take(index, mode="wrap") if x.flags.c_contiguous else x[index]
+
+
+def take(x: Array, index: Array) -> Array:
+    if x.ndim == 1:
+        return x.take(index) if x.flags.c_contiguous else x[index]
+    if index.size == index.shape[-1] and index.ndim <= x.ndim:
+        return x.take(index.reshape(-1), axis=-1)
+    if not x.flags.c_contiguous:
+        return np.take_along_axis(x, index[(None,) * (x.ndim - index.ndim)], axis=-1)
+    starts = np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1)
+    return x.take(index + starts)
+
+
+def take_on_threads(x: Array, index: Array) -> Array:
+    """Of a long vector, where the time goes to waiting for memory."""
+    taken = np.empty(index.size, x.dtype)
+
+    def fill(at: slice) -> None:
+        taken[at] = take(x, index[at])
+
+    list(map_in_order(fill, blocks_of(index.size)))
+    return taken
+
+
+def sum_where(mask: Array, values: Array) -> Array:
+    """In short stretches, which round less than a long one."""
+    if not mask.any():
+        return np.float64(0)
+    even = mask.size // _SUM_HEIGHT * _SUM_HEIGHT
+    stretches = np.vecdot(*(x[:even].reshape(_SUM_HEIGHT, -1) for x in (mask, values)))
+    return stretches.sum() + values[even:] @ mask[even:]
+
+
+def masked(keep: Array, values: Array, otherwise: float) -> Array:
+    """`np.where` mispredicts a branch at each change of the mask. This has none."""
+    if values.size < BLOCK // 16 or values.dtype.kind not in "iuf" or values.itemsize > 8:
+        return np.where(keep, values, otherwise)
+    integer = np.dtype(f"i{values.itemsize}")
+    fill = values.dtype.type(otherwise).view(integer)
+    bits = np.negative(keep.view(np.int8)) & (
+        values.view(integer) ^ fill if fill else values.view(integer)
+    )
+    if fill:
+        bits ^= fill
+    return bits.view(values.dtype)
+
+
+def accumulate_in_place(weights: Array) -> Array:
+    """A vector's running sum in two levels, which rounds far less than one and can be shared."""
+    even = weights.size // _SUM_WIDTH * _SUM_WIDTH if weights.size > 4 * _SUM_WIDTH else 0
+    if even:
+        grid = weights[:even].reshape(-1, _SUM_WIDTH)
+        parts = blocks_of(len(grid), _SUM_HEIGHT)
+        list(map_in_order(lambda at: np.add.accumulate(grid[at], 1, out=grid[at]), parts))
+        before = np.cumulative_sum(grid[:-1, -1], include_initial=True)[:, None]
+        list(map_in_order(lambda at: np.add(grid[at], before[at], out=grid[at]), parts))
+    rest = weights[max(even - 1, 0) :]
+    np.add.accumulate(rest, out=rest)
+    return weights

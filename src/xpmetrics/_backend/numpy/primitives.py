@@ -1,0 +1,215 @@
+"""The primitives tuned for NumPy."""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend.numpy import classes, search, sorting
+from xpmetrics._backend.numpy.arrays import (
+    BLOCK,
+    accumulate_in_place,
+    blocks_of,
+    masked,
+    sum_where,
+    take,
+    take_on_threads,
+)
+from xpmetrics._backend.numpy.runner import HostRunner, NumPyRunner
+from xpmetrics._backend.numpy.threads import map_in_order
+from xpmetrics._backend.portable import Backend, Kind, Runs
+from xpmetrics._backend.runner import Runner
+from xpmetrics._backend.tree import Array
+
+_FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
+_KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
+
+
+class PortableNumPy(Backend):
+    """NumPy arrays going in and out, with every primitive left portable."""
+
+    runner_type = HostRunner
+
+    def __init__(self) -> None:
+        # NumPy follows the standard itself; its array-api-compat wrapper is slow to import.
+        super().__init__(np, "cpu")
+
+    @cached_property
+    def runner(self) -> Runner:
+        return self.runner_type(self)
+
+    def export(self, x: Array) -> Array:
+        return x[()] if isinstance(x, np.ndarray) else x
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, np.ndarray)
+
+    def asarray(self, value: Any) -> Array:
+        return np.asarray(value)
+
+    def to_host(self, x: Array) -> Array:
+        return np.asarray(x)
+
+    def kind(self, x: Array) -> Kind:
+        dtype = x.dtype
+        return _KINDS.get(dtype.kind) or ("float" if dtype.name == "bfloat16" else "other")
+
+    def epsilon(self, x: Array) -> float:
+        if x.dtype.kind == "f":
+            return float(np.finfo(x.dtype).eps)
+        return 2.0**-7 if self.kind(x) == "float" else 2.0**-52
+
+
+class NumPy(PortableNumPy):
+    runner_type = NumPyRunner
+
+    def read_flags(self, flags: Sequence[Array]) -> list[bool]:
+        return [bool(flag.any() if flag.ndim else flag) for flag in flags]
+
+    def read_pair(self, a: Array, b: Array) -> tuple[int, int]:
+        return int(a), int(b)
+
+    def full(self, shape: tuple[int, ...], value: Any, dtype: Any = None) -> Array:
+        if not shape and dtype is None:
+            return np.float64(value)  # a scalar is much faster to compute with than a 0-d array
+        return np.full(shape, value, dtype or np.float64)
+
+    def widen(self, x: Array) -> Array:
+        return x if x.dtype is _FLOAT else x.astype(_FLOAT, copy=False)
+
+    def as_int(self, x: Array) -> Array:
+        return x if x.dtype is _INT else x.astype(_INT, copy=False)
+
+    def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
+        if low is None or high is None:
+            return np.minimum(x, high) if low is None else np.maximum(x, low)
+        return np.minimum(np.maximum(x, low), high) if x.size < 1024 else x.clip(low, high)
+
+    def exceeds_float(self, x: Array) -> bool:
+        """By the values, as the integers of most arrays are small."""
+        kind = x.dtype.kind
+        if kind in "iu" and x.itemsize == 8 and x.size:
+            return bool(x.max() > 2**53 or x.min() < -(2**53))
+        return bool(x.itemsize > 8)
+
+    def _subtract(self, a: Array, b: Array) -> Array:
+        return np.subtract(a, b, dtype=_FLOAT)
+
+    def sum(self, x: Array, axis: int = -1) -> Array:
+        if x.ndim == 1:
+            return (
+                np.float64(np.count_nonzero(x))
+                if x.dtype.kind == "b"
+                else np.add.reduce(self.widen(x))
+            )
+        if x.ndim > 1 and axis == -1 and x.strides[-1] != x.itemsize:
+            x = np.ascontiguousarray(x)  # only a contiguous axis is summed pairwise
+        return np.add.reduce(x, axis, np.float64)
+
+    def sum_of_products(self, a: Array, b: Array) -> Array:
+        """Dot products need no temporary, and short ones round as little as a pairwise sum."""
+        even = a.size // 512 * 512
+        if not (even and a.shape == b.shape == (a.size,) and a.dtype == b.dtype == _FLOAT):
+            return super().sum_of_products(a, b)
+        dots = np.vecdot(a[:even].reshape(-1, 512), b[:even].reshape(-1, 512))
+        return self.sum(dots) + self.sum(a[even:] * b[even:])
+
+    def sum_of_logs(self, x: Array) -> Array:
+        """A logarithm costs twenty products, and a product of 16 such values cannot underflow."""
+        even = x.shape[-1] // 16 * 16
+        if even >= 1024:
+            products = x[..., :even].reshape(*x.shape[:-1], 16, -1).prod(axis=-2)
+            total = self.sum(np.log(products)) + self.sum(np.log(x[..., even:]))
+            # Each product rounds by an ulp of 1, which only a very small total would feel.
+            if np.all(total < -even / 256):
+                return total
+        return super().sum_of_logs(x)
+
+    def count(self, mask: Array) -> Array:
+        return np.int64(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(-1)
+
+    def sum_where(self, mask: Array, values: Array) -> Array:
+        return sum_where(mask, values)
+
+    def masked(self, keep: Array, values: Array, otherwise: float) -> Array:
+        return masked(keep, values, otherwise)
+
+    def all(self, mask: Array) -> Array:
+        # For few values, looking for a zero byte is faster than any call into NumPy.
+        return (
+            b"\0" not in mask.tobytes() if mask.size < 4096 else np.count_nonzero(mask) == mask.size
+        )
+
+    def argmax(self, scores: Array) -> Array:
+        return (scores if scores.itemsize > 2 else self.working_float(scores)).argmax(-1)
+
+    def running_sum(self, x: Array) -> Array:
+        if x.ndim == 1:
+            return accumulate_in_place(x.astype(_FLOAT))
+        return np.add.accumulate(self.widen(x), -1)
+
+    def running_max(self, x: Array) -> Array:
+        return np.maximum.accumulate(x, -1)
+
+    def keys(self, scores: Array) -> Array:
+        return -scores if scores.dtype.char in "fd" else super().keys(scores)
+
+    def sort(self, keys: Array) -> Array:
+        keys = keys.copy()
+        sorting.sort_in_place(keys) if keys.ndim == 1 else keys.sort()
+        return keys
+
+    def sort_order(self, keys: Array) -> tuple[Array, Array]:
+        return sorting.sort_order(np.ascontiguousarray(keys))
+
+    def centred_ranks(self, ordered: Array) -> Array:
+        is_long = ordered.ndim == 1 and ordered.size > BLOCK
+        return sorting.centred_ranks(ordered) if is_long else super().centred_ranks(ordered)
+
+    def sort_classes(
+        self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
+    ) -> list[tuple[Array, Array, Array | None]]:
+        return classes.sort_classes(self, scores, positive, weight, keep)
+
+    def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:
+        return search.locate(keys, needles)
+
+    def runs(self, keys: Array, start: int, stop: int) -> Runs:
+        return search.runs(keys, start, stop)
+
+    def class_tails(
+        self,
+        scores: Array,
+        positive: Array,
+        weight: Array | None,
+        keep: Array | None,
+        grids: Sequence[Array],
+    ) -> list[Array]:
+        flat = all(x is None or x.ndim == 1 for x in (scores, positive, weight, keep))
+        if not flat or scores.size < BLOCK // 2 or scores.dtype.char not in "fd":
+            return super().class_tails(scores, positive, weight, keep, grids)
+        return search.tails(self.sort_classes(scores, positive, weight, keep), grids)
+
+    def take(self, x: Array, index: Array) -> Array:
+        is_long = x.ndim == index.ndim == 1 and index.size > 8 * BLOCK
+        return take_on_threads(x, index) if is_long else take(x, index)
+
+    def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
+        def scatter(rows: slice) -> Array:
+            some = None if values is None else self.widen(values[rows])
+            if how == "add":
+                return np.bincount(index[rows], some, size).astype(np.float64, copy=False)
+            largest = np.full(size, -np.inf)
+            np.maximum.at(largest, index[rows], np.asarray(some))
+            return largest
+
+        # The parts follow the sizes alone, so that the result does not depend on the threads.
+        step = max(16 * BLOCK, 8 * size)
+        if index.size <= step:
+            return scatter(slice(None))
+        return reduce(getattr(np, how), map_in_order(scatter, blocks_of(index.size, step)))
+
+    def compress(self, mask: Array, *arrays: Array) -> list[Array]:
+        index = mask.nonzero()[0]
+        return [x.take(index, axis=-1) for x in arrays]

@@ -1,0 +1,143 @@
+"""Sorting on the CPU. NumPy's value sort is vectorised and ten times faster than its argsort."""
+
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend.numpy.arrays import BLOCK, blocks_of, take
+from xpmetrics._backend.numpy.threads import map_in_order, thread_count
+from xpmetrics._backend.tree import Array
+
+_WORTH_A_THREAD = 1 << 17
+
+
+def sort_in_place(*arrays: Array) -> None:
+    """Sort 1-D arrays, cutting the long ones at a pivot so that threads get equal shares."""
+    arrays = tuple(array for array in arrays if not _put_in_order(array))
+    total = sum(array.size for array in arrays)
+    threads = thread_count() if total > _WORTH_A_THREAD else 1
+    if threads == 1:
+        for array in arrays:
+            array.sort()
+        return
+    share = max(1.2 * total / threads, _WORTH_A_THREAD)
+    parts = list(arrays)
+    while long := [part for part in parts if part.size > share]:
+        parts = [part for part in parts if part.size <= share]
+        parts += [half for halves in map_in_order(_halve, long) for half in halves]
+    list(map_in_order(np.ndarray.sort, sorted(parts, key=len, reverse=True)))
+
+
+def _put_in_order(array: Array) -> bool:
+    """Finish a long array that already rises or falls, which NumPy's sort takes no notice of."""
+    if array.size < BLOCK // 4:
+        return False
+    glance = array[:: array.size // 32]
+    for direction, in_order in ((1, np.less_equal), (-1, np.greater_equal)):
+        if all(in_order(x[:-1], x[1:]).all() for x in (glance, array)):
+            array[:] = array[::direction]
+            return True
+    return False
+
+
+def _halve(array: Array) -> tuple[Array, Array]:
+    middle = array.size // 2
+    array.partition(middle)
+    return array[:middle], array[middle:]
+
+
+def as_integers(keys: Array) -> Array:
+    """Integers of the same width and order. Both zeros become 0."""
+    if keys.dtype.kind != "f":
+        return keys
+    bits = keys.view(f"i{keys.itemsize}")
+    sign = bits >> (8 * keys.itemsize - 1)
+    return ((bits & np.iinfo(bits.dtype).max) ^ sign) - sign
+
+
+def from_integers(integers: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind != "f":
+        return integers
+    bits = integers.astype(f"i{dtype.itemsize}", copy=False)
+    return (np.abs(bits) | (bits & np.iinfo(bits.dtype).min)).view(dtype)
+
+
+def sort_order(keys: Array) -> tuple[Array, Array]:
+    """Argsort by a value sort: each row's position rides in the low bits of its key."""
+    rows = keys.shape[-1]
+    if keys.size < 512 or keys.itemsize > 8 or rows < 2:
+        order = keys.argsort()
+        return take(keys, order), order
+    places = (rows - 1).bit_length()
+    low, drop = 0, max(0, 8 * keys.itemsize + places - 64)
+    if drop and keys.dtype.kind == "i":
+        low = int(keys.min()) // 2 + int(keys.max()) // 2
+        drop = max(0, (int(keys.max()) - int(keys.min())).bit_length() + 1 + places - 64)
+    order = np.empty(keys.shape, np.int64)
+    blocks = blocks_of(rows)
+
+    def pack(block: slice) -> None:
+        packed = as_integers(keys[..., block]).astype(np.int64, copy=False)
+        packed = ((packed - low) >> drop if low or drop else packed) << places
+        np.bitwise_or(packed, np.arange(block.start, block.stop), out=order[..., block])
+
+    def unpack(block: slice) -> None:
+        packed = order[..., block]
+        if not drop:  # the keys are all there, which saves reading them in random order
+            ordered[..., block] = from_integers(
+                (packed >> places) + low if low else packed >> places, keys.dtype
+            )
+        elif keys.ndim == 1:
+            close[block] = _beside_its_equal(packed >> places)
+        packed &= (1 << places) - 1
+        if drop:
+            ordered[..., block] = take(keys, packed)
+
+    list(map_in_order(pack, blocks))
+    sort_in_place(order) if keys.ndim == 1 else order.sort()
+    ordered, close = np.empty(keys.shape, keys.dtype), np.empty(rows if drop else 0, bool)
+    list(map_in_order(unpack, blocks))
+    if drop:
+        _settle_close_keys(ordered, order, close)
+    return ordered, order
+
+
+def _beside_its_equal(block: Array) -> Array:
+    """Or at an end of the block, where that is not known."""
+    same = np.concat([[True], block[1:] == block[:-1], [True]])
+    return same[1:] | same[:-1]
+
+
+def _settle_close_keys(ordered: Array, order: Array, close: Array) -> None:
+    """Finish the sort of keys that differ only in the dropped bits. `close` marks a vector's."""
+    falls = ordered[..., 1:] < ordered[..., :-1]
+    if not falls.any():
+        return
+    # Nearly sorted input takes a stable sort about one pass.
+    unsorted = falls.any(axis=-1) if ordered.ndim > 1 else close
+    again = ordered[unsorted].argsort(kind="stable")
+    ordered[unsorted], order[unsorted] = (
+        take(ordered[unsorted], again),
+        take(order[unsorted], again),
+    )
+
+
+def centred_ranks(ordered: Array) -> Array:
+    """`Backend.centred_ranks` of a vector."""
+    ranks = np.empty(ordered.size)
+
+    def fill(at: slice) -> None:
+        keys = ordered[at]
+        bounds = np.flatnonzero(np.concat([[True], keys[1:] != keys[:-1], [True]]))
+        lengths = np.diff(bounds)
+        bounds += at.start
+        # The outer ties may reach into other blocks.
+        bounds[0], bounds[-1] = (
+            ordered.searchsorted(keys[0]),
+            ordered.searchsorted(keys[-1], "right"),
+        )
+        of_ties = bounds[1:] + bounds[:-1] - ordered.size
+        ranks[at] = of_ties if lengths.size == keys.size else of_ties.repeat(lengths)
+
+    list(map_in_order(fill, blocks_of(ordered.size)))
+    return ranks

@@ -1,0 +1,135 @@
+"""How work is run on a backend: in what blocks, on what threads, and when values may be read."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from xpmetrics._backend.tree import Array, map_arrays
+
+if TYPE_CHECKING:
+    from xpmetrics._backend.portable import Backend
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Runner:
+    """This one suits a device: it takes all the rows at once, and reading a value waits."""
+
+    can_read = True  # false under a trace, where no shape may follow the data
+    differentiates = True  # a derivative may be taken of the work, so NaN must not enter it
+    drops_rows = False  # a wait to leave rows out costs less than carrying them along
+    row_block: int | None = None  # elements to reduce at a time; None takes the whole array
+    step_block = 1 << 25  # thresholds to score at a time, which bounds the temporaries
+    slab_size = 1 << 24  # elements of stacked groups or resamples at a time
+    long_row = 1 << 18  # from here on, slices of a batch are sorted one by one
+    # Rows from which one crossing is bracketed rather than sorted for. None: never, as it must be
+    # where `sort_classes` pads.
+    least_bracketed: int | None = None
+    row_limit: int | None = None
+
+    def __init__(self, ops: "Backend") -> None:
+        self.ops = ops
+
+    # Entering and leaving
+
+    def context(self) -> AbstractContextManager[Any]:
+        """What all arithmetic runs within. Formulas divide by zero on purpose."""
+        return np.errstate(all="ignore")
+
+    def run(
+        self,
+        work: Callable[..., Any],
+        *inputs: Any,
+        differentiable: bool = False,
+        calls_user: bool = False,
+    ) -> Any:
+        """Call `work(ops, *inputs)` and return its arrays as the caller should see them.
+
+        With `calls_user`, it hands arrays to the caller's own code, so they must keep their type.
+        `ops` may be a faster backend than this one. If that gives up, `work` is called again.
+        """
+        with self.context():
+            return map_arrays(self.ops.export, work(self.ops, *inputs))
+
+    def run_task(self, work: Callable[..., Any], *inputs: Any) -> Any:
+        """`run` for one step of a longer job. Its results keep all their bits for the next."""
+        with self.context():
+            return work(self.ops, *inputs)
+
+    # Reading values
+
+    def checks_at_once(self, may_wait: bool) -> bool:
+        """Whether a bad value raises where it is met, or is noted for the end of the call."""
+        return may_wait and self.can_read
+
+    def if_free(self, shortcut: Callable[[], T]) -> T | None:
+        """The result of a shortcut that looks at values, or None where that would wait."""
+        return None
+
+    def read(self, scalar: Array, otherwise: float) -> float:
+        """The number, after a wait; under a trace, `otherwise`."""
+        return float(scalar) if self.can_read else otherwise
+
+    def places_of(self, mask: Array) -> Array | None:
+        """Where a 1-D mask is true, after a wait; under a trace, None."""
+        return self.ops.compress(mask, self.ops.arange(mask.shape[0]))[0] if self.can_read else None
+
+    def refuse_trace(self, error: Exception) -> None:
+        """For work whose shapes follow the data."""
+        if not self.can_read:
+            raise error
+
+    def report(self, failed: Array, message: str) -> Array:
+        """`failed`, seen by the library's own error channel under a trace, if it has one."""
+        return failed
+
+    # Dividing work
+
+    def sorts_by_class(self, slices: int, rows: int) -> bool:
+        """Whether to sort slice by slice and class by class, rather than all in one array."""
+        return slices == 1 or rows >= self.long_row
+
+    def compiled(self, function: Callable[..., T], *arguments: Any) -> T:
+        """The call, as one program where a library would compile each of its steps apart.
+
+        It must not read values. The program is found again by the function and by the values in
+        the arguments, so these hold no function that is made anew for each call.
+        """
+        return function(*arguments)
+
+    def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        """Results in order; independent items may run at the same time."""
+        return map(function, items)
+
+    def for_each(self, function: Callable[[Array], Array], values: Array) -> Array:
+        """`function` of each element of a 1-D array, stacked. It may call the caller's code."""
+        return self.ops.xp.stack([function(values[place]) for place in range(values.shape[0])])
+
+    def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
+        """Apply `step` `times` times. May stop once a tuple of arrays no longer changes."""
+        for _ in range(times):
+            state = step(state)
+        return state
+
+    # Keeping state from one call to the next
+
+    def store(self, x: Array) -> Array:
+        """A float array in a form that keeps its 64 bits outside `context`."""
+        return x
+
+    def load(self, stored: Array) -> Array:
+        return self.ops.asarray(stored)
+
+    def derivatives_of(self, sums: Any) -> Any:
+        """Zeros that carry the derivatives of `sums`, if their stored form lacks those."""
+        return None
+
+    def with_derivatives(self, sums: Any, derivatives: Any) -> Any:
+        return sums
+
+    def gather_devices(self, stored: Array, axis_name: Any) -> list[Array]:
+        """The `stored` array of every device along a mapped axis."""
+        raise TypeError("all_reduce works on JAX arrays, inside shard_map or pmap")

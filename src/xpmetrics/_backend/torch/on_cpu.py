@@ -1,0 +1,50 @@
+"""Another library's backend, with tensors going in and out."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from xpmetrics._backend.numpy import NumPy
+from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.tree import Array, map_arrays
+
+
+class TakesTensors(Backend):
+    """To be listed before a backend among the bases."""
+
+    def from_tensor(self, x: Array) -> Array:
+        if x.dtype != torch.bfloat16:
+            return x.numpy(force=True)
+        import ml_dtypes
+
+        return x.detach().view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
+
+    def to_tensor(self, x: Array) -> Array:
+        x = np.require(x, requirements="W")
+        if x.dtype.name == "bfloat16":
+            return self.to_tensor(x.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(with_rising_strides(x))
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor) or super().owns(value)
+
+    def asarray(self, value: Any) -> Array:
+        return super().asarray(self.from_tensor(value) if torch.is_tensor(value) else value)
+
+    def hand_out(self, tree: Any) -> Any:
+        arrays = super().hand_out(tree)
+        return map_arrays(lambda x: x if torch.is_tensor(x) else self.to_tensor(x), arrays)
+
+
+def with_rising_strides(x: Array) -> Array:
+    """PyTorch has no negative strides."""
+    return x if min(x.strides, default=1) > 0 else x.copy()
+
+
+class NumPyForTensors(TakesTensors, NumPy):
+    def run_on_tensors(self, work: Any, *inputs: Any) -> Any:
+        arrays = (self.asarray(x) if torch.is_tensor(x) else x for x in inputs)
+        result = self.hand_out(self.runner.run_task(work, *arrays))
+        # A tensor in NumPy's memory could not be resized.
+        return map_arrays(lambda x: x.clone() if x.ndim else x, result)

@@ -1,0 +1,116 @@
+"""Which way a call on tensors goes."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import array_api_compat.torch
+import numpy as np
+import torch
+
+from xpmetrics._backend.portable import NO_FLOAT64, Backend
+from xpmetrics._backend.runner import Runner
+from xpmetrics._backend.select import select_backend
+from xpmetrics._backend.torch.on_cpu import NumPyForTensors
+from xpmetrics._backend.tree import Array
+
+_CUPY_LIMIT = 2**31 - 1
+
+
+class PortableTorch(Backend):
+    """The portable primitives, which autograd and `torch.func` can follow."""
+
+    def __init__(self, tensors: list[Array]) -> None:
+        super().__init__(array_api_compat.torch, tensors[0].device)
+        self.tensors = tensors
+        if self.device.type == "mps":
+            raise TypeError(NO_FLOAT64.format("call .cpu() on the tensors first"))
+
+    def asarray(self, value: Any) -> Array:
+        x = super().asarray(value)
+        if x.dtype not in (torch.uint16, torch.uint32, torch.uint64):
+            return x
+        signed = x.to(torch.int64)  # PyTorch can hardly compute with those types
+        return x if x.dtype == torch.uint64 and (signed < 0).any() else signed
+
+    def to_host(self, x: Array) -> Array:
+        return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
+
+
+class _BorrowingRunner(Runner):
+    ops: PortableTorch
+
+    def run(
+        self,
+        work: Callable[..., Any],
+        *inputs: Any,
+        differentiable: bool = False,
+        calls_user: bool = False,
+    ) -> Any:
+        tensors, device = self.ops.tensors, self.ops.device
+        if not calls_user and not _is_recording() and all(map(_is_plain_memory, tensors)):
+            if _suit_cupy(tensors):
+                from xpmetrics._backend.torch.on_gpu import release_memory, run_on_gpu
+
+                try:
+                    # PyTorch's own pool may still have room, and it takes no managed memory.
+                    with suppress(MemoryError, BufferError):
+                        return run_on_gpu(device, work, *inputs)
+                    release_memory(device, everything=True)
+                finally:
+                    release_memory(device, everything=False)
+            elif device.type == "cpu":
+                return NumPyForTensors().run_on_tensors(work, *inputs)
+        return super().run(work, *inputs)
+
+
+class Torch(PortableTorch):
+    runner_type = _BorrowingRunner
+
+
+def _suit_cupy(tensors: list[Array]) -> bool:
+    return bool(
+        tensors[0].is_cuda
+        and all(x.numel() <= _CUPY_LIMIT for x in tensors)
+        and not torch.cuda.is_current_stream_capturing()
+        and _cupy_works()
+    )
+
+
+def _is_recording() -> bool:
+    return bool(
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+    )
+
+
+def _is_plain_memory(x: Array) -> bool:
+    """Whether nothing is lost if the tensor is seen as just its values."""
+    return bool(
+        type(x) in (torch.Tensor, torch.nn.Parameter)
+        and x.layout == torch.strided
+        and not (x.is_nested or x.is_quantized)
+        and _numpy_has(x.dtype)
+        and not (x.requires_grad and torch.is_grad_enabled())
+        and torch.autograd.forward_ad.unpack_dual(x).tangent is None
+    )
+
+
+@cache
+def _numpy_has(dtype: Any) -> bool:
+    if dtype == torch.bfloat16:
+        return find_spec("ml_dtypes") is not None
+    return not dtype.is_complex and not (dtype.is_floating_point and dtype.itemsize < 2)
+
+
+@cache
+def _cupy_works() -> bool:
+    try:
+        version = select_backend("cupy").__version__
+    except RuntimeError:
+        return False
+    # Before 14.1, a sort that runs out of memory gives wrong values, not an error.
+    return bool(np.lib.NumpyVersion(version) >= "14.1.0")

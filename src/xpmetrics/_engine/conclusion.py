@@ -1,0 +1,169 @@
+"""From statistics to a result: the formula, then errors, warnings and NaN for bad slices."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+from typing import Any, NoReturn
+
+import numpy as np
+
+from xpmetrics._backend import Array, Backend, arrays_in, map_arrays, warn_caller
+from xpmetrics._engine.metric import ConfiguredMetric
+from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._intake import limits
+from xpmetrics._intake.class_weight import class_factor
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.validation import CLEAN, PRED_FAULTS, Validity, describe
+from xpmetrics._statistics.questions import OperatingPoint
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A metric has no value for this input, and gives NaN or a stated substitute."""
+
+
+def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None:
+    warn_caller(message, category)
+
+
+def conclude(
+    rows: Rows,
+    metric: ConfiguredMetric,
+    plan: Plan,
+    validity: Validity,
+    values: Sequence[Any],
+    quiet: bool,
+    subsets: tuple[int, ...] = (),
+) -> Any:
+    """Apply the formula. On a device, this is where a metric waits to learn of bad input.
+
+    `quiet` neither waits nor warns: bad slices are just NaN, as they are under a trace.
+    """
+    ops, name, context = rows.ops, metric.metric.name, Context(rows.ops, rows.batch + subsets)
+    rows = rows if metric.class_weight is None else rows.weighted_by(metric.class_weight)
+    speaks = not quiet and ops.runner.can_read
+    if plan.may_be_empty:
+        validity = validity._replace(weight=1.0)
+    if plan.ragged and speaks:
+        # Its formula reads values, so it must not meet bad ones.
+        _objections(rows, name, plan, validity, context)
+    result = _within(ops, plan.formula(context, *values), *metric.range(plan))
+    if validity is CLEAN and _is_plainly_fine(result, context):
+        return result
+    if speaks:
+        if plan.undefined is not None:
+            for leaf in arrays_in(result):
+                context.warn(leaf != leaf, f"{name} is undefined (NaN): {plan.undefined}")
+        is_spoilt, messages = _objections(rows, name, plan, validity, context)
+        for message in messages:
+            warn(message)
+        if not is_spoilt:
+            return result
+    spoilt = [bad for bad, _ in context.refusals] + _spoilt_slices(validity)
+    if not spoilt:
+        return result
+    message = "{}: bad values in {}, {} or the weights".format(name, *rows.origin.arguments)
+    bad = reduce(or_, (ops.runner.report(ops.asarray(flag), message) for flag in spoilt))
+    return map_arrays(lambda leaf: _spoil(ops, leaf, bad), result)
+
+
+def _within(ops: Backend, result: Any, low: float, high: float) -> Any:
+    """A share can round past its whole. A range with an open end holds by construction."""
+    result = result[()] if type(result) is np.ndarray else result
+    if high - low == math.inf or (isinstance(result, float) and low <= result <= high):
+        return result
+    if isinstance(result, OperatingPoint):
+        return result._replace(value=_within(ops, result.value, low, high))
+    return map_arrays(lambda leaf: ops.clip(leaf, low, high), result)
+
+
+def _is_plainly_fine(result: Any, context: Context) -> bool:
+    """The usual end on the host, told apart at no cost: for few rows, the rest would dominate."""
+    fine = isinstance(result, np.float64) and result == result and not context.refusals
+    return fine and not (context.warnings and any(np.count_nonzero(x) for x, _ in context.warnings))
+
+
+def _spoilt_slices(validity: Validity) -> list[Array]:
+    faults, weight, low, high = validity
+    flags = [faults != 0, (weight <= 0) | _is_too_heavy(weight), low < high]
+    return [flag for flag in flags if flag is not False]
+
+
+def _is_too_heavy(weight: Array) -> Array:
+    return (weight <= limits.TOTAL_WEIGHT) ^ True  # NaN too
+
+
+def _spoil(ops: Backend, leaf: Array, bad: Array) -> Array:
+    bad = ops.xp.reshape(bad, (*bad.shape, *[1] * (leaf.ndim - bad.ndim)))
+    if ops.kind(leaf) != "float":
+        return ops.xp.where(bad, -1, leaf)  # no count is negative
+    # A product, so that the gradient is NaN too.
+    return leaf * ops.xp.where(bad, math.nan, ops.full((), 1.0))
+
+
+def _objections(
+    rows: Rows, name: str, plan: Plan, validity: Validity, context: Context
+) -> tuple[bool, list[str]]:
+    """After one wait: raise, or say whether some slices must be NaN, and what to warn of."""
+    ops, (faults, weight, low, high) = rows.ops, validity
+    fatal = faults & ~PRED_FAULTS if rows.batch else faults
+    flags = [fatal != 0, low < high, _is_too_heavy(weight), weight > 0, faults != 0, weight <= 0]
+    flags += [flag for bad, _ in context.refusals for flag in (~bad, bad)]
+    flags += [undefined for undefined, _ in context.warnings]
+    unknown = [flag for flag in flags if not isinstance(flag, bool)]
+    read = iter(ops.read_flags(unknown) if unknown else ())
+    is_fatal, is_mixed, is_too_heavy, any_live, any_fault, any_empty, *rest = (
+        flag if isinstance(flag, bool) else next(read) for flag in flags
+    )
+    if is_fatal:
+        _raise_fault(rows, plan, fatal)
+    if is_mixed:
+        either = " or ".join(rows.origin.arguments)
+        raise ValueError(
+            f"{name} needs two classes, but {either} holds more than one negative label"
+        )
+    if is_too_heavy:
+        raise ValueError(
+            "sample_weight, times any class_weight, has a total over the limit of "
+            f"{limits.TOTAL_WEIGHT:g}: scale the weights down"
+        )
+    if not any_live:
+        raise ValueError(_nothing_left(rows))
+    messages = []
+    if any_fault:
+        messages.append(f"{name} is NaN for some slices or groups: {_faults_in(rows, faults)}")
+    if any_empty:
+        messages.append(
+            f"{name} is NaN for some slices or groups: their rows are all masked or weightless"
+        )
+    for _, message in context.refusals:
+        any_passes, any_fails, *rest = rest
+        if not any_passes:
+            raise ValueError(message)
+        if any_fails:
+            messages.append(f"{name} is NaN for some slices or groups: {message}")
+    if messages:
+        return True, messages[:1]  # what else is undefined there follows from this
+    notes = zip(context.warnings, rest, strict=True)
+    return False, list(dict.fromkeys(message for (_, message), is_so in notes if is_so))
+
+
+def _faults_in(rows: Rows, faults: Array) -> str:
+    bits = reduce(int.__or__, rows.ops.to_host(rows.ops.asarray(faults)).ravel().tolist())
+    return "; ".join(describe(bits, rows))
+
+
+def _raise_fault(rows: Rows, plan: Plan, faults: Array) -> NoReturn:
+    if not rows.streamed:  # read the rows again, to raise the error with its position
+        plan.reader.read(rows.whole(), class_factor(rows, plan.reader), may_wait=True)
+    raise ValueError(f"an earlier batch held bad values: {_faults_in(rows, faults)}")
+
+
+def _nothing_left(rows: Rows) -> str:
+    if rows.streamed:
+        return "there is no data: every row so far was masked or had no weight"
+    given = {"sample_weight": rows.weight, "class_weight": rows.class_weight}
+    weights = [name for name, value in given.items() if value is not None]
+    causes = [f"{' times '.join(weights)} is all zero"] if weights else []
+    causes += ["where masks every row"] if rows.keep is not None else []
+    return f"the input is empty: {', or '.join(causes)}"

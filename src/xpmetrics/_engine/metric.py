@@ -1,0 +1,128 @@
+"""A metric as an object: what it is, what it takes, and how to plan it from its options."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from xpmetrics._engine.plan import UNBOUNDED, Plan, Planner, Range
+from xpmetrics._intake import options as checks
+from xpmetrics._intake.axes import RowAxis
+from xpmetrics._intake.decisions import Decision
+from xpmetrics._intake.rows import Rows
+
+Prediction: TypeAlias = Literal["label", "score", "llr", "probability", "value"]
+
+
+@dataclass(eq=False, repr=False)
+class Metric:
+    name: str
+    # It takes the truth, the prediction, the columns, the shared keywords and the options.
+    function: Callable[..., Any]
+    planner: Callable[..., Planner]  # of those options, which it checks
+    prediction: Prediction = "value"
+    _: KW_ONLY
+    greater_is_better: bool | None = None
+    range: Range = UNBOUNDED
+    # Whether the value changes when one class's weights are all scaled alike. If not, the bootstrap
+    # may keep the size of each class.
+    depends_on_shares: bool = True
+    differentiable: bool = False
+    columns: tuple[str, ...] = ()  # its own keywords that have a value per row
+    masks_cells: bool = False  # a masked cell is left out alone, rather than with its row
+    ignores_truth: bool = False  # so it may be None
+    # Picks out the option that may be an array of a backend, even a traced one.
+    array_option: Callable[[Mapping[str, Any]], Any] | None = None
+    definition: Any = None  # the functions of a user's metric, by which a saved state knows it
+
+    @cached_property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.function).parameters
+
+    @cached_property
+    def arguments(self) -> tuple[str, str]:
+        """What it calls the truth and the prediction."""
+        truth, pred, *_ = self.parameters
+        return truth, pred
+
+    @cached_property
+    def transforms_logits(self) -> bool:
+        """Whether its planner takes `from_logits`. Ranks and labels need no transform."""
+        return "from_logits" in inspect.signature(self.planner).parameters
+
+    def configure(self, decision: Decision | None = None, /, **given: Any) -> "ConfiguredMetric":
+        """With these options, `axis` and `class_weight`, and its defaults for the others."""
+        per_row = (*self.arguments, "sample_weight", "where", *self.columns)
+        defaults = {name: x.default for name, x in self.parameters.items() if name not in per_row}
+        for name in given.keys() - defaults.keys():
+            raise TypeError(f"{self.name}() got an unexpected keyword argument {name!r}")
+        options = defaults | given
+        for name, value in options.items():
+            if value is inspect.Parameter.empty:
+                raise TypeError(f"{self.name}() is missing the required argument {name!r}")
+        return self.with_options(options, decision)
+
+    def with_options(
+        self, options: dict[str, Any], decision: Decision | None = None
+    ) -> "ConfiguredMetric":
+        """`options` holds every one, and is taken over. `decision` is what a tool knows."""
+        axis, class_weight = options.pop("axis"), options.pop("class_weight", None)
+        from_logits = options.pop("from_logits", None)
+        if from_logits is None and "from_logits" not in self.parameters:
+            planner = self.planner(**options)
+        else:
+            from_logits = from_logits is not False and checks.flag("from_logits", from_logits)
+            transforms = {"from_logits": from_logits} if self.transforms_logits else {}
+            planner, options["from_logits"] = self.planner(**options, **transforms), from_logits
+        if self.prediction == "label" and (from_logits or decision):
+            decision = self._with_own_options(decision or Decision(), options)
+        return ConfiguredMetric(self, planner, options, axis, class_weight, decision)
+
+    def scored_class(self, options: Mapping[str, Any]) -> Any:
+        """The label that one score per row speaks for. None stands for the greater."""
+        is_unused = self.prediction == "label" and options.get("average", "binary") != "binary"
+        if is_unused or "pos_label" not in self.parameters:
+            return None
+        return options.get("pos_label", self.parameters["pos_label"].default)
+
+    def _with_own_options(self, decision: Decision, options: Mapping[str, Any]) -> Decision:
+        own = {name: options.get(name) for name in ("from_logits", "labels", "num_classes")}
+        if decision.pos_label is None:
+            own["pos_label"] = self.scored_class(options)
+        known: dict[str, Any] = {name: value for name, value in own.items() if value is not None}
+        return decision._replace(**known)
+
+
+class ConfiguredMetric(NamedTuple):
+    """A metric with its options set, ready for any rows."""
+
+    metric: Metric
+    planner: Planner
+    options: Mapping[str, Any] = {}
+    axis: RowAxis = 0
+    class_weight: Any = None
+    decision: Decision | None = None  # for a metric of labels that may be given scores
+
+    @property
+    def array_options(self) -> list[Any]:
+        """Those that may be arrays of a backend, or lists or dicts of them."""
+        pick = self.metric.array_option
+        return [self.class_weight] if pick is None else [self.class_weight, pick(self.options)]
+
+    def plan(self, rows: Rows) -> Plan:
+        for name in self.metric.columns:
+            if name not in rows.columns:
+                raise TypeError(f"{self.metric.name} needs {name}=, with a value for each row")
+        rows = rows if self.class_weight is None else rows.weighted_by(self.class_weight)
+        if self.decision is None or (decided := self.decision.on(rows)) is None:
+            return self.planner(rows)
+        plan = self.planner(decided.rows)
+        return plan._replace(reader=decided.reader(plan.reader))
+
+    def range(self, plan: Plan) -> Range:
+        return plan.range or self.metric.range
+
+    def depends_on_shares(self, plan: Plan) -> bool:
+        declared = plan.depends_on_shares
+        return self.metric.depends_on_shares if declared is None else declared

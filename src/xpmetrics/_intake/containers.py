@@ -1,0 +1,197 @@
+"""Lists, dataframes, masked arrays, sparse matrices and strings, turned into arrays."""
+
+import sys
+from collections.abc import Sequence
+from itertools import chain, combinations
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import Array, Backend, are_plain, backend_for
+
+
+def is_sparse(value: Any) -> bool:
+    return hasattr(value, "tocsr")
+
+
+def is_text(array: Array) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype.kind in "OUT"
+
+
+def to_array(ops: Backend, name: str, value: Any) -> tuple[Array, Array | None]:
+    """`value` as an array of the backend, a host array of strings, or a sparse matrix.
+
+    The second result marks the masked elements of a masked array.
+    """
+    hidden = None
+    if type(value) is not np.ndarray:
+        if is_sparse(value):
+            return value.tocsr(), None
+        if not isinstance(value, np.ndarray) and ops.owns(value):
+            return _numeric(ops, name, ops.asarray(value)), None
+        masked = sys.modules.get("numpy.ma")
+        if masked and _is_list_of_arrays(value) and any(map(masked.isMaskedArray, value)):
+            value = masked.stack(value)
+        if masked and isinstance(value, masked.MaskedArray):
+            hidden = masked.getmaskarray(value) if value.mask.any() else None
+            value = value.data
+        value = _as_numpy(name, value)
+    if value.dtype.kind in "OS":
+        value = value.astype(str) if value.dtype.kind == "S" else _unbox(name, value)
+    if is_text(value):
+        return value, hidden
+    if value.dtype.kind in "cmM":
+        raise TypeError(f"{name} must hold real numbers or labels, not {value.dtype}")
+    if not value.dtype.isnative:
+        value = value.astype(value.dtype.newbyteorder("="))
+    return _numeric(ops, name, ops.asarray(value)), hidden
+
+
+def _is_list_of_arrays(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and len(value) > 0 and np.ndim(value[0]) > 0
+
+
+def to_numbers(ops: Backend, name: str, value: Any) -> Array:
+    """`value` as a dense array of numbers."""
+    if isinstance(value, (list, tuple)) and not are_plain(value) and any(map(ops.owns, value)):
+        return ops.xp.stack([ops.widen(ops.asarray(item)) for item in value])
+    array, hidden = to_array(ops, name, value)
+    if is_text(array) or is_sparse(array):
+        raise TypeError(f"{name} must be a dense array of numbers")
+    if hidden is not None:
+        raise ValueError(f"{name} cannot have masked elements")
+    return array
+
+
+def _numeric(ops: Backend, name: str, array: Array) -> Array:
+    if ops.kind(array) == "other":
+        raise TypeError(f"{name} must hold real numbers or labels, not {array.dtype}")
+    return array
+
+
+def _as_numpy(name: str, value: Any) -> Array:
+    if value is None or isinstance(value, str | bytes | set | dict):
+        raise TypeError(f"{name} must be an array or a sequence, not {type(value).__name__}")
+    if hasattr(value, "detach"):
+        return backend_for(value).to_host(value)
+    try:
+        array = as_host_array(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    is_nullable = array.dtype.kind == "f" and "int" in str(getattr(value, "dtype", "")).lower()
+    if is_nullable and (np.abs(array) >= 2**53).any():
+        raise ValueError(
+            f"{name} has missing values, so its large integers would be rounded: fill them"
+        )
+    if isinstance(value, list | tuple) and array.dtype == np.float64:
+        large = np.abs(array) >= 2**53
+        if large.any():
+            _refuse_rounded_integers(name, np.array(value, object)[large].tolist())
+    return array
+
+
+def as_host_array(value: Any) -> Array:
+    """`np.asarray`, but the strings of a list stay objects.
+
+    NumPy would pad each to the longest, and turn the numbers and NaNs among them into strings.
+    """
+    if hasattr(value, "to_numpy"):
+        return np.asarray(value.to_numpy())
+    return np.asarray(value, object if _lists_text(value) else None)
+
+
+def _lists_text(value: Any) -> bool:
+    if not isinstance(value, list | tuple):
+        return False
+    while (types := set(map(type, value))) and types <= {list, tuple}:
+        value = list(chain.from_iterable(value))
+    return any(issubclass(kind, str | bytes) for kind in types)
+
+
+def text_array(strings: Sequence[str]) -> Array:
+    """Of NumPy's string type, unless padding each to the longest would waste much memory."""
+    lengths = list(map(len, strings))
+    padded = len(lengths) * max(lengths, default=0)
+    return np.array(strings, object if padded > 16 * sum(lengths) + (1 << 20) else str)
+
+
+def _refuse_rounded_integers(name: str, items: list[Any]) -> None:
+    """Refuse them if float64 would merge two, or cannot hold one at all."""
+    exact = {int(x) if isinstance(x, np.integer) else x for x in items if x == x}
+    overflows = any(isinstance(x, int) and abs(x) >> 1023 for x in exact)
+    if overflows or len(set(map(float, exact))) < len(exact):
+        raise ValueError(
+            f"{name} holds integers that fit neither one 64-bit integer type nor float64: "
+            "subtract an offset, or round them to floats yourself"
+        )
+
+
+def _is_missing(item: Any) -> bool:
+    return item is None or type(item).__name__ == "NAType" or item != item
+
+
+def _unbox(name: str, boxed: Array) -> Array:
+    """An object array as numbers, with NaN for missing ones; strings are left as they are."""
+    items = boxed.ravel().tolist()
+    types = set(map(type, items))
+    if any(issubclass(kind, bytes) for kind in types):
+        items = [item.decode() if isinstance(item, bytes) else item for item in items]
+        boxed, types = np.array(items, object).reshape(boxed.shape), set(map(type, items))
+    if any(issubclass(kind, str) for kind in types):
+        if not all(issubclass(kind, str) for kind in types):
+            for place, item in enumerate(items):
+                if not isinstance(item, str) and not _is_missing(item):
+                    raise TypeError(
+                        f"{name} mixes strings and other values: found {item!r} at position {place}"
+                    )
+        return boxed
+    for place, item in enumerate(items):
+        if not isinstance(item, Number | np.bool_):
+            if not isinstance(item, np.ndarray) and _is_missing(item):
+                items[place] = np.nan
+            else:
+                raise TypeError(
+                    f"{name} must hold numbers or strings: found {item!r} at position {place}"
+                )
+    array = np.array(items)
+    if array.dtype.kind == "O" or (array.dtype == np.float64 and (np.abs(array) >= 2**53).any()):
+        _refuse_rounded_integers(name, items)
+        array = array.astype(float)
+    return array.reshape(boxed.shape)
+
+
+def number_strings(*arrays: Array) -> tuple[list[str], list[Array]]:
+    """The sorted distinct strings, and each array as positions among them; missing is NaN."""
+    items = [array.ravel().tolist() for array in arrays]
+    distinct = set().union(*items)
+    names = sorted(str(item) for item in distinct if isinstance(item, str))
+    places = {name: place for place, name in enumerate(names)}
+    if len(names) == len(distinct):
+        codes = [np.fromiter(map(places.__getitem__, part), np.int64, len(part)) for part in items]
+    else:
+        codes = [np.array([places.get(item, np.nan) for item in part]) for part in items]
+    return names, [code.reshape(array.shape) for code, array in zip(codes, arrays, strict=True)]
+
+
+def refuse_shuffled_indexes(inputs: dict[str, Any], axis: object = 0) -> None:
+    """Rows are paired by position, which is wrong when pandas indexes say otherwise."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return
+    indexes = [
+        (name, value.axes[-1 if axis in (1, -1) else 0])
+        for name, value in inputs.items()
+        if isinstance(value, (pandas.Series, pandas.DataFrame))
+    ]
+    for (first_name, first), (name, index) in combinations(indexes, 2):
+        if len(index) != len(first) or index.equals(first):
+            continue
+        keys = first.to_flat_index().astype(object).append(index.to_flat_index().astype(object))
+        a, b = pandas.factorize(keys)[0].reshape(2, -1)
+        if np.array_equal(np.sort(a), np.sort(b)) and (a != b).any():
+            raise ValueError(
+                f"the indexes of {first_name} and {name} hold the same keys in another order, "
+                f"first at position {np.argmax(a != b)}: align them with "
+                f"{name}.loc[{first_name}.index], or pass .to_numpy() to pair rows by position"
+            )

@@ -1,0 +1,157 @@
+"""Labels from scores, for a metric of labels that is given logits or shares a prediction."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpmetrics._backend import HOST, Array
+from xpmetrics._intake import shapes, values
+from xpmetrics._intake.classes import (
+    ClassesUnknown,
+    code_of,
+    column_classes,
+    label_list,
+    two_classes,
+)
+from xpmetrics._intake.labels import show
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Decoder, Reader
+from xpmetrics._intake.spec import spec
+from xpmetrics._intake.validation import Role, Validator
+
+
+def _largest_column(given: Array, role: Role, validator: Validator) -> Array:
+    return validator.ops.argmax(values.score(given, role, validator))
+
+
+@spec
+class _Accepted:
+    threshold: float | None  # None for the sign of a logit
+
+    def __call__(self, given: Array, role: Role, validator: Validator) -> Array:
+        ops, scores = validator.ops, values.score(given, role, validator)
+        if self.threshold is None:
+            return ops.keys(scores) < ops.keys(ops.full((), 0, scores.dtype))  # denormals too
+        scores = ops.widen(scores)
+        return scores > math.inf if self.threshold == math.inf else scores >= self.threshold
+
+
+@spec
+class _Recoded:
+    """The place of a class, turned into what the metric's own decoder makes of its label."""
+
+    place_of: Decoder
+    table: tuple[int, ...] | None  # None if that is the place itself
+    as_flags: bool
+
+    def __call__(self, given: Array, role: Role, validator: Validator) -> Array:
+        ops = validator.ops
+        codes = ops.as_int(self.place_of(given, role, validator))
+        codes = codes if self.table is None else ops.take(ops.asarray(self.table), codes)
+        return codes != 0 if self.as_flags else codes
+
+
+class Decided(NamedTuple):
+    """Rows of predicted labels to plan a metric by, and how to read the real ones for that plan."""
+
+    rows: Rows
+    truth: Decoder | None  # it gives the place of each row's class among `codes`
+    pred: Decoder
+    codes: Sequence[int] = ()
+
+    def reader(self, own: Reader) -> Reader:
+        if self.truth is None:
+            return own._replace(pred=self.pred)
+        codes = np.asarray(self.codes)
+        labels = replace(self.rows.labels, text_pred=False)
+        origin = replace(self.rows.origin, pooled=None)
+        listed = Rows(HOST, origin, labels, (), codes.size, codes, codes)
+        decoded = own.pred(codes, Role.PRED, Validator(listed, immediate=True))
+        is_same = np.array_equal(decoded, np.arange(codes.size))
+        recoding = None if is_same else tuple(decoded.astype(int).tolist()), decoded.dtype == bool
+        return own._replace(
+            truth=_Recoded(self.truth, *recoding), pred=_Recoded(self.pred, *recoding)
+        )
+
+
+class Decision(NamedTuple):
+    """What is known of a prediction that may not hold labels."""
+
+    from_logits: bool = False
+    label_threshold: float | None = None
+    among_scores: bool = False  # other metrics read it as scores
+    pos_label: Any = None  # the class of one score per row
+    labels: Any = None
+    num_classes: int | None = None
+    others: tuple[tuple[str, Any], ...] = ()  # each metric of the list, and its `pos_label`
+
+    def on(self, rows: Rows) -> Decided | None:
+        """None if the prediction is to be read as labels."""
+        has_classes = rows.pred_columns is not None and rows.truth_columns is None
+        if has_classes and self.label_threshold is not None:
+            raise ValueError(
+                f"{rows.origin.arguments[1]} has a column per class, of which the largest gives "
+                "the label: leave label_threshold out"
+            )
+        if has_classes:
+            return self._by_column(rows) if self.from_logits or self.among_scores else None
+        if not self.from_logits and self.label_threshold is None:
+            return None
+        if rows.truth_columns is None:
+            return self._by_threshold(rows)
+        shapes.require_same_columns(rows)
+        return Decided(rows, None, _Accepted(self.label_threshold))
+
+    def _all_labels(self, count: int) -> list[Any] | None:
+        """The option `labels`, unless it picks out some of the classes."""
+        listed = None if self.labels is None else label_list(self.labels)
+        return sorted(listed) if listed and len(listed) == count else None
+
+    def _by_column(self, rows: Rows) -> Decided:
+        labels: Sequence[Any] | None = self._all_labels(rows.pred_columns or 0)
+        if labels is None and self.num_classes is not None:
+            if self.num_classes != rows.pred_columns:
+                raise ValueError(
+                    f"num_classes={self.num_classes}, but {rows.origin.arguments[1]} has "
+                    f"{rows.pred_columns} columns"
+                )
+            rows = replace(rows, streamed=True)  # the labels are known, so none is looked for
+        classes = column_classes(rows, labels)
+        if labels is None:
+            is_text = rows.labels.names is not None
+            labels = [show(rows, code) for code in classes.codes] if is_text else classes.codes
+        return Decided(_of_labels(rows, labels), classes, _largest_column, classes.codes)
+
+    def _by_threshold(self, rows: Rows) -> Decided:
+        labels = self._all_labels(2) or ([0, 1] if self.num_classes == 2 else None)
+        advice = f"; for more, give {rows.origin.arguments[1]} a column per class"
+        split = two_classes(rows, self.pos_label, labels=labels, default="greater", advice=advice)
+        for name, label in self.others:
+            if label != self.pos_label and split.positive != (
+                two_classes(rows, label, labels=labels, default="greater").positive
+            ):
+                theirs = "the greater label" if label is None else repr(label)
+                raise ValueError(
+                    f"{name} reads a high score as {theirs}, and another metric as the other "
+                    "class: pass the tool pos_label=, or booleans as y_true"
+                )
+        negative = 0 if split.negative == "signed" else split.negative
+        if negative == split.positive:
+            raise ValueError("y_true holds one label, which may be either class: pass pos_label=")
+        if isinstance(negative, int):
+            labels = labels or sorted(show(rows, code) for code in (negative, split.positive))
+        elif self.labels is not None or self.num_classes is not None:
+            raise ClassesUnknown("the label beside pos_label is not known: pass both as labels=")
+        else:  # a metric that needs the label itself will ask for it
+            negative = code_of(rows, "pos_label", int(split.positive == 0))
+        accepted = _Accepted(self.label_threshold)
+        return Decided(_of_labels(rows, labels), split, accepted, (negative, split.positive))
+
+
+def _of_labels(rows: Rows, labels: Sequence[Any] | None) -> Rows:
+    """As in a stream, so that no plan looks for labels among the scores."""
+    known = replace(rows.labels, text_pred=rows.labels.names is not None, all_labels=labels)
+    return replace(rows, pred=rows.truth, labels=known, streamed=True)

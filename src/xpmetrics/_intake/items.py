@@ -1,0 +1,85 @@
+"""Rows that are items, such as images, and the elements within them."""
+
+import math
+from dataclasses import replace
+
+from xpmetrics._backend import Array
+from xpmetrics._intake import containers
+from xpmetrics._intake.rows import Inputs, Rows
+
+_MASK = "where"  # the column that holds the mask of the elements
+
+
+def as_items(elements: Rows, inputs: Inputs) -> Rows:
+    """From the pooled elements, which have no weights: a row for each place on the first axis."""
+    ops, shape, name = elements.ops, elements.origin.pooled, elements.origin.arguments[0]
+    if shape is None or len(shape) < 2:
+        raise ValueError(f"{name} needs an axis of items and one or more of their elements")
+    if inputs.keep is not None and containers.to_array(ops, _MASK, inputs.keep)[0].ndim < len(
+        shape
+    ):
+        raise ValueError(
+            f"where is per element, so it needs all the axes of {name}, {shape}; to mask whole "
+            "items, give the others a length of 1"
+        )
+    weight = None
+    if inputs.weight is not None:
+        weight = containers.to_numbers(ops, "sample_weight", inputs.weight)
+        if tuple(weight.shape) != shape[:1]:
+            raise ValueError(
+                f"sample_weight must have a value for each of {shape[0]} items, but has shape "
+                f"{tuple(weight.shape)}"
+            )
+
+    def folded(x: Array) -> Array:
+        return ops.xp.reshape(x, (*shape, *x.shape[1:]))
+
+    columns, keep = {key: folded(x) for key, x in elements.columns.items()}, elements.keep
+    if keep is not None:
+        numbers = elements.numeric_keep
+        columns[_MASK] = folded(keep if numbers is None else ops.masked(keep, numbers, 0))
+        keep = ops.xp.any(folded(keep), axis=tuple(range(1, len(shape))))
+    origin = replace(elements.origin, pooled=None, item=shape[1:])
+    truth, pred = folded(elements.truth), folded(elements.pred)
+    size = shape[0] if elements.size else 0
+    return Rows(
+        ops,
+        origin,
+        elements.labels,
+        (),
+        size,
+        truth,
+        pred,
+        weight,
+        keep,
+        columns,
+        elements.streamed,
+    )
+
+
+def elements_of(items: Rows) -> Rows:
+    """The inverse, without the weights. Plain rows are items of one element."""
+    ops, item = items.ops, items.origin.item
+    each = math.prod(item)
+
+    def flat(x: Array) -> Array:
+        return ops.xp.reshape(x, (items.size * each, *x.shape[1 + len(item) :]))
+
+    columns = {key: flat(x) for key, x in items.columns.items()}
+    keep, numeric_keep = columns.pop(_MASK, None if item else items.keep), None
+    if keep is not None and ops.kind(keep) != "bool":
+        keep, numeric_keep = keep != 0, keep
+    start = items.origin.start
+    return replace(
+        items,
+        origin=replace(
+            items.origin, pooled=(start + items.size, *item), item=(), start=start * each
+        ),
+        size=items.size * each,
+        truth=flat(items.truth),
+        pred=flat(items.pred),
+        weight=None,
+        keep=keep,
+        columns=columns,
+        numeric_keep=numeric_keep,
+    )

@@ -1,0 +1,12 @@
+"""The largest sizes that are taken. `docs/reference.md` lists them for users."""
+
+CLASSES = 10**8
+MATRIX_CLASSES = 1 << 16  # where there is a cell for each pair of classes
+GROUPS = 10**8
+BINS = 10**8
+DRAWN_BINS = 10**6
+RESAMPLES = 10**7
+DEMO_UTTERANCES = 1 << 28
+DIGITS = 1000
+BETA = 1e150  # its square must be finite
+TOTAL_WEIGHT = 1e305  # formulas add a few totals, or one for each column

@@ -1,0 +1,187 @@
+"""How closely a prediction follows the truth, whatever its errors cost."""
+
+import math
+from collections.abc import Callable
+
+from xpmetrics._backend import Array
+from xpmetrics._engine.call import measure
+from xpmetrics._engine.plan import Context, Plan, Planner
+from xpmetrics._engine.registry import planner_of
+from xpmetrics._intake import shapes, values
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Reader
+from xpmetrics._metrics import terms
+from xpmetrics._metrics.families import Traits
+from xpmetrics._metrics.regression import NUMBERS
+from xpmetrics._statistics.base import Statistic
+from xpmetrics._statistics.ranks import RankSpread
+from xpmetrics._statistics.sums import JointMoments, JointSpread, Spread
+from xpmetrics._types import ArrayLike, Axis, ResultArray
+
+_CORRELATION: Traits = {"greater_is_better": True, "range": (-1.0, 1.0)}
+_MOMENTS = JointSpread(Spread(terms.truth_itself), Spread(terms.prediction_itself))
+
+
+def _planner(reader: Reader, statistic: Statistic, formula: Callable[..., Array]) -> Planner:
+    def plan(rows: Rows) -> Plan:
+        shapes.require_one_per_row(rows)
+        return Plan(reader, (statistic,), formula, "y_true or y_pred is constant")
+
+    return plan
+
+
+def _correlation(ctx: Context, x: Array, y: Array, cross: Array) -> Array:
+    """From two sums of squares and the sum of products. Their scales are taken out exactly."""
+    xp, varies = ctx.xp, (x > 0) & (y > 0)
+    x, y = (xp.where(varies, each, 1.0) for each in (x, y))
+    of_x, of_y = (ctx.ops.rescaling(xp.sqrt(each)) for each in (x, y))
+    both = xp.sqrt((x * of_x * of_x) * (y * of_y * of_y))
+    return xp.where(varies, ctx.ops.divide(cross * of_x * of_y, both), math.nan)
+
+
+def pearson_corrcoef(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """Pearson's r: how close the points lie to a straight line.
+
+    ::
+
+        cov(y_true, y_pred) / sqrt(var(y_true) * var(y_pred))
+
+    It is NaN, with a warning, if either input is constant.
+
+    Parameters
+    ----------
+    y_true, y_pred
+        A true and a predicted number per row.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``: a scalar, unless there are batch axes.
+
+    References
+    ----------
+    Pearson (1895), Note on regression and inheritance in the case of two parents.
+    doi:10.1098/rspl.1895.0041
+
+    Examples
+    --------
+    >>> float(xm.pearson_corrcoef([1, 2, 3], [10, 30, 20]))
+    0.5
+    """
+    return measure(pearson_corrcoef, locals())
+
+
+@planner_of(pearson_corrcoef, "value", differentiable=True, **_CORRELATION)
+def _plan_pearson() -> Planner:
+    def formula(ctx: Context, moments: JointMoments) -> Array:
+        return _correlation(ctx, moments.first.spread, moments.second.spread, moments.cross)
+
+    return _planner(NUMBERS, _MOMENTS, formula)
+
+
+def spearman_corrcoef(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """Spearman's rho: how alike the truth and the prediction order the rows.
+
+    ::
+
+        pearson_corrcoef(rank(y_true), rank(y_pred))
+
+    Ties share their mean rank. It is NaN, with a warning, if either input is constant.
+
+    Parameters
+    ----------
+    y_true, y_pred
+        A true and a predicted number per row.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``: a scalar, unless there are batch axes.
+
+    References
+    ----------
+    Spearman (1904), The proof and measurement of association between two things.
+    doi:10.2307/1412159
+
+    Examples
+    --------
+    >>> float(xm.spearman_corrcoef([1, 2, 3], [1, 10, 1000]))
+    1.0
+    """
+    return measure(spearman_corrcoef, locals())
+
+
+@planner_of(spearman_corrcoef, "value", **_CORRELATION)
+def _plan_spearman() -> Planner:
+    reader = Reader(values.score, values.score)
+    return _planner(reader, RankSpread(), lambda ctx, sums: _correlation(ctx, *sums))
+
+
+def concordance_corrcoef(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> ResultArray:
+    """Lin's concordance: how close the points lie to the line where the two are equal.
+
+    ::
+
+        2 * cov / (var(y_true) + var(y_pred) + (mean(y_true) - mean(y_pred)) ** 2)
+
+    The moments are over n rows, not n - 1. It is NaN, with a warning, if either input is constant.
+
+    Parameters
+    ----------
+    y_true, y_pred
+        A true and a predicted number per row.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    array
+        Of shape ``batch``: a scalar, unless there are batch axes.
+
+    References
+    ----------
+    Lin (1989), A concordance correlation coefficient to evaluate reproducibility.
+    doi:10.2307/2532051
+
+    Examples
+    --------
+    >>> float(xm.concordance_corrcoef([0, 2], [2, 4]))
+    0.3333333333333333
+    """
+    return measure(concordance_corrcoef, locals())
+
+
+@planner_of(concordance_corrcoef, "value", differentiable=True, **_CORRELATION)
+def _plan_concordance() -> Planner:
+    def formula(ctx: Context, moments: JointMoments) -> Array:
+        x, y, cross = moments
+        varies = (x.spread > 0) & (y.spread > 0)
+        apart = ctx.xp.where(varies, x.spread + y.spread + x.weight * x.above(y) ** 2, 1.0)
+        return ctx.xp.where(varies, ctx.ops.divide(2 * cross, apart), math.nan)
+
+    return _planner(NUMBERS, _MOMENTS, formula)

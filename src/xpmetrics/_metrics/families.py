@@ -1,0 +1,76 @@
+"""What metrics have in common: their traits, and three plans that `xpmetrics.extend` makes too."""
+
+import math
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+from xpmetrics._backend import Array
+from xpmetrics._engine.plan import AT_MOST_ONE, NOT_NEGATIVE, ZERO_TO_ONE, Context, Plan
+from xpmetrics._intake import shapes, values
+from xpmetrics._intake.classes import two_classes
+from xpmetrics._intake.labels import BinaryLabels
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Reader
+from xpmetrics._statistics.counts import Matrix
+from xpmetrics._statistics.problems import by_score
+from xpmetrics._statistics.questions import MinimumCost, OperatingPoint
+from xpmetrics._statistics.steps import Steps
+from xpmetrics._statistics.sums import Sum, WeightedSum
+from xpmetrics._statistics.sweep import FromSweep
+
+ONE_CLASS = "y_true lacks positives or negatives"
+
+# Fields of `Metric`, for `planner_of`.
+Traits = dict[str, Any]
+LOSS: Traits = {"greater_is_better": False, "differentiable": True, "range": NOT_NEGATIVE}
+SHARE_SAVED: Traits = {"greater_is_better": True, "differentiable": True, "range": AT_MOST_ONE}
+REGRESSION_ERROR = LOSS | {"array_option": itemgetter("multioutput")}
+REGRESSION_SCORE = SHARE_SAVED | {"array_option": itemgetter("multioutput")}
+OF_RATES: Traits = {"range": ZERO_TO_ONE, "depends_on_shares": False}  # within each true class
+
+
+def mean_of(ctx: Context, summed: WeightedSum) -> Array:
+    return summed.mean(ctx.ops)
+
+
+def total_of(ctx: Context, summed: WeightedSum) -> Array:
+    return summed.total
+
+
+def of_means(
+    reader: Reader, sums: Sequence[Sum], formula: Callable[..., Any] | None = None
+) -> Plan:
+    """`formula(ctx, *means)` of the weighted mean of each term; by default, the one mean."""
+    if formula is None:
+        return Plan(reader, tuple(sums), mean_of)
+    return Plan(reader, tuple(sums), lambda ctx, *xs: formula(ctx, *(x.mean(ctx.ops) for x in xs)))
+
+
+def of_binary_counts(labels: BinaryLabels, formula: Callable[..., Any], undefined: str) -> Plan:
+    """`formula(ctx, tp, fp, fn, tn)`."""
+
+    def of_matrix(ctx: Context, matrix: Array) -> Any:
+        return formula(ctx, *(matrix[..., truth, pred] for pred in (1, 0) for truth in (1, 0)))
+
+    return Plan(Reader(labels, labels), (Matrix(2),), of_matrix, undefined)
+
+
+def of_minimum_cost(rows: Rows, pos_label: Any, cost: Callable[[Steps], Array]) -> Plan:
+    """The operating point of the least cost, which must not fall as an error rate rises."""
+    reader, least = detection_reader(rows, pos_label), FromSweep(by_score, MinimumCost(cost))
+    return Plan(reader, (least,), undefined_as_nan, ONE_CLASS, binnable=True)
+
+
+def detection_reader(rows: Rows, pos_label: Any, sources: tuple[str, ...] = ("truth",)) -> Reader:
+    shapes.require_one_per_row(rows)
+    return Reader(
+        two_classes(rows, pos_label, one_against_rest=True, sources=sources), values.score
+    )
+
+
+def undefined_as_nan(ctx: Context, point: OperatingPoint) -> OperatingPoint:
+    """An undefined value has no threshold either."""
+    return point._replace(
+        threshold=ctx.xp.where(point.value == point.value, point.threshold, math.nan)
+    )

@@ -1,0 +1,66 @@
+"""What a metric's formula is computed from. Each statistic says for itself how it can be built."""
+
+from collections.abc import Callable
+from typing import Any
+
+from xpmetrics._backend import Backend, map_leaves
+from xpmetrics._intake.samples import Samples
+from xpmetrics._intake.spec import spec
+
+
+class Statistic:
+    """Subclasses are `spec`s, so that metrics that need the same one can share it."""
+
+    mergeable = False  # it has a fixed size, and those of two sets of rows give that of both
+    by_row = False  # rows add to it one by one, so they may lie on different machines
+    gathered = False  # if they may not: one worker is to collect the rows for it
+    stackable = True  # groups or resamples can be a batch axis of it
+    additive = False  # to merge is to add
+    self_checking = False  # it takes any floats, and its total is finite only if they all are
+    # For `FromSweep`: what is sorted, and what is asked of it.
+    problems: Any = None
+    question: Any = None
+
+    @property
+    def cells(self) -> int:
+        """The size of one slice's state, if that follows the classes or the thresholds."""
+        return 0
+
+    def for_whole_slices(self, rows: int) -> "Statistic":
+        """A cheaper stand-in for slices of so many rows, whose state will not be merged."""
+        return self
+
+    @staticmethod
+    def prepare(samples: Samples) -> Samples:
+        """What `build` is given. Statistics with the same function share its work."""
+        return samples
+
+    def build(self, samples: Samples) -> Any:
+        raise NotImplementedError
+
+    def merge(self, ops: Backend, a: Any, b: Any) -> Any:
+        raise NotImplementedError
+
+
+class Mergeable(Statistic):
+    """Its state is a float array, or a named tuple of them, with the batch axes first."""
+
+    mergeable = by_row = additive = True
+
+    def merge(self, ops: Backend, a: Any, b: Any) -> Any:
+        return map_leaves(lambda x, y: x + y, a, b)
+
+
+@spec
+class FromAllRows(Statistic):
+    """Anything that needs all the rows at once, such as a curve."""
+
+    compute: Callable[..., Any]  # of the samples and the options
+    options: tuple[Any, ...] = ()
+    stackable = False
+
+    def build(self, samples: Samples) -> Any:
+        return self.compute(samples, *self.options)
+
+
+SAMPLES = FromAllRows(lambda samples: samples)

@@ -1,0 +1,159 @@
+"""Answers that lie at one crossing, without sorting all the rows.
+
+A sample gives two scores between which the crossing very likely lies. One pass weighs the rows
+above and below them, and only those between are sorted. The bracket is then checked, so a sample
+that misleads costs time and never changes an answer.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._statistics.problems import Problems
+from xpmetrics._statistics.questions import Question
+from xpmetrics._statistics.sorted_classes import Frame, SortedClasses
+from xpmetrics._statistics.steps import GivenSteps, Steps
+
+_LEAST_STRIDE = 128
+_LARGEST_SAMPLE = 1 << 18
+_CANDIDATES = 512  # of each class, for a bracket's ends
+_STANDARD_ERRORS = 3.5
+# In shares of the rows: what a pass costs, and the cost past which sorting all of them is better.
+_PASS, _BUDGET = 0.13, 0.45
+
+
+def sample_places(ops: Backend, size: int, questions: Sequence[Question]) -> Array | None:
+    """The rows to sample, or None if brackets are of no use here."""
+    if ops.runner.least_bracketed is None or size < ops.runner.least_bracketed:
+        return None
+    if not all(question.has_crossing for question in questions):
+        return None
+    stride = max(_LEAST_STRIDE, size // _LARGEST_SAMPLE)
+    place = ops.arange(size // stride)
+    # One row of each stretch, by the golden ratio, so that no period in the rows lines up.
+    return place * stride + ((place * 0x9E3779B9 & 0xFFFFFFFF) * stride >> 32)
+
+
+class Cut(NamedTuple):
+    """Some rows, as one bracket divides them."""
+
+    outside: list[Array]  # the weight of the positives above and below, and then of the negatives
+    inside: Problems
+
+
+class Bracket(NamedTuple):
+    """The keys of two sampled rows, which it includes. None leaves that end open."""
+
+    first: Array | None
+    last: Array | None
+    questions: dict[int, Question]
+
+    def cut(self, ops: Backend, problems: Problems) -> Cut:
+        keys, keep, weight = ops.keys(problems.score), problems.keep, problems.weight
+        nowhere = ops.full((problems.score.shape[0],), False, ops.xp.bool)
+        above = nowhere if self.first is None else keys < self.first
+        below = nowhere if self.last is None else keys > self.last
+        inside = ~(above | below)
+        if keep is not None:
+            above, below, inside = above & keep, below & keep, inside & keep
+        cells = [
+            own & end for own in (problems.positive, ~problems.positive) for end in (above, below)
+        ]
+        outside = [ops.sum(x) if weight is None else ops.sum_where(x, weight) for x in cells]
+        given = [x for x in problems[:3] if x is not None]
+        return Cut(outside, Problems(*ops.compress(inside, *given)))
+
+    def answers(self, ops: Backend, cuts: Sequence[Cut]) -> dict[int, Any] | None:
+        """None if a crossing, or a score next to it, may lie outside."""
+        xp = ops.xp
+        inside = map_leaves(lambda *parts: xp.concat(parts), *(cut.inside for cut in cuts))
+        classes = SortedClasses.of(ops, inside)
+        outside = map_leaves(lambda *parts: ops.sum(xp.stack(parts)), *(x.outside for x in cuts))
+        tp, positives_below, fp, negatives_below = outside
+        # In the order of a running sum, so that the last step accepts exactly the whole.
+        positives = tp + classes.frame.positives + positives_below
+        classes.frame = Frame(positives, fp + classes.frame.negatives + negatives_below, tp, fp)
+        missed = []
+        for question in self.questions.values():
+            if self.first is not None:
+                missed.append(question.crossed(classes.at(self.first)))
+            if self.last is not None:
+                missed.append(~question.crossed(_just_above(classes.at(self.last))))
+        if missed and any(ops.read_flags(missed)):
+            return None
+        answers = classes.answers(list(self.questions.values()))
+        return dict(zip(self.questions, answers, strict=True))
+
+
+def _just_above(steps: Steps) -> Steps:
+    totals = {"positives": steps.positives, "negatives": steps.negatives}
+    return GivenSteps(steps.ops, tp=steps.tp_before, fp=steps.fp_before, **totals)
+
+
+def brackets_from(ops: Backend, sample: Problems, questions: Sequence[Question]) -> list[Bracket]:
+    """They cover all the questions. There are none if they would hold too many rows to pay."""
+    xp, classes = ops.xp, SortedClasses.of(ops, sample)
+    own, others = (_spaced(side.rows) for side in (classes.positive, classes.negative))
+    if not own.shape[0]:
+        return []
+    # The first end is a positive, as a least cost lies at the last positive before its crossing.
+    firsts, lasts = own, ops.sort(xp.concat([own, others]))
+    sizes = [_effective_size(ops, sample, x) for x in (sample.positive, ~sample.positive)]
+    early = _shifted(classes.at(firsts), sizes, _STANDARD_ERRORS)
+    late = _shifted(_just_above(classes.at(lasts)), sizes, -_STANDARD_ERRORS)
+    counts = [ops.count(~q.crossed(steps)) for q in questions for steps in (early, late)]
+    places = ops.to_host(xp.stack(counts)).tolist()
+
+    brackets: dict[tuple[int, int], Bracket] = {}
+    for at, question in enumerate(questions):
+        first, last = places[2 * at] - 1, places[2 * at + 1]
+        ends = (
+            firsts[first : first + 1] if first >= 0 else None,
+            lasts[last : last + 1] if last < lasts.shape[0] else None,
+        )
+        brackets.setdefault((first, last), Bracket(*ends, {})).questions[at] = question
+    held = sum(one.cut(ops, sample).inside.score.shape[0] for one in brackets.values())
+    cost = held / sample.score.shape[0] + _PASS * len(brackets)
+    return list(brackets.values()) if cost <= _BUDGET else []
+
+
+def _spaced(keys: Array) -> Array:
+    return keys[:: keys.shape[0] // _CANDIDATES + 1]
+
+
+def _effective_size(ops: Backend, sample: Problems, member: Array) -> Array:
+    """The number of equal rows that would tell as much as those of this class."""
+    if sample.weight is None:
+        return ops.sum(member if sample.keep is None else member & sample.keep)
+    weight = sample.weight * ops.widen(member)
+    total = ops.sum(weight)
+    return ops.xp.where(total > 0, 1 / ops.sum((weight / total) ** 2), 0.0)
+
+
+def _shifted(steps: Steps, sizes: Sequence[Array], errors: float) -> Steps:
+    """As shares of each class, moved by this many standard errors. An absent class may have any."""
+    ops, xp = steps.ops, steps.xp
+
+    def share(accepted: Array, total: Array, size: Array) -> Array:
+        rate, size = ops.clip(accepted / xp.where(total > 0, total, 1.0), 0, 1), ops.clip(size, 1.0)
+        margin = xp.sqrt(rate * (1 - rate) / size) + abs(errors) / size
+        return ops.clip(rate + errors * margin, 0.0, 1.0)
+
+    tp, fp = map(share, (steps.tp, steps.fp), (steps.positives, steps.negatives), sizes)
+    return GivenSteps(ops, tp=tp, fp=fp, positives=ops.full((), 1.0), negatives=ops.full((), 1.0))
+
+
+def cut_by(ops: Backend, brackets: Sequence[Bracket], problems: Problems) -> list[Cut]:
+    return [bracket.cut(ops, problems) for bracket in brackets]
+
+
+def answers_within(
+    ops: Backend, brackets: Sequence[Bracket], blocks: Iterable[list[Cut]]
+) -> list[Any] | None:
+    """The answer to each question from `cut_by` of every block, or None if a bracket missed."""
+    found: dict[int, Any] = {}
+    for bracket, cuts in zip(brackets, zip(*blocks, strict=True), strict=True):
+        if (answers := bracket.answers(ops, cuts)) is None:
+            return None
+        found |= answers
+    return [found[place] for place in sorted(found)]

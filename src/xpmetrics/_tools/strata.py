@@ -1,0 +1,72 @@
+"""What the bootstrap draws: rows within strata, or clusters."""
+
+from typing import Any, TypeAlias
+
+from xpmetrics._intake import values
+from xpmetrics._intake.labels import BinaryLabels, integers
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Reader
+from xpmetrics._tools.grouping import Grouping
+from xpmetrics._tools.resampling import Resampler
+from xpmetrics._tools.selection import Selected, Selection
+
+# Whether each label is a stratum; or the split of one label against the rest, which makes two.
+Strata: TypeAlias = bool | BinaryLabels
+
+_FAR = 1 << 62
+
+
+def by_strata(
+    selection: Selection, rows: Rows, stratify: bool | None, clusters: Rows | None
+) -> dict[Strata, list[int]]:
+    """The places of the metrics that take each kind of strata."""
+    if stratify and clusters is not None:
+        raise ValueError("clusters replace strata: leave stratify out")
+    if stratify and (rows.truth_columns is not None or rows.origin.item):
+        raise ValueError("stratify=True needs one label per row")
+    is_open = stratify is None and clusters is None and rows.truth_columns is None
+    places: dict[Strata, list[int]] = {}
+    for place, selected in enumerate(selection.items):
+        strata = _default_strata(selected, rows) if is_open else bool(stratify)
+        places.setdefault(strata, []).append(place)
+    return places
+
+
+def _default_strata(selected: Selected, rows: Rows) -> Strata:
+    """To fix a share that the metric depends on would hide a part of its variance."""
+    if selected.metric is None:
+        return False
+    if selected.configured.depends_on_shares(plan := selected.configured.plan(rows)):
+        return False
+    labels = plan.reader.truth
+    return labels if isinstance(labels, BinaryLabels) and labels.negative == "any" else True
+
+
+def resampler_of_rows(rows: Rows, strata: Strata, seed: int) -> Resampler:
+    ops, xp = rows.ops, rows.ops.xp
+    codes = ops.full((*[1] * len(rows.batch), rows.size), 0, ops.int)
+    if strata is not False:
+        codes = Reader(integers, values.ignored).read(rows)[0].truth
+    if rows.keep is not None:
+        codes = xp.where(rows.keep, codes, _FAR)  # masked rows are drawn among themselves
+    if isinstance(strata, BinaryLabels):
+        negative = (codes != strata.positive) & (codes != _FAR)
+        least = xp.min(xp.where(negative, codes, _FAR), axis=-1, keepdims=True)
+        codes = xp.where(negative, least, codes)
+    return Resampler(ops, codes, None, seed)
+
+
+def resampler_of_clusters(
+    rows: Rows, ids: Rows, num_groups: int | None, seed: int
+) -> tuple[Resampler, Any]:
+    """The resampler, and whether a trace met a bad cluster id."""
+    ops, grouping = rows.ops, Grouping(ids, num_groups)
+    if grouping.count < 2:
+        raise ValueError("clusters must hold at least two clusters, but holds one")
+    cluster_of_row = ops.clip(grouping.codes, None, grouping.span - 1)
+    if grouping.chosen is not None:
+        cluster_of_row = ops.take(
+            ops.as_int(ops.running_sum(grouping.sizes > 0)) - 1, cluster_of_row
+        )
+    strata = ops.full((*[1] * len(rows.batch), grouping.count), 0, ops.int)
+    return Resampler(ops, strata, cluster_of_row, seed), grouping.has_bad_id

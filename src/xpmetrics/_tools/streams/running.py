@@ -1,0 +1,74 @@
+"""Moving an accumulator's state onto a backend for one step, and off it again."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpmetrics._backend import (
+    Backend,
+    arrays_in,
+    backend_for_state,
+    map_arrays,
+    map_leaves,
+    safe_from_narrowing,
+    with_arrays,
+)
+from xpmetrics._tools.streams.setup import Setup
+from xpmetrics._tools.streams.state import Fixed
+
+
+class Stored(NamedTuple):
+    """The fixed part of the state, as `Runner.store` leaves it."""
+
+    fixed: Fixed
+    # JAX stores integers, which no derivative passes through. So under a trace each sum of a
+    # differentiable metric has zeros of its shape beside it, which carry its derivative.
+    derivatives: dict[str, Any] | None = None
+
+    def as_leaves(self, setup: Setup) -> "Stored":
+        """With the same structure and types, whichever backend made it."""
+        fixed, derivatives = map_arrays(safe_from_narrowing, self.fixed), self.derivatives
+        if derivatives is None:
+            derivatives = map_leaves(_zeros_for, _differentiable_sums(setup, fixed))
+        return Stored(fixed, derivatives)
+
+
+def _zeros_for(words: Any) -> Any:
+    return np.zeros(words.shape[:-1])
+
+
+def _differentiable_sums(setup: Setup, fixed: Fixed) -> dict[str, Any]:
+    return {key: fixed.tallies[key].values for key in setup.differentiable}
+
+
+def run(
+    setup: Setup,
+    work: Callable[..., Any],
+    states: list[Stored | None],
+    *inputs: Any,
+    store: bool = False,
+) -> Any:
+    """`work(ops, *states, *inputs)`, with the states loaded and, if `store`, the result stored."""
+    arrays = [*inputs, *arrays_in(states)]
+
+    def loading(ops: Backend, *arrays: Any) -> Any:
+        loaded = [
+            state and _load(ops, state) for state in with_arrays(states, arrays[len(inputs) :])
+        ]
+        result = work(ops, *loaded, *arrays[: len(inputs)])
+        if not store or result is None:
+            return result
+        derivatives = ops.runner.derivatives_of(_differentiable_sums(setup, result))
+        return Stored(map_arrays(ops.runner.store, result), derivatives)
+
+    runner = backend_for_state(arrays).runner
+    return runner.run(loading, *arrays, differentiable=bool(setup.differentiable))
+
+
+def _load(ops: Backend, state: Stored) -> Fixed:
+    fixed: Fixed = map_arrays(ops.runner.load, state.fixed)
+    for key, derivatives in (state.derivatives or {}).items():
+        values = ops.runner.with_derivatives(fixed.tallies[key].values, derivatives)
+        fixed.tallies[key] = fixed.tallies[key]._replace(values=values)
+    return fixed

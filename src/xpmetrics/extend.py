@@ -1,0 +1,330 @@
+"""Define a metric of your own, which works wherever a built-in one does.
+
+Each constructor takes functions of ``xp``, an Array API namespace, and of arrays in the widest
+float. They must use only the Array API, must not read values, and may run on several threads. To
+pickle the metric, or an `Accumulator` of it, define them at the top of a module.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import Array, Backend, backend_for, map_leaves
+from xpmetrics._engine.call import measure
+from xpmetrics._engine.metric import Metric, Prediction
+from xpmetrics._engine.plan import Context, Plan, Planner
+from xpmetrics._intake import options, shapes, values
+from xpmetrics._intake.classes import two_classes
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._intake.spec import spec
+from xpmetrics._metrics.families import of_binary_counts, of_means, of_minimum_cost
+from xpmetrics._statistics.questions import OperatingPoint
+from xpmetrics._statistics.steps import Steps
+from xpmetrics._statistics.sums import Sum
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
+
+__all__ = ["from_counts", "from_means", "from_thresholds"]
+
+Function = Callable[..., Any]
+
+
+def from_means(
+    name: str,
+    terms: Function | Sequence[Function],
+    formula: Function | None = None,
+    *,
+    greater_is_better: bool | None,
+) -> "MetricOfValues":
+    """A formula over the weighted means of some terms. It is differentiable.
+
+    Parameters
+    ----------
+    name
+        For messages, and as the metric's key in a tool's result.
+    terms
+        A function ``(xp, y_true, y_pred)`` that gives a value per row, or a sequence of those.
+        The inputs are finite. Batch axes come first, and any columns last.
+    formula
+        A function ``(xp, *means)`` of the mean of each term. Without it there is one term, and
+        its mean is the metric.
+    greater_is_better
+        True or False; None if the result is not one figure of merit.
+
+    Returns
+    -------
+    function
+        Of ``(y_true, y_pred, *, sample_weight, class_weight, where, axis)``.
+
+    Examples
+    --------
+    >>> def log_cosh(xp, y_true, y_pred):
+    ...     return xp.log(xp.cosh(y_pred - y_true))
+    >>> log_cosh_error = xm.extend.from_means("log_cosh_error", log_cosh, greater_is_better=False)
+    >>> round(float(log_cosh_error([0, 1], [0, 2])), 4)
+    0.2169
+    """
+    listed = tuple(terms) if isinstance(terms, Sequence) else (terms,)
+    if len(listed) != 1 and (formula is None or not listed):
+        raise ValueError(
+            f"terms must hold one function, or several and a formula: found {len(listed)}"
+        )
+    for term in listed:
+        _require_function("terms", term)
+    if formula is not None:
+        _require_function("formula", formula)
+
+    def plan(rows: Rows) -> Plan:
+        if rows.truth_columns and rows.pred_columns:
+            shapes.require_same_columns(rows)
+        is_column = rows.origin.was_column and not rows.truth_columns
+        sums = [_UsersSum(term, (is_column,), unbounded=True) for term in listed]
+        reader = Reader(values.finite, values.finite)
+        return of_means(reader, sums, formula and partial(_apply, name, formula))
+
+    made_by = from_means, (name, listed, formula), {"greater_is_better": greater_is_better}
+    return MetricOfValues(made_by, lambda: plan, "value", greater_is_better, differentiable=True)
+
+
+def from_counts(
+    name: str, formula: Function, *, greater_is_better: bool | None
+) -> "MetricOfLabels":
+    """A formula over the four cells of a binary confusion matrix.
+
+    Parameters
+    ----------
+    name, greater_is_better
+        As in `from_means`.
+    formula
+        A function ``(xp, tp, fp, fn, tn)`` of the weights of the true and false positives, and of
+        the false and true negatives.
+
+    Returns
+    -------
+    function
+        Of ``(y_true, y_pred, *, pos_label, sample_weight, class_weight, where, axis)``, where
+        ``y_pred`` holds labels.
+
+    Examples
+    --------
+    >>> def tnr(xp, tp, fp, fn, tn):
+    ...     return tn / (tn + fp)
+    >>> specificity = xm.extend.from_counts("specificity", tnr, greater_is_better=True)
+    >>> float(specificity([0, 0, 1], [0, 1, 1]))
+    0.5
+    """
+    _require_function("formula", formula)
+
+    def plan(pos_label: Any, rows: Rows) -> Plan:
+        shapes.require_single_labels(rows)
+        labels = two_classes(rows, pos_label)
+        return of_binary_counts(labels, partial(_apply, name, formula), "its formula gives NaN")
+
+    made_by = from_counts, (name, formula), {"greater_is_better": greater_is_better}
+    return MetricOfLabels(
+        made_by, lambda pos_label: partial(plan, pos_label), "label", greater_is_better
+    )
+
+
+def from_thresholds(name: str, cost: Function) -> "MetricOfScores":
+    """The least cost over all thresholds, and the highest threshold that has it.
+
+    Parameters
+    ----------
+    name
+        As in `from_means`.
+    cost
+        A function ``(xp, fpr, fnr)`` of the error rates, element by element. It must not fall as
+        either rate rises: thresholds that only add false positives are never tried.
+
+    Returns
+    -------
+    function
+        Of ``(y_true, y_score, *, pos_label, sample_weight, class_weight, where, axis)``. It gives
+        an `OperatingPoint`, and has bounds in an `Accumulator` with bins.
+
+    Examples
+    --------
+    >>> def mean_rate(xp, fpr, fnr):
+    ...     return (fpr + fnr) / 2
+    >>> min_hter = xm.extend.from_thresholds("min_hter", mean_rate)
+    >>> [float(x) for x in min_hter([0, 1, 0, 1], [1, 2, 3, 4])]
+    [0.25, 4.0]
+    """
+    _require_function("cost", cost)
+
+    def planner(pos_label: Any) -> Planner:
+        return partial(of_minimum_cost, pos_label=pos_label, cost=_UsersCost(cost))
+
+    return MetricOfScores((from_thresholds, (name, cost), {}), planner, "score", False)
+
+
+def _require_function(argument: str, value: Any) -> None:
+    if not callable(value):
+        raise TypeError(f"{argument} must be a function, not {value!r}")
+
+
+def _call(function: Function, ops: Backend, *arrays: Array) -> Any:
+    """On copies, as it may work in place, and the arrays may be shared or the caller's own."""
+    found = function(ops.users_xp, *map(ops.copy, arrays))
+    if found is None:
+        raise TypeError(f"{getattr(function, '__name__', function)} must return its result")
+    return found
+
+
+class _UsersSum(Sum):
+    def of_rows(self, samples: Samples) -> Array:
+        (is_column,), rows = self.options, (*samples.batch, samples.size)
+        truth, pred = (samples.per_slice(x) for x in (samples.truth, samples.pred))
+        if is_column:  # as the caller passed it
+            truth, pred = truth[..., None], pred[..., None]
+        found = _call(self.term, samples.ops, truth, pred)
+        shape = tuple(getattr(found, "shape", ()))
+        # Rows against columns broadcast by accident, where they happen to be as many.
+        if shape != rows and not (shape[:-1] == rows and truth.ndim == pred.ndim > len(rows)):
+            raise ValueError(
+                f"a term must give a value per row, but gave shape {shape} for y_true of shape "
+                f"{tuple(truth.shape)} and y_pred of shape {tuple(pred.shape)}"
+            )
+        return samples.ops.widen(found[..., 0] if shape == (*rows, 1) else found)
+
+
+@spec
+class _UsersCost:
+    cost: Function
+
+    def __call__(self, steps: Steps) -> Array:
+        rates = steps.fpr, steps.fnr
+        shape = np.broadcast_shapes(*(tuple(rate.shape) for rate in rates))
+        fpr, fnr = (steps.xp.broadcast_to(rate, shape) for rate in rates)
+        found = _call(self.cost, steps.ops, fpr, fnr)
+        if tuple(getattr(found, "shape", ())) != shape:
+            raise ValueError("a cost must give a value for each pair of rates, and not reduce them")
+        # The zeros make it NaN where a class is absent, whichever rates it reads.
+        return steps.ops.widen(found) + 0 * (fpr + fnr)
+
+
+def _apply(name: str, formula: Function, ctx: Context, *arrays: Array) -> Any:
+    def checked(found: Any) -> Array:
+        found = ctx.ops.widen(ctx.ops.asarray(found))
+        if tuple(found.shape[: len(ctx.batch)]) != ctx.batch:
+            raise ValueError(
+                f"the formula of {name} must keep the batch axes {ctx.batch}, but gave shape "
+                f"{tuple(found.shape)}: reduce only along axis=-1"
+            )
+        return found
+
+    return map_leaves(checked, _call(formula, ctx.ops, *arrays))
+
+
+def _are_equal(a: Any, b: Any) -> bool:
+    """By value, also for partials and for the arrays among their arguments."""
+    if isinstance(a, partial) and isinstance(b, partial):
+        return _are_equal((a.func, a.args, a.keywords), (b.func, b.args, b.keywords))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_are_equal(a[key], b[key]) for key in a)
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return len(a) == len(b) and all(map(_are_equal, a, b))
+    return a is b or bool(np.array_equal(*(backend_for(x).to_host(x) for x in (a, b))))
+
+
+class _UsersMetric(Metric):
+    """It is its own function, and is compared and pickled by what it was made of."""
+
+    def __init__(
+        self,
+        made_by: tuple[Function, tuple[Any, ...], dict[str, Any]],
+        planner: Callable[..., Planner],
+        prediction: Prediction,
+        greater_is_better: bool | None,
+        differentiable: bool = False,
+    ) -> None:
+        name = made_by[1][0]
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"name must be a string that is not empty, not {name!r}")
+        if greater_is_better is not None:
+            greater_is_better = options.flag("greater_is_better", greater_is_better)
+        function: Any = self
+        super().__init__(
+            name,
+            function,
+            planner,
+            prediction,
+            greater_is_better=greater_is_better,
+            differentiable=differentiable,
+        )
+        self.__name__ = self.__qualname__ = name
+        self._made_by, self.definition = made_by, made_by[1][1:]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _UsersMetric) and _are_equal(self._made_by, other._made_by)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        constructor, arguments, keywords = self._made_by
+        return partial(constructor, **keywords), arguments
+
+    def __repr__(self) -> str:
+        return f"<metric {self.name}, {self._made_by[0].__name__}>"
+
+    def _measure(self, arguments: dict[str, Any]) -> Any:
+        return measure(self.function, {name: arguments[name] for name in self.parameters})
+
+
+class MetricOfValues(_UsersMetric):
+    """A metric made by `from_means`. It takes the shared keywords: see `xpmetrics`."""
+
+    def __call__(
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        class_weight: ClassWeight | None = None,
+        where: ArrayLike | None = None,
+        axis: Axis = 0,
+    ) -> ResultArray:
+        result: ResultArray = self._measure(locals())
+        return result
+
+
+class MetricOfLabels(_UsersMetric):
+    """A metric made by `from_counts`. It takes the shared keywords: see `xpmetrics`."""
+
+    def __call__(
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        *,
+        pos_label: Label | None = None,
+        from_logits: bool = False,
+        sample_weight: ArrayLike | None = None,
+        class_weight: ClassWeight | None = None,
+        where: ArrayLike | None = None,
+        axis: Axis = 0,
+    ) -> ResultArray:
+        result: ResultArray = self._measure(locals())
+        return result
+
+
+class MetricOfScores(_UsersMetric):
+    """A metric made by `from_thresholds`. It takes the shared keywords: see `xpmetrics`."""
+
+    def __call__(
+        self,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        *,
+        pos_label: Label | None = None,
+        from_logits: bool = False,
+        sample_weight: ArrayLike | None = None,
+        class_weight: ClassWeight | None = None,
+        where: ArrayLike | None = None,
+        axis: Axis = 0,
+    ) -> OperatingPoint:
+        result: OperatingPoint = self._measure(locals())
+        return result

@@ -1,0 +1,186 @@
+"""When generated kernels run, where they run, and what happens if they fail."""
+
+import json
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+
+import cupy_emulator
+import xpmetrics as xm
+from tests.examples import EXAMPLES
+from xpmetrics._backend import arrays_in
+from xpmetrics.cli import main
+
+pytestmark = [pytest.mark.core, pytest.mark.only("emulated"), pytest.mark.never("unfused")]
+TRUTH, SCORE = EXAMPLES["roc_auc_score"].inputs()
+AUC = xm.roc_auc_score(TRUTH, SCORE)
+
+
+@pytest.fixture
+def cupy(backend):
+    import cupy
+
+    backend.call(xm.roc_auc_score, TRUTH, SCORE)  # a device's first call also checks the kernels
+    return cupy
+
+
+@pytest.fixture
+def new_device(cupy, monkeypatch):
+    """One where no kernel has been compiled or checked."""
+    from xpmetrics._backend.cupy import route
+    from xpmetrics._backend.cupy.fusion import kernel
+
+    monkeypatch.setattr(route, "_kernels_work", {})
+    kernel._compiled.cache_clear()
+    yield
+    kernel._compiled.cache_clear()
+
+
+def rewrite_kernels(monkeypatch, cupy, old, new):
+    real = cupy.RawKernel
+    monkeypatch.setattr(
+        cupy, "RawKernel", lambda code, *a, **k: real(code.replace(old, new), *a, **k)
+    )
+
+
+def kernels_used_by_auc(backend):
+    with cupy_emulator.metering() as meter:
+        assert backend.call(xm.roc_auc_score, TRUTH, SCORE) == AUC
+    return meter.generated
+
+
+def test_the_environment_can_forbid_generated_kernels(backend, cupy, monkeypatch):
+    assert kernels_used_by_auc(backend)
+    monkeypatch.setenv("XPMETRICS_FUSE", "0")
+    assert not kernels_used_by_auc(backend)
+
+
+def test_the_check_runs_once_for_each_device(backend, cupy, new_device):
+    first, later = kernels_used_by_auc(backend), kernels_used_by_auc(backend)
+    assert first > 2 * later
+    with cupy.cuda.Device(1):
+        assert [kernels_used_by_auc(backend), kernels_used_by_auc(backend)] == [first, later]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("typedef long long i64;", "no such type", "failed to compile"),
+        ("= widened(", "= 1 + widened(", "elementwise kernel disagrees"),
+        ("= widened(from_float16(", "= -widened(from_float16(", "half precision kernel"),
+        ("= warp_fold<double", "= 2 * warp_fold<double", "fold kernel disagrees"),
+        (", warp_scan<double", ", 2 * warp_scan<double", "scan kernel disagrees"),
+        (") atomicAdd(", " && lane) atomicAdd(", "scatter kernel disagrees"),
+        ("= warp_rank(", "= 1 + warp_rank(", "compaction kernel disagrees"),
+        ("= bisect<false>(", "= bisect<true>(", "search kernel disagrees"),
+    ],
+    ids=lambda text: text.split()[0],
+)
+def test_a_faulty_kernel_gives_one_warning_and_the_right_values(
+    backend, cupy, new_device, monkeypatch, old, new, reason
+):
+    monkeypatch.delenv("EMULATOR_SOURCES", raising=False)
+    rewrite_kernels(monkeypatch, cupy, old, new)
+    with pytest.warns(RuntimeWarning, match=f"unfused route.*{reason}") as caught:
+        kernels_used_by_auc(backend)
+    assert [warning.filename for warning in caught] == [
+        __file__.replace("backend/cupy/test_route", "backends")
+    ]
+    assert not kernels_used_by_auc(backend)
+
+
+def test_a_later_kernel_that_fails_to_compile_loses_and_repeats_no_row(
+    backend, cupy, new_device, monkeypatch
+):
+    stream = xm.Accumulator(["roc_auc_score", "cllr"]).update(*map(cupy.asarray, (TRUTH, SCORE)))
+    monkeypatch.delenv("EMULATOR_SOURCES", raising=False)
+    rewrite_kernels(monkeypatch, cupy, "= fabs(", "= no_such_function(")  # only sums merge by it
+    with pytest.warns(RuntimeWarning, match="failed to compile"):
+        stream = stream.update(*map(cupy.asarray, (TRUTH, -SCORE / 2)))
+    expected = xm.evaluate(["roc_auc_score", "cllr"], np.tile(TRUTH, 2), np.r_[SCORE, -SCORE / 2])
+    assert backend.to_numpy(stream.compute()) == pytest.approx(expected, rel=1e-12)
+
+
+def test_kernels_run_on_the_arrays_device_and_the_current_stream(cupy):
+    with cupy.cuda.Device(1):
+        score = cupy.asarray(SCORE)
+    with cupy.cuda.Stream() as stream, cupy_emulator.metering() as meter:
+        found = xm.roc_auc_score(cupy.asarray(TRUTH), score)
+        streamed = xm.Accumulator("roc_auc_score").update(TRUTH, score).compute()
+    assert (found.device.id, streamed.device.id, cupy.cuda.Device().id) == (1, 1, 0)
+    assert (float(found), float(streamed), meter.streams) == (AUC, AUC, {stream.ptr})
+
+
+@pytest.mark.parametrize(
+    ("name", "bins"), [("log_loss", None), ("roc_auc_score", None), ("roc_auc_score", 64)]
+)
+def test_a_stream_is_fused_never_waits_and_keeps_nothing_that_reads_its_input(cupy, name, bins):
+    truth, pred = EXAMPLES["log_loss"].inputs()
+    start, arrays = xm.Accumulator(name, bins=bins), [cupy.asarray(x) for x in (truth, pred)]
+    with cupy_emulator.metering() as meter:
+        stream = start.update(*arrays)
+        stream = stream.merge(stream)
+    assert meter.generated
+    assert not meter.waits
+    assert {type(x) for x in arrays_in(stream.__getstate__()[2:])} == {cupy.ndarray}
+    for array in arrays:
+        array.host[:] = 0
+    expected = start.update(truth, pred).compute()
+    assert float(pickle.loads(pickle.dumps(stream)).compute()) == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_users_function_gets_cupy_arrays(cupy):
+    seen = set()
+
+    def hits(y_true, y_pred, sample_weight=None):
+        seen.update(map(type, (y_true, y_pred, sample_weight)))
+        return xm.accuracy_score(y_true, y_pred > 0)
+
+    arrays, weight = [cupy.asarray(x) for x in (TRUTH, SCORE)], cupy.ones(TRUTH.size)
+    xm.metric_at_thresholds(*arrays, hits, sample_weight=weight)
+    xm.by_group(hits, *arrays, groups=arrays[0], sample_weight=weight)
+    xm.bootstrap(hits, *arrays, n_resamples=2, sample_weight=weight)
+    assert seen == {cupy.ndarray}
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_dask_chunks_are_fused(cupy, weighted):
+    import dask.array as da
+
+    truth, score = EXAMPLES["roc_auc_score"].inputs(size=300)
+    names, weight = ["roc_auc_score", "equal_error_rate", "cllr"], np.arange(300) % 3 / 2
+    arrays = [truth, score, weight] if weighted else [truth, score]
+    lazy = [da.from_array(x, 100).map_blocks(cupy.asarray, meta=x[:0]) for x in arrays]
+    with cupy_emulator.metering() as meter:
+        found = xm.evaluate(names, *lazy[:2], sample_weight=lazy[2] if weighted else None)
+        found = found.compute(scheduler="threads")
+    assert meter.generated > meter.launches / 2
+    expected = xm.evaluate(names, truth, score, sample_weight=weight if weighted else None)
+    assert [x.item() for x in arrays_in(found)] == pytest.approx(arrays_in(expected), rel=1e-12)
+
+
+def test_the_demo_is_fused(cupy, capsys):
+    def figures(name):
+        assert main(["demo", "--backend", name, "--utterances", "5000"]) == 0
+        return capsys.readouterr().out.partition("Backend")[0]
+
+    with cupy_emulator.metering() as meter:
+        assert figures("cupy") == figures("numpy")
+    assert meter.generated
+
+
+def test_the_command_line_gives_the_official_figures(cupy, reference_data, monkeypatch, capsys):
+    monkeypatch.chdir(reference_data / "asvspoof2019-la")
+    command = "evaluate cm_mul.txt --key cm_eval_protocol.txt --asv asv_eval_scores.txt --by 4"
+    with cupy_emulator.metering() as meter, warnings.catch_warnings(action="error"):
+        assert main([*command.split(), "--backend=cupy", "--eer-method=asvspoof", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    official = json.loads((reference_data / "asvspoof2019-la/expected.json").read_text())
+    found = {name: result["value"] for name, result in report["metrics"].items()}
+    assert found["equal_error_rate"] == pytest.approx(official["eer"]["asvspoof"], rel=1e-12)
+    assert found["min_tdcf"] == pytest.approx(official["min_tdcf"]["2021"], rel=1e-12)
+    by_attack = {name: x["equal_error_rate"]["value"] for name, x in report["groups"].items()}
+    assert by_attack == pytest.approx(official["eer_asvspoof_by_attack"], rel=1e-12)
+    assert meter.generated > meter.launches / 2

@@ -1,0 +1,170 @@
+"""Tensors that need no gradient take NumPy's or CuPy's road, and come back as tensors."""
+
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import cupy_emulator
+import xpmetrics as xm
+from tests.backend.fresh_process import printed_by
+from tests.examples import EXAMPLES
+from xpmetrics._backend.numpy import NumPy
+
+torch = pytest.importorskip("torch")
+TRUTH, SCORE = EXAMPLES["roc_auc_score"].inputs()
+AUC = xm.roc_auc_score(TRUTH, SCORE)
+
+
+@pytest.fixture
+def sorted_by_numpy(monkeypatch):
+    seen, sort_classes = [], NumPy.sort_classes
+
+    def spy(ops, scores, *others):
+        seen.append(scores)
+        return sort_classes(ops, scores, *others)
+
+    monkeypatch.setattr(NumPy, "sort_classes", spy)
+    return seen
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_numpy_reads_the_tensors_own_memory(sorted_by_numpy, dtype):
+    score = torch.tensor(SCORE, dtype=getattr(torch, dtype), requires_grad=True)
+    with torch.no_grad():
+        found = xm.roc_auc_score(torch.tensor(TRUTH), score)
+    assert (type(found), found.dtype, found.shape, found) == (torch.Tensor, torch.float64, (), AUC)
+    assert [x.ctypes.data for x in sorted_by_numpy] == [score.data_ptr()]
+
+
+def test_a_stream_holds_tensors_of_its_own():
+    score = torch.tensor(SCORE, dtype=torch.bfloat16)
+    stream = xm.Accumulator("roc_auc_score").update(TRUTH, score)
+    score[:] = 0
+    assert stream.__getstate__()[3]["roc_auc_score"][0].pred.dtype == torch.bfloat16
+    assert stream.update(TRUTH, torch.tensor(SCORE, requires_grad=True)).compute() == AUC
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")  # which forward mode itself calls
+def test_every_kind_of_derivative_still_works():
+    truth, pred, ones = torch.zeros(2), torch.tensor([1.0, 2.0]), torch.ones(2)
+
+    def loss(pred):
+        return xm.mean_squared_error(truth, pred)
+
+    leaf = pred.clone().requires_grad_()
+    assert torch.autograd.grad(loss(leaf), leaf)[0].tolist() == [1, 2]
+    assert torch.func.grad(loss)(pred).tolist() == [1, 2]
+    with torch.autograd.forward_ad.dual_level():
+        dual = loss(torch.autograd.forward_ad.make_dual(pred, ones))
+        assert torch.autograd.forward_ad.unpack_dual(dual).tangent == 3
+    weight = ones.clone().requires_grad_()
+    assert xm.mean_squared_error(truth, pred, sample_weight=weight).requires_grad
+    assert xm.mean_squared_error(truth[None], pred[None], multioutput=weight).requires_grad
+
+
+def test_a_users_function_gets_tensors():
+    seen = set()
+
+    def hits(y_true, y_pred):
+        seen.update(map(type, (y_true, y_pred)))
+        return (y_true == y_pred).double().mean()
+
+    tensors = torch.tensor(TRUTH), torch.tensor(SCORE)
+    assert torch.is_tensor(xm.metric_at_thresholds(*tensors, hits).metric_values)
+    xm.by_group(hits, *tensors, groups=TRUTH)
+    assert seen == {torch.Tensor}
+
+
+def check_cuda_tensors():
+    """In a process of its own, with the emulator as CuPy and host memory said to be a GPU's."""
+    from unittest import mock
+
+    cupy_emulator.install()
+    import cupy
+
+    from xpmetrics._backend.torch import route
+
+    truth, score = torch.tensor(TRUTH), torch.tensor(SCORE)
+    expected_curve = xm.det_curve(TRUTH, SCORE)
+    with (
+        mock.patch.object(torch.Tensor, "is_cuda", True),
+        mock.patch("torch.cuda.is_current_stream_capturing", return_value=False),
+        mock.patch("torch.cuda.current_stream", return_value=SimpleNamespace(cuda_stream=77)),
+    ):
+        xm.roc_auc_score(truth, score)
+        with cupy_emulator.metering() as meter:
+            assert xm.roc_auc_score(truth, score) == torch.tensor(AUC, dtype=torch.float64)
+            curve = xm.det_curve(truth, score)
+            stream = xm.Accumulator(["roc_auc_score", "error_rates"], threshold=score[0])
+            found = stream.update(truth, score).update(truth, score).compute()
+        assert meter.generated
+        negated = torch.complex(score, score).conj().imag  # by a flag, not in its memory
+        assert xm.max_error(-score, negated) == 0
+        assert meter.streams == {77}
+        np.testing.assert_equal([x.numpy() for x in curve], expected_curve)
+        assert found["roc_auc_score"] == AUC
+        assert found["error_rates"] == xm.error_rates(TRUTH, SCORE, threshold=SCORE[0])
+        with (
+            mock.patch.object(cupy, "empty", side_effect=MemoryError) as refused,
+            mock.patch.object(cupy.get_default_memory_pool(), "free_all_blocks") as freed,
+        ):
+            assert xm.roc_auc_score(truth, score) == AUC
+        assert (refused.call_count, freed.call_count) == (1, 1)
+        with mock.patch("torch.from_dlpack", side_effect=BufferError):
+            assert xm.roc_auc_score(truth, score) == AUC
+        route._cupy_works.cache_clear()
+        with mock.patch.object(cupy, "__version__", "14.0.1"), cupy_emulator.metering() as meter:
+            assert xm.roc_auc_score(truth, score) == AUC
+        assert not meter.generated
+
+
+@pytest.mark.skipif(
+    bool(cupy_emulator.why_unavailable()), reason="the emulator needs Linux and g++"
+)
+def test_cuda_tensors_go_to_cupy_on_their_stream_and_back_if_its_memory_runs_out():
+    assert printed_by(f"import {__name__} as tests; tests.check_cuda_tensors(); print(1)") == "1"
+
+
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64])
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_unsigned_labels(dtype, needs_gradient):
+    proba = torch.tensor([0.25, 0.5], requires_grad=needs_gradient)
+    found = xm.brier_score_loss(torch.tensor([0, 1]).to(dtype), proba)
+    assert found.item() == (0.25**2 + 0.5**2) / 2
+
+
+def test_a_bfloat16_tensor_beside_a_numpy_prediction():
+    assert xm.max_error(torch.tensor([1, 2], dtype=torch.bfloat16), np.array([1.0, 5.0])) == 3
+
+
+def test_a_stream_lets_go_of_each_graph():
+    weight = torch.ones(2, requires_grad=True)
+    hidden = torch.tensor([0.25, 0.5])
+    seen = weakref.ref(hidden)
+    stream = xm.Accumulator(["log_loss", "roc_auc_score"]).update([0, 1], hidden * weight)
+    del hidden
+    assert seen() is None
+    assert not stream.compute()["log_loss"].requires_grad
+
+
+def test_a_device_without_float64_says_what_to_do():
+    class OnApple(torch.Tensor):
+        device = torch.device("mps")
+
+    with pytest.raises(TypeError, match=r"no float64.*\.cpu\(\)"):
+        xm.max_error([1.0], torch.ones(1).as_subclass(OnApple))
+
+
+def test_plain_tensors_inside_a_transform_and_results_that_can_be_resized():
+    truth, score = torch.tensor(TRUTH), torch.tensor(SCORE)
+    slope = torch.func.grad(lambda x: x * xm.roc_auc_score(truth, score))(torch.tensor(1.0))
+    assert slope == pytest.approx(AUC)
+    assert xm.roc_curve(truth, score).fpr.resize_(10_000).shape == (10_000,)
+
+
+def test_large_unsigned_ids_beside_a_gradient():
+    ids = np.array([2**63 + 5, 1, 1, 2**63 + 5], np.uint64)
+    values = torch.arange(4.0, requires_grad=True) ** 2
+    assert xm.aggregate(values, ids).values.tolist() == [2.5, 4.5]

@@ -1,0 +1,90 @@
+"""The examples in the docstrings, the README and the docs all run."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import xpmetrics as xm
+from tests.backends import has_gpu
+
+for library in ("jax", "dask", "matplotlib"):
+    pytest.importorskip(library, reason=f"the examples use every extra, {library} too")
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+PYTHON_BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+LOCAL_LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
+IMPORTS_CUPY = re.compile(r"^[>. ]*(import|from) cupy\b", re.MULTILINE)
+NOT_FOR_IMPORT = ("xpmetrics.__main__", "xpmetrics._backend.cupy", "xpmetrics._backend.torch")
+
+
+def docstring_examples():
+    names = {module.name for module in pkgutil.walk_packages(xm.__path__, "xpmetrics.")}
+    wanted = sorted(name for name in names if not name.startswith(NOT_FOR_IMPORT))
+    modules = [xm, *map(importlib.import_module, wanted)]
+    found = (test for module in modules for test in doctest.DocTestFinder().find(module))
+    return {test.name: test for test in found if test.examples}
+
+
+def python_blocks(page):
+    """Each block with the number of lines before it."""
+    text = page.read_text(encoding="utf-8")
+    return [
+        (text.count("\n", 0, match.start(2)), textwrap.dedent(match[2]))
+        for match in PYTHON_BLOCK.finditer(text)
+    ]
+
+
+def run_doctest(test):
+    report = []
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)
+    outcome = runner.run(test, out=report.append, clear_globs=False)
+    assert not outcome.failed, "".join(report)
+
+
+DOCSTRINGS = docstring_examples()
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    yield
+    importlib.import_module("matplotlib.pyplot").close("all")
+
+
+@pytest.mark.parametrize("name", DOCSTRINGS)
+def test_docstring(name):
+    DOCSTRINGS[name].globs = {"xm": xm, "np": np}
+    run_doctest(DOCSTRINGS[name])
+
+
+@pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda page: page.name)
+def test_page(page):
+    namespace = {"__name__": "__main__"}
+    for line, code in python_blocks(page):
+        if IMPORTS_CUPY.search(code) and not has_gpu():
+            continue
+        if code.lstrip().startswith(">>>"):
+            test = doctest.DocTestParser().get_doctest(code, namespace, page.name, str(page), line)
+            run_doctest(test)
+            namespace = test.globs
+        else:
+            exec(compile("\n" * line + code, page, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = PYTHON_BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for path, anchor in LOCAL_LINK.findall(prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
