@@ -15,6 +15,8 @@ SUITES = (
     "everyday",
     "frameworks",
     "loops",
+    "retrieval",
+    "embeddings",
     "tools",
     "streams",
     "growth",

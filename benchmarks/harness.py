@@ -26,7 +26,10 @@ TURNS = 10
 _SLOW_SECONDS = 1.0
 _LEAST_CALLS = 3
 _LEAST_SECONDS = 0.05
-_LIBRARIES = "numpy jax optax dask scikit-learn rapidstats scors torch torchmetrics pandas polars"
+_LIBRARIES = (
+    "numpy jax optax dask scikit-learn rapidstats scors torch torchmetrics pandas polars "
+    "pytrec-eval-terrier ranx pytorch-metric-learning faiss-cpu"
+)
 
 _verdicts: Counter[str] = Counter()
 

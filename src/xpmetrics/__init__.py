@@ -104,6 +104,15 @@ from xpmetrics._metrics.regression import (
     root_mean_squared_log_error,
 )
 from xpmetrics._metrics.report import classification_report
+from xpmetrics._metrics.retrieval import (
+    average_precision_at_k,
+    hit_rate_at_k,
+    ndcg_at_k,
+    precision_at_k,
+    r_precision,
+    recall_at_k,
+    reciprocal_rank,
+)
 from xpmetrics._metrics.verification import AsvErrorRates, asv_error_rates, min_adcf
 from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._tools.results import Aggregated, Bounds, Comparison, Grouped, Interval
@@ -118,6 +127,10 @@ if TYPE_CHECKING:
     from xpmetrics._tools.bootstrap import bootstrap, compare
     from xpmetrics._tools.by_group import by_group
     from xpmetrics._tools.delong import delong, delong_test
+    from xpmetrics._tools.embeddings.listed import pair_scores
+    from xpmetrics._tools.embeddings.open_set import fnir_at_fpir
+    from xpmetrics._tools.embeddings.pairs import evaluate_pairs
+    from xpmetrics._tools.embeddings.search import evaluate_search
     from xpmetrics._tools.evaluate import evaluate
     from xpmetrics._tools.scorer import scorer
     from xpmetrics._tools.streams import Accumulator
@@ -151,6 +164,7 @@ __all__ = [
     "apcer_bpcer",
     "asv_error_rates",
     "auc",
+    "average_precision_at_k",
     "average_precision_score",
     "balanced_accuracy_score",
     "bootstrap",
@@ -179,11 +193,15 @@ __all__ = [
     "equal_error_rate",
     "error_rates",
     "evaluate",
+    "evaluate_pairs",
+    "evaluate_search",
     "explained_variance_score",
     "f1_score",
     "fbeta_score",
+    "fnir_at_fpir",
     "hamming_loss",
     "hinge_loss",
+    "hit_rate_at_k",
     "jaccard_score",
     "label_ranking_average_precision_score",
     "label_ranking_loss",
@@ -208,15 +226,21 @@ __all__ = [
     "min_dcf",
     "min_tdcf",
     "multilabel_confusion_matrix",
+    "ndcg_at_k",
     "ndcg_score",
+    "pair_scores",
     "pearson_corrcoef",
     "perplexity",
+    "precision_at_k",
     "precision_recall_curve",
     "precision_recall_fscore_support",
     "precision_score",
     "predict_labels",
     "r2_score",
+    "r_precision",
+    "recall_at_k",
     "recall_score",
+    "reciprocal_rank",
     "roc_auc_score",
     "roc_curve",
     "root_mean_squared_error",
@@ -243,6 +267,10 @@ _TOOLS = {
     "Accumulator": "_tools.streams",
     "mean_over_items": "_metrics.items",
     "scorer": "_tools.scorer",
+    "evaluate_pairs": "_tools.embeddings.pairs",
+    "evaluate_search": "_tools.embeddings.search",
+    "fnir_at_fpir": "_tools.embeddings.open_set",
+    "pair_scores": "_tools.embeddings.listed",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name

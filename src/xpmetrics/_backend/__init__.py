@@ -18,6 +18,7 @@ from xpmetrics._backend.dispatch import (
     safe_from_narrowing,
 )
 from xpmetrics._backend.jax_registry import named_result, register_pytree
+from xpmetrics._backend.numpy.tiles import floats_between
 from xpmetrics._backend.portable import Backend, Runs
 from xpmetrics._backend.select import select_backend
 from xpmetrics._backend.tree import Array, arrays_in, map_arrays, map_leaves, with_arrays
@@ -33,6 +34,7 @@ __all__ = [
     "backend_for",
     "backend_for_state",
     "detached",
+    "floats_between",
     "is_lazy",
     "is_traced",
     "map_arrays",

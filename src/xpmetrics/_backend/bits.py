@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from xpmetrics._backend.numpy.sorting import from_integers
 from xpmetrics._backend.portable import Backend
 from xpmetrics._backend.tree import Array
 
@@ -22,6 +25,9 @@ class BitKeys(Backend):
             bits = self.bitcast(xp.astype(scores, xp.float32, copy=False), xp.int32)
         size = bits & self.last_key(bits)
         return xp.where(bits < 0, size, -size)
+
+    def scores_on_host(self, keys: Array, float_type: Any) -> Array:
+        return from_integers(-self.to_host(keys), np.dtype(float_type))
 
     def scores(self, keys: Array, dtype: Any) -> Array:
         xp = self.xp

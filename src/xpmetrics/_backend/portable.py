@@ -6,7 +6,7 @@ device.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -54,6 +54,10 @@ class Backend:
 
     def hand_out(self, tree: Any) -> Any:
         """For arrays that leave `work` other than as its result: to be kept, or for user code."""
+        return tree
+
+    def stored(self, tree: Any) -> Any:
+        """For arrays that are read many times, or whose inputs should be freed."""
         return tree
 
     def export(self, x: Array) -> Array:
@@ -251,6 +255,10 @@ class Backend:
     def append(self, x: Array, value: Any) -> Array:
         return self.xp.concat([x, self.full((*x.shape[:-1], 1), value, x.dtype)], axis=-1)
 
+    def join(self, parts: Iterable[Array], size: int) -> Array:
+        """Along the first axis, which comes to `size`."""
+        return self.xp.concat(list(map(self.stored, parts)))
+
     # Order
 
     def keys(self, scores: Array) -> Array:
@@ -272,6 +280,10 @@ class Backend:
             return self.xp.where(wrapped < 0, self.widen(~keys) + 2.0**63, self.widen(wrapped))
         return self.widen(~keys)
 
+    def scores_on_host(self, keys: Array, float_type: Any) -> Array:
+        """A few keys of float32 or float64 scores, as exactly those in NumPy. Waits."""
+        return 0 - self.to_host(keys)
+
     def last_key(self, keys: Array) -> Any:
         """A key that no other follows."""
         return math.inf if self.kind(keys) == "float" else int(self.xp.iinfo(keys.dtype).max)
@@ -283,6 +295,15 @@ class Backend:
         """The sorted keys and the position that each came from. Ties are in any order."""
         order = self.xp.argsort(keys, axis=-1, stable=False)
         return self.take(keys, order), order
+
+    def least(self, keys: Array, count: int) -> tuple[Array, Array]:
+        """The start of `sort_order`."""
+        keys, order = self.sort_order(keys)
+        return keys[..., :count], order[..., :count]
+
+    def least_values(self, keys: Array, count: int) -> Array:
+        """The start of `sort`."""
+        return self.sort(keys)[..., :count]
 
     def sort_flagged(self, keys: Array, flags: Array) -> tuple[Array, Array]:
         """The sorted keys, and a boolean per key carried along."""
@@ -333,6 +354,18 @@ class Backend:
         search = self.xp.searchsorted
         return search(keys, needles, side="left"), search(keys, needles, side="right")
 
+    def count_up_to(self, rising: Array, values: Array) -> Array:
+        """How many of each slice's `rising` values are at most each of its `values`."""
+        xp, count = self.xp, rising.shape[-1]
+        if math.prod(rising.shape) == count:
+            flat = xp.searchsorted(*(xp.reshape(x, (-1,)) for x in (rising, values)), side="right")
+            return xp.reshape(self.as_int(flat), values.shape)
+        found = self.full((1,) * values.ndim, 0, self.int)
+        for bit in reversed(range(count.bit_length())):  # the standard's search has no batch axes
+            tried = self.clip(found + (1 << bit), None, count)
+            found = xp.where(self.take(rising, tried - 1) <= values, tried, found)
+        return found
+
     def runs(self, keys: Array, start: int, stop: int) -> Runs:
         """Cover `keys[start:stop]` with runs. With static shapes, each row is its own."""
         part = keys[start:stop]
@@ -368,6 +401,47 @@ class Backend:
             summed = xp.flip(self.running_sum(xp.flip(cells, axis=-1)), axis=-1)
             tails.append(xp.reshape(summed, (*summed.shape[:-1], size, 2)))
         return tails
+
+    # Tiles of scores
+
+    def products(self, a: Array, b: Array) -> Array:
+        """Of each row of `a` with each of `b`, in the full precision of their type."""
+        return a @ self.xp.matrix_transpose(b)
+
+    def dots(self, a: Array, b: Array) -> Array:
+        """Of each row of `a` with that of `b`, as exact as their type, in the widest float."""
+        return self.sum_in_type(a * b)
+
+    def tally(self, counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
+        """With the kept scores counted: for each of the rising keys, just before it, and on it.
+
+        Those past the last edge are not counted. `counts` and `scores` may be overwritten.
+        """
+        cells = self._cells(scores, keep, edges)
+        return counts + self.as_int(self.scatter_add(cells, None, counts.shape[0] + 1)[:-1])
+
+    def _cells(self, scores: Array, keep: Array | None, edges: Array) -> Array:
+        xp, count = self.xp, edges.shape[0]
+        keys = xp.reshape(self.keys(scores), (-1,))
+        at = self.as_int(xp.searchsorted(edges, keys))
+        cells = 2 * at + self.as_int(self.take(edges, self.clip(at, None, count - 1)) == keys)
+        return cells if keep is None else xp.where(xp.reshape(keep, (-1,)), cells, 2 * count)
+
+    def count_ahead(self, scores: Array, marks: Array, depth: int) -> tuple[Array, Array]:
+        """How many of each row's scores lie above, and at or above, each of its rising keys.
+
+        A count from `depth` on may be given as any such. `last_key` is padding, and gets any.
+        """
+        xp, keys, count = self.xp, self.keys(scores), marks.shape[-1]
+        passed = self.count_up_to(marks, keys)
+        is_on = self.take(marks, self.clip(passed - 1, 0)) == keys
+        # Most scores lie below every mark, and need not meet in one cell.
+        matters = keys <= xp.max(
+            xp.where(marks == self.last_key(marks), marks[:, :1], marks), axis=-1, keepdims=True
+        )
+        cells = self.scatter_add(2 * passed - self.as_int(is_on), matters, 2 * count + 1)
+        ahead, stop = self.as_int(self.running_sum(cells)), self.tie_extents(marks)[1]
+        return self.take(ahead, 2 * stop - 2), self.take(ahead, 2 * stop - 1)
 
     # Indexing
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from xpmetrics._backend.tree import Array, map_arrays
+from xpmetrics._backend.tree import Array, arrays_in, map_arrays
 
 if TYPE_CHECKING:
     from xpmetrics._backend.portable import Backend
@@ -28,6 +28,7 @@ class Runner:
     # Rows from which one crossing is bracketed rather than sorted for. None: never, as it must be
     # where `sort_classes` pads.
     least_bracketed: int | None = None
+    tile_side = 1 << 13  # the rows of a block of embeddings
     row_limit: int | None = None
 
     def __init__(self, ops: "Backend") -> None:
@@ -103,6 +104,17 @@ class Runner:
     def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
         """Results in order; independent items may run at the same time."""
         return map(function, items)
+
+    def map_products(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+        """`map` of work that is mostly products of matrices."""
+        return self.map(function, items)
+
+    def finished(self, tree: T) -> T:
+        """After a wait, so that a long job's progress is true, and Ctrl-C leaves no queue."""
+        tree = self.ops.stored(tree)
+        for x in arrays_in(tree)[-1:]:
+            self.ops.to_host(x[(0,) * x.ndim])
+        return tree
 
     def for_each(self, function: Callable[[Array], Array], values: Array) -> Array:
         """`function` of each element of a 1-D array, stacked. It may call the caller's code."""

@@ -9,6 +9,7 @@ from xpmetrics._engine.executor import Executor
 from xpmetrics._engine.metric import ConfiguredMetric, Metric
 from xpmetrics._engine.plan import Plan
 from xpmetrics._engine.registry import metric_of
+from xpmetrics._intake.axes import shared_axis
 from xpmetrics._intake.layout import as_plain_pair, is_plain_pair, lay_out
 from xpmetrics._intake.rows import Inputs, Rows
 
@@ -25,9 +26,10 @@ def measure(function: Callable[..., T] | Metric, arguments: dict[str, Any]) -> T
     inputs = Inputs(take(truth), take(pred), take("sample_weight"), take("where"), columns)
     if metric.ignores_truth:
         inputs = inputs.truth_optional()
-    axis, configured = options["axis"], metric.with_options(options)
+    configured = metric.with_options(options)
     result: T
-    if is_plain_pair(inputs, axis) and _NO_ARRAYS.issuperset(map(type, configured.array_options)):
+    is_plain = is_plain_pair(inputs, configured.axis)
+    if is_plain and _NO_ARRAYS.issuperset(map(type, configured.array_options)):
         # The usual call on NumPy. For few rows, the general way would take longer than the work.
         result = backend_for(inputs.pred).runner.run(_of_plain_pair, configured, inputs)[0]
     else:
@@ -52,7 +54,8 @@ def run(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]:
         options += each.array_options
 
     def work(ops: Backend, inputs: Inputs) -> list[Any]:
-        rows = lay_out(ops, inputs, first.axis, first.metric.arguments, False, masks_cells)
+        axis = shared_axis([each.axis for each in metrics])
+        rows = lay_out(ops, inputs, axis, first.metric.arguments, False, masks_cells)
         return Executor(metrics, rows).run()
 
     return on_backend(work, inputs, options=options, differentiable=differentiable)

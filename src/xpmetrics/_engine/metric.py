@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 from xpmetrics._engine.plan import UNBOUNDED, Plan, Planner, Range
 from xpmetrics._intake import options as checks
@@ -30,6 +30,8 @@ class Metric:
     depends_on_shares: bool = True
     differentiable: bool = False
     columns: tuple[str, ...] = ()  # its own keywords that have a value per row
+    # Its samples are queries, which its planner's `row_axis` makes. It can do without `query=`.
+    by_query: bool = False
     masks_cells: bool = False  # a masked cell is left out alone, rather than with its row
     ignores_truth: bool = False  # so it may be None
     # Picks out the option that may be an array of a backend, even a traced one.
@@ -45,6 +47,10 @@ class Metric:
         """What it calls the truth and the prediction."""
         truth, pred, *_ = self.parameters
         return truth, pred
+
+    @property
+    def required_columns(self) -> tuple[str, ...]:
+        return () if self.by_query else self.columns
 
     @cached_property
     def transforms_logits(self) -> bool:
@@ -77,6 +83,8 @@ class Metric:
             planner, options["from_logits"] = self.planner(**options, **transforms), from_logits
         if self.prediction == "label" and (from_logits or decision):
             decision = self._with_own_options(decision or Decision(), options)
+        if self.by_query:
+            axis = cast(Any, planner).row_axis(axis)
         return ConfiguredMetric(self, planner, options, axis, class_weight, decision)
 
     def scored_class(self, options: Mapping[str, Any]) -> Any:
@@ -111,7 +119,7 @@ class ConfiguredMetric(NamedTuple):
         return [self.class_weight] if pick is None else [self.class_weight, pick(self.options)]
 
     def plan(self, rows: Rows) -> Plan:
-        for name in self.metric.columns:
+        for name in self.metric.required_columns:
             if name not in rows.columns:
                 raise TypeError(f"{self.metric.name} needs {name}=, with a value for each row")
         rows = rows if self.class_weight is None else rows.weighted_by(self.class_weight)

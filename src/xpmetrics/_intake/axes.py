@@ -1,13 +1,15 @@
 """The rules of `axis`: which axes are a batch, which hold the rows, and how arrays fit them."""
 
 import math
+from collections.abc import Sequence
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import Array
+from xpmetrics._backend import Array, Backend
 from xpmetrics._intake import options
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._types import Axis
 
 Shape: TypeAlias = tuple[int, ...]
@@ -19,7 +21,25 @@ class Items(Enum):
     FIRST_AXIS = "items"
 
 
-RowAxis: TypeAlias = Axis | Items
+class Regrouping:
+    """In place of an axis: it makes rows of its own, such as queries, from those on `axis`."""
+
+    axis: Axis
+
+    def rows(self, ops: Backend, inputs: Inputs, arguments: Any, streamed: bool) -> Rows:
+        raise NotImplementedError
+
+    def joined(self, others: Sequence[Any]) -> "Regrouping":
+        """One whose rows serve the metrics of all these equal ones."""
+        raise NotImplementedError
+
+
+RowAxis: TypeAlias = Axis | Items | Regrouping
+
+
+def shared_axis(axes: Sequence[RowAxis]) -> RowAxis:
+    """For metrics whose axes are equal."""
+    return axes[0].joined(axes) if isinstance(axes[0], Regrouping) else axes[0]
 
 
 def _position(axis: Any, name: str, shape: Shape) -> int:

@@ -9,12 +9,14 @@ from xpmetrics._backend import Array
 from xpmetrics._intake import containers
 from xpmetrics._intake.axes import pool
 from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.rows import Inputs, Members, Rows
 
 
 def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Rows:
     """`value` as the truth of rows of its own."""
     ops = rows.ops
+    if rows.origin.members is not None:
+        return replace(_per_whole(rows.origin.members, name, value), keep=keep)
     array, hidden = containers.to_array(ops, name, value)
     shape = tuple(array.shape)
     if hidden is not None:
@@ -26,6 +28,21 @@ def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Row
             f"{name} must have one value for each of {rows.size} rows, but has shape {shape}"
         )
     return replace(lay_out(ops, Inputs(array, array), 0, (name, name)), keep=keep)
+
+
+def _per_whole(members: Members, name: str, value: Any) -> Rows:
+    """From a value for each member. Under a trace, members that disagree give an id of -1."""
+    ops, kept = members.rows.ops, in_any_slice(members.rows)
+    each = per_row(members.rows, name, value)
+    wholes = each.only(members.example)
+    own = ops.take(wholes.truth, members.whole)
+    differs = (own != each.truth) & (own == own)  # a missing id has an error of its own
+    differs = ops.xp.any(differs if kept is None else differs & kept)
+    if ops.runner.read(differs, otherwise=False):
+        raise ValueError(f"{name} must be the same for all the rows of one query")
+    if ops.runner.can_read or ops.kind(own) == "bool":
+        return wholes
+    return replace(wholes, truth=ops.xp.where(differs, -1, ops.widen(wholes.truth)))
 
 
 def in_any_slice(rows: Rows) -> Array | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake import containers, items
-from xpmetrics._intake.axes import Items, RowAxis, Shaper
+from xpmetrics._intake.axes import Items, Regrouping, RowAxis, Shaper
 from xpmetrics._intake.rows import Inputs, KnownLabels, Origin, Rows
 
 _PLAIN_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
@@ -30,6 +30,8 @@ def lay_out(
     """
     if is_plain_pair(inputs, axis) and ops.owns(inputs.pred):
         return as_plain_pair(ops, inputs, arguments, streamed)
+    if isinstance(axis, Regrouping):
+        return axis.rows(ops, inputs, arguments, streamed)
     if isinstance(axis, Items):
         elements = lay_out(ops, inputs._replace(weight=None), None, arguments, streamed)
         return items.as_items(elements, inputs)

@@ -53,6 +53,14 @@ def _as_rows(value: Any) -> Any:
     return value[None] if hasattr(value, "shape") else [value]
 
 
+class Members(NamedTuple):
+    """The rows that the caller gave, where several of them make up one: the items of a query."""
+
+    rows: "Rows"
+    example: Array  # for each whole, one of its rows
+    whole: Array  # for each of those rows, the place of its whole
+
+
 @spec
 class Origin:
     """How the caller named and arranged the inputs, which errors and per-row results follow."""
@@ -63,6 +71,7 @@ class Origin:
     class_weight: str = "class_weight"
     item: tuple[int, ...] = ()  # if each row is an item, such as an image: its shape
     start: int = field(default=0, compare=False)  # where a block lies in the whole
+    members: Members | None = field(default=None, compare=False)
 
 
 @spec

@@ -18,11 +18,9 @@ from xpmetrics._metrics.families import (
     detection_reader,
     undefined_as_nan,
 )
+from xpmetrics._metrics.rate_limits import Answer, RateLimits
 from xpmetrics._statistics.errors import Errors, ErrorsAt
-from xpmetrics._statistics.problems import by_score
-from xpmetrics._statistics.questions import MinimumCostWithinLimit, OperatingPoint
-from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sweep import FromSweep
+from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, Numbers, ResultArray
 
 
@@ -67,7 +65,8 @@ def tpr_at_fpr(
     y_score
         A score per row; a high one means positive.
     max_fpr
-        A rate from 0 to 1, or a sequence of those.
+        A rate from 0 to 1, or a sequence of those. One that is above 0 but less than a single
+        negative gets a warning, unless weights are floats.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
     from_logits, sample_weight, class_weight, where, axis
@@ -85,7 +84,7 @@ def tpr_at_fpr(
 
     Examples
     --------
-    >>> xm.tpr_at_fpr([0, 1, 0, 1], [1, 2, 3, 4], max_fpr=[0.1, 0.5])
+    >>> xm.tpr_at_fpr([0, 1, 0, 1], [1, 2, 3, 4], max_fpr=[0, 0.5])
     OperatingPoint(value=array([0.5, 1. ]), threshold=array([4., 2.]))
     """
     return measure(tpr_at_fpr, locals())
@@ -93,38 +92,25 @@ def tpr_at_fpr(
 
 @planner_of(tpr_at_fpr, "score", greater_is_better=True, **OF_RATES)
 def _plan_tpr_at_fpr(max_fpr: Any, pos_label: Any) -> Planner:
-    several = isinstance(max_fpr, list | tuple) or len(getattr(max_fpr, "shape", ())) > 0
-    given = options.sequence("max_fpr", max_fpr) if several else [max_fpr]
-    limits = [options.number("max_fpr", rate, 0, 1, "[]") for rate in given]
-
-    def formula(ctx: Context, *points: OperatingPoint) -> OperatingPoint:
-        value, threshold = points[0]
-        if several:
-            value, threshold = (ctx.xp.stack(field, axis=-1) for field in zip(*points, strict=True))
-        return undefined_as_nan(ctx, OperatingPoint(0.0 - value, threshold))
+    limits = RateLimits.of("max_fpr", max_fpr)
 
     def plan(rows: Rows) -> Plan:
-        # The rounding of a long sum of weights must not push a rate at its limit over it.
-        slack = 2.0**-50 if rows.has_whole_weights else 2.0**-36
-        questions = (
-            MinimumCostWithinLimit(_minus_tpr_within, (x * (1 + slack),), passed=_is_over)
-            for x in limits
-        )
-        statistics = tuple(FromSweep(by_score, question) for question in questions)
+        is_counted = rows.has_whole_weights
+
+        def formula(ctx: Context, *answers: Answer) -> OperatingPoint:
+            point = limits.accepted(ctx, answers, "negatives", is_counted)
+            positives = answers[0][1].positives
+            value = ctx.ops.divide(
+                point.value, positives[..., None] if limits.several else positives
+            )
+            return undefined_as_nan(ctx, point._replace(value=value))
+
+        statistics = limits.statistics(is_counted)
         return Plan(
             detection_reader(rows, pos_label), statistics, formula, ONE_CLASS, binnable=True
         )
 
     return plan
-
-
-def _is_over(steps: Steps, max_fpr: float) -> Array:
-    return steps.fpr > max_fpr
-
-
-def _minus_tpr_within(steps: Steps, max_fpr: float) -> Array:
-    over = steps.ops.widen(_is_over(steps, max_fpr))
-    return steps.ops.divide(steps.tp, steps.positives) * (over - 1) + 0 * steps.fpr
 
 
 def error_rates(

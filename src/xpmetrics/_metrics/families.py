@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from xpmetrics._backend import Array
+from xpmetrics._backend import Array, Backend
 from xpmetrics._engine.plan import AT_MOST_ONE, NOT_NEGATIVE, ZERO_TO_ONE, Context, Plan
 from xpmetrics._intake import shapes, values
 from xpmetrics._intake.classes import two_classes
@@ -45,6 +45,23 @@ def of_means(
     if formula is None:
         return Plan(reader, tuple(sums), mean_of)
     return Plan(reader, tuple(sums), lambda ctx, *xs: formula(ctx, *(x.mean(ctx.ops) for x in xs)))
+
+
+def of_defined_values(reader: Reader, undefined: str) -> Plan:
+    """The mean of a prediction, without the rows where it is NaN."""
+
+    def formula(ctx: Context, summed: WeightedSum, defined: WeightedSum) -> Array:
+        return ctx.ops.divide(summed.total, defined.total)
+
+    return Plan(reader, (Sum(_if_defined, unbounded=True), Sum(_is_defined)), formula, undefined)
+
+
+def _if_defined(ops: Backend, truth: Array, pred: Array) -> Array:
+    return ops.xp.where(pred == pred, pred, 0.0)
+
+
+def _is_defined(ops: Backend, truth: Array, pred: Array) -> Array:
+    return pred == pred
 
 
 def of_binary_counts(labels: BinaryLabels, formula: Callable[..., Any], undefined: str) -> Plan:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array
 from xpmetrics._engine.call import run
 from xpmetrics._engine.metric import ConfiguredMetric, Metric
 from xpmetrics._engine.options import as_json
@@ -20,8 +20,8 @@ from xpmetrics._intake.items import elements_of
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._intake.validation import Role, Rule, Validator
+from xpmetrics._metrics.families import of_defined_values
 from xpmetrics._statistics.questions import value_of
-from xpmetrics._statistics.sums import Sum, WeightedSum
 from xpmetrics._types import ArrayLike, Axis, ResultArray
 
 
@@ -53,6 +53,8 @@ def mean_over_items(metric: str | Callable[..., Any]) -> "MeanOverItems":
     inner, options = find(metric), dict[str, Any]()
     if inner is None:
         raise TypeError(f"{metric!r} is not a metric of xpmetrics: define it with xpmetrics.extend")
+    if inner.by_query:
+        raise TypeError(f"{inner.name} is a mean over queries already")
     if isinstance(inner, MeanOverItems) or (
         inner.greater_is_better is None and not inner.ignores_truth
     ):
@@ -127,25 +129,12 @@ class MeanOverItems(Metric):
 
 def _plan(inner: ConfiguredMetric, rows: Rows) -> Plan:
     plan = inner.plan(elements_of(rows))
-
-    def formula(ctx: Context, summed: WeightedSum, defined: WeightedSum) -> Array:
-        return ctx.ops.divide(summed.total, defined.total)
-
     reader = Reader(_no_truth, _ItemValues(inner, plan))
-    statistics = (Sum(_if_defined, unbounded=True), Sum(_is_defined))
-    return Plan(reader, statistics, formula, "no item has a value", range=inner.range(plan))
+    return of_defined_values(reader, "no item has a value")._replace(range=inner.range(plan))
 
 
 def _no_truth(given: Array, role: Role, validator: Validator) -> Array:
     return validator.ops.full((validator.rows.size,), False, validator.ops.xp.bool)
-
-
-def _if_defined(ops: Backend, truth: Array, pred: Array) -> Array:
-    return ops.xp.where(pred == pred, pred, 0.0)
-
-
-def _is_defined(ops: Backend, truth: Array, pred: Array) -> Array:
-    return pred == pred
 
 
 class _ItemValues:

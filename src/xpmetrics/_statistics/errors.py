@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array
 from xpmetrics._intake.samples import Samples
 from xpmetrics._statistics.base import Mergeable
 
@@ -52,7 +52,7 @@ class ErrorsAt(Mergeable):
         order = ops.sort_order(ops.keys(-at))[1]
         # A threshold of +inf accepts nothing.
         scores = ops.clip(ops.widen(samples.pred), None, sys.float_info.max)
-        place = count_up_to(ops, ops.take(at, order), scores)
+        place = ops.count_up_to(ops.take(at, order), scores)
         kind = ops.as_int(~samples.truth)
         if self.column is not None:
             kind = kind * (samples.columns[self.column] + 1)
@@ -72,16 +72,3 @@ def _by_comparing(samples: Samples, at: Array) -> Errors:
     truth = samples.truth[..., None]
     accepted = (samples.ops.widen(samples.pred)[..., None] >= at) & (at < math.inf)
     return Errors._make(map(samples.total, (truth & ~accepted, truth, ~truth & accepted, ~truth)))
-
-
-def count_up_to(ops: Backend, rising: Array, scores: Array) -> Array:
-    """How many of each slice's `rising` values are at most each of its scores."""
-    xp, count = ops.xp, rising.shape[-1]
-    if math.prod(rising.shape) == count:
-        flat = xp.searchsorted(xp.reshape(rising, (-1,)), xp.reshape(scores, (-1,)), side="right")
-        return xp.reshape(ops.as_int(flat), scores.shape)
-    found = ops.full((1,) * scores.ndim, 0, ops.int)
-    for bit in reversed(range(count.bit_length())):  # the standard's search has no batch axes
-        tried = ops.clip(found + (1 << bit), None, count)
-        found = xp.where(ops.take(rising, tried - 1) <= scores, tried, found)
-    return found

@@ -159,7 +159,7 @@ class MinimumCost(Question):
         origin = GivenSteps(ops, positives=steps.positives, negatives=steps.negatives)
         origin.tp = origin.fp = origin.tp_before = origin.fp_before = nothing
         accept_nothing = self.cost(origin, *self.options)[..., 0]
-        return self.combine(
+        return _least_of(
             ops,
             [
                 OperatingPoint(accept_nothing, ops.xp.full_like(accept_nothing, math.inf)),
@@ -168,9 +168,13 @@ class MinimumCost(Question):
         )
 
     def combine(self, ops: Backend, parts: Sequence[OperatingPoint]) -> OperatingPoint:
-        stacked = _stack(ops, parts)
-        best = ops.argmin(stacked.value)
-        return OperatingPoint(*(ops.pick(part, best) for part in stacked))
+        return _least_of(ops, parts)
+
+
+def _least_of(ops: Backend, points: Sequence[OperatingPoint]) -> OperatingPoint:
+    stacked = _stack(ops, points)
+    best = ops.argmin(stacked.value)
+    return OperatingPoint(*(ops.pick(part, best) for part in stacked))
 
 
 @spec

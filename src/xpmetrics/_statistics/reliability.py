@@ -10,7 +10,6 @@ from xpmetrics._backend import Array
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Mergeable, Statistic
-from xpmetrics._statistics.errors import count_up_to
 
 # For each row: whether the outcome came about, and the confidence that it would.
 Forecasts: TypeAlias = Callable[[Samples], tuple[Array, Array]]
@@ -72,7 +71,7 @@ class QuantileBins(Statistic):
         if self.count == 1:
             return EvenBins(self.forecasts, 1).build(samples)
         falling = -ops.xp.flip(self._edges(samples, sure), axis=-1)
-        bins = self.count - 1 - count_up_to(ops, falling, -sure)
+        bins = self.count - 1 - ops.count_up_to(falling, -sure)
         return _tally(samples, bins, self.count, outcome, sure)
 
     def _edges(self, samples: Samples, sure: Array) -> Array:
@@ -91,7 +90,7 @@ class QuantileBins(Statistic):
             through = ops.running_max(ops.running_sum(repeats))
             rising, place = -ops.scores(keys, sure.dtype), (through[..., -1:] - 1) * shares
             last = ops.clip(ops.count(weight > 0) - 1, 0)[..., None]
-            found = (count_up_to(ops, through, xp.floor(place) + step) for step in (0, 1))
+            found = (ops.count_up_to(through, xp.floor(place) + step) for step in (0, 1))
             rows = [xp.minimum(each, last) for each in found]
         low, high = (ops.take(rising, each) for each in rows)
         part, gap = place - xp.floor(place), high - low

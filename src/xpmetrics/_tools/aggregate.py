@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._engine.call import on_backend, refuse_lazy, run_plan
+from xpmetrics._engine.grouping import Grouping, unwrapped
 from xpmetrics._engine.plan import Context, Plan
 from xpmetrics._intake import containers, options
 from xpmetrics._intake import values as decoders
@@ -16,7 +17,6 @@ from xpmetrics._statistics import sweep
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._statistics.problems import by_value
 from xpmetrics._statistics.questions import MEDIAN
-from xpmetrics._tools.grouping import Grouping, unwrapped
 from xpmetrics._tools.results import Aggregated
 from xpmetrics._types import ArrayLike, Axis
 

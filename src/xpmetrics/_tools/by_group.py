@@ -8,6 +8,7 @@ from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._engine.call import refuse_lazy
 from xpmetrics._engine.conclusion import warn
 from xpmetrics._engine.executor import Executor
+from xpmetrics._engine.grouping import Grouping, unwrapped
 from xpmetrics._engine.subsets import Subsets
 from xpmetrics._intake import containers
 from xpmetrics._intake.ids import in_any_slice, per_row
@@ -16,7 +17,6 @@ from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._intake.values import ignored
 from xpmetrics._tools.calling import call_on, stack_results
-from xpmetrics._tools.grouping import Grouping, unwrapped
 from xpmetrics._tools.results import Grouped
 from xpmetrics._tools.selection import Metrics, Selected, Selection, given, select
 from xpmetrics._types import ArrayLike, Axis, ClassWeight

@@ -102,7 +102,7 @@ class Scorer:
         """The metric of a fitted estimator on these rows, negated if it is a loss."""
         metric, per_row = self._metric, given(sample_weight=sample_weight, **columns)
         self._require_known(per_row)
-        for name in metric.columns:
+        for name in metric.required_columns:
             if name not in per_row:
                 raise TypeError(
                     f"{self} needs {name}=, with a value for each row: scikit-learn passes it on "

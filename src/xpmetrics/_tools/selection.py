@@ -2,15 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from xpmetrics._engine.call import on_backend
 from xpmetrics._engine.metric import ConfiguredMetric, Metric
 from xpmetrics._engine.registry import find
 from xpmetrics._intake import options as checks
-from xpmetrics._intake.axes import RowAxis
+from xpmetrics._intake.axes import RowAxis, shared_axis
 from xpmetrics._intake.decisions import Decision
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._metrics.items import MeanOverItems, items_axis
@@ -94,7 +94,21 @@ class Selection(NamedTuple):
         axes = {item.options.get("axis", axis) for item in self.items}
         if len(axes) > 1 or (axis != 0 and axes != {axis}):
             raise ValueError("the metrics must share one axis: pass it to the tool")
-        return axes.pop()
+        return self._by_query(axes.pop())
+
+    def _by_query(self, axis: Axis) -> RowAxis:
+        queried = [item for item in self.items if item.metric and item.metric.by_query]
+        if not queried:
+            return axis
+        if len(queried) < len(self.items):
+            raise ValueError(
+                "a retrieval metric takes whole queries as its rows, and the other metrics do not: "
+                "compute them apart"
+            )
+        axes = [replace(cast(Any, item.configured.axis), axis=axis) for item in queried]
+        if len(set(axes)) > 1:
+            raise ValueError("the metrics must share one num_queries: pass it to the tool")
+        return shared_axis(axes)
 
     def on_backend(
         self, work: Callable[..., Any], inputs: Inputs, *others: Any, differentiable: bool = True

@@ -2,11 +2,11 @@
 
 from typing import Any, TypeAlias
 
+from xpmetrics._engine.grouping import Grouping
 from xpmetrics._intake import values
 from xpmetrics._intake.labels import BinaryLabels, integers
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
-from xpmetrics._tools.grouping import Grouping
 from xpmetrics._tools.resampling import Resampler
 from xpmetrics._tools.selection import Selected, Selection
 
@@ -22,7 +22,8 @@ def by_strata(
     """The places of the metrics that take each kind of strata."""
     if stratify and clusters is not None:
         raise ValueError("clusters replace strata: leave stratify out")
-    if stratify and (rows.truth_columns is not None or rows.origin.item):
+    by_query = any(x.metric and x.metric.by_query for x in selection.items)
+    if stratify and (rows.truth_columns is not None or rows.origin.item or by_query):
         raise ValueError("stratify=True needs one label per row")
     is_open = stratify is None and clusters is None and rows.truth_columns is None
     places: dict[Strata, list[int]] = {}
@@ -63,10 +64,5 @@ def resampler_of_clusters(
     ops, grouping = rows.ops, Grouping(ids, num_groups)
     if grouping.count < 2:
         raise ValueError("clusters must hold at least two clusters, but holds one")
-    cluster_of_row = ops.clip(grouping.codes, None, grouping.span - 1)
-    if grouping.chosen is not None:
-        cluster_of_row = ops.take(
-            ops.as_int(ops.running_sum(grouping.sizes > 0)) - 1, cluster_of_row
-        )
     strata = ops.full((*[1] * len(rows.batch), grouping.count), 0, ops.int)
-    return Resampler(ops, strata, cluster_of_row, seed), grouping.has_bad_id
+    return Resampler(ops, strata, grouping.group_of_row(), seed), grouping.has_bad_id

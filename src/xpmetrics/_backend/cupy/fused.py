@@ -10,7 +10,7 @@ from xpmetrics._backend.cupy import sorting
 from xpmetrics._backend.cupy.fusion import elementwise, folds, namespace, views
 from xpmetrics._backend.cupy.fusion.deferred import Deferred
 from xpmetrics._backend.cupy.fusion.passes import compute, new_copy
-from xpmetrics._backend.cupy.fusion.scatter import Partition, scatter
+from xpmetrics._backend.cupy.fusion.scatter import Partition, scatter, tally
 from xpmetrics._backend.cupy.fusion.search import SortedKeys
 from xpmetrics._backend.cupy.fusion.standard import StandardNamespace
 from xpmetrics._backend.cupy.unfused import CuPyRunner, PortableCuPy
@@ -59,6 +59,10 @@ class FusedCuPy(PortableCuPy):
 
     def hand_out(self, tree: Any) -> Any:
         return elementwise.as_cupy(tree)
+
+    def stored(self, tree: Any) -> Any:
+        compute(x for x in arrays_in(tree) if type(x) is Deferred)
+        return tree
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, Deferred | cupy.ndarray)
@@ -137,6 +141,13 @@ class FusedCuPy(PortableCuPy):
         table = SortedKeys(keys)
         part, bounds = keys[start:stop], self.arange(stop + 1)[start:]
         return Runs(part, bounds, lambda: table.ties(bounds[:-1], part))
+
+    def products(self, a: Array, b: Array) -> Array:
+        return elementwise.at_once(super().products, a, b)
+
+    def tally(self, counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
+        keep = self.full((), True, bool) if keep is None else keep
+        return tally(*map(self.asarray, (counts, self.keys(scores), keep, edges)))
 
     def take(self, x: Array, index: Array) -> Array:
         return views.take_along_axis(x, index)

@@ -46,6 +46,11 @@ def _searches(ops: Backend, x: Array, label: Array) -> Any:
     return ops.locate(keys[::3], keys), ops.runs(keys, 0, _ROWS).ties(), ops.take(x, label)
 
 
+def _tallies(ops: Backend, x: Array, label: Array) -> Any:
+    edges = ops.sort(ops.keys(x[:50]))
+    return ops.tally(ops.full((100,), 0, ops.int), x, label > 3, edges)
+
+
 _KINDS: dict[str, Callable[[Backend, Array, Array], Any]] = {
     "elementwise": _elementwise,
     "half precision": _half_precision,
@@ -55,6 +60,7 @@ _KINDS: dict[str, Callable[[Backend, Array, Array], Any]] = {
     "scatter": _scatters,
     "compaction": _compaction,
     "search": _searches,
+    "tally": _tallies,
 }
 
 

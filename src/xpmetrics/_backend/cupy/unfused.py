@@ -1,5 +1,6 @@
 """The primitives from CuPy's public calls alone, each of them a pass over memory."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -48,6 +49,12 @@ class PortableCuPy(BitKeys):
 
     # CuPy's dtypes are NumPy's.
     kind, epsilon = PortableNumPy.kind, PortableNumPy.epsilon
+
+    def products(self, a: Array, b: Array) -> Array:
+        if a.dtype == np.float32 and int(os.environ.get("CUPY_TF32") or 0):
+            # That setting has CuPy round the factors to 10 bits.
+            return cupy.matmul(a.astype(np.float64), b.astype(np.float64).T).astype(a.dtype)
+        return cupy.matmul(a, b.T)
 
     def as_ranks(self, x: Array) -> Array:
         """Unsigned integers that rise with the float64 values."""

@@ -99,6 +99,9 @@ class PortableJax(BitKeys):
         # is below 1. A divisor that depends on `a` is neither.
         return a / jnp.where(a == a, b, a)
 
+    def products(self, a: Array, b: Array) -> Array:
+        return jnp.matmul(a, b.T, precision=lax.Precision.HIGHEST)
+
     def argmin(self, x: Array) -> Array:
         return _argmin(x, axis=-1)
 
@@ -176,6 +179,19 @@ class Jax(_Primitives):
     def sort_order(self, keys: Array) -> tuple[Array, Array]:
         keys, order = sort_with(keys, lax.broadcasted_iota(jnp.uint32, keys.shape, keys.ndim - 1))
         return keys, self.as_int(order)
+
+    def least(self, keys: Array, count: int) -> tuple[Array, Array]:
+        if 4 * count > keys.shape[-1]:
+            return super().least(keys, count)
+        order = self.as_int(lax.top_k(-keys if self.kind(keys) == "float" else ~keys, count)[1])
+        return self.take(keys, order), order
+
+    def least_values(self, keys: Array, count: int) -> Array:
+        selects = 4 * count <= keys.shape[-1]
+        return self.least(keys, count)[0] if selects else super().least_values(keys, count)
+
+    def tally(self, counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
+        return counts.at[self._cells(scores, keep, edges)].add(1, mode="drop")
 
     def sort_flagged(self, keys: Array, flags: Array) -> tuple[Array, Array]:
         keys, flags = sort_with(*jnp.broadcast_arrays(keys, flags.astype(jnp.uint16)))

@@ -1,12 +1,12 @@
 """The primitives tuned for NumPy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.numpy import classes, search, sorting
+from xpmetrics._backend.numpy import classes, search, sorting, tiles
 from xpmetrics._backend.numpy.arrays import (
     BLOCK,
     accumulate_in_place,
@@ -23,6 +23,7 @@ from xpmetrics._backend.runner import Runner
 from xpmetrics._backend.tree import Array
 
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
+_SELECTS_BELOW = 3  # a selection beats a sort for less than one key in so many
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
@@ -163,6 +164,18 @@ class NumPy(PortableNumPy):
     def sort_order(self, keys: Array) -> tuple[Array, Array]:
         return sorting.sort_order(np.ascontiguousarray(keys))
 
+    def least(self, keys: Array, count: int) -> tuple[Array, Array]:
+        if count > keys.shape[-1] // _SELECTS_BELOW:
+            return super().least(keys, count)
+        chosen = keys.argpartition(count - 1)[..., :count]
+        ordered, order = self.sort_order(take(keys, chosen))
+        return ordered, take(chosen, order)
+
+    def least_values(self, keys: Array, count: int) -> Array:
+        if count <= keys.shape[-1] // _SELECTS_BELOW:
+            keys = np.partition(keys, count - 1)[..., :count]
+        return super().least_values(keys, count)
+
     def centred_ranks(self, ordered: Array) -> Array:
         is_long = ordered.ndim == 1 and ordered.size > BLOCK
         return sorting.centred_ranks(ordered) if is_long else super().centred_ranks(ordered)
@@ -190,6 +203,22 @@ class NumPy(PortableNumPy):
         if not flat or scores.size < BLOCK // 2 or scores.dtype.char not in "fd":
             return super().class_tails(scores, positive, weight, keep, grids)
         return search.tails(self.sort_classes(scores, positive, weight, keep), grids)
+
+    def dots(self, a: Array, b: Array) -> Array:
+        return self.widen(np.vecdot(a, b))
+
+    def tally(self, counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
+        return tiles.tally(counts, scores, keep, edges)
+
+    def count_ahead(self, scores: Array, marks: Array, depth: int) -> tuple[Array, Array]:
+        return tiles.count_ahead(self, scores, marks, depth)
+
+    def join(self, parts: Iterable[Array], size: int) -> Array:
+        whole, start = None, 0
+        for part in parts:
+            whole = np.empty((size, *part.shape[1:]), part.dtype) if whole is None else whole
+            whole[start : start + len(part)], start = part, start + len(part)
+        return whole
 
     def take(self, x: Array, index: Array) -> Array:
         is_long = x.ndim == index.ndim == 1 and index.size > 8 * BLOCK

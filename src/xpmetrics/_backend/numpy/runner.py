@@ -25,6 +25,7 @@ class HostRunner(Runner):
     drops_rows = True
     row_block = 1 << 17
     slab_size = 1 << 17
+    tile_side = 1 << 10
 
     def run(
         self,

@@ -35,6 +35,10 @@ class PortableTorch(Backend):
         signed = x.to(torch.int64)  # PyTorch can hardly compute with those types
         return x if x.dtype == torch.uint64 and (signed < 0).any() else signed
 
+    def products(self, a: Array, b: Array) -> Array:
+        # In float64, which neither autocast nor a setting for TF32 rounds.
+        return (a.double() @ b.double().T).to(a.dtype)
+
     def to_host(self, x: Array) -> Array:
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
 

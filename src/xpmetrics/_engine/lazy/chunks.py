@@ -9,7 +9,7 @@ import numpy as np
 
 from xpmetrics._backend import backend_for, is_lazy
 from xpmetrics._engine.lazy import frames, indexes
-from xpmetrics._intake.axes import Items, RowAxis, Shaper, sample_axes
+from xpmetrics._intake.axes import Items, Regrouping, RowAxis, Shaper, sample_axes
 from xpmetrics._intake.containers import to_array
 from xpmetrics._intake.rows import Inputs
 
@@ -19,7 +19,7 @@ _NAMES = ("y_true", "the prediction")
 class Chunks(NamedTuple):
     parts: list[list[Any]]  # for each chunk of rows, a delayed value of each per-row input
     starts: list[int]  # 0 where the sizes are unknown
-    axis: int | Items
+    axis: int | Items | Regrouping
     example: Inputs  # one row of zeros, for the shapes and types
     checks: list[Any]  # delayed values that raise if the rows do not belong together
 
@@ -34,6 +34,10 @@ def split(inputs: Inputs, axis: RowAxis) -> Chunks:
         if "where" in arrays and arrays["where"].shape[0] == 1:  # one mask for all the items
             count = _with_known_sizes(arrays[_NAMES[0]]).shape[0]
             arrays["where"] = da.repeat(arrays["where"], count, axis=0)
+    elif isinstance(axis, Regrouping):
+        if axis.axis is None or isinstance(axis.axis, tuple):
+            raise ValueError(f"on Dask, the queries must lie on one axis, not axis={axis.axis}")
+        depth = sample_axes(axis.axis, _NAMES[1], arrays[_NAMES[1]].shape).start
     elif axis is not None and not isinstance(axis, tuple):
         depth = sample_axes(axis, _NAMES[1], arrays[_NAMES[1]].shape).start
     elif axis or not keys or any(x.ndim > 1 for name, x in arrays.items() if name != _NAMES[1]):
@@ -80,7 +84,8 @@ def split(inputs: Inputs, axis: RowAxis) -> Chunks:
     starts = [0] * len(sizes) if None in sizes else list(accumulate(sizes, initial=0))[:-1]
     examples = inputs.holding([example(arrays[name]) if name in arrays else None for name in names])
     parts = [list(part) for part in zip(*columns, strict=True)]
-    return Chunks(parts, starts, axis if isinstance(axis, Items) else depth, examples, checks)
+    row_axis = axis if isinstance(axis, Items | Regrouping) else depth
+    return Chunks(parts, starts, row_axis, examples, checks)
 
 
 def _as_arrays(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

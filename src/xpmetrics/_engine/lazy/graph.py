@@ -11,6 +11,7 @@ import dask.bag
 from xpmetrics._backend import HOST
 from xpmetrics._engine.lazy import chunks, tasks
 from xpmetrics._engine.metric import ConfiguredMetric
+from xpmetrics._intake.axes import Regrouping, shared_axis
 from xpmetrics._intake.classes import ClassesUnknown
 from xpmetrics._intake.rows import Inputs
 
@@ -19,7 +20,7 @@ _FAN_IN = 8
 
 def run_lazily(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]:
     """A `dask.delayed` result for each metric."""
-    parts = chunks.split(inputs, metrics[0].axis)
+    parts = chunks.split(inputs, shared_axis([metric.axis for metric in metrics]))
     # A copy, as a worker would get: the caller may change an option before the graph runs.
     job = cloudpickle.loads(cloudpickle.dumps(tasks.Job(metrics, parts)))
     shared, all_labels = dask.delayed(job, traverse=False), None
@@ -27,7 +28,7 @@ def run_lazily(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]
         example = job.example(HOST, None)
     except ClassesUnknown:
         seen = [dask.delayed(tasks.labels_of)(shared, *part) for part in parts.parts]
-        all_labels = dask.delayed(sorted)(_in_a_tree(set.union, seen))
+        all_labels = dask.delayed(sorted)(in_a_tree(set.union, seen))
         example = job.example(HOST, ["", " "] if job.format.truth_kind == "text" else [0, 1])
     for reading in example.readings:
         reading.class_factor(example.rows)  # refuses what a stream refuses
@@ -42,13 +43,23 @@ def run_lazily(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]
         dask.delayed(tasks.read, nout=3)(shared, all_labels, place, start, *part)
         for place, (start, part) in enumerate(zip(parts.starts, parts.parts, strict=True))
     ]
-    sums = _in_a_tree(tasks.merge_sums, [summed for summed, _, _ in read], shared, all_labels)
+    sums = in_a_tree(tasks.merge_sums, [summed for summed, _, _ in read], shared, all_labels)
     answers = _sweep_lazily(shared, all_labels, read) if example.sweeps else []
-    results = dask.delayed(tasks.finish)(shared, all_labels, parts.checks, sums, *answers)
+    checks = parts.checks + _queries_whole(inputs, parts)
+    results = dask.delayed(tasks.finish)(shared, all_labels, checks, sums, *answers)
     return [results[place] for place in range(len(metrics))]
 
 
-def _in_a_tree(merge: Callable[..., Any], items: list[Any], *first: Any) -> Any:
+def _queries_whole(inputs: Inputs, parts: chunks.Chunks) -> list[Any]:
+    """What raises if a query has rows in two chunks."""
+    if not isinstance(parts.axis, Regrouping) or inputs.columns.get("query") is None:
+        return []
+    given = map(inputs.holding, parts.parts)
+    ids = [dask.delayed(tasks.query_ids)(x.columns["query"], x.keep) for x in given]
+    return [dask.delayed(len)(in_a_tree(tasks.disjoint_queries, ids))]
+
+
+def in_a_tree(merge: Callable[..., Any], items: list[Any], *first: Any) -> Any:
     while True:
         starts = range(0, len(items), _FAN_IN)
         items = [dask.delayed(merge)(*first, *items[at : at + _FAN_IN]) for at in starts]
@@ -59,7 +70,7 @@ def _in_a_tree(merge: Callable[..., Any], items: list[Any], *first: Any) -> Any:
 def _sweep_lazily(job: Any, all_labels: Any, read: list[Any]) -> list[Any]:
     cuts = dask.delayed(tasks.choose_cuts)(*(samples for _, samples, _ in read))
     cut = [dask.delayed(tasks.cut, nout=2)(problems, cuts) for _, _, problems in read]
-    outlines = _in_a_tree(tasks.merge_outlines, [outline for _, outline in cut])
+    outlines = in_a_tree(tasks.merge_outlines, [outline for _, outline in cut])
     by_range = dask.bag.from_delayed([parts for parts, _ in cut]).groupby(
         itemgetter(0), shuffle="tasks"
     )

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 from xpmetrics._backend import HOST, Backend, backend_for
 from xpmetrics._engine import retained
 from xpmetrics._engine.executor import Address, Executor
+from xpmetrics._engine.grouping import Grouping, unwrapped
 from xpmetrics._engine.lazy import chunks
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._engine.reading import Built, merge_pairwise
 from xpmetrics._intake import discovery
+from xpmetrics._intake.containers import is_text
 from xpmetrics._intake.labels import show
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.row_format import RowFormat
-from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._statistics import ranges
 from xpmetrics._statistics.problems import each_slice, slices_of, stack_slices
 
@@ -30,7 +32,7 @@ class Job:
     def __init__(self, metrics: Sequence[ConfiguredMetric], parts: chunks.Chunks) -> None:
         self.metrics, self.arguments = metrics, metrics[0].metric.arguments
         self.axis, self.count, self._inputs = parts.axis, len(parts.parts), parts.example
-        example = lay_out(HOST, parts.example, self.axis, self.arguments, streamed=True)
+        example = HOST.runner.run_task(lay_out, parts.example, self.axis, self.arguments, True)
         self.format, self._columns = RowFormat.of(example), list(example.columns)
         self.weight_kind = None if example.weight is None else HOST.kind(example.weight)
 
@@ -77,6 +79,36 @@ def labels_of(job: Job, *arrays: Any) -> set[Any]:
         return [show(rows, code) for code in codes]
 
     return set(_backend_of(arrays).runner.run_task(work))
+
+
+def query_ids(ids: Any, keep: Any) -> set[Any]:
+    """Of the rows of one chunk that are not masked. Only the distinct ones go to the host."""
+
+    def work(ops: Backend) -> list[Any]:
+        rows = lay_out(ops, Inputs(ids, ids), 0, ("query", "query"), streamed=True)
+        if not rows.size:
+            return []
+        if keep is not None:
+            kept = ops.xp.reshape(ops.widen(ops.asarray(keep)) != 0, (-1, rows.size))
+            rows = replace(rows, keep=ops.xp.any(kept, axis=0))
+            if not ops.xp.any(kept):
+                return []
+        found = unwrapped(Grouping(rows, None).ids)
+        return list((found if is_text(found) else ops.to_host(found)).tolist())
+
+    return set(backend_for(ids, keep).runner.run_task(work))
+
+
+def disjoint_queries(*parts: set[Any]) -> set[Any]:
+    seen: set[Any] = set()
+    for part in parts:
+        for shared in seen & part:
+            raise ValueError(
+                f"query {shared!r} has rows in several chunks, but each chunk must hold whole "
+                "queries: rechunk at their boundaries, or shuffle the dataframe on that column"
+            )
+        seen |= part
+    return seen
 
 
 def _backend_of(arrays: Sequence[Any]) -> Backend:

@@ -5,6 +5,7 @@ from typing import Any
 from xpmetrics._backend import Array, Backend
 from xpmetrics._engine import retained
 from xpmetrics._engine.executor import Address
+from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.plan import UNBOUNDED, Range
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.row_format import RowFormat
@@ -13,7 +14,6 @@ from xpmetrics._intake.samples import Samples
 from xpmetrics._statistics.base import Statistic
 from xpmetrics._statistics.questions import value_of
 from xpmetrics._statistics.sweep import build_all
-from xpmetrics._tools.grouping import Grouping
 from xpmetrics._tools.results import Bounds
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import GROUPS, WEIGHT_KINDS, Fixed, Held, refuse_growth_in_trace

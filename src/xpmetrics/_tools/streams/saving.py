@@ -11,7 +11,7 @@ import numpy as np
 from xpmetrics._backend import HOST, Array, Backend, arrays_in, backend_for_state, with_arrays
 from xpmetrics._engine import retained
 from xpmetrics._engine.options import as_json, fetched
-from xpmetrics._intake.axes import Items
+from xpmetrics._intake.axes import Items, Regrouping
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._tools.selection import Selected
 from xpmetrics._tools.streams import state
@@ -104,6 +104,7 @@ def blank(setup: Setup, row_format: RowFormat) -> Fixed:
 
 def _settings(setup: Setup) -> dict[str, Any]:
     axis = setup.axis.value if isinstance(setup.axis, Items) else setup.axis
+    axis = axis.axis if isinstance(axis, Regrouping) else axis
     settings = {"axis": axis, "bins": setup.given_bins, "group_count": setup.group_count}
     return {name: as_json(value) for name, value in settings.items()}
 

@@ -11,18 +11,18 @@ import numpy as np
 
 from xpmetrics._backend import HOST, Backend, detached
 from xpmetrics._engine.executor import Executor
+from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._engine.options import fetched
 from xpmetrics._engine.plan import Plan
 from xpmetrics._intake import containers, limits
 from xpmetrics._intake import options as checks
-from xpmetrics._intake.axes import Items
+from xpmetrics._intake.axes import Items, Regrouping, sample_axes
 from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._statistics.bins import Bins
-from xpmetrics._tools.grouping import Grouping
 from xpmetrics._tools.selection import Selected, Selection
 from xpmetrics._types import Axis
 
@@ -121,6 +121,11 @@ class Setup:
     def rows_like(self, ops: Backend, like: Any) -> Rows:
         """One masked row with a prediction like this, and labels that every metric takes."""
         examples, axis = [like], self.axis
+        if isinstance(axis, Regrouping):
+            shape = tuple(containers.to_numbers(ops, "like", like).shape)
+            depth = 0 if axis.axis is None else sample_axes(axis.axis, "like", shape).start
+            of_queries = RowFormat(shape[:depth], None, None, "bool", "float")
+            return of_queries.example_rows(ops, self.arguments, self.columns, size=1)
         if axis is None or isinstance(axis, Items):
             # Only labels could say if the last axis holds classes. Of (B, T, V) floats, it does.
             like, axis = containers.to_numbers(ops, "like", like), 0

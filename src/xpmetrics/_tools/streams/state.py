@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 from xpmetrics._backend import Array, Backend, arrays_in
 from xpmetrics._engine import retained
 from xpmetrics._engine.executor import Executor, Sweep
+from xpmetrics._engine.grouping import Grouping
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.validation import BAD_ID
-from xpmetrics._tools.grouping import Grouping
 from xpmetrics._tools.streams.setup import StreamLayout
 from xpmetrics._tools.streams.tally import Tally
 

@@ -53,6 +53,26 @@ def scatter(join: Literal["add", "maximum"], index: Deferred, values: Deferred, 
     return fold(join, astype(cells, result, copy=False), len(layout) - 2)[..., 0, :]
 
 
+def tally(counts: Deferred, keys: Deferred, keep: Deferred, edges: Deferred) -> Deferred:
+    """`Backend.tally`, in place and in one pass. A key past the last edge needs no search."""
+    cells, table = computed(counts), cupy.ascontiguousarray(computed(edges))
+
+    def sink(kernel: Kernel) -> list[Array]:
+        key, kept = (kernel.value(x, kernel.at) for x in (keys, keep))
+        at, last = kernel.pointer(table), kernel.scalar(edges.size - 1)
+        out = f"(u64*){kernel.pointer(cells, writes=True)}"
+        kernel.body += [
+            f"if (live && {kept} && {key} <= {at}[{last}]) {{",
+            f"const i64 edge = bisect<false>({at}, {key}, 0, {last});",
+            f"atomicAdd({out} + 2 * edge + ({at}[edge] == {key}), 1ULL);",
+            "}",
+        ]
+        return []
+
+    run_now(Grid.over(keys.shape, searches=True), sink, keys, keep)
+    return counts
+
+
 class Partition:
     """The rows that each of some 1-D masks selects: one pass and one wait to count them.
 

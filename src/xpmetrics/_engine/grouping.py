@@ -41,7 +41,7 @@ class Grouping:
             hint = f" (0 to {self.span - 1}, as {option}={self.span})"
             decoder = Classes(range(self.span), hint=hint)
         elif ids.labels.names is None:
-            advice = "pass num_groups=, with ids 0..g-1"
+            advice = f"pass {option}=, with ids 0..g-1"
             ops.runner.refuse_trace(
                 ValueError(f"the groups cannot be found under a JAX trace: {advice}")
             )
@@ -83,6 +83,14 @@ class Grouping:
         if self.chosen is None:
             return per_code[..., : self.span]
         return self.ops.xp.take(per_code, self.chosen, axis=per_code.ndim - 1)
+
+    def group_of_row(self) -> Array:
+        """The place of each row's group. A row of none has any place."""
+        codes = self.ops.clip(self.codes, None, self.span - 1)
+        if self.chosen is None:
+            return codes
+        places = self.ops.as_int(self.ops.running_sum(self.sizes > 0)) - 1
+        return self.ops.take(self.ops.clip(places, 0), codes)
 
     def members(self) -> Iterator[Array]:
         """The rows of each group in turn, in their own order. Waits."""

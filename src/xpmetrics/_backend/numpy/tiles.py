@@ -1,0 +1,72 @@
+"""Counting the scores of a tile on the CPU, where most can be dropped at a glance."""
+
+import numpy as np
+
+from xpmetrics._backend.numpy import search
+from xpmetrics._backend.numpy.sorting import as_integers, from_integers
+from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.tree import Array
+
+_FEW = 1 / 8  # to pick out more than this share costs more than to sort them all
+_GLANCE = 1009  # a prime, so that a glance does not follow one column
+_SPLITS = 64
+
+
+def tally(counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
+    """`Backend.tally`."""
+    scores, lowest = scores.ravel() if keep is None else scores[keep], -edges[-1]
+    glance = scores[::_GLANCE]
+    if np.count_nonzero(glance >= lowest) < _FEW * glance.size:
+        scores = scores.take(np.flatnonzero(scores >= lowest))
+    keys = np.negative(scores, out=scores)
+    keys.sort()
+    # Negatives thin out where positives crowd. On each side of a split, the fewer are looked up.
+    splits = np.arange(0, edges.size, edges.size // _SPLITS + 1)
+    splits = np.append(splits, edges.size - 1)
+    ahead = keys.searchsorted(edges[splits])
+    best = np.argmin(ahead - splits)
+    split, sparse = splits[best], keys[: ahead[best]]
+    at = edges.searchsorted(sparse)
+    np.add.at(counts, 2 * at + (edges.take(at) == sparse), 1)
+    bounds = np.stack(search.locate(keys, edges[split:]), axis=-1).ravel()
+    counts[2 * split :] += np.diff(bounds, prepend=sparse.size)
+    return counts
+
+
+def count_ahead(ops: Backend, scores: Array, marks: Array, depth: int) -> tuple[Array, Array]:
+    """`Backend.count_ahead`."""
+    rows, width = scores.shape
+    floor = np.where(marks < np.inf, -marks, np.inf).min(axis=-1, keepdims=True)
+    if (sets := 4 * depth) <= width // 8:
+        # So many disjoint sets of columns each hold a score as high as their maximum.
+        sets = max(sets, min(width // 8, 512))
+        maxima = scores[:, : width // sets * sets].reshape(rows, -1, sets).max(axis=1)
+        floor = np.maximum(floor, np.partition(maxima, sets - depth)[:, sets - depth, None])
+    matters = scores >= floor
+    if np.count_nonzero(matters) < _FEW * matters.size:
+        scores = _packed(scores, np.flatnonzero(matters))
+    scores = np.sort(scores)
+    # With the lowest first, a strict count is one from the other end.
+    through = scores.shape[-1] - ops.count_up_to(scores, np.nextafter(-marks, -np.inf))
+    above = scores.shape[-1] - ops.count_up_to(scores, -marks)
+    return np.where(-marks < floor, depth, above), np.where(-marks < floor, depth, through)
+
+
+def _packed(scores: Array, chosen: Array) -> Array:
+    """The chosen scores of each row, padded with -inf."""
+    rows, width = scores.shape
+    starts = chosen.searchsorted(np.arange(rows + 1) * width)
+    sizes = np.diff(starts)
+    packed = np.full((rows, max(sizes.max(), 1)), -np.inf, scores.dtype)
+    packed[np.arange(packed.shape[1]) < sizes[:, None]] = scores.take(chosen)
+    return packed
+
+
+def floats_between(low: np.floating, high: np.floating, most: int) -> Array:
+    """Each float of their type from `low` to `high`, or at most so many, evenly among those."""
+    first, last = as_integers(np.array([low, high])).tolist()
+    step = max(1, -(-(last - first) // (most - 1)))
+    # Unsigned, as the distance may not fit a signed integer.
+    offsets = np.arange(-(-(last - first) // step), dtype=np.uint64) * np.uint64(step)
+    integers = (offsets + np.uint64(first % 2**64)).view(np.int64)
+    return from_integers(np.append(integers, last), low.dtype)

@@ -1,0 +1,225 @@
+"""From dense or flat items to a row for each query, which holds its value of each measure.
+
+The tools then see a query as one sample, and need to know nothing of its items.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import field, replace
+from typing import Any
+
+from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._engine.grouping import Grouping
+from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._engine.reading import Arrange
+from xpmetrics._intake import containers, shapes, values
+from xpmetrics._intake.axes import Regrouping, Shaper, sample_axes
+from xpmetrics._intake.ids import in_any_slice, per_row
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs, KnownLabels, Members, Origin, Rows
+from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._intake.spec import spec
+from xpmetrics._intake.validation import BAD_ID, Role, Rule, Validator, Validity
+from xpmetrics._metrics.families import of_defined_values
+from xpmetrics._metrics.measures import Measure, of_lists
+from xpmetrics._statistics.base import SAMPLES
+from xpmetrics._statistics.rankings import Lists
+from xpmetrics._types import Axis
+
+_FAULTS = "faults"  # the column that carries what a trace or a batch found wrong in the items
+
+
+@spec
+class Queries(Regrouping):
+    axis: Axis = field()
+    count: int | None = None
+    measures: tuple[Measure, ...] = field(default=(), compare=False)
+
+    def joined(self, others: Sequence[Any]) -> "Queries":
+        return replace(self, measures=tuple(dict.fromkeys(x for q in others for x in q.measures)))
+
+    def rows(self, ops: Backend, inputs: Inputs, arguments: Any, streamed: bool) -> Rows:
+        containers.refuse_shuffled_indexes(inputs.by_name(arguments), self.axis)
+        ids, inputs = inputs.columns.get("query"), inputs._replace(columns={})
+        if ids is not None:
+            return self._of_flat(lay_out(ops, inputs, self.axis, arguments, streamed), ids)
+        if self.count is not None:
+            raise TypeError("num_queries= goes with query=, the id of each row's query")
+        return self._of_dense(ops, inputs, arguments, streamed)
+
+    def _of_dense(self, ops: Backend, inputs: Inputs, arguments: Any, streamed: bool) -> Rows:
+        name = arguments[1]
+        shape = tuple(containers.to_array(ops, name, inputs.pred)[0].shape)
+        axes = range(len(shape) - 1) if self.axis is None else sample_axes(self.axis, name, shape)
+        if not axes or axes.stop != len(shape) - 1:
+            raise ValueError(
+                f"{name} has shape {shape}, but needs an axis of items after that of the queries; "
+                "or pass query=, with an id for each row"
+            )
+        if inputs.keep is not None and containers.to_array(ops, "where", inputs.keep)[0].ndim < 2:
+            raise ValueError(
+                f"where is per item, so it needs the shape of {name}, {shape}; to mask whole "
+                "queries, give its last axis a length of 1"
+            )
+        depth, own, width = axes.start, shape[axes.start : -1], shape[-1]
+        pooled = (*axes, axes.stop)
+        items = lay_out(ops, inputs._replace(weight=None), pooled, arguments, streamed)
+        if not items.size:
+            return query_rows(items, 0, {})
+        size, weight = math.prod(own), None
+        shaper = Shaper(ops.xp, name, shape, depth, size, own if len(own) > 1 else None)
+        if inputs.weight is not None:
+            weight = containers.to_numbers(ops, "sample_weight", inputs.weight)
+            if not weight.ndim or (weight.ndim >= len(shape) and weight.shape[-1] > 1):
+                raise ValueError(
+                    f"sample_weight must have a value for each of {size} queries, but has shape "
+                    f"{tuple(weight.shape)}"
+                )
+            weight = shaper.fit("sample_weight", weight)
+            batch = shaper.batch({"sample_weight": weight, name: ops.full(items.batch, 0.0)})
+            items = replace(items, batch=batch)
+        read, validity = _read(items)
+        given = Lists(read.truth, read.pred, read.keep)
+        lists = map_leaves(lambda x: ops.xp.reshape(x, (*x.shape[:-1], size, width)), given)
+        step = max(1, (ops.runner.row_block or math.prod(shape)) // (width * math.prod(read.batch)))
+
+        def of_block(start: int) -> list[Array]:
+            block = map_leaves(lambda x: x[..., start : min(start + step, size), :], lists)
+            return ops.runner.compiled(of_lists, ops, block, self.measures)
+
+        parts = ops.runner.map(of_block, range(0, size, step))
+        found = map_leaves(lambda *xs: ops.xp.concat(xs, axis=depth), *parts)
+        keep = None if lists.keep is None else ops.xp.any(lists.keep, axis=-1)
+        rows = query_rows(items, size, self._by_key(found), weight, keep, validity.faults)
+        return replace(rows, origin=replace(rows.origin, pooled=shaper.pooled))
+
+    def _of_flat(self, items: Rows, ids: Any) -> Rows:
+        ops, xp, depth, count = items.ops, items.ops.xp, len(items.batch), self.count
+        if not items.size:
+            return query_rows(items, 0, {})
+        read, validity = _read(items)
+        kept = in_any_slice(items)
+        ids = per_row(items, "query", ids, kept)
+        if count is None and kept is not None and not ops.runner.read(xp.any(kept), otherwise=True):
+            ids, count = replace(ids, labels=KnownLabels()), 1  # one query, which is masked
+        grouping = Grouping(ids, count, "num_queries")
+        places = xp.reshape(ops.arange(items.size), (*[1] * depth, items.size))
+
+        def of_queries(some: Samples, arrange: Arrange) -> list[Any]:
+            place = arrange(places)
+            lists = Lists(some.truth, some.pred, some.keep, place)
+            found = ops.runner.compiled(of_lists, ops, lists, self.measures)
+            return [found, _presence(some), _weight_range(some), place[..., 0]]
+
+        found, keep, (lightest, weight), row = grouping.apply(read, of_queries)
+        if weight is not None:
+            is_even = (lightest == weight) | ~keep
+            if not ops.runner.read(ops.all(is_even), otherwise=True):
+                raise ValueError("sample_weight must be the same for all the rows of one query")
+            weight = xp.where(is_even, weight, math.nan)
+        faults = validity.faults
+        if grouping.has_bad_id is not False:
+            faults = faults | ops.as_int(grouping.has_bad_id) * BAD_ID
+        rows = query_rows(items, grouping.count, self._by_key(found), weight, keep, faults)
+        members = Members(items, xp.reshape(row, (-1,)), grouping.group_of_row())
+        return replace(rows, origin=replace(rows.origin, members=members))
+
+    def _by_key(self, found: list[Array]) -> dict[str, Array]:
+        return {measure.key: x for measure, x in zip(self.measures, found, strict=True)}
+
+
+def _read(items: Rows) -> tuple[Samples, Validity]:
+    shapes.require_one_per_row(items)
+    return Reader(_grades, values.score).read(items.whole(), may_wait=not items.streamed)
+
+
+def _grades(given: Array, role: Role, validator: Validator) -> Array:
+    if validator.ops.kind(given) == "float":
+        validator.require(role, Rule.FINITE, validator.ops.xp.isfinite(given), given)
+    return values.score(given, role, validator)
+
+
+def _presence(queries: Samples) -> Array:
+    if queries.keep is None:
+        return queries.ops.full(queries.batch, True, queries.xp.bool)
+    return queries.per_slice(queries.xp.any(queries.keep, axis=-1))
+
+
+def _weight_range(queries: Samples) -> tuple[Array, Array]:
+    xp, weight, keep = queries.xp, queries.weight, queries.keep
+    if weight is None:
+        return None, None
+    lightest = xp.min(weight if keep is None else xp.where(keep, weight, math.inf), axis=-1)
+    return lightest, xp.max(weight, axis=-1)
+
+
+def query_rows(
+    like: Rows,
+    size: int,
+    found: dict[str, Array],
+    weight: Array | None = None,
+    keep: Array | None = None,
+    faults: Array = 0,
+) -> Rows:
+    """`found` holds the values of each measure, by its key."""
+    ops, xp, shape, depth = like.ops, like.ops.xp, (*like.batch, size), len(like.batch) + 1
+    columns = {key: xp.broadcast_to(x, (*shape, *x.shape[depth:])) for key, x in found.items()}
+    if not isinstance(faults, int):
+        columns[_FAULTS] = xp.broadcast_to(faults[..., None], shape)
+    truth, pred = ops.full(shape, False, xp.bool), ops.full(shape, 0.0)
+    origin = Origin(like.origin.arguments)
+    return Rows(
+        ops,
+        origin,
+        KnownLabels(),
+        like.batch,
+        size,
+        truth,
+        pred,
+        weight,
+        keep,
+        columns,
+        like.streamed,
+    )
+
+
+@spec
+class QueryPlanner:
+    """What the options of a retrieval metric come to."""
+
+    measure: Measure
+    count: int | None
+    per_query: bool
+
+    def row_axis(self, axis: Axis) -> Queries:
+        return Queries(axis, self.count, (self.measure,))
+
+    def __call__(self, rows: Rows) -> Plan:
+        reader = Reader(values.ignored, _Values(self.measure))
+        if not self.per_query:
+            return of_defined_values(reader, "no query has a relevant item")
+        if rows.streamed:
+            raise TypeError(
+                "per_query=True is not for streams or Dask: call the metric on each batch instead"
+            )
+        return Plan(reader, (SAMPLES,), _each_query, undefined=None)
+
+
+def _each_query(ctx: Context, queries: Samples) -> Array:
+    found, keep = queries.pred, queries.keep
+    if keep is None:
+        return ctx.ops.copy(found)
+    return ctx.xp.where(keep if keep.ndim == found.ndim else keep[..., None], found, math.nan)
+
+
+@spec
+class _Values:
+    measure: Measure
+
+    def __call__(self, given: Array, role: Role, validator: Validator) -> Array:
+        ops, rows, measure = validator.ops, validator.rows, self.measure
+        if _FAULTS in rows.columns:
+            validator.note(Validity(rows.columns[_FAULTS][..., 0]))
+        if measure.key not in rows.columns:  # the example rows of a stream
+            return ops.full((*given.shape, *[len(measure.cutoffs)] * measure.several), 0.0)
+        return rows.columns[measure.key]

@@ -1,0 +1,102 @@
+"""Where each query's relevant items rank. The last axis holds the items, or their ties."""
+
+import math
+from typing import Literal, NamedTuple, TypeAlias
+
+from xpmetrics._backend import Array, Backend
+
+TieRule: TypeAlias = Literal["mean", "worst", "best", "first"]
+
+
+class Ranks(NamedTuple):
+    """Ties by rising rank, each in a uniformly random order. Places of no worth are padding.
+
+    An item's worth is its gain, or 1 if it is relevant.
+    """
+
+    before: Array  # the number of items ahead of the tie
+    size: Array
+    worth: Array  # of all the tie's items
+    worth_before: Array
+    total: Array  # of the query's items, retrieved or not, along an axis of length 1
+    depth: int  # ranks past this are not known
+    widest: int  # the most ranks up to `depth` that one tie takes
+    ideal: "Ranks | None" = None  # of the same items in the best order, where worth is a gain
+
+
+class Lists(NamedTuple):
+    """The items of some queries."""
+
+    grade: Array
+    score: Array
+    keep: Array | None = None
+    place: Array | None = None  # in the input, if they are in another order here
+
+
+class Ordering:
+    """The first `depth` items of each list. It serves every kind of worth."""
+
+    def __init__(self, ops: Backend, lists: Lists, ties: TieRule, depth: int) -> None:
+        self.ops, self.width = ops, lists.score.shape[-1]
+        self.depth, self.ranked = min(depth, self.width), _retrieved(ops, lists)
+        keys = ops.keys(lists.score)
+        self._keys = self._only_ranked(keys, ops.last_key(keys))
+        # One more shows whether the last is tied.
+        top, order = ops.least(self._keys, min(depth + 1, self.width))
+        self._top, self._order = top[..., :depth], order[..., :depth]
+        has_ties = not ops.runner.if_free(lambda: ops.all(top[..., 1:] != top[..., :-1]))
+        self._shares_ties = has_ties and ties == "mean"
+        if has_ties and ties != "mean":
+            self._order = self._with_ties_broken(lists, ties)
+
+    def _only_ranked(self, values: Array, otherwise: float) -> Array:
+        return values if self.ranked is None else self.ops.masked(self.ranked, values, otherwise)
+
+    def _with_ties_broken(self, lists: Lists, ties: TieRule) -> Array:
+        ops, xp, order = self.ops, self.ops.xp, self._order
+        if ties == "first":
+            second = ops.widen(ops.arange(self.width) if lists.place is None else lists.place)
+        else:
+            second = ops.widen(lists.grade) * (1.0 if ties == "worst" else -1.0)
+        second = self._only_ranked(second, math.inf)
+        if self.depth < self.width:  # the last tie may reach past the depth
+            last = self._top[..., -1:]
+            within = xp.where(self._keys == last, second, math.inf)
+            order = ops.least(xp.where(self._keys < last, -math.inf, within), self.depth)[1]
+        order = ops.take(order, ops.sort_order(ops.take(second, order))[1])
+        return ops.take(order, xp.argsort(ops.take(self._keys, order), axis=-1, stable=True))
+
+    def ranks(self, worth: Array) -> Ranks:
+        """`worth` is 0 at masked items."""
+        ops, xp, place = self.ops, self.ops.xp, self.ops.arange(self.depth)
+        total, worth = ops.sum(worth)[..., None], self._only_ranked(worth, 0.0)
+        own = ops.take(worth, self._order)
+        summed = ops.prepend(0.0, ops.running_sum(own))
+        if not self._shares_ties:
+            alone = ops.full((self.depth,), 1, ops.int)
+            return Ranks(place, alone, own, summed[..., :-1], total, self.depth, 1)
+        first, stop = ops.tie_extents(self._top)
+        tied = ops.take(summed, stop) - summed[..., :-1]
+        if self.depth < self.width:
+            is_last, in_last = stop == self.depth, self._keys == self._top[..., -1:]
+            stop = xp.where(is_last, first + ops.count(in_last)[..., None], stop)
+            tied = xp.where(is_last, ops.sum(ops.masked(in_last, worth, 0.0))[..., None], tied)
+        if self.ranked is not None:  # the others share the key of the least integer score
+            stop = xp.minimum(stop, ops.count(self.ranked)[..., None])
+        size, tied = ops.clip(stop - first, 1), xp.where(place == first, tied, 0.0)
+        return Ranks(first, size, tied, summed[..., :-1], total, self.depth, self.depth)
+
+
+def _retrieved(ops: Backend, lists: Lists) -> Array | None:
+    ranked = lists.keep
+    if ops.kind(lists.score) == "float":
+        finite = lists.score != -math.inf
+        ranked = finite if ranked is None else ranked & finite
+    return None if ranked is None or ops.runner.if_free(lambda: ops.all(ranked)) else ranked
+
+
+def with_ideal(ops: Backend, ranks: Ranks, gains: Array) -> Ranks:
+    count = min(ranks.depth, gains.shape[-1])
+    falling = ops.scores(ops.least_values(ops.keys(gains), count), gains.dtype)
+    place, alone = ops.arange(count), ops.full((count,), 1, ops.int)
+    return ranks._replace(ideal=Ranks(place, alone, falling, None, ranks.total, ranks.depth, 1))

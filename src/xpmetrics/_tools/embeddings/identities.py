@@ -1,0 +1,87 @@
+"""The labels of embeddings. They decide which products are made, so they are read on the host."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpmetrics._backend import HOST, Array, backend_for, is_traced
+from xpmetrics._intake import containers, values
+from xpmetrics._intake.labels import integers
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.samples import Reader
+
+
+class Side(NamedTuple):
+    """The rows of one set that are not masked, in the order of their labels."""
+
+    rows: Array
+    codes: Array  # equal, in either set, where the labels are
+
+
+def refuse_trace(name: str, *given: Any) -> None:
+    if is_traced(*given):
+        raise TypeError(f"{name} plans its work by the labels, so call it outside a JAX trace")
+
+
+def read_mask(where: Any, matrices: dict[str, Array]) -> Array | None:
+    if where is None:
+        return None
+    mask = _per_row("where", where, "embeddings", matrices)
+    if containers.is_text(mask) or not ((mask == 0) | (mask == 1)).all():
+        raise TypeError("where must be a boolean mask, or 0 and 1, with no missing value")
+    if not mask.any():
+        raise ValueError("the input is empty: where masks every row")
+    return mask != 0
+
+
+def sides_of(
+    labels: Any, gallery_labels: Any, matrices: dict[str, Array], keep: Array | None
+) -> list[Side]:
+    """One for each of the matrices."""
+    sides = []
+    given = {"labels": labels, "gallery_labels": gallery_labels}
+    for codes, kept in zip(numbered(given, matrices, keep), (keep, None), strict=False):
+        rows = np.argsort(codes, stable=True)
+        rows = rows if kept is None else rows[kept[rows]]
+        sides.append(Side(rows, codes[rows]))
+    return sides
+
+
+def numbered(given: dict[str, Any], matrices: dict[str, Array], keep: Array | None) -> list[Array]:
+    """The ids of the embeddings and of the gallery, as integers from 0."""
+    own, other = given
+    if (given[other] is None) != (len(matrices) == 1):
+        raise TypeError(f"with {own}, gallery= and {other}= go together")
+    arrays = [
+        _per_row(name, given[name], of, matrices) for name, of in zip(given, matrices, strict=False)
+    ]
+    if containers.is_text(arrays[0]) != containers.is_text(arrays[-1]):
+        raise TypeError(f"{own} and {other} must both hold strings, or both numbers")
+    if containers.is_text(arrays[0]):
+        arrays = containers.number_strings(*arrays)[1]
+    found = []
+    for name, array, kept in zip(given, arrays, (keep, None), strict=False):
+        rows = replace(lay_out(HOST, Inputs(array, array), 0, (name, name)), keep=kept)
+        found.append(Reader(integers, values.ignored).read(rows)[0].truth)
+    codes = np.unique(np.concat(found), return_inverse=True)[1]
+    return np.split(codes, [found[0].size])[: len(found)]
+
+
+def _per_row(name: str, value: Any, of: str, matrices: dict[str, Array]) -> Array:
+    ops = backend_for(value)
+    array, hidden = containers.to_array(HOST, name, value if ops is HOST else _fetched(ops, value))
+    size = matrices[of].shape[0]
+    if hidden is not None:
+        raise ValueError(f"{name} cannot have masked elements: leave those rows out with where=")
+    if array.shape not in ((size,), (size, 1)):
+        raise ValueError(
+            f"{name} must have one value for each of the {size} rows of {of}, but has shape "
+            f"{array.shape}"
+        )
+    return array.reshape(-1)
+
+
+def _fetched(ops: Any, value: Any) -> Any:
+    return ops.to_host(value) if ops.owns(value) and not isinstance(value, np.ndarray) else value

@@ -1,0 +1,97 @@
+"""The ranks of each query's mates in a gallery, by counting the scores ahead of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._metrics.measures import Measure, of_lists
+from xpmetrics._statistics.rankings import Lists, Ranks, TieRule, with_ideal
+from xpmetrics._tools.embeddings.gallery import Block
+
+
+class Sources(NamedTuple):
+    """A row with a query's label and source is left out. In one set, that holds for its own."""
+
+    of_queries: Array  # by row
+    of_items: Array  # by column
+
+
+class _Mates(NamedTuple):
+    """A query's same-label rows by falling score, each with the counts of its tie."""
+
+    is_mate: Array
+    is_first: Array
+    before: Array  # the rows ahead of the tie
+    size: Array
+    mates: Array  # in the tie
+    mates_before: Array
+    mates_so_far: Array  # before this row
+
+
+def measured(
+    ops: Backend, measures: Sequence[Measure], sources: Sources | None, places: Array, block: Block
+) -> list[Array]:
+    """Each measure of each query. `places` are those of the gallery's columns in the input."""
+    items, run, found = block.scores.shape[-1], ops.runner.compiled, {}
+    if in_order := [x for x in measures if x.ties == "first"]:  # counts cannot tell that order
+        values = run(_as_lists, ops, block, sources, places, in_order)
+        found.update(zip(in_order, values, strict=True))
+    if counted := [x for x in measures if x.ties != "first"]:
+        depth = max(x.depth(lambda: block.width, items) for x in counted)
+        mates = run(_mates, ops, block, sources, depth)
+        widest = int(ops.xp.max(ops.xp.where(mates.is_mate, mates.size, 1)))
+        widest = min(1 << (widest - 1).bit_length(), depth)  # so that few programs serve all
+        found.update(zip(counted, run(_of_mates, ops, mates, counted, depth, widest), strict=True))
+    return [found[measure] for measure in measures]
+
+
+def _is_left_out(ops: Backend, block: Block, sources: Sources, columns: Array) -> Array:
+    return ops.take(sources.of_items, columns) == ops.take(sources.of_queries, block.row)[:, None]
+
+
+def _as_lists(
+    ops: Backend, block: Block, sources: Sources | None, places: Array, measures: list[Measure]
+) -> list[Array]:
+    columns, first = ops.arange(block.scores.shape[-1]), block.first[:, None]
+    is_mate = (columns >= first) & (columns < first + block.count[:, None])
+    keep = None if sources is None else ~(is_mate & _is_left_out(ops, block, sources, columns))
+    return of_lists(ops, Lists(is_mate, block.scores, keep, places), measures)
+
+
+def _mates(ops: Backend, block: Block, sources: Sources | None, depth: int) -> _Mates:
+    xp, (columns, is_real) = ops.xp, block.columns(ops)
+    keys = ops.keys(ops.take(block.scores, columns))
+    marks, order = ops.sort_order(xp.where(is_real, keys, ops.last_key(keys)))
+    is_real, columns = ops.take(is_real, order), ops.take(columns, order)
+    is_out = is_real & (sources is not None and _is_left_out(ops, block, sources, columns))
+    above, through = ops.count_ahead(block.scores, marks, depth + block.width)
+    first, stop = ops.tie_extents(marks)
+    mates, out = (ops.prepend(0.0, ops.running_sum(x)) for x in (is_real & ~is_out, is_out))
+    before = above - ops.as_int(ops.take(out, first))
+    size = ops.clip(through - ops.as_int(ops.take(out, stop)) - before, 1)
+    ahead = ops.take(mates, first)
+    is_first = first == ops.arange(block.width)
+    tied = ops.take(mates, stop) - ahead
+    return _Mates(is_real & ~is_out, is_first, before, size, tied, ahead, mates[..., :-1])
+
+
+def _of_mates(
+    ops: Backend, mates: _Mates, measures: list[Measure], depth: int, widest: int
+) -> list[Array]:
+    rules = dict.fromkeys(measure.ties for measure in measures)
+    ranks = {ties: _ranks(ops, mates, ties, depth, widest) for ties in rules}
+    return [measure.of(ops, ranks[measure.ties]) for measure in measures]
+
+
+def _ranks(ops: Backend, mates: _Mates, ties: TieRule, depth: int, widest: int) -> Ranks:
+    each = ops.widen(mates.is_mate)
+    total = ops.sum(each)[..., None]
+    if ties == "mean":
+        worth = ops.xp.where(mates.is_first, mates.mates, 0.0)
+        ranks = Ranks(mates.before, mates.size, worth, mates.mates_before, total, depth, widest)
+    else:
+        before = mates.before + ops.as_int(mates.mates_so_far - mates.mates_before)
+        if ties == "worst":
+            before = before + ops.clip(mates.size - ops.as_int(mates.mates), 0)
+        ranks = Ranks(before, ops.xp.ones_like(before), each, mates.mates_so_far, total, depth, 1)
+    return with_ideal(ops, ranks, each)

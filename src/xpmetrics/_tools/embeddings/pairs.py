@@ -1,0 +1,248 @@
+"""Binary metrics over all the pairs of some embeddings."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import HOST, Array, Backend, backend_for, detached, is_lazy
+from xpmetrics._engine.metric import ConfiguredMetric
+from xpmetrics._intake import limits
+from xpmetrics._statistics import tallies
+from xpmetrics._tools.embeddings import identities, pair_tasks
+from xpmetrics._tools.embeddings.identities import Side
+from xpmetrics._tools.embeddings.progress import progress_bar
+from xpmetrics._tools.embeddings.schedules import Now, OnDask
+from xpmetrics._tools.embeddings.tiles import PADDING, Outline, block_of
+from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, check_similarity
+from xpmetrics._tools.selection import Metrics, Selection, select
+from xpmetrics._types import ArrayLike
+
+_SAMPLED_ROWS = 2048
+
+
+def evaluate_pairs(
+    metrics: Metrics,
+    labels: ArrayLike,
+    embeddings: ArrayLike,
+    *,
+    gallery: ArrayLike | None = None,
+    gallery_labels: ArrayLike | None = None,
+    similarity: Similarity = "cosine",
+    progress: bool = False,
+    where: ArrayLike | None = None,
+    **options: Any,
+) -> Any:
+    """What `evaluate` would give on the score of every pair, exactly, without holding them.
+
+    A pair is positive if its labels are equal. Memory is the embeddings, the positive pairs'
+    scores and a few tiles. The labels are read on the host.
+
+    Parameters
+    ----------
+    metrics, **options
+        As in `evaluate`: binary metrics that give numbers or an operating point, not a curve.
+    labels
+        A string or an integer for each row.
+    embeddings
+        Of shape ``(rows, width)``. Each pair of two rows counts once. Floats of up to 32 bits are
+        scored in float32, and all else in float64.
+    gallery, gallery_labels
+        Another set. The pairs are then every row with every row of the gallery.
+    similarity
+        ``"cosine"``, ``"dot"``, or ``"sqeuclidean"``, whose score is the squared distance negated.
+    progress
+        Show a bar on standard error. It needs Rich.
+    where
+        A mask of the rows of `embeddings`.
+
+    Returns
+    -------
+    result or dict
+        As from `evaluate`. For Dask embeddings it is delayed.
+
+    Examples
+    --------
+    >>> faces = [[5, 1], [4, 2], [1, 5], [3, 3]]
+    >>> float(xm.evaluate_pairs("roc_auc_score", ["a", "a", "b", "b"], faces))
+    0.875
+    """
+    check_similarity(similarity)
+    selection, embeddings, gallery = (
+        _selected(metrics, options),
+        detached(embeddings),
+        detached(gallery),
+    )
+    configured = list(selection.configured.values())
+    identities.refuse_trace("evaluate_pairs", embeddings, gallery)
+
+    def planned(schedule: Now | OnDask, matrices: dict[str, Array], scoring: Scoring) -> Any:
+        keep = identities.read_mask(where, matrices)
+        sides = identities.sides_of(labels, gallery_labels, matrices, keep)
+        return _go_through(schedule, configured, scoring, matrices, sides, keep)
+
+    if is_lazy(embeddings, gallery):
+        import dask
+
+        if progress:
+            raise ValueError("a Dask result is lazy: use Dask's own progress bar as it is computed")
+        matrices = {name: _as_dask(x) for name, x in as_matrices(HOST, embeddings, gallery).items()}
+        examples = {name: matrix._meta for name, matrix in matrices.items()}
+        lazily = OnDask(examples["embeddings"])
+        found = planned(lazily, matrices, Scoring.of(lazily.ops, similarity, examples))
+        return dask.delayed(selection.pack)(dask.delayed(pair_tasks.conclude_on_worker)(*found))
+
+    def work(ops: Backend, embeddings: Any, gallery: Any) -> list[Any]:
+        matrices = as_matrices(ops, embeddings, gallery)
+        with progress_bar(progress) as track:
+            found = planned(Now(ops, track), matrices, Scoring.of(ops, similarity, matrices))
+        return pair_tasks.conclude(ops, *found)
+
+    return selection.pack(backend_for(embeddings, gallery).runner.run(work, embeddings, gallery))
+
+
+def _selected(metrics: Metrics, options: dict[str, Any]) -> Selection:
+    if "sample_weight" in options:
+        raise TypeError("evaluate_pairs takes no sample_weight: each pair counts once")
+    selection, columns = select(metrics, options)
+    for item in selection.items:
+        if item.metric is None:
+            raise TypeError(
+                f"{item.key} is a plain function, which would need every score at once: define it "
+                "with xpmetrics.extend"
+            )
+        if item.metric.by_query:
+            raise TypeError(f"{item.key} ranks the items of a query: use evaluate_search")
+        given = {**columns, **item.options}
+        for name in {*columns, "class_weight", "pos_label", "labels", "axis"} & given.keys():
+            raise TypeError(
+                f"evaluate_pairs takes no {name}= for {item.key}: a pair is positive if its labels "
+                "are equal, and counts once"
+            )
+    return selection
+
+
+def _as_dask(matrix: Any) -> Any:
+    import dask.array
+
+    matrix = dask.array.asarray(matrix)
+    return matrix.copy().compute_chunk_sizes() if np.isnan(matrix.shape).any() else matrix
+
+
+def _count_pairs(sides: list[Side]) -> tuple[int, int]:
+    """The positive and the negative ones."""
+    labels = max(side.codes[-1] for side in sides) + 1
+    own, other = (np.bincount(side.codes, minlength=labels) for side in (sides[0], sides[-1]))
+    rows, others = sides[0].rows.size, sides[-1].rows.size
+    positives, pairs = int(own @ other), rows * others
+    if len(sides) == 1:
+        positives, pairs = (positives - rows) // 2, (pairs - rows) // 2
+    if not positives:
+        raise ValueError("there is no positive pair: no two rows of a pair have the same label")
+    if positives == pairs:
+        raise ValueError("there is no negative pair: every row has the same label")
+    return positives, pairs - positives
+
+
+def _go_through(
+    schedule: Now | OnDask,
+    metrics: list[ConfiguredMetric],
+    scoring: Scoring,
+    matrices: dict[str, Array],
+    sides: list[Side],
+    keep: Array | None,
+) -> tuple[Any, ...]:
+    """Make each pass over the tiles, and return what `pair_tasks.conclude` takes."""
+    job = pair_tasks.Job(metrics, scoring, *_count_pairs(sides))
+    questions = job.questions(HOST)
+    if questions and job.positives > limits.POSITIVE_PAIRS:
+        raise ValueError(
+            f"there are {job.positives:,} positive pairs, and their scores would have to be held; "
+            f"the limit is {limits.POSITIVE_PAIRS:,}. Keep fewer rows of each label with where=, "
+            "or ask for error_rates at given thresholds, which holds none"
+        )
+    checked = [
+        schedule.checked(scoring, name, matrix, kept)
+        for (name, matrix), kept in zip(matrices.items(), (keep, None), strict=False)
+    ]
+    tiling, shared = _Tiling(schedule, scoring, checked, sides), schedule.shared(job)
+    if not questions:
+        return shared, None, _pass(schedule, tiling, shared, None, 0)
+    with_positives = tiling.patches(Outline.shares_labels)
+    tasks = pair_tasks.positives_of, pair_tasks.join_positives
+    parts = schedule.over("Positive pairs", with_positives, *tasks, shared)
+    inquiry, first = schedule.call(pair_tasks.begin, shared, parts, *tiling.sample), None
+    del parts
+    for number in range(tallies.most_passes(questions, job.negatives, scoring.float_type)):
+        edges = schedule.call(pair_tasks.edges_of, inquiry)
+        if edges is None:  # never known in a graph, whose needless passes do nothing
+            break
+        found = _pass(schedule, tiling, shared, edges, number)
+        inquiry, first = (
+            schedule.call(pair_tasks.advance, shared, inquiry, found),
+            found if first is None else first,
+        )
+    return shared, inquiry, first
+
+
+def _pass(schedule: Now | OnDask, tiling: "_Tiling", job: Any, edges: Any, number: int) -> Any:
+    name, tasks = (
+        "All pairs" + " again" * (number > 0),
+        (pair_tasks.one_pass, pair_tasks.merge_found),
+    )
+    return schedule.over(name, tiling.patches(Outline.meets), *tasks, job, edges, number == 0)
+
+
+class _Tiling:
+    """The blocks of the left and the right set, which may be one, and a sample of each."""
+
+    def __init__(
+        self, schedule: Now | OnDask, scoring: Scoring, matrices: list[Array], sides: list[Side]
+    ) -> None:
+        self.schedule, self.scoring, self.matrices, self.sides = schedule, scoring, matrices, sides
+        side = schedule.ops.runner.tile_side
+        sizes = [each.rows.size for each in sides]
+        spaced = [np.arange(0, n, -(-n // min(side, _SAMPLED_ROWS)))[None] for n in sizes]
+        (some,) = schedule.gathered(matrices[-1], sides[-1].rows[spaced[-1]])
+        self.centre = schedule.call(_centre, scoring, some)
+        self.sample = [blocks[0][1] for blocks in self._blocks(spaced)]
+        # A short set leaves room in a tile for more of the other.
+        longest = [max(side, side * side // sizes[-1 - at]) for at in range(len(sizes))]
+        counts = [-(-n // most) for n, most in zip(sizes, longest, strict=True)]
+        cut = [np.arange(-(-n // k) * k).reshape(k, -1) for n, k in zip(sizes, counts, strict=True)]
+        cut = [places[places[:, 0] < n] for places, n in zip(cut, sizes, strict=True)]
+        self.lefts, self.rights = self._blocks(cut)
+
+    def _blocks(self, places: list[Array]) -> tuple[list[Any], list[Any]]:
+        """Of the left set and the right: an outline and a block for each row of its `places`."""
+        lefts = list(self._of_side(0, places[0], is_left=True))
+        if len(self.sides) == 1 and self.scoring.similarity != "sqeuclidean":
+            return lefts, lefts
+        return lefts, list(self._of_side(len(self.sides) - 1, places[-1], is_left=False))
+
+    def _of_side(self, at: int, places: Array, is_left: bool) -> Iterator[tuple[Outline, Any]]:
+        (rows, codes), schedule = self.sides[at], self.schedule
+        within = np.minimum(places, rows.size - 1)
+        codes = np.where(places < rows.size, codes[within], PADDING)
+        gathered = schedule.gathered(self.matrices[at], rows[within])
+        for vectors, *own in zip(gathered, codes, places + (at << 40), strict=True):
+            outline = Outline(*own)
+            arguments = self.scoring, vectors, self.centre, outline, is_left
+            yield outline, schedule.call(block_of, *arguments)
+
+    def patches(self, wanted: Any) -> list[tuple[list[Any], list[Any]]]:
+        """Lists of left and of right blocks, between which some tile is `wanted`."""
+        band = self.schedule.band(max(len(self.lefts), len(self.rights)))
+
+        def bands(blocks: list[Any]) -> list[tuple[Outline, list[Any]]]:
+            parts = [blocks[at : at + band] for at in range(0, len(blocks), band)]
+            return [(Outline.around([x for x, _ in part]), [x for _, x in part]) for part in parts]
+
+        rights = bands(self.rights)
+        return [
+            (a, b) for left, a in bands(self.lefts) for right, b in rights if wanted(left, right)
+        ]
+
+
+def _centre(ops: Backend, scoring: Scoring, some: Array) -> Array | None:
+    return scoring.centre(ops, some)

@@ -1,0 +1,114 @@
+"""Where the tasks of a job over tiles run: here and now, or in a Dask graph.
+
+A task is a function of a backend and its arguments.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import HOST, Array, Backend, arrays_in, backend_for, backend_for_state
+from xpmetrics._tools.embeddings.progress import Track
+from xpmetrics._tools.embeddings.tiles import Patch
+from xpmetrics._tools.embeddings.vectors import Scoring, rows_of
+
+Task = Callable[..., Any]
+
+_BANDS = 32  # of blocks on a cluster, which bounds the tasks of a pass
+_WIDEST_BAND = 8  # blocks, here: the bar and Ctrl-C wait for so many squared tiles
+
+
+class Now:
+    def __init__(self, ops: Backend, track: Track) -> None:
+        self.ops, self.track = ops, track
+
+    def band(self, blocks: int) -> int:
+        """The blocks along each side of a patch."""
+        return min(max(blocks // 4, 1), _WIDEST_BAND)
+
+    def checked(self, scoring: Scoring, name: str, matrix: Array, keep: Array | None) -> Array:
+        scoring.check(self.ops, name, matrix, keep)
+        return matrix
+
+    def gathered(self, matrix: Array, rows: Array) -> Any:
+        """For each row of `rows`, the matrix at those."""
+        return (rows_of(self.ops, matrix, some) for some in rows)
+
+    def call(self, task: Task, *arguments: Any) -> Any:
+        return task(self.ops, *arguments)
+
+    def over(
+        self, name: str, patches: Sequence[Any], task: Task, merge: Task, *arguments: Any
+    ) -> Any:
+        """`task(ops, *arguments, patch)` of each pair of lists of blocks, merged."""
+        ops, made = self.ops, [Patch(*patch) for patch in patches]
+        sizes = [sum(1 for _ in patch.tiles()) for patch in made]
+        advance, total = self.track(name, sum(sizes)), None
+        found = ops.runner.map_products(partial(task, ops, *arguments), made)
+        for size, part in zip(sizes, found, strict=True):
+            total = part if total is None else merge(ops, arguments[0], total, part)
+            total = ops.runner.finished(total)
+            advance(size)
+        return total
+
+    def shared(self, job: Any) -> Any:
+        return job
+
+
+class OnDask:
+    def __init__(self, example: Array) -> None:
+        import dask
+
+        self.ops, self._delayed = backend_for(example), dask.delayed
+
+    def band(self, blocks: int) -> int:
+        return max(-(-blocks // _BANDS), min(max(blocks // 4, 1), _WIDEST_BAND))
+
+    def checked(self, scoring: Scoring, name: str, matrix: Array, keep: Array | None) -> Array:
+        check = partial(_checked_chunk, scoring, name, keep)
+        return matrix.rechunk({1: -1}).map_blocks(check, dtype=matrix.dtype, meta=matrix._meta)
+
+    def gathered(self, matrix: Array, rows: Array) -> Any:
+        taken = matrix[rows.ravel()].rechunk({0: rows.shape[1]})
+        return taken.to_delayed(optimize_graph=False).ravel()
+
+    def call(self, task: Task, *arguments: Any) -> Any:
+        return self._delayed(_run)(task, *arguments)
+
+    def over(
+        self, name: str, patches: Sequence[Any], task: Task, merge: Task, *arguments: Any
+    ) -> Any:
+        from xpmetrics._engine.lazy.graph import in_a_tree
+
+        parts = [self.call(_on_patch, task, *patch, *arguments) for patch in patches]
+        return in_a_tree(_run, parts, _merged, merge, arguments[0])
+
+    def shared(self, job: Any) -> Any:
+        """A copy, as a worker would get: the caller may change an option before the graph runs."""
+        import cloudpickle
+
+        return self._delayed(cloudpickle.loads(cloudpickle.dumps(job)), traverse=False)
+
+
+def _run(task: Task, *arguments: Any) -> Any:
+    arrays = arrays_in(arguments)
+    ops = backend_for_state(arrays) if arrays else HOST
+    return ops.runner.run_task(task, *arguments)
+
+
+def _on_patch(ops: Backend, task: Task, lefts: Any, rights: Any, *arguments: Any) -> Any:
+    return task(ops, *arguments, Patch(lefts, rights))
+
+
+def _merged(ops: Backend, merge: Task, job: Any, *parts: Any) -> Any:
+    return reduce(partial(merge, ops, job), parts)
+
+
+def _checked_chunk(
+    scoring: Scoring, name: str, keep: Array | None, chunk: Array, block_info: Any = None
+) -> Array:
+    start = int(np.asarray(block_info[0]["array-location"])[0, 0])
+    backend_for(chunk).runner.run_task(scoring.check, name, chunk, keep, start)
+    return chunk
