@@ -163,11 +163,11 @@ class Target:
                 call()
 
     @contextmanager
-    def warns(self, match=None):
-        """Expect an UndefinedMetricWarning, unless traced."""
+    def warns(self, match=None, category=UndefinedMetricWarning):
+        """Expect a warning, unless traced."""
         with ExitStack() as stack:
             if not self.traced:
-                stack.enter_context(pytest.warns(UndefinedMetricWarning, match=match))
+                stack.enter_context(pytest.warns(category, match=match))
             yield
 
 

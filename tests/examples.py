@@ -1,6 +1,6 @@
 """Example inputs and options for every metric, for tests that run over all of them.
 
-`EXAMPLES` has one entry per metric, by name. `ALL_EXAMPLES` adds the other input forms and
+`EXAMPLES` has one entry per metric of rows, by name. `ALL_EXAMPLES` adds the other input forms and
 options that take another route through a metric. Every value is exact in float32, every class is
 present, and scores have ties.
 """
@@ -12,11 +12,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import xpmetrics as xm
-from xpmetrics._engine.registry import find
+from xpmetrics._engine.registry import METRICS, find
 
 SIZE = 24
 CLASSES = 3
 ATTACK_TYPES = 2
+# Their sample is a query, so they have tests of their own.
+BY_QUERY = [name for name, metric in METRICS.items() if metric.by_query]
 
 
 def _labels(rng, size, classes):

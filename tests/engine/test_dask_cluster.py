@@ -63,23 +63,41 @@ def test_a_cluster_finds_the_classes(client):
     assert_same(client.compute(lazy).result(PATIENCE), xm.confusion_matrix(**rows))
 
 
-def test_the_values_are_exact_after_a_worker_is_ended_mid_run(client, rows):
-    def hold_the_last_chunk(scores, block_id=None):
-        if block_id == (5,):
+def with_the_last_chunk_held(array):
+    last = array.numblocks[0] - 1
+
+    def hold(chunk, block_id=None):
+        if block_id[0] == last:
             distributed.Queue("holders").put(os.getpid())
             distributed.Event("released").wait(PATIENCE)
-        return scores
+        return chunk
 
-    lazy = chunked(rows)
-    lazy["y_pred"] = lazy["y_pred"].map_blocks(hold_the_last_chunk, meta=np.empty(0))
+    return array.map_blocks(hold, meta=array._meta)
+
+
+def computed_while_its_holder_is_ended(client, lazy):
+    distributed.Event("released", client).clear()
     holders = distributed.Queue("holders", client)
-    future = client.compute(in_one_call(METRICS, lazy))
-
+    future = client.compute(lazy)
     victim = holders.get(PATIENCE)
     assert victim in [nanny.pid for nanny in client.cluster.workers.values()]
     assert not future.done()
     os.kill(victim, signal.SIGTERM)
     assert holders.get(PATIENCE) != victim
     distributed.Event("released", client).set()
+    return future.result(PATIENCE)
 
-    assert_same(future.result(PATIENCE), in_one_call(METRICS, rows))
+
+def test_the_values_are_exact_after_a_worker_is_ended_mid_run(client, rows):
+    lazy = chunked(rows)
+    lazy["y_pred"] = with_the_last_chunk_held(lazy["y_pred"])
+    result = computed_while_its_holder_is_ended(client, in_one_call(METRICS, lazy))
+    assert_same(result, in_one_call(METRICS, rows))
+
+
+def test_so_are_those_of_all_the_pairs(client):
+    label, rng = np.arange(3000) % 500, np.random.default_rng(0)
+    vectors = rng.integers(-3, 4, (500, 8))[label] + rng.integers(-2, 3, (3000, 8))
+    call = partial(xm.evaluate_pairs, METRICS, label, similarity="dot")
+    lazy = call(with_the_last_chunk_held(da.from_array(vectors, (700, 8))))
+    assert_same(computed_while_its_holder_is_ended(client, lazy), call(vectors))

@@ -10,7 +10,7 @@ import pytest
 
 import xpmetrics as xm
 from tests.backends import assert_spoilt, leaves
-from tests.examples import ALL_EXAMPLES, EXAMPLES, SIZE, VARIANTS
+from tests.examples import ALL_EXAMPLES, BY_QUERY, EXAMPLES, SIZE, VARIANTS
 from xpmetrics._backend import backend_for, map_leaves
 from xpmetrics._engine.registry import METRICS
 
@@ -21,6 +21,7 @@ NOT_OF_PAIRS = {
     *("auc", "asv_error_rates", "predict_labels", "select_backend", "metric_info"),
     *("aggregate", "evaluate", "by_group", "bootstrap", "compare", "delong", "delong_test"),
     *("mean_over_items", "scorer"),
+    *("evaluate_pairs", "evaluate_search", "fnir_at_fpir", "pair_scores"),
 }
 
 
@@ -72,7 +73,7 @@ def name_of_prediction(example):
 
 
 def test_every_metric_has_an_example():
-    assert set(EXAMPLES) == set(METRICS)
+    assert set(EXAMPLES) == set(METRICS) - set(BY_QUERY)
 
 
 def test_every_public_metric_is_registered():

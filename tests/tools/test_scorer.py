@@ -42,7 +42,7 @@ TARGETS = {
 Y = TARGETS["binary"]
 TRAIN, TEST = np.arange(50), np.arange(50, SIZE)
 SPLIT = [(TRAIN, TEST)]
-SCALAR = [name for name, metric in METRICS.items() if metric.greater_is_better is not None]
+SCALAR = [name for name in EXAMPLES if METRICS[name].greater_is_better is not None]
 
 
 @pytest.fixture
@@ -303,7 +303,7 @@ def test_repr():
     assert repr(one) == "scorer('min_dcf', p_target=0.05, pos_label='real')"
 
 
-@pytest.mark.parametrize("name", sorted(METRICS.keys() - SCALAR))
+@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - SCALAR))
 def test_what_is_no_figure_of_merit_is_refused(name):
     with pytest.raises(ValueError, match=f"{name} is not one figure of merit"):
         xm.scorer(name)

@@ -22,7 +22,7 @@ class UndefinedMetricWarning(UserWarning):
     """A metric has no value for this input, and gives NaN or a stated substitute."""
 
 
-def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None:
+def warn(message: str | Warning, category: type[Warning] = UndefinedMetricWarning) -> None:
     warn_caller(message, category)
 
 
@@ -103,7 +103,7 @@ def _spoil(ops: Backend, leaf: Array, bad: Array) -> Array:
 
 def _objections(
     rows: Rows, name: str, plan: Plan, validity: Validity, context: Context
-) -> tuple[bool, list[str]]:
+) -> tuple[bool, Sequence[str | Warning]]:
     """After one wait: raise, or say whether some slices must be NaN, and what to warn of."""
     ops, (faults, weight, low, high) = rows.ops, validity
     fatal = faults & ~PRED_FAULTS if rows.batch else faults

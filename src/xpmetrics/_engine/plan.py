@@ -23,11 +23,11 @@ class Context:
     def __init__(self, ops: Backend, batch: tuple[int, ...]) -> None:
         self.ops, self.batch = ops, batch
         self.xp = ops.xp
-        self.warnings: list[tuple[Array, str]] = []
+        self.warnings: list[tuple[Array, str | Warning]] = []
         self.refusals: list[tuple[Array, str]] = []
 
-    def warn(self, undefined: Array, message: str) -> None:
-        """Warn, when eager, if any element is true."""
+    def warn(self, undefined: Array, message: str | Warning) -> None:
+        """Warn, when eager, if any element is true. Plain text is an `UndefinedMetricWarning`."""
         self.warnings.append((undefined, message))
 
     def refuse(self, bad: Array, message: str) -> None:

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.spec import spec
 from xpmetrics._metrics.rank_formulas import Cutoff, RankFormula
-from xpmetrics._statistics.rankings import Lists, Ordering, Ranks, TieRule, with_ideal
+from xpmetrics._statistics.rankings import Lists, Ordering, RelevantRanks, TieRule, with_ideal
 
 # A gain, or the least grade that is relevant.
 Worth: TypeAlias = Literal["linear", "exponential"] | float
@@ -29,7 +29,7 @@ class Measure:
     def key(self) -> str:
         return " ".join(str(getattr(x, "__name__", x)) for x in vars(self).values())
 
-    def of(self, ops: Backend, ranks: Ranks) -> Array:
+    def of(self, ops: Backend, ranks: RelevantRanks) -> Array:
         xp, is_empty = ops.xp, ranks.total[..., 0] == 0
         found = [self.formula(ops, ranks, k) for k in self.cutoffs]
         found = [xp.where(is_empty, math.nan if self.skips else 0.0, x) for x in found]
@@ -62,7 +62,7 @@ def of_lists(ops: Backend, lists: Lists, measures: Sequence[Measure]) -> list[Ar
         return Ordering(ops, lists, ties, max(depth_of(x) for x in measures if x.ties == ties))
 
     @cache
-    def ranks(ties: TieRule, kind: Worth) -> Ranks:
+    def ranks(ties: TieRule, kind: Worth) -> RelevantRanks:
         found = ordering(ties).ranks(worth_of(kind))
         return with_ideal(ops, found, worth_of(kind)) if isinstance(kind, str) else found
 

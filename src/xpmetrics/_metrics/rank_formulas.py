@@ -7,23 +7,23 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.rankings import Ranks
+from xpmetrics._statistics.rankings import RelevantRanks
 
 Cutoff: TypeAlias = int | Literal["R"] | None
-RankFormula: TypeAlias = Callable[[Backend, Ranks, Cutoff], Array]
+RankFormula: TypeAlias = Callable[[Backend, RelevantRanks, Cutoff], Array]
 
 _PLACES_AT_ONCE = 1024  # of one tie, which in a search may be the whole gallery
 
 
-def precision(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
+def precision(ops: Backend, ranks: RelevantRanks, k: Cutoff) -> Array:
     return ops.divide(_hits(ops, ranks, k), float(k or 1))
 
 
-def recall(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
+def recall(ops: Backend, ranks: RelevantRanks, k: Cutoff) -> Array:
     return ops.divide(_hits(ops, ranks, k), ranks.total[..., 0])
 
 
-def hit_rate(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
+def hit_rate(ops: Backend, ranks: RelevantRanks, k: Cutoff) -> Array:
     # A sum of chances could round to just under 1.
     shown, relevant = _shown(ops, ranks, k), ops.as_int(ranks.worth)
     is_sure = (relevant > 0) & (shown > ops.clip(ranks.size - relevant, 0))
@@ -31,11 +31,11 @@ def hit_rate(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
     return ops.xp.where(ops.xp.any(is_sure, axis=-1), 1.0, chance)
 
 
-def reciprocal_rank(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
+def reciprocal_rank(ops: Backend, ranks: RelevantRanks, k: Cutoff) -> Array:
     return _at_first_relevant(ops, ranks, k, lambda rank: 1 / rank)
 
 
-def average_precision(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
+def average_precision(ops: Backend, ranks: RelevantRanks, k: Cutoff) -> Array:
     shown, size = _shown(ops, ranks, k), ops.widen(ranks.size)
     harmonic = _over_shown_ranks(ops, ranks, shown, lambda rank: 1 / rank)
     precisions = (ranks.worth_before + 1) * harmonic
@@ -47,8 +47,8 @@ def average_precision(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
     return ops.divide(ops.sum(ranks.worth / size * precisions), ranks.total[..., 0])
 
 
-def ndcg(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
-    def gain(of: Ranks) -> Array:
+def ndcg(ops: Backend, ranks: RelevantRanks, k: Cutoff) -> Array:
+    def gain(of: RelevantRanks) -> Array:
         shown = _shown(ops, of, k)
         discounts = _over_shown_ranks(ops, of, shown, lambda rank: 1 / ops.xp.log2(rank + 1))
         return ops.sum(of.worth * (discounts / ops.widen(of.size)))
@@ -57,19 +57,19 @@ def ndcg(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
     return ops.divide(gain(ranks), gain(ranks.ideal))
 
 
-def _shown(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
+def _shown(ops: Backend, ranks: RelevantRanks, k: Cutoff) -> Array:
     """How many of each tie's places lie within the first k."""
     last = ops.as_int(ranks.total) if k == "R" else min(k or ranks.depth, ranks.depth)
     return ops.clip(ops.xp.minimum(last - ranks.before, ranks.size), 0)
 
 
-def _hits(ops: Backend, ranks: Ranks, k: Cutoff) -> Array:
+def _hits(ops: Backend, ranks: RelevantRanks, k: Cutoff) -> Array:
     shown = ops.widen(_shown(ops, ranks, k))
     return ops.sum(ops.divide(ranks.worth * shown, ops.widen(ranks.size)))
 
 
 def _over_shown_ranks(
-    ops: Backend, ranks: Ranks, shown: Array, term: Callable[[Array], Array]
+    ops: Backend, ranks: RelevantRanks, shown: Array, term: Callable[[Array], Array]
 ) -> Array:
     """For each tie, the sum of a term of at most 1 over its ranks that are shown."""
     xp, first = ops.xp, term(ops.widen(ranks.before + 1))
@@ -85,7 +85,7 @@ def _over_shown_ranks(
 
 
 def _at_first_relevant(
-    ops: Backend, ranks: Ranks, k: Cutoff, term: Callable[[Array], Array]
+    ops: Backend, ranks: RelevantRanks, k: Cutoff, term: Callable[[Array], Array]
 ) -> Array:
     """The mean of a term of the first relevant rank, which counts as 0 past k."""
     xp, tie = ops.xp, ops.argmin(ops.as_int(ranks.worth <= 0))[..., None]

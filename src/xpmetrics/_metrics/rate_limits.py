@@ -44,11 +44,11 @@ class RateLimits(NamedTuple):
         """The weight of the positives at each limit, and its threshold."""
         count = answers[0][1].negatives
         for rate in self.rates if is_counted else ():
-            ctx.warn(
-                (count > 0) & (count * (rate * (1 + 2.0**-50)) < 1) & (rate > 0),
+            caution = UserWarning(
                 f"{self.name}={rate:g} is finer than the {negatives} can resolve, as that takes "
-                f"{1 / (rate or 1):,.0f} of them: the result is that of {self.name}=0",
+                f"{1 / (rate or 1):,.0f} of them: the result is that of {self.name}=0"
             )
+            ctx.warn((count > 0) & (count * (rate * (1 + 2.0**-50)) < 1) & (rate > 0), caution)
         value, threshold = answers[0][0]
         if self.several:
             fields = zip(*(point for point, _ in answers), strict=True)

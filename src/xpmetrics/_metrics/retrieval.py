@@ -1,6 +1,6 @@
 """Metrics of a ranking for each query."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -527,7 +527,7 @@ def _by_gain(gain: Literal["linear", "exponential"], **others: Any) -> QueryPlan
     return _planner(rank_formulas.ndcg, (None,), gain, **others)
 
 
-for _function, _plan in {
+_PLANS: dict[Callable[..., Any], Callable[..., QueryPlanner]] = {
     precision_at_k: partial(_by_relevance, rank_formulas.precision, ()),
     recall_at_k: partial(_by_relevance, rank_formulas.recall, ()),
     hit_rate_at_k: partial(_by_relevance, rank_formulas.hit_rate, ()),
@@ -535,7 +535,8 @@ for _function, _plan in {
     reciprocal_rank: partial(_by_relevance, rank_formulas.reciprocal_rank, (None,)),
     average_precision_at_k: partial(_by_relevance, rank_formulas.average_precision, (None, "R")),
     ndcg_at_k: partial(_by_gain),
-}.items():
+}
+for _function, _plan in _PLANS.items():
     planner_of(
         _function,
         "score",

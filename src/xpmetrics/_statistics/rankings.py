@@ -8,7 +8,7 @@ from xpmetrics._backend import Array, Backend
 TieRule: TypeAlias = Literal["mean", "worst", "best", "first"]
 
 
-class Ranks(NamedTuple):
+class RelevantRanks(NamedTuple):
     """Ties by rising rank, each in a uniformly random order. Places of no worth are padding.
 
     An item's worth is its gain, or 1 if it is relevant.
@@ -21,7 +21,7 @@ class Ranks(NamedTuple):
     total: Array  # of the query's items, retrieved or not, along an axis of length 1
     depth: int  # ranks past this are not known
     widest: int  # the most ranks up to `depth` that one tie takes
-    ideal: "Ranks | None" = None  # of the same items in the best order, where worth is a gain
+    ideal: "RelevantRanks | None" = None  # in the best order, where worth is a gain
 
 
 class Lists(NamedTuple):
@@ -66,7 +66,7 @@ class Ordering:
         order = ops.take(order, ops.sort_order(ops.take(second, order))[1])
         return ops.take(order, xp.argsort(ops.take(self._keys, order), axis=-1, stable=True))
 
-    def ranks(self, worth: Array) -> Ranks:
+    def ranks(self, worth: Array) -> RelevantRanks:
         """`worth` is 0 at masked items."""
         ops, xp, place = self.ops, self.ops.xp, self.ops.arange(self.depth)
         total, worth = ops.sum(worth)[..., None], self._only_ranked(worth, 0.0)
@@ -74,7 +74,7 @@ class Ordering:
         summed = ops.prepend(0.0, ops.running_sum(own))
         if not self._shares_ties:
             alone = ops.full((self.depth,), 1, ops.int)
-            return Ranks(place, alone, own, summed[..., :-1], total, self.depth, 1)
+            return RelevantRanks(place, alone, own, summed[..., :-1], total, self.depth, 1)
         first, stop = ops.tie_extents(self._top)
         tied = ops.take(summed, stop) - summed[..., :-1]
         if self.depth < self.width:
@@ -84,7 +84,7 @@ class Ordering:
         if self.ranked is not None:  # the others share the key of the least integer score
             stop = xp.minimum(stop, ops.count(self.ranked)[..., None])
         size, tied = ops.clip(stop - first, 1), xp.where(place == first, tied, 0.0)
-        return Ranks(first, size, tied, summed[..., :-1], total, self.depth, self.depth)
+        return RelevantRanks(first, size, tied, summed[..., :-1], total, self.depth, self.depth)
 
 
 def _retrieved(ops: Backend, lists: Lists) -> Array | None:
@@ -95,8 +95,10 @@ def _retrieved(ops: Backend, lists: Lists) -> Array | None:
     return None if ranked is None or ops.runner.if_free(lambda: ops.all(ranked)) else ranked
 
 
-def with_ideal(ops: Backend, ranks: Ranks, gains: Array) -> Ranks:
+def with_ideal(ops: Backend, ranks: RelevantRanks, gains: Array) -> RelevantRanks:
     count = min(ranks.depth, gains.shape[-1])
     falling = ops.scores(ops.least_values(ops.keys(gains), count), gains.dtype)
     place, alone = ops.arange(count), ops.full((count,), 1, ops.int)
-    return ranks._replace(ideal=Ranks(place, alone, falling, None, ranks.total, ranks.depth, 1))
+    return ranks._replace(
+        ideal=RelevantRanks(place, alone, falling, None, ranks.total, ranks.depth, 1)
+    )

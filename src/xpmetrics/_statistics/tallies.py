@@ -97,8 +97,8 @@ def advance(
             edges += more
             if not more:
                 answers[place] = found
-    more = ops.distinct(ops.xp.concat(edges)) if edges else None
-    return inquiry._replace(answers=answers, edges=more)
+    next_edges = ops.distinct(ops.xp.concat(edges)) if edges else None
+    return inquiry._replace(answers=answers, edges=next_edges)
 
 
 class _Cells:

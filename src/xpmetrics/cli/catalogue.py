@@ -35,6 +35,8 @@ _LIBRARY_ONLY = words(
     " metric_at_thresholds confusion_matrix multilabel_confusion_matrix classification_report"
     " precision_recall_fscore_support dcg_score ndcg_score coverage_error label_ranking_loss"
     " label_ranking_average_precision_score auc asv_error_rates calibration_curve"
+    " precision_at_k recall_at_k hit_rate_at_k r_precision reciprocal_rank average_precision_at_k"
+    " ndcg_at_k"
 )
 _OPTION_OF_KEYWORD = {option.keyword: option for option in OPTIONS}
 

@@ -1,5 +1,6 @@
 import signal
 import threading
+import warnings
 from functools import partial
 
 import numpy as np
@@ -211,13 +212,14 @@ def test_progress_and_ctrl_c(small_tiles, capsys, monkeypatch):
 
 def test_a_rate_finer_than_the_negatives_is_warned_of(backend):
     truth, score = np.arange(12) < 2, np.arange(12.0)[::-1].copy()
-    with backend.warns("max_fpr=0.09 is finer than the negatives can resolve"):
+    with backend.warns("max_fpr=0.09 is finer than the negatives can resolve", UserWarning):
         assert backend.call(xm.tpr_at_fpr, truth, score, max_fpr=0.09).value == 1
-    assert backend.call(xm.tpr_at_fpr, truth, score, max_fpr=[0, 0.1]).value.all()
+    with warnings.catch_warnings(action="error"):
+        assert backend.call(xm.tpr_at_fpr, truth, score, max_fpr=[0, 0.1]).value.all()
 
 
 def test_pairs_warn_of_it_too():
-    with pytest.warns(xm.UndefinedMetricWarning, match="takes 1,000,000 of them"):
+    with pytest.warns(UserWarning, match="takes 1,000,000 of them"):
         xm.evaluate_pairs("tpr_at_fpr", LABEL, VECTORS, max_fpr=1e-6)
 
 
@@ -261,7 +263,6 @@ def test_a_trace_is_refused(backend):
         backend.call(xm.evaluate_pairs, "roc_auc_score", LABEL, VECTORS)
 
 
-@pytest.mark.filterwarnings("ignore:max_fpr=.* is finer")
 @pytest.mark.parametrize(
     "case", ["digits/sqeuclidean", "people/dot", "people/cosine", "binary_codes/dot"]
 )

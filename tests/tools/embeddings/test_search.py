@@ -105,7 +105,7 @@ def test_open_set(backend, small_tiles, rank):
 def test_open_set_where_no_probe_is_ever_found():
     other = {"gallery": [[1, 0], [0, 1]], "gallery_labels": [0, 1]}
     assert xm.fnir_at_fpir([0, 5], [[0, 1], [1, 1]], **other, max_fpir=1) == (1, np.inf)
-    with pytest.warns(xm.UndefinedMetricWarning, match="max_fpir=0.1 is finer than the probes"):
+    with pytest.warns(UserWarning, match="max_fpir=0.1 is finer than the probes"):
         xm.fnir_at_fpir([0, 5], [[1, 0], [1, 1]], **other, max_fpir=0.1)
 
 
@@ -156,7 +156,6 @@ def test_refusals(call, match):
         call(LABEL, VECTORS)
 
 
-@pytest.mark.filterwarnings("ignore:max_fpir=.* is finer")
 @pytest.mark.parametrize("case", ["digits/sqeuclidean", "people/dot", "binary_codes/dot"])
 def test_the_values_of_peers(reference_data, case):
     name, similarity = case.split("/")

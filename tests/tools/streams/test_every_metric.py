@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import xpmetrics as xm
-from tests.examples import ALL_EXAMPLES, CLASSES, EXAMPLES
+from tests.examples import ALL_EXAMPLES, BY_QUERY, CLASSES, EXAMPLES
 from tests.tools.streams.rows import assert_same, cut, fed, in_one_call, metric_of, pick, rows_of
 from xpmetrics._engine.registry import METRICS
 
@@ -35,7 +35,7 @@ def with_padding(rows, size):
 
 
 def test_the_examples_cover_the_registry():
-    assert EXAMPLES.keys() == METRICS.keys()
+    assert EXAMPLES.keys() == METRICS.keys() - BY_QUERY
 
 
 @every_example

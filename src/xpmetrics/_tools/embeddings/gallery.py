@@ -17,7 +17,7 @@ _MATE_COST = 32  # the temporaries for one mate, in scores
 _PREPARED_AT_ONCE = 1 << 20  # elements
 
 
-class Block(NamedTuple):
+class QueryBlock(NamedTuple):
     """The scores of some queries. The other fields have a value for each."""
 
     scores: Array
@@ -65,7 +65,7 @@ class Gallery:
         mated[self.queries.rows] = self._count > 0
         return mated
 
-    def each_query(self, function: Callable[[Block], Any], track: Track) -> Any:
+    def each_query(self, function: Callable[[QueryBlock], Any], track: Track) -> Any:
         """`function` of all the blocks, by the queries' rows. A masked one has any value."""
         ops, (*_, matrix), rows = self.ops, self.matrices.values(), self.items.rows
         step = max(1, _PREPARED_AT_ONCE // matrix.shape[1])
@@ -83,7 +83,7 @@ class Gallery:
             left = factors(self.matrices["embeddings"], self.queries.rows[places], True)
             own = (ops.asarray(x[places]) for x in (self._first, self._count, self.queries.rows))
             first, count, row = own
-            return function(Block(ops.products(left, right), first, count, row, width))
+            return function(QueryBlock(ops.products(left, right), first, count, row, width))
 
         advance, found = track("Queries", len(blocks)), []
         for part in ops.runner.map_products(of_block, blocks):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._metrics.measures import Measure, of_lists
-from xpmetrics._statistics.rankings import Lists, Ranks, TieRule, with_ideal
-from xpmetrics._tools.embeddings.gallery import Block
+from xpmetrics._statistics.rankings import Lists, RelevantRanks, TieRule, with_ideal
+from xpmetrics._tools.embeddings.gallery import QueryBlock
 
 
 class Sources(NamedTuple):
@@ -29,10 +29,15 @@ class _Mates(NamedTuple):
 
 
 def measured(
-    ops: Backend, measures: Sequence[Measure], sources: Sources | None, places: Array, block: Block
+    ops: Backend,
+    measures: Sequence[Measure],
+    sources: Sources | None,
+    places: Array,
+    block: QueryBlock,
 ) -> list[Array]:
     """Each measure of each query. `places` are those of the gallery's columns in the input."""
-    items, run, found = block.scores.shape[-1], ops.runner.compiled, {}
+    items, run = block.scores.shape[-1], ops.runner.compiled
+    found: dict[Measure, Array] = {}
     if in_order := [x for x in measures if x.ties == "first"]:  # counts cannot tell that order
         values = run(_as_lists, ops, block, sources, places, in_order)
         found.update(zip(in_order, values, strict=True))
@@ -45,12 +50,12 @@ def measured(
     return [found[measure] for measure in measures]
 
 
-def _is_left_out(ops: Backend, block: Block, sources: Sources, columns: Array) -> Array:
+def _is_left_out(ops: Backend, block: QueryBlock, sources: Sources, columns: Array) -> Array:
     return ops.take(sources.of_items, columns) == ops.take(sources.of_queries, block.row)[:, None]
 
 
 def _as_lists(
-    ops: Backend, block: Block, sources: Sources | None, places: Array, measures: list[Measure]
+    ops: Backend, block: QueryBlock, sources: Sources | None, places: Array, measures: list[Measure]
 ) -> list[Array]:
     columns, first = ops.arange(block.scores.shape[-1]), block.first[:, None]
     is_mate = (columns >= first) & (columns < first + block.count[:, None])
@@ -58,7 +63,7 @@ def _as_lists(
     return of_lists(ops, Lists(is_mate, block.scores, keep, places), measures)
 
 
-def _mates(ops: Backend, block: Block, sources: Sources | None, depth: int) -> _Mates:
+def _mates(ops: Backend, block: QueryBlock, sources: Sources | None, depth: int) -> _Mates:
     xp, (columns, is_real) = ops.xp, block.columns(ops)
     keys = ops.keys(ops.take(block.scores, columns))
     marks, order = ops.sort_order(xp.where(is_real, keys, ops.last_key(keys)))
@@ -83,15 +88,19 @@ def _of_mates(
     return [measure.of(ops, ranks[measure.ties]) for measure in measures]
 
 
-def _ranks(ops: Backend, mates: _Mates, ties: TieRule, depth: int, widest: int) -> Ranks:
+def _ranks(ops: Backend, mates: _Mates, ties: TieRule, depth: int, widest: int) -> RelevantRanks:
     each = ops.widen(mates.is_mate)
     total = ops.sum(each)[..., None]
     if ties == "mean":
         worth = ops.xp.where(mates.is_first, mates.mates, 0.0)
-        ranks = Ranks(mates.before, mates.size, worth, mates.mates_before, total, depth, widest)
+        ranks = RelevantRanks(
+            mates.before, mates.size, worth, mates.mates_before, total, depth, widest
+        )
     else:
         before = mates.before + ops.as_int(mates.mates_so_far - mates.mates_before)
         if ties == "worst":
             before = before + ops.clip(mates.size - ops.as_int(mates.mates), 0)
-        ranks = Ranks(before, ops.xp.ones_like(before), each, mates.mates_so_far, total, depth, 1)
+        ranks = RelevantRanks(
+            before, ops.xp.ones_like(before), each, mates.mates_so_far, total, depth, 1
+        )
     return with_ideal(ops, ranks, each)

@@ -14,7 +14,7 @@ from xpmetrics._metrics.families import detection_reader
 from xpmetrics._metrics.rate_limits import RateLimits
 from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._tools.embeddings import identities
-from xpmetrics._tools.embeddings.gallery import Block, Gallery
+from xpmetrics._tools.embeddings.gallery import Gallery, QueryBlock
 from xpmetrics._tools.embeddings.progress import progress_bar
 from xpmetrics._tools.embeddings.vectors import Similarity, check_similarity
 from xpmetrics._types import ArrayLike, Numbers
@@ -100,7 +100,7 @@ def fnir_at_fpir(
     return result
 
 
-def _decisive_scores(ops: Backend, rank: int | None, block: Block) -> tuple[Array, Array]:
+def _decisive_scores(ops: Backend, rank: int | None, block: QueryBlock) -> tuple[Array, Array]:
     """The score that a threshold decides each probe by, and false where it is missed at any."""
     xp, (columns, is_mate) = ops.xp, block.columns(ops)
     own = xp.where(is_mate, ops.take(block.scores, columns), -math.inf)

@@ -22,7 +22,7 @@ _FORMAT = RowFormat((), None, None, "bool", "float")
 _ARGUMENTS = ("labels", "the score of a pair")
 
 
-class Job:
+class PairJob:
     """It holds no array, as plans are made again wherever a task runs."""
 
     def __init__(
@@ -54,15 +54,15 @@ class Found(NamedTuple):
     sums: dict[int, Built]
 
 
-def positives_of(ops: Backend, job: Job, patch: Patch) -> list[Array]:
+def positives_of(ops: Backend, job: PairJob, patch: Patch) -> list[Array]:
     return tiles.positives_of(ops, patch)
 
 
-def join_positives(ops: Backend, job: Job, a: list[Array], b: list[Array]) -> list[Array]:
+def join_positives(ops: Backend, job: PairJob, a: list[Array], b: list[Array]) -> list[Array]:
     return a + b
 
 
-def begin(ops: Backend, job: Job, parts: list[Array], left: Block, right: Block) -> Inquiry:
+def begin(ops: Backend, job: PairJob, parts: list[Array], left: Block, right: Block) -> Inquiry:
     """The blocks are a sample of the rows."""
     positives, questions = ops.sort(ops.xp.concat(parts))[: job.positives], job.questions(ops)
     is_guided = any(question.has_crossing for question in questions)
@@ -74,7 +74,9 @@ def edges_of(ops: Backend, inquiry: Inquiry) -> Array | None:
     return inquiry.edges
 
 
-def one_pass(ops: Backend, job: Job, edges: Array | None, is_first: bool, patch: Patch) -> Found:
+def one_pass(
+    ops: Backend, job: PairJob, edges: Array | None, is_first: bool, patch: Patch
+) -> Found:
     counts = None if edges is None else ops.full((2 * edges.shape[0],), 0, ops.int)
     sums: dict[int, Built] = {}
     for left, right in patch.tiles():
@@ -87,7 +89,7 @@ def one_pass(ops: Backend, job: Job, edges: Array | None, is_first: bool, patch:
     return Found(counts, sums)
 
 
-def _sums_of(ops: Backend, job: Job, left: Block, right: Block) -> dict[int, Built]:
+def _sums_of(ops: Backend, job: PairJob, left: Block, right: Block) -> dict[int, Built]:
     found = ops.runner.compiled(tiles.scored, ops, left.factors, right.factors)
     score, keep, truth = (ops.xp.reshape(x, (-1,)) for x in found)
     origin, size = Origin(_ARGUMENTS), score.shape[0]
@@ -97,24 +99,24 @@ def _sums_of(ops: Backend, job: Job, left: Block, right: Block) -> dict[int, Bui
 
 
 def _merge_sums(
-    ops: Backend, job: Job, a: dict[int, Built], b: dict[int, Built]
+    ops: Backend, job: PairJob, a: dict[int, Built], b: dict[int, Built]
 ) -> dict[int, Built]:
     merge = job.executor(ops).merge
     return {place: merge(place, own, b[place]) for place, own in a.items()}
 
 
-def merge_found(ops: Backend, job: Job, a: Found, b: Found) -> Found:
+def merge_found(ops: Backend, job: PairJob, a: Found, b: Found) -> Found:
     counts = None if a.counts is None else a.counts + b.counts
     return Found(counts, a.sums and _merge_sums(ops, job, a.sums, b.sums))
 
 
-def advance(ops: Backend, job: Job, inquiry: Inquiry, found: Found) -> Inquiry:
+def advance(ops: Backend, job: PairJob, inquiry: Inquiry, found: Found) -> Inquiry:
     if found.counts is None:
         return inquiry
     return tallies.advance(ops, job.questions(ops), inquiry, found.counts)
 
 
-def conclude(ops: Backend, job: Job, inquiry: Inquiry | None, first: Found) -> list[Any]:
+def conclude(ops: Backend, job: PairJob, inquiry: Inquiry | None, first: Found) -> list[Any]:
     executor = job.executor(ops)
     addresses = (address for sweep in executor.sweeps for address in sweep.questions)
     answers = {x: inquiry.answers[at] for at, x in enumerate(addresses) if inquiry is not None}
@@ -122,5 +124,5 @@ def conclude(ops: Backend, job: Job, inquiry: Inquiry | None, first: Found) -> l
     return executor.conclude_parts(built, answers)
 
 
-def conclude_on_worker(job: Job, inquiry: Inquiry | None, first: Found) -> Any:
+def conclude_on_worker(job: PairJob, inquiry: Inquiry | None, first: Found) -> Any:
     return backend_for_state(arrays_in((inquiry, first))).runner.run(conclude, job, inquiry, first)

@@ -13,7 +13,7 @@ from xpmetrics._tools.embeddings import identities, pair_tasks
 from xpmetrics._tools.embeddings.identities import Side
 from xpmetrics._tools.embeddings.progress import progress_bar
 from xpmetrics._tools.embeddings.schedules import Now, OnDask
-from xpmetrics._tools.embeddings.tiles import PADDING, Outline, block_of
+from xpmetrics._tools.embeddings.tiles import PADDING, BlockLabels, block_of
 from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, check_similarity
 from xpmetrics._tools.selection import Metrics, Selection, select
 from xpmetrics._types import ArrayLike
@@ -153,7 +153,7 @@ def _go_through(
     keep: Array | None,
 ) -> tuple[Any, ...]:
     """Make each pass over the tiles, and return what `pair_tasks.conclude` takes."""
-    job = pair_tasks.Job(metrics, scoring, *_count_pairs(sides))
+    job = pair_tasks.PairJob(metrics, scoring, *_count_pairs(sides))
     questions = job.questions(HOST)
     if questions and job.positives > limits.POSITIVE_PAIRS:
         raise ValueError(
@@ -168,7 +168,7 @@ def _go_through(
     tiling, shared = _Tiling(schedule, scoring, checked, sides), schedule.shared(job)
     if not questions:
         return shared, None, _pass(schedule, tiling, shared, None, 0)
-    with_positives = tiling.patches(Outline.shares_labels)
+    with_positives = tiling.patches(BlockLabels.shares_labels)
     tasks = pair_tasks.positives_of, pair_tasks.join_positives
     parts = schedule.over("Positive pairs", with_positives, *tasks, shared)
     inquiry, first = schedule.call(pair_tasks.begin, shared, parts, *tiling.sample), None
@@ -190,7 +190,7 @@ def _pass(schedule: Now | OnDask, tiling: "_Tiling", job: Any, edges: Any, numbe
         "All pairs" + " again" * (number > 0),
         (pair_tasks.one_pass, pair_tasks.merge_found),
     )
-    return schedule.over(name, tiling.patches(Outline.meets), *tasks, job, edges, number == 0)
+    return schedule.over(name, tiling.patches(BlockLabels.meets), *tasks, job, edges, number == 0)
 
 
 class _Tiling:
@@ -220,13 +220,13 @@ class _Tiling:
             return lefts, lefts
         return lefts, list(self._of_side(len(self.sides) - 1, places[-1], is_left=False))
 
-    def _of_side(self, at: int, places: Array, is_left: bool) -> Iterator[tuple[Outline, Any]]:
+    def _of_side(self, at: int, places: Array, is_left: bool) -> Iterator[tuple[BlockLabels, Any]]:
         (rows, codes), schedule = self.sides[at], self.schedule
         within = np.minimum(places, rows.size - 1)
         codes = np.where(places < rows.size, codes[within], PADDING)
         gathered = schedule.gathered(self.matrices[at], rows[within])
         for vectors, *own in zip(gathered, codes, places + (at << 40), strict=True):
-            outline = Outline(*own)
+            outline = BlockLabels(*own)
             arguments = self.scoring, vectors, self.centre, outline, is_left
             yield outline, schedule.call(block_of, *arguments)
 
@@ -234,9 +234,11 @@ class _Tiling:
         """Lists of left and of right blocks, between which some tile is `wanted`."""
         band = self.schedule.band(max(len(self.lefts), len(self.rights)))
 
-        def bands(blocks: list[Any]) -> list[tuple[Outline, list[Any]]]:
+        def bands(blocks: list[Any]) -> list[tuple[BlockLabels, list[Any]]]:
             parts = [blocks[at : at + band] for at in range(0, len(blocks), band)]
-            return [(Outline.around([x for x, _ in part]), [x for _, x in part]) for part in parts]
+            return [
+                (BlockLabels.around([x for x, _ in part]), [x for _, x in part]) for part in parts
+            ]
 
         rights = bands(self.rights)
         return [

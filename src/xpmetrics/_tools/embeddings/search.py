@@ -61,7 +61,7 @@ def evaluate_search(
     --------
     >>> faces = [[5, 1], [4, 2], [1, 5], [3, 3]]
     >>> xm.evaluate_search("hit_rate_at_k", ["a", "a", "b", "b"], faces, k=[1, 2])
-    array([0.75, 0.875])
+    array([0.75, 1.  ])
     """
     check_similarity(similarity)
     selection = _selected(metrics, options)

@@ -21,26 +21,26 @@ class Factors(NamedTuple):
     places: Array  # a pair counts if its left row has the lower one
 
 
-class Outline(NamedTuple):
+class BlockLabels(NamedTuple):
     """What the host knows of a block."""
 
     codes: Array
     places: Array
 
     @classmethod
-    def around(cls, outlines: list["Outline"]) -> "Outline":
+    def around(cls, outlines: list["BlockLabels"]) -> "BlockLabels":
         return cls(*map(np.concat, zip(*outlines, strict=True)))
 
-    def meets(self, right: "Outline") -> bool:
+    def meets(self, right: "BlockLabels") -> bool:
         return bool(self.places[0] <= right.places[-1])
 
-    def shares_labels(self, right: "Outline") -> bool:
+    def shares_labels(self, right: "BlockLabels") -> bool:
         own, other = (codes[codes != PADDING] for codes in (self.codes, right.codes))
         return self.meets(right) and bool(own[0] <= other[-1] and other[0] <= own[-1])
 
 
 class Block(NamedTuple):
-    outline: Outline
+    outline: BlockLabels
     factors: Factors
 
 
@@ -56,7 +56,12 @@ class Patch(NamedTuple):
 
 
 def block_of(
-    ops: Backend, scoring: Scoring, vectors: Array, centre: Array, outline: Outline, is_left: bool
+    ops: Backend,
+    scoring: Scoring,
+    vectors: Array,
+    centre: Array,
+    outline: BlockLabels,
+    is_left: bool,
 ) -> Block:
     made = ops.runner.compiled(Scoring.factors, scoring, ops, vectors, centre, is_left)
     return Block(outline, Factors(ops.stored(made), *map(ops.asarray, outline)))
@@ -108,7 +113,7 @@ def positives_of(ops: Backend, patch: Patch) -> list[Array]:
     return found
 
 
-def _positive_cells(left: Outline, right: Outline) -> Array:
+def _positive_cells(left: BlockLabels, right: BlockLabels) -> Array:
     others = right.codes[right.codes != PADDING]
     first = np.maximum(
         others.searchsorted(left.codes), right.places.searchsorted(left.places, "right")
