@@ -17,6 +17,7 @@ SUITES = (
     "loops",
     "retrieval",
     "embeddings",
+    "calibrating",
     "tools",
     "streams",
     "growth",

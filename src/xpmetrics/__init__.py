@@ -123,9 +123,13 @@ if TYPE_CHECKING:
     from xpmetrics import losses as losses
     from xpmetrics import plot as plot
     from xpmetrics._metrics.items import mean_over_items
+    from xpmetrics._metrics.tandem import TandemRates, tandem_eer
     from xpmetrics._tools.aggregate import aggregate
     from xpmetrics._tools.bootstrap import bootstrap, compare
     from xpmetrics._tools.by_group import by_group
+    from xpmetrics._tools.calibrators.affine import Affine, fit_llr
+    from xpmetrics._tools.calibrators.isotonic import Isotonic, fit_isotonic
+    from xpmetrics._tools.calibrators.temperature import Temperature, fit_temperature
     from xpmetrics._tools.delong import delong, delong_test
     from xpmetrics._tools.embeddings.listed import pair_scores
     from xpmetrics._tools.embeddings.open_set import fnir_at_fpir
@@ -139,6 +143,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Accumulator",
+    "Affine",
     "Aggregated",
     "AsvErrorRates",
     "Bounds",
@@ -148,6 +153,7 @@ __all__ = [
     "ErrorRates",
     "Grouped",
     "Interval",
+    "Isotonic",
     "LikelihoodRatios",
     "MetricInfo",
     "OperatingPoint",
@@ -155,6 +161,8 @@ __all__ = [
     "PrecisionRecallCurve",
     "PrecisionRecallFScoreSupport",
     "RocCurve",
+    "TandemRates",
+    "Temperature",
     "ThresholdCounts",
     "ThresholdValues",
     "UndefinedMetricWarning",
@@ -198,6 +206,9 @@ __all__ = [
     "explained_variance_score",
     "f1_score",
     "fbeta_score",
+    "fit_isotonic",
+    "fit_llr",
+    "fit_temperature",
     "fnir_at_fpir",
     "hamming_loss",
     "hinge_loss",
@@ -248,6 +259,7 @@ __all__ = [
     "scorer",
     "select_backend",
     "spearman_corrcoef",
+    "tandem_eer",
     "top_k_accuracy_score",
     "tpr_at_fpr",
     "zero_one_loss",
@@ -271,6 +283,14 @@ _TOOLS = {
     "evaluate_search": "_tools.embeddings.search",
     "fnir_at_fpir": "_tools.embeddings.open_set",
     "pair_scores": "_tools.embeddings.listed",
+    "tandem_eer": "_metrics.tandem",
+    "TandemRates": "_metrics.tandem",
+    "fit_llr": "_tools.calibrators.affine",
+    "Affine": "_tools.calibrators.affine",
+    "fit_isotonic": "_tools.calibrators.isotonic",
+    "Isotonic": "_tools.calibrators.isotonic",
+    "fit_temperature": "_tools.calibrators.temperature",
+    "Temperature": "_tools.calibrators.temperature",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name

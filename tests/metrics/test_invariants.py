@@ -22,6 +22,7 @@ NOT_OF_PAIRS = {
     *("aggregate", "evaluate", "by_group", "bootstrap", "compare", "delong", "delong_test"),
     *("mean_over_items", "scorer"),
     *("evaluate_pairs", "evaluate_search", "fnir_at_fpir", "pair_scores"),
+    *("fit_llr", "fit_temperature", "fit_isotonic", "tandem_eer"),
 }
 
 

@@ -1,7 +1,7 @@
 """How work is run on a backend: in what blocks, on what threads, and when values may be read."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -105,9 +105,9 @@ class Runner:
         """Results in order; independent items may run at the same time."""
         return map(function, items)
 
-    def map_products(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-        """`map` of work that is mostly products of matrices."""
-        return self.map(function, items)
+    def mapping_products(self, count: int) -> AbstractContextManager[Any]:
+        """Around a `map` of so many items whose work is mostly products of matrices."""
+        return nullcontext()
 
     def finished(self, tree: T) -> T:
         """After a wait, so that a long job's progress is true, and Ctrl-C leaves no queue."""
@@ -123,6 +123,17 @@ class Runner:
     def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
         """Apply `step` `times` times. May stop once a tuple of arrays no longer changes."""
         for _ in range(times):
+            state = step(state)
+        return state
+
+    def repeat_while(
+        self, goes_on: Callable[[T], Array], step: Callable[[T], T], state: T, most: int
+    ) -> T:
+        """Apply `step` while a boolean scalar holds. That takes a wait each time, unless traced."""
+        for _ in range(most):
+            state = self.ops.stored(state)
+            if not goes_on(state):
+                break
             state = step(state)
         return state
 

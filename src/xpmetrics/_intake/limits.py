@@ -9,6 +9,7 @@ RESAMPLES = 10**7
 CUTOFFS = 10**4  # values of k in one metric
 RANK = 10**18
 POSITIVE_PAIRS = 10**8
+FUSED_SYSTEMS = 100
 DEMO_UTTERANCES = 1 << 28
 DIGITS = 1000
 BETA = 1e150  # its square must be finite

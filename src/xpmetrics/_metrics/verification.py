@@ -1,19 +1,18 @@
 """Metrics of a verifier that meets target, nontarget and spoof trials."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array, Backend, backend_for, named_result
-from xpmetrics._engine.call import measure, refuse_lazy
+from xpmetrics._backend import Array, named_result
+from xpmetrics._engine.call import measure
 from xpmetrics._engine.executor import Executor
 from xpmetrics._engine.plan import Context, Plan, Planner
 from xpmetrics._engine.registry import metric_of, planner_of
-from xpmetrics._intake import shapes, values
 from xpmetrics._intake.labels import indicator
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs, Rows
-from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._metrics.costs import COSTS, PRIORS, detection_cost, expected_costs
 from xpmetrics._metrics.detection import error_rates
@@ -23,6 +22,7 @@ from xpmetrics._metrics.families import (
     detection_reader,
     undefined_as_nan,
 )
+from xpmetrics._metrics.trial_kinds import Joined, on_trials
 from xpmetrics._statistics.base import Mergeable
 from xpmetrics._statistics.problems import Problems, by_score
 from xpmetrics._statistics.questions import MinimumCost, OperatingPoint, finite_threshold
@@ -37,15 +37,6 @@ class AsvErrorRates(NamedTuple):
     miss: ResultArray
     false_accept: ResultArray
     spoof_accept: ResultArray
-
-
-class _Joined(NamedTuple):
-    """The three kinds of trial in one array."""
-
-    ops: Backend
-    kind: Array  # 0 target, 1 nontarget, 2 spoof
-    score: Array
-    keep: Array
 
 
 def asv_error_rates(target: ArrayLike, nontarget: ArrayLike, spoof: ArrayLike) -> AsvErrorRates:
@@ -80,8 +71,8 @@ def asv_error_rates(target: ArrayLike, nontarget: ArrayLike, spoof: ArrayLike) -
     [0.0, 0.5, 0.5]
     """
 
-    def rates(trials: _Joined) -> AsvErrorRates:
-        ops, kind, score, keep = trials
+    def rates(trials: Joined) -> AsvErrorRates:
+        ops, kind, score, keep, _ = trials
         is_target, genuine, spoofed = kind == 0, keep & (kind != 2), keep & (kind != 1)
         at = equal_error_rate(is_target, score, method="asvspoof", where=genuine).threshold
         at = finite_threshold(ops, at)
@@ -90,7 +81,8 @@ def asv_error_rates(target: ArrayLike, nontarget: ArrayLike, spoof: ArrayLike) -
         spoilt = 0 * spoof_accept  # under a trace, a bad spoof score must not leave two numbers
         return AsvErrorRates(miss + spoilt, false_accept + spoilt, spoof_accept)
 
-    result: AsvErrorRates = _on_trials("asv_error_rates", rates, target, nontarget, spoof)
+    vectors = {"target": target, "nontarget": nontarget, "spoof": spoof}
+    result: AsvErrorRates = on_trials("asv_error_rates", rates, vectors)
     return result
 
 
@@ -136,12 +128,13 @@ def min_adcf(
     """
     metric = metric_of(min_adcf).configure(priors=priors, costs=costs)
 
-    def least_cost(trials: _Joined) -> Any:
-        ops, kind, score, keep = trials
+    def least_cost(trials: Joined) -> Any:
+        ops, kind, score, keep, _ = trials
         inputs = Inputs(kind == 0, score, None, keep, {"is_spoof": kind == 2})
         return Executor([metric], lay_out(ops, inputs, 0, ("target", "nontarget"))).run()[0]
 
-    result: OperatingPoint = _on_trials("min_adcf", least_cost, target, nontarget, spoof)
+    vectors = {"target": target, "nontarget": nontarget, "spoof": spoof}
+    result: OperatingPoint = on_trials("min_adcf", least_cost, vectors)
     return result
 
 
@@ -206,32 +199,3 @@ class _ByPrice:
         ops, totals = samples.ops, _KindTotals().build(samples)
         factors = ops.asarray(self.prices) / ops.xp.where(totals > 0, totals, 1.0)
         return by_score(samples.scaled(ops.take(factors, _kinds(samples))))
-
-
-def _on_trials(name: str, compute: Callable[[_Joined], Any], *scores: Array) -> Any:
-    refuse_lazy(name, *scores)
-
-    def work(ops: Backend, *scores: Array) -> Any:
-        names = zip(("target", "nontarget", "spoof"), scores, strict=True)
-        parts = [lay_out(ops, Inputs(x, x), 0, (name, name)) for name, x in names]
-        for part in parts:
-            shapes.require_one_per_row(part)
-            if part.labels.names is not None:
-                raise TypeError(f"{part.origin.arguments[0]} must hold numbers, not strings")
-            if part.keep is not None and not ops.runner.read(ops.xp.any(part.keep), otherwise=True):
-                raise ValueError(f"{part.origin.arguments[0]} is empty: every score is masked")
-        try:
-            return compute(_join(ops, parts))
-        except ValueError:
-            for part in parts:  # name the caller's own argument
-                Reader(values.score, values.score).read(part, may_wait=True)
-            raise
-
-    return backend_for(*scores).runner.run(work, *scores)
-
-
-def _join(ops: Backend, parts: list[Rows]) -> _Joined:
-    xp, scores = ops.xp, ops.in_one_type([part.pred for part in parts])
-    kinds = [ops.full((part.size,), kind, ops.int) for kind, part in enumerate(parts)]
-    keeps = [ops.full((p.size,), True, xp.bool) if p.keep is None else p.keep for p in parts]
-    return _Joined(ops, xp.concat(kinds), xp.concat(scores), xp.concat(keeps))

@@ -43,12 +43,13 @@ def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
     )
 
 
-def without_dents(ops: Backend, fp: Array, tp: Array) -> tuple[Array, Array]:
+def without_dents(ops: Backend, fp: Array, tp: Array, *carried: Array) -> list[Array]:
     """Drop most points of a piece of one curve that cannot be vertices. Waits for a device."""
-    fp, tp = ops.compress(ops.prepend(True, (fp[1:] != fp[:-1]) | (tp[1:] != tp[:-1])), fp, tp)
+    is_new = ops.prepend(True, (fp[1:] != fp[:-1]) | (tp[1:] != tp[:-1]))
+    fp, tp, *others = ops.compress(is_new, fp, tp, *carried)
     before, scale = math.inf, ops.rescaling(tp[-1])
     while 2 < fp.shape[0] < 0.9 * before:
         run, rise, before = fp[1:] - fp[:-1], (tp[1:] - tp[:-1]) * scale, fp.shape[0]
         bends = rise[:-1] * run[1:] > rise[1:] * run[:-1]
-        fp, tp = ops.compress(ops.prepend(True, ops.append(bends, True)), fp, tp)
-    return fp, tp
+        fp, tp, *others = ops.compress(ops.prepend(True, ops.append(bends, True)), fp, tp, *others)
+    return [fp, tp, *others]

@@ -233,7 +233,8 @@ class OnHull(Question):
         )
 
     def shrink(self, ops: Backend, part: Any) -> tuple[Array, Array, ClassWeights]:
-        return *without_dents(ops, part[0], part[1]), part[2]
+        fp, tp = without_dents(ops, part[0], part[1])
+        return fp, tp, part[2]
 
     def combine(self, ops: Backend, parts: Sequence[tuple[Array, Array, ClassWeights]]) -> Any:
         xp, (positives, negatives) = ops.xp, parts[0][2]

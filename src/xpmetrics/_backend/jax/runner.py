@@ -88,6 +88,18 @@ class PortableJaxRunner(Runner):
         final: T = lax.fori_loop(1, times, lambda _, state: step(state), step(state))
         return final
 
+    def repeat_while(
+        self, goes_on: Callable[[T], Array], step: Callable[[T], T], state: T, most: int
+    ) -> T:
+        if self.can_read:
+            return super().repeat_while(goes_on, step, state, most)
+        final: tuple[int, T] = lax.while_loop(
+            lambda carry: (carry[0] < most) & goes_on(carry[1]),
+            lambda carry: (carry[0] + 1, step(carry[1])),
+            (0, state),
+        )
+        return final[1]
+
     def store(self, x: Array) -> Array:
         if not self.ops.owns(x):
             return to_words(x)

@@ -1,11 +1,12 @@
 """Running on the host, where values are free to read and blocks should fit the cache."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.numpy.threads import map_in_order
+from xpmetrics._backend.numpy.threads import map_in_order, thread_count
 from xpmetrics._backend.runner import Runner, T, U
 from xpmetrics._backend.tree import Array, map_arrays
 
@@ -57,6 +58,15 @@ class NumPyRunner(HostRunner):
 
     def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
         return map_in_order(function, items)
+
+    def mapping_products(self, count: int) -> AbstractContextManager[Any]:
+        """BLAS's own threads would spin between products, and take the cores from ours."""
+        if not 1 < thread_count() <= count:
+            return nullcontext()
+        from threadpoolctl import threadpool_limits
+
+        limits: AbstractContextManager[Any] = threadpool_limits(1, "blas")
+        return limits
 
     def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
         for _ in range(times):

@@ -86,9 +86,10 @@ class Gallery:
             return function(QueryBlock(ops.products(left, right), first, count, row, width))
 
         advance, found = track("Queries", len(blocks)), []
-        for part in ops.runner.map_products(of_block, blocks):
-            found.append(ops.runner.finished(part))
-            advance(1)
+        with ops.runner.mapping_products(len(blocks)):
+            for part in ops.runner.map(of_block, blocks):
+                found.append(ops.runner.finished(part))
+                advance(1)
         done = self.queries.rows[np.concat([places for places, _ in blocks])]
         back = np.zeros(self.size, np.int64)
         back[done] = np.arange(done.size)

@@ -46,11 +46,12 @@ class Now:
         ops, made = self.ops, [Patch(*patch) for patch in patches]
         sizes = [sum(1 for _ in patch.tiles()) for patch in made]
         advance, total = self.track(name, sum(sizes)), None
-        found = ops.runner.map_products(partial(task, ops, *arguments), made)
-        for size, part in zip(sizes, found, strict=True):
-            total = part if total is None else merge(ops, arguments[0], total, part)
-            total = ops.runner.finished(total)
-            advance(size)
+        with ops.runner.mapping_products(len(made)):
+            found = ops.runner.map(partial(task, ops, *arguments), made)
+            for size, part in zip(sizes, found, strict=True):
+                total = part if total is None else merge(ops, arguments[0], total, part)
+                total = ops.runner.finished(total)
+                advance(size)
         return total
 
     def shared(self, job: Any) -> Any:

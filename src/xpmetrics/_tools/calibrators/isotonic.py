@@ -1,0 +1,120 @@
+"""Scores to probabilities, by the best rising function."""
+
+from typing import NamedTuple
+
+from xpmetrics._backend import Array, Backend, named_result
+from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._intake import values
+from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.validation import Role, Validator
+from xpmetrics._metrics.curves import Points, whole_curve
+from xpmetrics._metrics.families import detection_reader
+from xpmetrics._statistics.base import FromAllRows
+from xpmetrics._statistics.hull import upper_hull, without_dents
+from xpmetrics._statistics.sorted_rows import Curve
+from xpmetrics._tools.calibrators import calling
+from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
+
+
+@named_result
+class Isotonic(NamedTuple):
+    """The map from `fit_isotonic`: straight lines between its points, and flat beyond them."""
+
+    scores: ResultArray
+    probabilities: ResultArray
+
+    def __call__(self, y_score: ArrayLike | float, *, axis: Axis = 0) -> ResultArray:
+        """It maps each score alone, so `axis` has no effect."""
+        found: ResultArray = calling.apply(_interpolated, self, "y_score", y_score)
+        return found
+
+
+def _interpolated(ops: Backend, score: Array, knots: Array, heights: Array) -> Array:
+    xp, last = ops.xp, knots.shape[0] - 1
+    flat = ops.clip(xp.reshape(score, (-1,)), knots[0], knots[last])
+    left = ops.clip(ops.count_up_to(knots, flat) - 1, 0, max(last - 1, 0))
+    right = ops.clip(left + 1, None, last)
+    start, low, high = ops.take(knots, left), ops.take(heights, left), ops.take(heights, right)
+    gap = ops.take(knots, right) / 2 - start / 2
+    along = (flat / 2 - start / 2) / xp.where(gap > 0, gap, 1.0)
+    found = low + along * (high - low)
+    return xp.reshape(xp.where(along >= 1, high, xp.minimum(found, high)), tuple(score.shape))
+
+
+def fit_isotonic(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    pos_label: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    axis: Axis = 0,
+) -> Isotonic:
+    """The rising function of the scores that is nearest to the labels.
+
+    ::
+
+        minimise mean((y_true - f(y_score)) ** 2) over rising functions f
+
+    Each edge of the ROC curve's convex hull is a range of scores, whose probability is its share
+    of positives. The length of the result depends on the data, so it takes no batch axes or trace.
+
+    Parameters
+    ----------
+    y_true
+        The label of each row.
+    y_score
+        A finite score per row; a high one means positive.
+    pos_label
+        The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
+    sample_weight, where, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    Isotonic
+        The rising ``scores`` at the ends of those ranges, and their ``probabilities``.
+
+    References
+    ----------
+    Fawcett and Niculescu-Mizil (2007), PAV and the ROC convex hull. doi:10.1007/s10994-007-5011-0
+
+    Examples
+    --------
+    >>> to_probability = xm.fit_isotonic([0, 1, 0, 1], [1, 2, 3, 4])
+    >>> to_probability([0, 2.5, 3.5])
+    array([0.  , 0.5 , 0.75])
+    """
+
+    def plan(rows: Rows) -> Plan:
+        why = "the length of an isotonic fit depends on the data, so fit_isotonic takes no {}"
+        if rows.batch:
+            raise ValueError(why.format("batch axes: fit each system apart"))
+        rows.ops.runner.refuse_trace(ValueError(why.format("JAX trace: fit outside it")))
+        reader = detection_reader(rows, pos_label)._replace(pred=_finite_score)
+        return Plan(reader, (FromAllRows(whole_curve),), _fitted, ragged=True)
+
+    inputs = Inputs(y_true, y_score, sample_weight, where)
+    fitted: Isotonic = calling.fit("fit_isotonic", "y_score", plan, inputs, axis)
+    return fitted
+
+
+def _finite_score(given: Array, role: Role, validator: Validator) -> Array:
+    """Floats keep their type, as narrow ones sort faster."""
+    wide = values.finite(given, role, validator)
+    return given if validator.ops.kind(given) == "float" else wide
+
+
+def _fitted(ctx: Context, curve: Curve) -> Isotonic:
+    ops, xp = ctx.ops, ctx.xp
+    _, _, threshold, tp, fp = Points.of(ops, curve, compact=True).from_origin()
+    fp, tp, place = without_dents(ops, fp, tp, ops.arange(tp.shape[0]))
+    edges = upper_hull(ops, fp, tp)
+    is_vertex = ops.append(((edges.tp_before == tp) & (edges.fp_before == fp))[:-1], True)
+    fp, tp, place = (xp.flip(x) for x in ops.compress(is_vertex, fp, tp, place))
+    rise, run = tp[:-1] - tp[1:], fp[:-1] - fp[1:]
+    shares = ops.running_max(ops.divide(rise, rise + run))
+    ends = xp.reshape(xp.stack([place[:-1], place[1:] + 1], axis=-1), (-1,))
+    shares = xp.reshape(xp.stack([shares, shares], axis=-1), (-1,))
+    is_new = ops.prepend(True, ends[1:] != ends[:-1])
+    return Isotonic(*ops.compress(is_new, ops.take(threshold, ends), shares))
