@@ -193,3 +193,53 @@ def test_a_flag_settles_it(command, content, flags, threshold):
 def test_skipped_lines_are_reported(command):
     command.write("s", "Title\n# comment\n" + CLEAN)
     assert command.json("evaluate s")["notes"] == ["s: skipped 2 title or comment lines"]
+
+
+@pytest.mark.parametrize("group", ["Zürich", "5 €", "µ", "x\N{EN DASH}y"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-32"])
+def test_text_survives_and_any_encoding_but_utf_8_is_named(command, encoding, group):
+    command.write("s", f"label,score,g\n1,.5,{group}\n0,.1,{group}\n".encode(encoding))
+    report = command.json("evaluate s --by g")
+    assert list(report["groups"]) == [group]
+    named = [f"s: read as {encoding.upper().replace('CP', 'Windows-')}; --encoding sets another"]
+    assert report["notes"] == named * (encoding != "utf-8")
+
+
+def test_a_given_encoding(command):
+    command.write("s", "label,score,g\n1,.5,Łódź\n0,.1,Łódź\n".encode("cp1250"))
+    assert list(command.json("evaluate s --by g --encoding cp1250")["groups"]) == ["Łódź"]
+    assert "s, line 2: this is not text in utf-8" in command.error("evaluate s --encoding utf8")
+    assert "no text encoding 'hex'" in command.error("evaluate s --encoding hex")
+
+
+@pytest.mark.parametrize(
+    ("content", "group"),
+    [
+        ('label  score  g / 1  .5  "a  b" / 0   .1  "a  b"', "a  b"),
+        ('label,score,g / 1,.5, "a,""b" / 0,.1,"a,""b" ', 'a,"b'),
+        ('label,score,g,n / 1,.5,5" disk,"x" / 0,.1,"5"" disk",y', '5" disk'),
+        ('label,score,g / 1,.5,"a / b" /  / 0,.1,"a / b"', "a\nb"),
+    ],
+)
+def test_quoted_text_stays_as_it_is(command, content, group):
+    assert command.json("evaluate", command.write("s", content), "--by g")["group_rows"] == {
+        group: 2
+    }
+
+
+def test_lines_are_counted_past_a_cell_of_several(command):
+    command.write("s", 'label,score,g / 1,.5,"a / b" / 0,.1,c / 0,oops,c')
+    assert "line 5: 'oops'" in command.error("evaluate s")
+
+
+def test_json_lines_as_python_writes_them(command):
+    rows = [
+        {"label": 1, "score": float("inf"), "more": [1, 2]},
+        {"label": True, "score": "0.5", "more": {"a": ': NaN"'}},
+        {"label": 0, "score": [0.6]},
+        {"score": float("nan"), "label": 0},
+    ]
+    command.write("s", "\n\n".join(map(json.dumps, rows)))
+    assert "NaN score: line 7" in command.error("evaluate s")
+    found = command.values("evaluate s --drop-missing --positive 1,true")
+    assert found["roc_auc_score"] == 0.5

@@ -4,7 +4,7 @@ import sys
 import warnings
 
 
-def warn_caller(message: str | Warning, category: type[Warning]) -> None:
+def warn_caller(message: str, category: type[Warning]) -> None:
     """Warn at the first frame outside this package."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("xpmetrics."):

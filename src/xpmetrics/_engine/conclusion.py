@@ -10,7 +10,7 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend, arrays_in, map_arrays, warn_caller
 from xpmetrics._engine.metric import ConfiguredMetric
-from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._engine.plan import Caution, Context, Plan
 from xpmetrics._intake import limits
 from xpmetrics._intake.class_weight import class_factor
 from xpmetrics._intake.rows import Rows
@@ -22,7 +22,7 @@ class UndefinedMetricWarning(UserWarning):
     """A metric has no value for this input, and gives NaN or a stated substitute."""
 
 
-def warn(message: str | Warning, category: type[Warning] = UndefinedMetricWarning) -> None:
+def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None:
     warn_caller(message, category)
 
 
@@ -56,7 +56,7 @@ def conclude(
                 context.warn(leaf != leaf, f"{name} is undefined (NaN): {plan.undefined}")
         is_spoilt, messages = _objections(rows, name, plan, validity, context)
         for message in messages:
-            warn(message)
+            warn(message, UserWarning if isinstance(message, Caution) else UndefinedMetricWarning)
         if not is_spoilt:
             return result
     spoilt = [bad for bad, _ in context.refusals] + _spoilt_slices(validity)
@@ -103,7 +103,7 @@ def _spoil(ops: Backend, leaf: Array, bad: Array) -> Array:
 
 def _objections(
     rows: Rows, name: str, plan: Plan, validity: Validity, context: Context
-) -> tuple[bool, Sequence[str | Warning]]:
+) -> tuple[bool, list[str]]:
     """After one wait: raise, or say whether some slices must be NaN, and what to warn of."""
     ops, (faults, weight, low, high) = rows.ops, validity
     fatal = faults & ~PRED_FAULTS if rows.batch else faults

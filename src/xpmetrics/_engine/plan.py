@@ -17,17 +17,21 @@ AT_MOST_ONE = (-math.inf, 1.0)
 UNBOUNDED = (-math.inf, math.inf)
 
 
+class Caution(str):
+    """A warning about a value that is defined, and so no `UndefinedMetricWarning`."""
+
+
 class Context:
     """What a formula works with: the backend, and a way to object without waiting for it."""
 
     def __init__(self, ops: Backend, batch: tuple[int, ...]) -> None:
         self.ops, self.batch = ops, batch
         self.xp = ops.xp
-        self.warnings: list[tuple[Array, str | Warning]] = []
+        self.warnings: list[tuple[Array, str]] = []
         self.refusals: list[tuple[Array, str]] = []
 
-    def warn(self, undefined: Array, message: str | Warning) -> None:
-        """Warn, when eager, if any element is true. Plain text is an `UndefinedMetricWarning`."""
+    def warn(self, undefined: Array, message: str) -> None:
+        """Warn, when eager, if any element is true."""
         self.warnings.append((undefined, message))
 
     def refuse(self, bad: Array, message: str) -> None:

@@ -47,7 +47,7 @@ class _Outcome(NamedTuple):
     """What a formula gave, with its objections as a flag for each subset."""
 
     result: Any
-    warnings: list[tuple[Array, str | Warning]]
+    warnings: list[tuple[Array, str]]
     refusals: list[tuple[Array, str]]
 
     @classmethod

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.plan import Context
+from xpmetrics._engine.plan import Caution, Context
 from xpmetrics._intake import options
 from xpmetrics._statistics.problems import by_score
 from xpmetrics._statistics.questions import (
@@ -44,7 +44,7 @@ class RateLimits(NamedTuple):
         """The weight of the positives at each limit, and its threshold."""
         count = answers[0][1].negatives
         for rate in self.rates if is_counted else ():
-            caution = UserWarning(
+            caution = Caution(
                 f"{self.name}={rate:g} is finer than the {negatives} can resolve, as that takes "
                 f"{1 / (rate or 1):,.0f} of them: the result is that of {self.name}=0"
             )

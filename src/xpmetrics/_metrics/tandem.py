@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend, map_leaves, named_result
 from xpmetrics._engine.call import run_plan
-from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._engine.plan import Caution, Context, Plan
 from xpmetrics._intake import values
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
@@ -115,7 +115,7 @@ def _concurrent_point(asv_size: int, ctx: Context, trials: Samples) -> TandemRat
     rates = [xp.where(distance < math.inf, rate, math.nan) for rate in rates]
     low, high = (end(xp.stack(rates)) for end in (xp.min, xp.max))
     fewest = xp.min(xp.stack([x[-1] for x in (target, nontarget, spoof, genuine, fake)]))
-    caution = UserWarning(
+    caution = Caution(
         "tandem_eer found no thresholds at which the three rates are nearly equal: read miss and "
         "nontarget_accept beside its value"
     )

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.util import find_spec
 
 from xpmetrics.cli.arguments import build_parser
@@ -43,15 +44,13 @@ def _run(argv: Sequence[str] | None) -> None:
 
         demo.run(arguments.backend, arguments.utterances, arguments.seed)
     else:
-        needed = {"polars": "cli", "rich": "cli"} | (
-            {"matplotlib": "plot"} if arguments.plot else {}
-        )
+        needed = dict.fromkeys(("polars", "rich", "charset_normalizer"), "cli")
+        needed |= {"matplotlib": "plot"} if arguments.plot else {}
         if absent := [module for module in needed if find_spec(module) is None]:
             extras = ",".join(sorted({needed[module] for module in absent}))
             raise InputError(
                 f"this needs {' and '.join(absent)}; install the extra with"
                 f" pip install 'xpmetrics[{extras}]'"
             )
-        from xpmetrics.cli import commands
-
-        commands.run(arguments)
+        module = "embeddings" if arguments.command == "embeddings" else "commands"
+        import_module(f"xpmetrics.cli.{module}").run(arguments)

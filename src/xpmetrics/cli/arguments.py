@@ -7,14 +7,25 @@ from typing import Any, NoReturn
 import xpmetrics as xm
 from xpmetrics._intake import limits
 from xpmetrics.cli.messages import InputError
-from xpmetrics.cli.options import OPTIONS, Uncertainty, at_least, number
+from xpmetrics.cli.options import OPTIONS, Uncertainty, at_least, number, numbers, ranks
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
 _EXAMPLES = """examples:
   xpmetrics demo
   xpmetrics evaluate scores.txt --key protocol.txt
-  xpmetrics compare baseline.txt ours.txt --key protocol.txt"""
+  xpmetrics compare baseline.txt ours.txt --key protocol.txt
+  xpmetrics embeddings faces.npy --labels names.txt"""
+
+_EMBEDDINGS_EXAMPLES = """\
+A pair is positive if its labels are equal. Labels go with rows by id where both
+files have ids, and otherwise by position.
+
+examples:
+  xpmetrics embeddings faces.npy --labels names.txt
+  xpmetrics embeddings faces.parquet --label person --max-fpr 1e-4,1e-6
+  xpmetrics embeddings probes.npy --labels p.txt --gallery enrolled.npy --gallery-labels e.txt
+  xpmetrics embeddings voices.npz --trials trials.txt --p-target 0.01"""
 
 _EVALUATE_EXAMPLES = """\
 COL is a header name, or a number from 1. With --key, the label, weight, filter
@@ -26,6 +37,8 @@ examples:
   xpmetrics evaluate scores.txt --key trial_metadata.txt --filter 8=eval --ci
   xpmetrics evaluate windows.parquet --key key.tsv --aggregate mean --plot curves.png
   xpmetrics evaluate trials.txt --p-target 0.01 --json
+  xpmetrics evaluate eval.csv --calibrate dev.csv --p-target 0.05
+  xpmetrics evaluate run.txt --key qrels.txt --metrics ndcg@10,map,mrr,recall@100
   xpmetrics evaluate --positives genuine.txt --negatives impostor.txt
   xpmetrics evaluate predictions.csv --metrics accuracy,f1 --average macro
   xpmetrics evaluate prices.csv --label price --score estimate --metrics rmse,r2"""
@@ -54,6 +67,14 @@ def separator(text: str) -> str:
     if len(character) != 1 or not character.isascii() or character in '"\n\r':
         raise argparse.ArgumentTypeError("expected comma, semicolon, tab, space or one character")
     return character
+
+
+def encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"there is no text encoding {name!r}") from None
+    return name
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -86,6 +107,17 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--positives", metavar="FILE", help="the scores of the positive class")
     evaluate.add_argument("--negatives", metavar="FILE", help="the scores of the negative class")
     evaluate.add_argument("--ci", action="store_true", help="add confidence intervals")
+    add = evaluate.add_argument_group("calibrating").add_argument
+    add(
+        "--calibrate", metavar="DEV_FILE", help="turn the scores into ratios, by a fit to this file"
+    )
+    add("--calibrate-key", metavar="FILE", help="its key, unless it holds its labels")
+    add(
+        "--calibrate-filter",
+        metavar="COL=VALUE",
+        action="append",
+        help="the rows to fit to (default: as --filter)",
+    )
     evaluate.set_defaults(scores_b=None, score_b=None, by_position=False)
 
     compare = command(
@@ -102,24 +134,60 @@ def build_parser() -> argparse.ArgumentParser:
     )
     compare.add_argument("--ci", action="store_true", help=argparse.SUPPRESS)  # Always on.
     compare.set_defaults(positives=None, negatives=None)
+    compare.set_defaults(calibrate=None, calibrate_key=None, calibrate_filter=None)
 
     for subparser in (evaluate, compare):
         _add_row_flags(subparser)
         _add_metric_flags(subparser)
-        _add_format_flags(subparser)
+        calibrating = ["calibrate-", "calibrate-key-"] * (subparser is evaluate)
+        _add_format_flags(subparser, "", "key-", "asv-", *calibrating)
         subparser.add_argument("--json", action="store_true", help="print one JSON object")
         subparser.add_argument("--plot", metavar="FILE", help="draw the curves as PNG, SVG or PDF")
         _add_run_flags(subparser)
+
+    embeddings = command(
+        "embeddings",
+        "Compute EER, TAR at FAR and rank-k from embeddings",
+        usage="%(prog)s FILE [--labels FILE] [options]",
+        epilog=_EMBEDDINGS_EXAMPLES,
+    )
+    _add_embedding_flags(embeddings)
     return parser
 
 
-def _add_run_flags(parser: argparse.ArgumentParser) -> None:
+def _add_embedding_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("embeddings", metavar="FILE", help="a vector for each row, as .npy, .npz or Parquet")
+    add("--labels", metavar="FILE", help="a label for each row, unless FILE holds them")
+    add("--gallery", metavar="FILE", help="pair each row with those of this file")
+    add("--gallery-labels", metavar="FILE", help="the gallery's labels")
+    add("--trials", metavar="FILE", help="score just these pairs: two ids or row numbers from 0")
+    add("--vectors", metavar="NAME", help="the array or column of the vectors")
+    add("--label", metavar="COL", help="the column of the labels")
+    add("--id", metavar="COL", help="the column of the ids, or none")
+    add("--positive", metavar="VALUE", help="the positive label in the trials")
+    similarities = "cosine", "dot", "sqeuclidean"
+    add("--similarity", choices=similarities, default="cosine", help="(default: cosine)")
+    add("--max-fpr", type=numbers, metavar="X,...", help="FARs (default: 1e-2 down to 1e-6)")
+    add("--top-k", type=ranks, metavar="K,...", help="ranks (default: 1,5,10)")
+    add("--p-target", type=number, metavar="X", help="the target prior; adds min_dcf")
+    add("--json", action="store_true", help="print one JSON object")
+    _add_format_flags(parser, "labels-", "trials-")
+    _add_backend_flag(parser)
+    parser.set_defaults(plot=None)
+
+
+def _add_backend_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend",
         choices=("auto", "numpy", "cupy", "jax"),
         default="auto",
         help="where to compute (default: a working GPU for large jobs, else NumPy)",
     )
+
+
+def _add_run_flags(parser: argparse.ArgumentParser) -> None:
+    _add_backend_flag(parser)
     parser.add_argument(
         "--seed",
         type=at_least(0),
@@ -136,6 +204,8 @@ def _add_row_flags(parser: argparse.ArgumentParser) -> None:
     add("--key-id", metavar="COL", help="the key's id columns")
     add("--score", metavar="COL", help="the scores or predictions; for multiclass, one per class")
     add("--label", metavar="COL", help="the true labels or values")
+    add("--same", metavar="COL,COL", help="a row is positive where these two are equal")
+    add("--query", metavar="COL", help="the query of each row, for the retrieval metrics")
     add("--weight", metavar="COL", help="a weight for each row")
     add("--positive", metavar="VALUE", help="the positive label; all others are negative")
     add("--lower-is-positive", action="store_true", help="a low score means positive")
@@ -153,7 +223,11 @@ def _add_row_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_metric_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("metrics").add_argument
-    add("--metrics", metavar="NAME,...", help="function names (default: auc,ap,eer)")
+    add(
+        "--metrics",
+        metavar="NAME,...",
+        help="function names, or such as ndcg@10 (default: auc,ap,eer)",
+    )
     add("--asv", metavar="FILE", help="a speaker verifier's scores; adds min_tdcf")
     add("--attack", metavar="COL", help="the attack types, for apcer_bpcer")
     add("--spoof", metavar="VALUE", help="the spoof label, for min_adcf (default: spoof)")
@@ -183,11 +257,12 @@ def _add_metric_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_format_flags(parser: argparse.ArgumentParser) -> None:
+def _add_format_flags(parser: argparse.ArgumentParser, shown: str, *hidden: str) -> None:
+    """The arguments are the prefixes of the flags, one for each file."""
+    others = ", ".join(f"--{prefix}separator" for prefix in hidden[:2])
     group = parser.add_argument_group(
         "text files",
-        "Needed only where a message asks. For the key and the verifier's file,\n"
-        "write --key-separator, --asv-separator and so on.",
+        f"Needed only where a message asks. For the other files, write\n{others} and so on.",
     )
     flags: dict[str, dict[str, Any]] = {
         "separator": {
@@ -199,12 +274,12 @@ def _add_format_flags(parser: argparse.ArgumentParser) -> None:
         "decimal": {"choices": ("point", "comma"), "help": "the decimal mark"},
         "skip-lines": {
             "type": at_least(0),
-            "default": 0,
             "metavar": "N",
             "help": "lines to ignore at the top",
         },
+        "encoding": {"type": encoding, "metavar": "NAME", "help": "such as utf-8 or cp1250"},
     }
     for name, settings in flags.items():
-        group.add_argument(f"--{name}", **settings)
-        for prefix in ("key", "asv"):
-            group.add_argument(f"--{prefix}-{name}", **settings).help = argparse.SUPPRESS
+        group.add_argument(f"--{shown}{name}", **settings)
+        for prefix in hidden:
+            group.add_argument(f"--{prefix}{name}", **settings).help = argparse.SUPPRESS

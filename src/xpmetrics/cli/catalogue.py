@@ -2,9 +2,11 @@
 
 import difflib
 import inspect
+import re
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import xpmetrics as xm
@@ -16,6 +18,24 @@ from xpmetrics.cli.trials import Trials
 from xpmetrics.cli.vocabulary import words
 
 _DEFAULTS = ("roc_auc_score", "average_precision_score", "equal_error_rate")
+_RETRIEVAL_DEFAULTS = "ndcg@10,map,mrr,recall@100"
+RETRIEVAL = frozenset(name for name, metric in METRICS.items() if metric.by_query)
+_RETRIEVAL_NAMES = {
+    "ndcg": "ndcg_at_k",
+    "map": "average_precision_at_k",
+    "mrr": "reciprocal_rank",
+    "hit_rate": "hit_rate_at_k",
+    "rprec": "r_precision",
+    **{name: name for name in sorted(RETRIEVAL)},
+}
+# With no cutoff, some of these are other metrics.
+_NAMES_WITH_A_CUTOFF = _RETRIEVAL_NAMES | {
+    "ap": "average_precision_at_k",
+    "p": "precision_at_k",
+    "precision": "precision_at_k",
+    "recall": "recall_at_k",
+    "success": "hit_rate_at_k",
+}
 _SHORT_NAMES = {
     "auc": "roc_auc_score",
     "ap": "average_precision_score",
@@ -35,20 +55,22 @@ _LIBRARY_ONLY = words(
     " metric_at_thresholds confusion_matrix multilabel_confusion_matrix classification_report"
     " precision_recall_fscore_support dcg_score ndcg_score coverage_error label_ranking_loss"
     " label_ranking_average_precision_score auc asv_error_rates calibration_curve"
-    " precision_at_k recall_at_k hit_rate_at_k r_precision reciprocal_rank average_precision_at_k"
-    " ndcg_at_k"
 )
 _OPTION_OF_KEYWORD = {option.keyword: option for option in OPTIONS}
 
 
 @dataclass(frozen=True)
 class RequestedMetric:
-    name: str
+    name: str  # the function's, with `@` and a cutoff if it is asked for at several
     options: dict[str, Any]
 
     @property
+    def function_name(self) -> str:
+        return function_name(self.name)
+
+    @property
     def function(self) -> Callable[..., Any]:
-        function: Callable[..., Any] = getattr(xm, self.name)
+        function: Callable[..., Any] = getattr(xm, self.function_name)
         return function
 
     @property
@@ -56,20 +78,37 @@ class RequestedMetric:
         return prediction_of(self.name)
 
 
+def function_name(name: str) -> str:
+    return name.partition("@")[0]
+
+
+def named_apart(metrics: list[RequestedMetric]) -> list[RequestedMetric]:
+    """A name keeps its cutoff only where that tells it from another."""
+    uses = Counter(metric.function_name for metric in metrics)
+    return [x if uses[x.function_name] > 1 else replace(x, name=x.function_name) for x in metrics]
+
+
 def prediction_of(name: str) -> str:
-    return xm.metric_info(name).prediction
+    return xm.metric_info(function_name(name)).prediction
 
 
 def available() -> list[str]:
-    return sorted(METRICS.keys() - _LIBRARY_ONLY)
+    """The metrics of rows."""
+    return sorted(METRICS.keys() - _LIBRARY_ONLY - RETRIEVAL)
 
 
-def metric_names(arguments: Namespace) -> list[str]:
-    if arguments.metrics is None:
-        given = (option for option in OPTIONS if getattr(arguments, option.attribute) is not None)
-        names = [*_DEFAULTS, *(option.adds for option in given if option.adds)]
+def metric_names(arguments: Namespace, is_trec: bool = False) -> list[str]:
+    given = (option for option in OPTIONS if getattr(arguments, option.attribute) is not None)
+    added = [option.adds for option in given if option.adds]
+    asks_of_rows = added or arguments.id or arguments.drop_missing or arguments.calibrate
+    ranks = arguments.query or (is_trec and not asks_of_rows)
+    if arguments.metrics is not None or ranks:
+        listed = _RETRIEVAL_DEFAULTS if arguments.metrics is None else arguments.metrics
+        names = [_resolve(name.strip()) for name in listed.split(",")]
     else:
-        names = [_resolve(name.strip()) for name in arguments.metrics.split(",")]
+        names = [*_DEFAULTS, *added]
+        if arguments.calibrate:
+            names += ["actual_dcf"] * ("min_dcf" in names) + ["min_cllr", "cllr"]
     if arguments.asv:
         names.append("min_tdcf")
     for name, flag in (("min_tdcf", "asv"), ("apcer_bpcer", "attack")):
@@ -83,18 +122,40 @@ def metric_names(arguments: Namespace) -> list[str]:
 
 def _resolve(given: str) -> str:
     name = given.lower().replace("-", "_")
+    if name in _RETRIEVAL_NAMES:
+        return _RETRIEVAL_NAMES[name]
+    if "@" in name:
+        return _with_cutoff(*name.split("@", 1))
     known = available()
     for candidate in (_SHORT_NAMES.get(name, name), f"{name}_score", f"{name}_loss"):
         if candidate in known:
             return candidate
     if name in _LIBRARY_ONLY:
         raise InputError(f"--metrics: {name} does not fit a table of numbers; call it from Python")
-    close = difflib.get_close_matches(name, [*known, *_SHORT_NAMES])
+    close = difflib.get_close_matches(name, [*known, *_SHORT_NAMES, *_RETRIEVAL_NAMES])
     advice = f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(known)}"
     raise InputError(f"--metrics: there is no metric {quoted(given)}; {advice}")
 
 
+def _with_cutoff(name: str, cutoff: str) -> str:
+    function = _NAMES_WITH_A_CUTOFF.get(name)
+    if function in (None, "r_precision"):
+        raise InputError(
+            f"--metrics: {quoted(name)} takes no cutoff; those that do are ndcg, map, mrr,"
+            " precision, recall and hit_rate"
+        )
+    if (function, cutoff) == ("average_precision_at_k", "r"):
+        return f"{function}@R"
+    if not re.fullmatch("0*[1-9][0-9]{0,17}", cutoff):
+        raise InputError(f"--metrics: a cutoff is a number of ranks, not {quoted(cutoff)}")
+    return f"{function}@{int(cutoff)}"
+
+
 def task_of(names: list[str], arguments: Namespace) -> Task:
+    if by_query := [name for name in names if function_name(name) in RETRIEVAL]:
+        for other in (name for name in names if name not in by_query):
+            raise InputError(f"--metrics: {by_query[0]} is for queries, and {other} for rows")
+        return Task.RANKINGS
     regression = [name for name in names if prediction_of(name) == "value"]
     if regression and len(regression) < len(names):
         other = next(name for name in names if name not in regression)
@@ -106,10 +167,10 @@ def task_of(names: list[str], arguments: Namespace) -> Task:
 
 
 def bind(
-    names: list[str], arguments: Namespace, trials: Trials, task: Task
+    names: list[str], arguments: Namespace, trials: Trials, task: Task, is_trec: bool
 ) -> list[RequestedMetric]:
     """Give each metric its options, the defaults too, so that the report can show them."""
-    per_class = trials.predictions[0].ndim == 2
+    per_class = trials.predictions[0].ndim == 2 and not arguments.calibrate
     if per_class and arguments.metrics is None:
         names = [name for name in names if name != "equal_error_rate"] + ["accuracy_score"]
     thresholded = [name for name in names if prediction_of(name) == "label"]
@@ -122,21 +183,28 @@ def bind(
     for metric in metrics:
         if metric.name in thresholded:
             metric.options["threshold"] = arguments.threshold
+        if is_trec and "ties" in metric.options and arguments.ties is None:
+            metric.options["ties"] = "first"
+            trials.account.choices["ties"] = "by falling document id, as in trec_eval"
     used = {keyword for metric in metrics for keyword in metric.options}
+    used -= {"k"} if all("@" in x.name for x in metrics if "k" in x.options) else set()
+    used |= {"p_target"} if arguments.calibrate else set()
     used |= {"threshold"} if arguments.plot and task is Task.SCORES else set()
     for option in OPTIONS:
         if getattr(arguments, option.attribute) is not None and option.keyword not in used:
             raise InputError(f"{option.flag} is not an option of {', '.join(names)} on this data")
-    return metrics
+    return named_apart(metrics)
 
 
 def _options(name: str, names: list[str], arguments: Namespace, trials: Trials) -> dict[str, Any]:
-    options = {}
+    options, (name, _, cutoff) = {}, name.partition("@")
     for keyword, parameter in inspect.signature(getattr(xm, name)).parameters.items():
         option = _OPTION_OF_KEYWORD.get(keyword)
         if option is None:
             continue
         value = getattr(arguments, option.attribute)
+        if keyword == "k" and cutoff:
+            value = cutoff if cutoff == "R" else int(cutoff)
         ranks_two_classes = trials.is_binary and prediction_of(name) != "label"
         if keyword in ("average", "multi_class") and ranks_two_classes:
             continue

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 import xpmetrics as xm
 from xpmetrics._backend import Array, backend_for
+from xpmetrics._intake.logits import sigmoid
+from xpmetrics.cli.backend import on_host
 from xpmetrics.cli.catalogue import RequestedMetric
 from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.options import Uncertainty
@@ -29,10 +31,12 @@ class TrialArrays:
     weight: Array | None
     attacks: Array | None
     spoof: Array | None
+    queries: Array | None
 
     def keywords_for(self, names: Collection[str]) -> dict[str, Any]:
         spoof = {"is_spoof": self.spoof} if "min_adcf" in names else {}
-        return {"sample_weight": self.weight, "attack": self.attacks, **spoof}
+        query = {} if self.queries is None else {"query": self.queries}
+        return {"sample_weight": self.weight, "attack": self.attacks, **spoof, **query}
 
     def subset(self, mask: Array) -> "TrialArrays":
         def take(array: Array | None) -> Array | None:
@@ -41,7 +45,7 @@ class TrialArrays:
         return TrialArrays(
             self.truth[mask],
             [prediction[mask] for prediction in self.predictions],
-            *map(take, (self.weight, self.attacks, self.spoof)),
+            *map(take, (self.weight, self.attacks, self.spoof, self.queries)),
         )
 
 
@@ -54,12 +58,14 @@ class Calculator:
         task: Task,
         *,
         lower_is_positive: bool,
+        prior_odds: float | None,
         verifier: list[NDArray[Any]] | None,
         uncertainty: Uncertainty | None,
         announce: Callable[[str], None],
     ) -> None:
         self.xp, self.trials, self.metrics, self.task = xp, trials, metrics, task
         self.sign = -1 if lower_is_positive else 1
+        self.prior_odds = prior_odds  # their logarithm, if the scores are fitted ratios
         self.uncertainty, self.announce = uncertainty, announce
         self.asv = xm.asv_error_rates(*map(xp.asarray, verifier)) if verifier else None
         if any(metric.name == "min_adcf" for metric in metrics):
@@ -70,10 +76,11 @@ class Calculator:
             if trials.weight is not None:
                 raise InputError("min_adcf takes no --weight")
         attacks = trials.attacks.codes if trials.attacks else None
+        others = trials.weight, attacks, trials.spoof, trials.queries
         self.rows = TrialArrays(
             xp.asarray(trials.truth),
             [xp.asarray(_negated(p) if lower_is_positive else p) for p in trials.predictions],
-            *(x if x is None else xp.asarray(x) for x in (trials.weight, attacks, trials.spoof)),
+            *(x if x is None else xp.asarray(x) for x in others),
         )
 
     def pooled(self) -> Results:
@@ -132,6 +139,9 @@ class Calculator:
     def _input(self, metric: RequestedMetric, prediction: Array) -> Array:
         if metric.prediction == "label":
             return self.predicted_labels(prediction, metric.options.get("threshold"))
+        if metric.prediction == "probability" and (odds := self.prior_odds) is not None:
+            run = backend_for(prediction).runner.run
+            return run(lambda ops, llr: sigmoid(ops, llr + odds), prediction)
         if metric.prediction == "probability" and self.sign < 0:
             return 1 + prediction  # Already negated.
         return prediction
@@ -179,8 +189,8 @@ class Calculator:
             )
             for name, values in grouped.values.items():
                 is_tuple = isinstance(values, tuple)
-                parts = [_on_host(part) for part in (values if is_tuple else [values])]
-                for place, code in enumerate(_on_host(grouped.ids).tolist()):
+                parts = [on_host(part) for part in (values if is_tuple else [values])]
+                for place, code in enumerate(on_host(grouped.ids).tolist()):
                     picked = [part[place] for part in parts]
                     found[code][name] = self._result(
                         type(values)(*picked) if is_tuple else picked[0]
@@ -246,7 +256,3 @@ def _difference(a: Any, b: Any) -> Result:
 
 def _negated(scores: NDArray[Any]) -> NDArray[Any]:
     return -scores.astype(np.float64 if scores.dtype.kind == "u" else scores.dtype, copy=False)
-
-
-def _on_host(array: Array) -> NDArray[Any]:
-    return np.asarray(backend_for(array).to_host(array))

@@ -1,6 +1,8 @@
 """The error that users see, and safe ways to put a file's text into a message."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 _LONGEST_QUOTE = 60
@@ -28,6 +30,16 @@ def quoted(value: object) -> str:
 def first_few(items: Iterable[str], limit: int = 5) -> str:
     shown = list(islice(items, limit + 1))
     return ", ".join(shown[:limit] + ["..."] * (len(shown) > limit))
+
+
+@contextmanager
+def noting_warnings(notes: list[str]) -> Iterator[None]:
+    """The library's warnings become notes of the report."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    messages = (str(warning.message).replace("y_true lacks", "the rows lack") for warning in caught)
+    notes += dict.fromkeys(messages)
 
 
 def counted(count: int, noun: str) -> str:

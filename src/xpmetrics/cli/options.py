@@ -28,6 +28,10 @@ def at_least(smallest: int, most: int | None = None) -> Callable[[str], int]:
     return integer
 
 
+def ranks(text: str) -> tuple[int, ...]:
+    return tuple(map(at_least(1), text.split(",")))
+
+
 class Uncertainty(NamedTuple):
     confidence: float = 0.95
     resamples: int = 1000
@@ -80,7 +84,25 @@ OPTIONS = (
     ),
     Option("--multi-class", "multi_class", str, "multiclass AUC (default: ovr)", ("ovr", "ovo")),
     Option("--beta", "beta", number, "the weight of recall in fbeta_score"),
-    Option("--top-k", "k", at_least(1), "k for top_k_accuracy_score (default: 2)"),
+    Option("--top-k", "k", at_least(1), "k for top_k_accuracy_score (default: 2), or a cutoff"),
+    Option("--min-grade", "min_grade", number, "the least grade that is relevant (default: 1)"),
+    Option(
+        "--gain", "gain", str, "of a grade in NDCG (default: linear)", ("linear", "exponential")
+    ),
+    Option(
+        "--ties",
+        "ties",
+        str,
+        "the order of a query's tied items (default: mean; for a TREC run, trec_eval's)",
+        ("mean", "worst", "best"),
+    ),
+    Option(
+        "--no-relevant",
+        "no_relevant",
+        str,
+        "what a query with no relevant item counts as (default: zero)",
+        ("zero", "skip"),
+    ),
     Option("--bins", "n_bins", at_least(1), "the bins of calibration_error (default: 15)"),
     Option(
         "--binning",

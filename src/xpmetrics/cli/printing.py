@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from xpmetrics.cli.catalogue import RequestedMetric
+from xpmetrics.cli.catalogue import RETRIEVAL, RequestedMetric
 from xpmetrics.cli.messages import printable
 from xpmetrics.cli.report import Report, Result
 
@@ -25,6 +25,13 @@ _TITLES = {
     "tpr_at_fpr": "TPR at FPR",
     "cllr": "Cllr",
     "min_cllr": "min Cllr",
+    "ndcg_at_k": "NDCG",
+    "average_precision_at_k": "MAP",
+    "reciprocal_rank": "MRR",
+    "precision_at_k": "Precision",
+    "recall_at_k": "Recall",
+    "hit_rate_at_k": "Hit rate",
+    "r_precision": "R-precision",
 }
 _PERCENTAGES = ("equal_error_rate", "error_rates", "apcer_bpcer")
 _WIDTH_WHEN_PIPED = 10_000  # Never wrap a line that another program will read.
@@ -35,7 +42,7 @@ def print_report(report: Report, confidence: float) -> None:
     rows = f"{report.rows:,}"
     if report.class_rows:
         rows += " ({:,} positive, {:,} negative)".format(*report.class_rows)
-    facts = report.account.choices | {"rows": rows, "backend": report.backend}
+    facts = report.account.choices | {report.row_word: rows, "backend": report.backend}
     for name, choice in facts.items():
         line = Text.assemble((f"{name[0].upper() + name[1:]:<11}", "dim"), _plain(choice))
         console.print(line, soft_wrap=True)
@@ -128,7 +135,11 @@ def _print_table(console: Console, rows: list[Row]) -> None:
 
 
 def _title(metric: RequestedMetric) -> str:
-    return _TITLES.get(metric.name, metric.name)
+    title = _TITLES.get(metric.function_name, metric.function_name)
+    if metric.function_name == "tpr_at_fpr" and metric.name != metric.function_name:
+        return f"{title} {metric.options['max_fpr']:g}"
+    is_cut = metric.function_name in RETRIEVAL and "k" in metric.options
+    return f"{title}@{metric.options['k']}" if is_cut else title
 
 
 def _option(value: Any) -> str:

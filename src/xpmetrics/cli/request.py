@@ -15,6 +15,7 @@ class Task(Enum):
     SCORES = "class labels and scores"
     LABELS = "true and predicted class labels"
     VALUES = "true and predicted numbers"
+    RANKINGS = "the grades and scores of each query's items"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Request:
     id: str | None
     key_id: str | None
     label: str | None
+    same: str | None
+    query: str | None
     weight: str | None
     by: str | None
     attack: str | None
@@ -40,6 +43,9 @@ class Request:
     aggregate: Aggregation | None
     drop_missing: bool
     by_position: bool
+    lower_is_positive: bool
+    fuses: bool  # several score columns are systems, not classes
+    is_trec: bool = False
 
     def describe(self) -> dict[str, str]:
         """The flags that change which rows are evaluated, for the report."""

@@ -12,6 +12,12 @@ def words(text: str) -> frozenset[str]:
 POSITIVE_LABELS = words("bonafide bona-fide bona_fide target genuine true yes 1") | {"bona fide"}
 NEGATIVE_LABELS = words("spoof nontarget non-target impostor imposter fake false no 0 -1")
 LABEL_WORDS = POSITIVE_LABELS | NEGATIVE_LABELS
+# In a column or its name, these tell the labels from any other column of two values.
+CLASS_NAMES = words("bonafide genuine target nontarget non-target impostor imposter spoof fake")
+GRADE_NAMES = words("grade rel relevance relevant judgment judgement")
+ITEM_NAMES = words("doc docid doc_id docno document document_id item item_id")
+IDENTITY_NAMES = words("identity person pid speaker speakers spk subject")
+SUMMARY_WORDS = words("total totals sum mean average avg overall") | {"grand total"}
 PLACEHOLDERS = words("- bonafide") | {""}
 MISSING = words("nan -nan na n/a #n/a <na> null none -") | {""}
 # Fewer than `MISSING`, since `none`, `Na` and `-` can be classes.
@@ -36,10 +42,8 @@ _ROLE_NAMES = {
 }
 
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]+)(?:[.,]0*)?|[+-]?[0-9]\.[0-9]+e[+-][0-9]{2}")
-_NUMBER = re.compile(
-    r"[-+\u2212]?(([0-9][0-9.,\u00a0\u202f]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)",
-    re.IGNORECASE,
-)
+NUMBER = r"[-+\u2212]?(([0-9][0-9.,\u00a0\u202f]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)"
+_NUMBER = re.compile(NUMBER, re.IGNORECASE)
 
 
 def is_number(text: str) -> bool:
@@ -59,10 +63,14 @@ def fold(value: str | None) -> str:
     return text
 
 
+def name_parts(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())
+
+
 @lru_cache(maxsize=4096)
 def role_of(name: str) -> str | None:
     """What a column with this header name usually holds."""
-    parts = re.findall(r"[^\W_]+", name.casefold())
+    parts = name_parts(name)
     whole = "_".join(parts)
     for role, names in _ROLE_NAMES.items():
         if whole in names or whole.removesuffix("s") in names:

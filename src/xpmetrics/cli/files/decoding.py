@@ -3,11 +3,15 @@
 import codecs
 import gzip
 import io
+import math
 import os
 import sys
 import zlib
 from typing import IO
 
+from charset_normalizer import CharsetMatch, from_bytes
+
+from xpmetrics.cli.files.table import Format
 from xpmetrics.cli.messages import InputError
 
 MAX_LINE_BYTES = 2**20
@@ -22,18 +26,13 @@ _UNSUPPORTED = {
     b"BZh91AY": "bzip2 data; decompress it first",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
 }
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _CHUNK_BYTES = 8 * MAX_LINE_BYTES
 
 
-def read_bytes(path: str, name: str) -> bytes:
-    """The whole content, decompressed."""
+def read_bytes(path: str) -> tuple[str, bytes]:
+    """The file's name in messages, and its whole content, decompressed."""
+    name = "standard input" if path == "-" else path
     try:
         data = _read_stream(sys.stdin.buffer) if path == "-" else _read_file(path)
         if data.startswith(_GZIP):
@@ -46,7 +45,7 @@ def read_bytes(path: str, name: str) -> bytes:
     for start, description in _UNSUPPORTED.items():
         if data.startswith(start):
             raise InputError(f"{name}: this is {description}")
-    return data
+    return name, data
 
 
 def _read_file(path: str) -> bytes:
@@ -69,17 +68,15 @@ def _read_stream(stream: IO[bytes] | gzip.GzipFile) -> bytes:
     return content.getvalue()
 
 
-def to_utf8(data: bytes, name: str) -> bytes:
-    """Recode as UTF-8 with `\\n` line ends, and enforce the line limit."""
-    encoding = _encoding_of(data)
-    if encoding != "utf-8":
+def to_utf8(data: bytes, name: str, form: Format) -> tuple[bytes, str | None]:
+    """UTF-8 with `\\n` line ends, within the line limit; and any other encoding that it had."""
+    encoding = codecs.lookup(form.encoding or _encoding_of(data, name, form)).name
+    if form.encoding or encoding != "utf-8":
         try:
             data = data.decode(encoding).encode()
-        except UnicodeDecodeError as error:
-            raise InputError(
-                f"{name}, line {line_at(data, error.start)}: this is not text in UTF-8, UTF-16"
-                " or Windows-1252, nor a Parquet or NumPy file"
-            ) from None
+        except UnicodeError as error:
+            line = line_at(data, getattr(error, "start", 0))
+            raise InputError(f"{name}, line {line}: this is not text in {encoding}") from None
     data = data.removeprefix(codecs.BOM_UTF8)
     if b"\r" in data:
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -88,29 +85,27 @@ def to_utf8(data: bytes, name: str) -> bytes:
         raise InputError(
             f"{name}, line {line_at(data, position)}: a NUL byte; the file is damaged or not text"
         )
-    return data
+    return data, None if encoding == "utf-8" else encoding.upper().replace("CP125", "Windows-125")
 
 
 def line_at(data: bytes, position: int) -> int:
     return data.count(b"\n", 0, position) + 1
 
 
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows as a zero in every other byte.
-    even, odd = data[0:200:2], data[1:200:2]
-    if odd.count(0) > len(odd) / 2 > even.count(0):
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 > odd.count(0):
-        return "utf-16-be"
-    if not data.isascii():
-        try:
-            data.decode()
-        except UnicodeDecodeError:
-            return "cp1252"
-    return "utf-8"
+def _encoding_of(data: bytes, name: str, form: Format) -> str:
+    def doubts(reading: CharsetMatch) -> tuple[bool, ...]:
+        # Its own order is made for prose, and takes a short table with "5 €" for Windows-1252.
+        return "\n" not in str(reading), "\0" in str(reading), reading.encoding != "utf_8"
+
+    readings = from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not readings:
+        raise InputError(
+            f"{name}: this is not text in UTF-8, UTF-16 or Windows-1252, nor a Parquet or NumPy"
+            f" file; for other text, pass {form.flag('encoding')}"
+        )
+    return min(readings, key=doubts).encoding
 
 
 def _check_line_lengths(data: bytes, name: str) -> None:

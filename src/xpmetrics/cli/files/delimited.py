@@ -1,24 +1,23 @@
-"""Reading separated text: Polars where every line is regular, row by row where one is not."""
+"""Separated text: made regular, checked line by line, and left to Polars."""
 
-import csv
 import io
 import re
 from dataclasses import replace
-from itertools import islice
 
 import polars as pl
 
 from xpmetrics.cli.files.decoding import MAX_LINE_BYTES, line_at
-from xpmetrics.cli.files.layout import SPACES, FileLayout, Record, detect, records, wrong_width
-from xpmetrics.cli.files.table import Format, Table, line_numbers, tidy
+from xpmetrics.cli.files.layout import SPACES, FileLayout, detect, records, wrong_width
+from xpmetrics.cli.files.table import Format, Table, tidied
 from xpmetrics.cli.messages import InputError, counted, first_few, quoted
-from xpmetrics.cli.vocabulary import is_number, role_of
+from xpmetrics.cli.vocabulary import NUMBER
 
 _OPENING_LINES = 200
-_BLOCK_ROWS = 100_000
 # `#7` can be an id, so a comment needs a space or a second mark.
 _COMMENT = re.compile(rb"^(?:#(?:[ #].*)?|```\w*)$", re.MULTILINE)
 _EXCEL_SEPARATOR = re.compile(rb'"?sep=([^\n"\x80-\xff])"?(?=\n)', re.IGNORECASE)
+_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+_QUOTED_WORDS = re.compile(rb'((?<![^ \t\n])"[^"\n]*")')
 _BLANK_LINES = re.compile(rb"(?:[ \t]*+\n)*+")
 
 
@@ -41,10 +40,7 @@ def read(data: bytes, name: str, form: Format) -> Table:
     start = _line_start(data, layout.first_line)
     below_header = layout.first_line
     layout = replace(layout, first_line=below_header + _blank_lines(data, start))
-    frame = _read_regular(data, layout, form)
-    if frame is None:
-        frame = _read_row_by_row(data, layout, name, form)
-    table = Table(name, frame.drop("line").get_columns(), layout.header, frame["line"], form)
+    table = _table(data, layout, name, form)
     if skipped := comments + layout.title_lines:
         note = f"{name}: skipped {counted(skipped, 'title or comment line')}"
         among_rows = _comments_from(original, below_header) if comments else ""
@@ -85,139 +81,92 @@ def _opening_lines(data: bytes) -> list[str]:
     return lines
 
 
+def _table(data: bytes, layout: FileLayout, name: str, form: Format) -> Table:
+    start, separator = _line_start(data, layout.first_line), layout.separator
+    if start == len(data):
+        raise InputError(f"{name}: there are no rows of data")
+    has_quotes = data.find(b'"', start) >= 0
+    spaces = (space.encode() for space in " \t" if space != separator)
+    is_untidy = has_quotes or not data.isascii() or any(data.find(x, start) >= 0 for x in spaces)
+    if has_quotes or separator == SPACES:
+        data = b"\n" * (layout.first_line - 1) + data[start:] + b"\n" * (data[-1:] != b"\n")
+        data = _single_spaced(data) if separator == SPACES else data
+        data = _plainly_quoted(data, separator, name) if has_quotes else data
+    lines, blank = _checked_rows(data, layout, has_quotes, name, form)
+    scan = pl.scan_csv(
+        data,
+        has_header=False,
+        skip_lines=layout.first_line - 1,
+        separator=separator,
+        schema={str(column): pl.String for column in range(layout.width)},
+        missing_columns="insert",
+        extra_columns="ignore",
+        truncate_ragged_lines=True,
+    )
+    if len(blank):
+        scan = scan.with_row_index("row").filter(~pl.col("row").is_in(blank.implode())).drop("row")
+
+    def damage(error: BaseException) -> InputError:
+        return InputError(f"{name}: cannot read it as a table ({error})")
+
+    return Table(name, tidied(scan) if is_untidy else scan, layout.header, lines, form, damage)
+
+
 def _single_spaced(data: bytes) -> bytes:
-    data = data.replace(b"\t", b" ")
+    """Aligned columns, with one space between them. Quoted text stays as it is."""
+    parts = _QUOTED_WORDS.split(data) if b'"' in data else [data]
+    data = b"\0".join(parts[::2]).replace(b"\t", b" ")
     while b"  " in data:
         data = data.replace(b"  ", b" ")
-    return data.replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")
+    parts[::2] = data.replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ").split(b"\0")
+    return b"".join(parts)
 
 
-def _text_schema(layout: FileLayout) -> dict[str, pl.DataType]:
-    return {f"column_{i + 1}": pl.String() for i in range(layout.width)}
+def _plainly_quoted(data: bytes, separator: str, name: str) -> bytes:
+    """Polars takes no spaces around a quoted cell, and no quote within another."""
+    end, pad = re.escape(separator.encode()) + rb"\n", " \t".replace(separator, "").encode()
+    regular = rb'((?:(?:%b|[^"%b]*+)[%b])*+)' % (_QUOTED, end, end)
+    irregular = rb"(?:[%b]*+(%b)[%b]*+(?=[%b])|([^%b]*+))" % (pad, _QUOTED, pad, end, end)
+
+    def mended(match: re.Match[bytes]) -> bytes:
+        before, padded, bare = match.groups()
+        if not bare:
+            return before + (padded or b"")
+        if bare.lstrip().startswith(b'"') and bare.count(b'"') == 1:
+            line = line_at(data, match.start(3))
+            raise InputError(f"{name}, line {line}: a quote opens and does not close")
+        return b'%b"%b"' % (before, bare.replace(b'"', b'""'))
+
+    return re.sub(regular + irregular, mended, data)
 
 
-def _typed_schema(layout: FileLayout, form: Format) -> dict[str, pl.DataType]:
-    """Parse at once the columns that cannot be ids. It saves half the memory and time."""
-    schema = _text_schema(layout)
-    for key, name, cell in zip(schema, layout.header or [], layout.example, strict=False):
-        if role_of(name) == "score" and "." in cell and form.decimal != ",":
-            schema[key] = pl.Float64()
-        elif role_of(name) == "label" and cell in ("0", "1"):
-            schema[key] = pl.Int8()
-    return schema
+def _checked_rows(
+    data: bytes, layout: FileLayout, has_quotes: bool, name: str, form: Format
+) -> tuple[pl.Series, pl.Series]:
+    """The line of each filled row, and the places of the blank ones.
 
-
-def _parse(
-    data: bytes, layout: FileLayout, schema: dict[str, pl.DataType], quote: str | None
-) -> pl.DataFrame | None:
-    try:
-        return pl.read_csv(
-            data,
-            has_header=False,
-            skip_lines=layout.first_line - 1,
-            separator=layout.separator,
-            quote_char=quote,
-            schema=schema,
-        )
-    except pl.exceptions.PolarsError:
-        return None
-
-
-def _read_regular(data: bytes, layout: FileLayout, form: Format) -> pl.DataFrame | None:
-    """The rows, or `None` unless each line is blank or holds exactly one full row."""
-    start = _line_start(data, layout.first_line)
-    if start == len(data):
-        return None
-    quote = '"' if data.find(b'"', start) >= 0 else None
-    is_padded = not data.isascii() or any(
-        data.find(space.encode(), start) >= 0 for space in " \t" if space != layout.separator
-    )
-    if layout.separator == SPACES:
-        spaced = _single_spaced(data)
-        if quote and len(spaced) != len(data):
-            return None  # Some of those spaces may be inside quotes.
-        data = spaced
-    elif quote and max(data.find(b' "', start), data.find(b'" ', start)) >= 0:
-        return None
-
-    text, typed = _text_schema(layout), _typed_schema(layout, form)
-    frame = _parse(data, layout, typed, quote)
-    if frame is None and typed != text:
-        frame = _parse(data, layout, text, quote)
-    if frame is None:
-        return None
-    if quote and frame.height != data.count(b"\n", start) + (not data.endswith(b"\n")):
-        return None
-    if quote or is_padded:
-        frame = _tidied(frame)
-    frame = frame.with_columns(line=line_numbers(layout.first_line, frame.height))
-    last = frame.columns[layout.width - 1]
-    if frame[last].has_nulls():
-        frame = frame.filter(pl.any_horizontal(pl.col(list(text)).is_not_null()))
-        # Polars reads a short row as one that ends in empty cells.
-        open_ended = frame.filter(pl.col(last).is_null())["line"] - layout.first_line
-        if len(open_ended) and (quote or not _all_full(data, open_ended, layout)):
-            return None
-    return frame
-
-
-def _tidied(frame: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame([tidy(cells) if cells.dtype == pl.String else cells for cells in frame])
-
-
-def _all_full(data: bytes, rows: pl.Series, layout: FileLayout) -> bool:
-    whole = replace(layout, separator="\0", width=1)
-    lines = _parse(data, whole, _text_schema(whole), None)
-    if lines is None:
-        return False
-    separators = lines.to_series().gather(rows).str.count_matches(layout.separator, literal=True)
-    return (separators == layout.width - 1).all()
-
-
-def _read_row_by_row(data: bytes, layout: FileLayout, name: str, form: Format) -> pl.DataFrame:
-    recent: list[str] = []
-
-    def remember(line: bytes) -> str:
-        recent.append(line.decode())
-        return recent[-1]
-
-    def checked(row: Record) -> list[str | int]:
-        if row.last_line > row.line and not _quotes_close(recent, layout.separator):
-            raise InputError(f"{name}, line {row.line}: a quote opens and does not close")
-        recent.clear()
-        if _lacks_only_its_number(row, layout):
-            return [*row.cells, "", row.line]
-        if len(row.cells) != layout.width:
-            raise wrong_width(row, layout, name, form)
-        return [*row.cells, row.line]
-
-    stream = io.BytesIO(data)
-    stream.seek(_line_start(data, layout.first_line))
-    rows = records(map(remember, stream), layout.separator, layout.first_line)
-    schema = _text_schema(layout) | {"line": pl.UInt32()}
-    blocks = [pl.DataFrame(schema=schema)]
-    try:
-        while block := list(map(checked, islice(rows, _BLOCK_ROWS))):
-            blocks.append(pl.DataFrame(block, schema=schema, orient="row"))
-    except csv.Error:
-        line = data.count(b"\n", 0, stream.tell()) - len(recent) + 1
-        raise InputError(f"{name}, line {line}: a quote opens and does not close") from None
-    return _tidied(pl.concat(blocks))
-
-
-def _quotes_close(lines: list[str], separator: str) -> bool:
-    try:
-        list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
-        return False
-    return True
-
-
-def _lacks_only_its_number(row: Record, layout: FileLayout) -> bool:
-    """Spaces cannot mark an empty last cell, so an empty score shows as a short row."""
-    return (
-        layout.separator == SPACES
-        and layout.ends_with_number
-        and len(row.cells) == layout.width - 1
-        and (layout.width == 2 or not is_number(row.cells[-1]))
-    )
+    Polars would read a short row as one that ends in empty cells, and names no line for a long one.
+    """
+    text, separator, width = pl.col("text"), layout.separator, layout.width
+    rows = pl.scan_lines(data, name="text", row_index_name="line", row_index_offset=1)
+    rows, bare = rows.slice(layout.first_line - 1), text
+    if has_quotes:
+        quotes = text.str.count_matches('"', literal=True)
+        if rows.select((quotes % 2).sum()).collect(engine="streaming").item():
+            record = ((quotes.cum_sum() - quotes) % 2 == 0).cum_sum().alias("record")
+            joined = pl.col("line").first(), text.str.join("\n")
+            rows = rows.group_by(record, maintain_order=True).agg(*joined)
+        bare = text.str.replace_all('"[^"]*"', "")
+    fields = bare.str.count_matches(separator, literal=True) + 1
+    fits = fields == width
+    if separator == SPACES and layout.ends_with_number:
+        # Spaces cannot mark an empty last cell, so an empty score shows as a short row.
+        fits |= (fields == width - 1) & ~text.str.contains(f" (?i:{NUMBER})$")
+    is_blank = ~text.str.contains(rf'[^\s"\x{ord(separator):02x}]')
+    found = rows.select("line", fits=fits | is_blank, is_blank=is_blank).collect(engine="streaming")
+    for line in found.filter(~pl.col("fits"))["line"].head(1):
+        rest = io.BytesIO(data)
+        rest.seek(_line_start(data, line))
+        row = next(records(map(bytes.decode, rest), separator, line))
+        raise wrong_width(row, layout, name, form)
+    return found["line"].filter(~found["is_blank"]), found["is_blank"].arg_true()

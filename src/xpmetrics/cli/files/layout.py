@@ -36,7 +36,6 @@ class FileLayout:
     first_line: int
     title_lines: int
     ends_with_number: bool
-    example: list[str]
 
 
 def records(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Record]:
@@ -74,9 +73,7 @@ def detect(lines: list[str], comment: str, name: str, form: Format) -> FileLayou
         titles = _count_titles(rows, lines, width)
         first_line = rows[titles].line
     ends_with_number = _mostly_numbers([row.cells[-1] for row in _later_half(full)])
-    return FileLayout(
-        separator, width, header, first_line, titles, ends_with_number, full[-1].cells
-    )
+    return FileLayout(separator, width, header, first_line, titles, ends_with_number)
 
 
 def _later_half(rows: list[Record]) -> list[Record]:

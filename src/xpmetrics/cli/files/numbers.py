@@ -2,18 +2,17 @@
 
 import polars as pl
 
-from xpmetrics.cli.files.table import Table
+from xpmetrics.cli.files.table import EXACT_IN_FLOAT64, Table
 from xpmetrics.cli.messages import InputError, counted, quoted
 from xpmetrics.cli.vocabulary import MISSING
 
 _GROUP_SPACES = r"[ \u00a0\u202f]"
 _LEADING_GROUP = r"^[-+]?[1-9][0-9]{0,2}"
-_EXACT_IN_FLOAT64 = 2**53
 
 
 def read_numbers(table: Table, column: int, rows: pl.Series | None = None) -> pl.Series:
     """The column's numbers in `rows` (default: all), with null for an empty or NaN cell."""
-    cells = table.columns[column] if rows is None else table.columns[column].gather(rows)
+    cells = table.cells(column) if rows is None else table.cells(column).gather(rows)
     if cells.dtype.is_float():
         return cells.fill_nan(None) if cells.is_nan().any() else cells
     cells = cells.cast(pl.Int8 if cells.dtype == pl.Boolean else cells.dtype)
@@ -25,7 +24,7 @@ def read_numbers(table: Table, column: int, rows: pl.Series | None = None) -> pl
         numbers = _read_spelled_numbers(cells, table, column, rows)
     if numbers.is_nan().any():
         numbers = numbers.fill_nan(None)
-    if (numbers.abs() >= _EXACT_IN_FLOAT64).any():
+    if (numbers.abs() >= EXACT_IN_FLOAT64).any():
         integers = cells.cast(pl.Int64, strict=False)
         if integers.null_count() == numbers.null_count():
             return integers  # As floats, neighbours would merge.

@@ -1,40 +1,70 @@
-"""Formats that carry their own types: Parquet, NumPy and JSON Lines."""
+"""Formats that carry their own types: Parquet and NumPy."""
 
 import io
-import json
-import re
+import os
 import zipfile
 import zlib
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from xpmetrics.cli.files.table import Format, Table, check_column_count, line_numbers, tidy
+from xpmetrics.cli.files.table import (
+    POLARS_ERRORS,
+    Format,
+    Table,
+    check_column_count,
+    line_numbers,
+    tidied,
+)
 from xpmetrics.cli.messages import InputError, first_few, quoted
 
-_REMARKS = (b"#", b"//", b"```")
-JSON_START = re.compile(rb'\s*+(?:(?:#|//|```).*+\s*+)*+(\[\s*)?\{\s*"')
+_MOST_DECIMAL_DIGITS = 38
 
 
-def read_parquet(data: bytes, name: str, form: Format) -> Table:
+def parquet_damage(name: str, error: BaseException) -> InputError:
+    return InputError(f"{name}: the Parquet data is damaged ({error})")
+
+
+def scan_parquet(data: bytes, name: str) -> pl.LazyFrame:
+    # Or a column whose time zone is an offset would fail the whole file.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    scan = pl.scan_parquet(data)
     try:
-        check_column_count(len(pl.read_parquet_schema(io.BytesIO(data))), name)
-        frame = pl.read_parquet(io.BytesIO(data))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(f"{name}: the Parquet data is damaged ({error})") from None
-    plain = [
-        cells
-        for cells in frame
-        if not cells.dtype.is_nested() and cells.dtype not in (pl.Binary, pl.Duration, pl.Object)
-    ]
-    table = _table_of(plain, [cells.name for cells in plain], name, form)
-    if unread := [quoted(column) for column in frame.columns if column not in (table.header or [])]:
+        check_column_count(len(scan.collect_schema()), name)
+    except POLARS_ERRORS as error:
+        raise parquet_damage(name, error) from None
+    return scan
+
+
+def parquet_table(scan: pl.LazyFrame, name: str, form: Format) -> Table:
+    schema, damage = scan.collect_schema(), partial(parquet_damage, name)
+    plain = {key: at for at, (key, dtype) in enumerate(schema.items()) if _is_plain(dtype)}
+    try:
+        rows = line_numbers(1, scan.select(pl.len()).collect().item())
+    except POLARS_ERRORS as error:
+        raise damage(error) from None
+    scan = scan.select(pl.nth(at).alias(str(number)) for number, at in enumerate(plain.values()))
+    table = Table(name, tidied(scan), list(plain), rows, form, damage, is_text=False)
+    if unread := [quoted(key) for key in schema if key not in plain]:
         table.notes.append(f"{name}: ignored {first_few(unread)}, not plain numbers or text")
     return table
 
 
-def read_numpy(data: bytes, name: str, form: Format) -> Table:
+def _is_plain(dtype: pl.DataType) -> bool:
+    """Whether Polars can give it as text."""
+    if isinstance(dtype, pl.Decimal):
+        return (dtype.precision or 0) <= _MOST_DECIMAL_DIGITS
+    if isinstance(dtype, pl.Datetime):
+        return not (dtype.time_zone or "").startswith(("+", "-"))
+    others = pl.String, pl.Boolean, pl.Categorical, pl.Enum, pl.Date, pl.Time, pl.Null
+    return dtype.is_numeric() or isinstance(dtype, others)
+
+
+def load_arrays(data: bytes, name: str) -> dict[str, NDArray[Any]]:
+    """By their names. That of a lone plain array is empty."""
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
         if isinstance(loaded, np.ndarray):
@@ -45,7 +75,10 @@ def read_numpy(data: bytes, name: str, form: Format) -> Table:
         raise InputError(f"{name}: cannot read it as NumPy arrays ({error})") from None
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise InputError(f"{name}: this is a workbook or a zip archive; save the table as CSV")
+    return arrays
 
+
+def numpy_table(arrays: dict[str, NDArray[Any]], name: str, form: Format) -> Table:
     header: list[str] = []
     columns: list[pl.Series] = []
     for key, array in arrays.items():
@@ -64,50 +97,18 @@ def read_numpy(data: bytes, name: str, form: Format) -> Table:
     if len({len(cells) for cells in columns}) > 1:
         sizes = (f"{quoted(key)} has {len(a):,}" for key, a in arrays.items() if a.ndim)
         raise InputError(f"{name}: the arrays differ in length: {first_few(sizes)}")
-    return _table_of(columns, None if "" in arrays else header, name, form)
+    frame = pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
+    names, rows = None if "" in arrays else header, line_numbers(1, frame.height)
+
+    def damage(error: BaseException) -> InputError:
+        return InputError(f"{name}: cannot read it as a table ({error})")
+
+    return Table(name, tidied(frame.lazy()), names, rows, form, damage, is_text=False)
 
 
-def _series_of(array: np.ndarray[Any, Any]) -> pl.Series:
+def _series_of(array: NDArray[Any]) -> pl.Series:
     if array.dtype.kind == "S":
         array = np.char.decode(array, "utf-8", "backslashreplace")
     elif array.dtype.kind == "f":
         array = array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
     return pl.Series(np.ascontiguousarray(array, dtype=array.dtype.newbyteorder("=")))
-
-
-def _table_of(columns: list[pl.Series], header: list[str] | None, name: str, form: Format) -> Table:
-    columns = [tidy(cells) if cells.dtype == pl.String else cells for cells in columns]
-    rows = line_numbers(1, len(columns[0]) if columns else 0)
-    return Table(name, columns, header, rows, form, line_word="row")
-
-
-def read_json_lines(data: bytes, name: str, form: Format) -> Table:
-    # Numbers stay as they were written, so that they follow the same rules as in a CSV file.
-    decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
-    cells: dict[str, list[str | None]] = {}
-    lines: list[int] = []
-    for number, line in enumerate(io.BytesIO(data), start=1):
-        if line.isspace() or line.startswith(_REMARKS):
-            continue
-        try:
-            record = decode(line.decode())
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
-            raise InputError(
-                f"{name}, line {number}: expected one whole JSON object on each line, found"
-                f" {quoted(line.decode().strip())}"
-            )
-        if not record.keys() <= cells.keys():
-            check_column_count(len(record.keys() | cells.keys()), f"{name}, line {number}")
-            cells |= {key: [None] * len(lines) for key in record if key not in cells}
-        for key, column in cells.items():
-            value = record.get(key)
-            column.append(value if value is None or isinstance(value, str) else json.dumps(value))
-        lines.append(number)
-    try:
-        columns = [tidy(pl.Series(column, dtype=pl.String)) for column in cells.values()]
-    except UnicodeEncodeError:
-        raise InputError(f"{name}: a JSON string holds half of a surrogate pair") from None
-    header = [key.strip() for key in cells]
-    return Table(name, columns, header, pl.Series(lines, dtype=pl.UInt32), form)

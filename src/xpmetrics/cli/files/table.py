@@ -1,6 +1,6 @@
 """A file's cells, with enough about their origin to name them in a message."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,6 +10,8 @@ from xpmetrics.cli.messages import InputError, first_few, quoted
 from xpmetrics.cli.vocabulary import fold, role_of
 
 MAX_COLUMNS = 10_000
+EXACT_IN_FLOAT64 = 2**53
+POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 _SAMPLE_ROWS = 500
 
 
@@ -21,6 +23,7 @@ class Format:
     header: bool | None = None
     decimal: str | None = None
     skip_lines: int = 0
+    encoding: str | None = None
     flag_prefix: str = "--"
     lone_column_is_enough: bool = False
 
@@ -28,49 +31,112 @@ class Format:
         return self.flag_prefix + name
 
 
-@dataclass
+@dataclass(eq=False)
 class Table:
-    """Columns, numbered from 0. Text formats give strings, with null for an empty cell."""
+    """Columns, numbered from 0, each read when it is first needed.
+
+    Text formats give strings, with null for an empty cell.
+    """
 
     name: str
-    columns: list[pl.Series]
+    scan: pl.LazyFrame  # its columns are named by their numbers
     header: list[str] | None
     lines: pl.Series
     form: Format
-    line_word: str = "line"
+    damage: Callable[[BaseException], InputError]  # what to say if Polars cannot read it
+    is_text: bool = True
     notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.types = self.scan.collect_schema().dtypes()
+        self.indices = range(len(self.types))
+        self._cells: dict[int, pl.Series] = {}
+        self._samples: dict[int, pl.Series] = {}
+        self._derived: dict[int, str] = {}
 
     @property
     def height(self) -> int:
         return len(self.lines)
 
     @property
-    def indices(self) -> range:
-        return range(len(self.columns))
+    def line_word(self) -> str:
+        return "line" if self.is_text else "row"
+
+    def _collect(self, query: pl.LazyFrame) -> pl.DataFrame:
+        try:
+            return query.collect(engine="streaming")
+        except POLARS_ERRORS as error:
+            raise self.damage(error) from None
+
+    def load(self, columns: Iterable[int], numbers: Collection[int] = ()) -> None:
+        """In one pass. Columns of plain `numbers` are then never held as text."""
+        wanted = set(columns) - self._cells.keys()
+        parsed = set(numbers) - wanted - self._cells.keys()
+        as_they_are = {c for c in parsed if self.types[c] != pl.String or self.form.decimal == ","}
+        wanted, parsed = wanted | as_they_are, parsed - as_they_are
+        if not wanted and not parsed:
+            return
+        floats = (pl.col(str(column)).cast(pl.Float64, strict=False) for column in parsed)
+        for cells in self._collect(self.scan.select(*map(str, wanted), *floats)):
+            column = int(cells.name)
+            if column in wanted or (cells.abs() < EXACT_IN_FLOAT64).fill_null(False).all():
+                self._cells[column] = cells
+        self.load(parsed)
+
+    def cells(self, column: int) -> pl.Series:
+        self.load([column])
+        return self._cells[column]
+
+    def derive(self, cells: pl.Series, title: str) -> int:
+        """The number of a new column, which is not among the file's own `indices`."""
+        column = len(self.indices) + len(self._derived)
+        self._cells[column], self._derived[column] = cells, title
+        self._samples[column] = cells.gather(self._sampled_rows)
+        return column
 
     def text(self, column: int) -> pl.Series:
-        return self.columns[column].cast(pl.String)
+        return self.cells(column).cast(pl.String)
 
-    def frame(self, columns: Iterable[int]) -> pl.DataFrame:
+    def frame(self, columns: Collection[int]) -> pl.DataFrame:
         """These columns as text, named by position so that two files' frames can be joined."""
+        self.load(columns)
         return pl.DataFrame({str(i): self.text(column) for i, column in enumerate(columns)})
 
     @cached_property
-    def samples(self) -> list[list[str]]:
-        """Each column's filled cells in some rows from all over the file, which may be sorted."""
-        rows = pl.int_range(self.height, dtype=pl.UInt32, eager=True)
-        if self.height > _SAMPLE_ROWS:
-            rows = rows.sample(_SAMPLE_ROWS, with_replacement=True, seed=0).unique().sort()
-        return [cells.gather(rows).cast(pl.String).drop_nulls().to_list() for cells in self.columns]
+    def _sampled_rows(self) -> pl.Series:
+        """From all over the file, which may be sorted. The last row is among them."""
+        rows = line_numbers(0, self.height)
+        if self.height <= _SAMPLE_ROWS:
+            return rows
+        some = rows.sample(_SAMPLE_ROWS, with_replacement=True, seed=0)
+        return some.append(rows.tail(1)).unique().sort()
+
+    def _sample(self, column: int) -> pl.Series:
+        if column not in self._samples:
+            # Text is parsed a line at a time. Elsewhere, a telling name spares the other columns.
+            alike = (c for c in self.indices if self.is_text or self.role(c) == self.role(column))
+            is_sampled = pl.col("row").is_in(self._sampled_rows.implode())
+            query = self.scan.with_row_index("row").filter(is_sampled).select(*map(str, alike))
+            self._samples |= {int(x.name): x.cast(pl.String) for x in self._collect(query)}
+        return self._samples[column]
+
+    def sample(self, column: int) -> list[str]:
+        """The filled cells of some rows."""
+        return self._sample(column).drop_nulls().to_list()
+
+    def last_cell(self, column: int) -> str:
+        return self._sample(column)[-1] or ""
+
+    def name_of(self, column: int) -> str:
+        return self.header[column] if self.header and column in self.indices else ""
 
     def role(self, column: int) -> str | None:
-        return role_of(self.header[column]) if self.header else None
+        return role_of(self.name_of(column))
 
     def title(self, *columns: int) -> str:
-        names = [
-            quoted(self.header[column]) if self.header and self.header[column] else str(column + 1)
-            for column in columns
-        ]
+        if columns[0] in self._derived:
+            return self._derived[columns[0]]
+        names = [quoted(name) if (name := self.name_of(c)) else str(c + 1) for c in columns]
         return f"column{'s' * (len(names) > 1)} {first_few(names, limit=12)}"
 
     def source(self, *columns: int) -> str:
@@ -80,9 +146,9 @@ class Table:
         return first_few(map(self._describe, columns), limit=12)
 
     def _describe(self, column: int) -> str:
-        if self.header and self.header[column]:
-            return f"{column + 1} {quoted(self.header[column])}"
-        return f"{column + 1} (such as {quoted(next(iter(self.samples[column]), ''))})"
+        if name := self.name_of(column):
+            return f"{column + 1} {quoted(name)}"
+        return f"{column + 1} (such as {quoted(next(iter(self.sample(column)), ''))})"
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.line_word} {self.lines[row]}"
@@ -98,7 +164,7 @@ class Table:
                     f"{self.name}: several columns are named {quoted(wanted)}; give {flag} one of"
                     f" the numbers {first_few(str(i + 1) for i in named)}"
                 )
-        if wanted.isdecimal() and len(wanted) < 10 and 1 <= int(wanted) <= len(self.columns):
+        if wanted.isdecimal() and len(wanted) < 10 and int(wanted) - 1 in self.indices:
             return int(wanted) - 1
         raise InputError(
             f"{self.name}: there is no column {quoted(wanted)} for {flag}; the columns are"
@@ -121,6 +187,8 @@ def line_numbers(first: int, count: int) -> pl.Series:
     return pl.int_range(first, first + count, dtype=pl.UInt32, eager=True)
 
 
-def tidy(cells: pl.Series) -> pl.Series:
+def tidied(scan: pl.LazyFrame) -> pl.LazyFrame:
     """Trim text, make empty cells null, and spell each accented letter one way."""
-    return cells.str.strip_chars().str.normalize("NFC").replace("", None)
+    return scan.with_columns(
+        pl.col(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
+    )

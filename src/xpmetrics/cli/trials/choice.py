@@ -1,9 +1,13 @@
 """Settling every column's job, from the flags first and by detection for the rest."""
 
+import polars as pl
+
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.request import Request, Task
 from xpmetrics.cli.trials import columns, ids
+from xpmetrics.cli.trials.classes import Categories, filtered_columns, lacks_label
+from xpmetrics.cli.vocabulary import ITEM_NAMES, fold
 
 _SCORE_FLAGS = ("--score", "--score-b")
 
@@ -17,17 +21,25 @@ class ColumnRoles:
 
     def __init__(self, request: Request, tables: list[Table], key: Table) -> None:
         self.request, self.tables, self.key = request, tables, key
-        self.weight, self.by, self.attack = (
-            None if name is None else key.find(name, flag)
-            for name, flag in (
-                (request.weight, "--weight"),
-                (request.by, "--by"),
-                (request.attack, "--attack"),
-            )
+        self.weight, self.by, self.attack, self.query = (
+            None if (name := getattr(request, flag)) is None else key.find(name, f"--{flag}")
+            for flag in ("weight", "by", "attack", "query")
         )
-        self.label = self._find_label()
+        self.groups = _given(self.by, self.attack) + filtered_columns(key, request.filters)
+        self.same = key.find_all(request.same, "--same") if request.same else []
+        self.label = self._label_of_same() if request.same else self._find_label()
         self.scores = [self._find_scores(system) for system in range(len(tables))]
         self.key_ids, self.joined = self._find_ids()
+        self._load()
+
+    def _load(self) -> None:
+        for table in dict.fromkeys([*self.tables, self.key]):
+            systems = [system for system, each in enumerate(self.tables) if each is table]
+            scores = [column for system in systems for column in self.scores[system]]
+            texts = [column for system in systems for column in self.joined.get(system, [])]
+            if table is self.key:
+                texts += [self.label, *_given(self.weight, self.query), *self.groups, *self.key_ids]
+            table.load(texts + scores * (self.request.task is Task.LABELS), scores)
 
     def _given_ids(self, table: Table) -> list[int] | None:
         is_key = table is self.key and self.request.key
@@ -42,74 +54,118 @@ class ColumnRoles:
             return None
         return self.tables[system].find_all(wanted, _SCORE_FLAGS[system])
 
+    def _label_of_same(self) -> int:
+        if len(self.same) != 2:
+            raise InputError("--same takes two columns with a comma between, such as --same 1,2")
+        a, b = self.key.frame(self.same)
+        codes = Categories.of(pl.concat([a, b])).codes
+        is_equal = pl.Series(codes[: len(a)] == codes[len(a) :])
+        words = pl.Series(["nontarget", "target"]).gather(is_equal.cast(pl.UInt8))
+        words = words.set(lacks_label(a) | lacks_label(b), None)
+        return self.key.derive(words, f"the equality of {self.key.title(*self.same)}")
+
     def _find_label(self) -> int:
-        if self.request.label is not None:
-            return self.key.find(self.request.label, "--label")
-        taken = [
-            *(self._given_ids(self.key) or []),
-            *([] if self.weight is None else [self.weight]),
-        ]
+        request = self.request
+        if request.label is not None:
+            return self.key.find(request.label, "--label")
+        taken = [*(self._given_ids(self.key) or []), *_given(self.weight, self.query)]
         for system, table in enumerate(self.tables):
             if table is self.key:
                 taken += self._given_scores(system) or []
-        return columns.find_label(self.key, taken, is_key=bool(self.request.key))
+        return columns.find_label(
+            self.key,
+            taken,
+            request.task,
+            key_flag=None if request.key else request.key_format.flag_prefix.rstrip("-"),
+            has_scores=not request.key and request.score_columns[0] is None,
+            groups=self.groups,
+        )
 
     def _find_scores(self, system: int) -> list[int]:
-        table = self.tables[system]
+        table, task, is_keyed = self.tables[system], self.request.task, bool(self.request.key)
         if given := self._given_scores(system):
             if table is self.key and self.label in given:
                 raise InputError(f"{table.name}: {table.title(self.label)} is both label and score")
             return given
         taken = self._given_ids(table) or []
-        if table is self.key or (not self.request.key and table.header is None):
-            taken += [c for c in (self.label, self.weight, self.by, self.attack) if c is not None]
-        as_labels = self.request.task is Task.LABELS
-        if as_labels and self.request.key and table.header is None and not taken:
-            return [len(table.columns) - 1]  # An id and a class can look alike; the id comes first.
-        if self.request.key and table.header is None and len(table.columns) == 2 and not taken:
-            # An id and a score can both be whole numbers, but only the id is in the key.
-            theirs = columns.free_columns(self.key, [self.label])
-            shared = [c for c in table.indices if ids.is_found_in(table, c, self.key, theirs)]
-            taken = shared if len(shared) == 1 and columns.only_integers(table) else []
-        return [columns.find_score(table, taken, _SCORE_FLAGS[system], predicted_labels=as_labels)]
+        if table is self.key or (not is_keyed and table.header is None):
+            taken += _given(self.label, self.weight, self.by, self.attack, self.query, *self.same)
+        elif is_keyed and table.header is None and not taken:
+            if task is Task.LABELS:
+                return [table.indices[-1]]  # An id and a class can look alike; the id comes first.
+            taken = self._numeric_id(table)
+        classes = set(
+            Categories.of(self.key.cells(self.label)).words if task is Task.LABELS else ()
+        )
+        flag = _SCORE_FLAGS[system]
+        return [columns.find_score(table, taken, flag, task, is_keyed=is_keyed, classes=classes)]
 
-    def _free_columns(self, table: Table) -> list[int]:
-        taken = [self.label] if table is self.key else []
-        taken += [self.weight] if table is self.key and self.weight is not None else []
+    def _numeric_id(self, table: Table) -> list[int]:
+        """An id and a score can both be whole numbers, but only the id is in the key."""
+        free = columns.free_columns(table, ())
+        if len(free) != 2 or not all(c.holds_numbers and not c.holds_fractions for c in free):
+            return []
+        theirs = [column.index for column in columns.free_columns(self.key, [self.label])]
+        shared = [c for c in table.indices if ids.is_found_in(table, c, self.key, theirs)]
+        return shared if len(shared) == 1 else []
+
+    def _taken(self, table: Table) -> list[int]:
+        taken = _given(self.label, self.weight) if table is self.key else []
         for other, scores in zip(self.tables, self.scores, strict=True):
             taken += scores if other is table else []
-        return columns.free_columns(table, taken)
+        return taken
+
+    def _own_ids(self) -> list[int]:
+        key, may_repeat = self.key, bool(self.request.aggregate)
+        items = [column for column in key.indices if fold(key.name_of(column)) in ITEM_NAMES]
+        if items and self.query is not None:
+            return items
+        found = ids.own_ids(key, self._taken(key), may_repeat=may_repeat)
+        if found == [self.by] and key.role(found[0]) != "id" and not may_repeat:
+            return []  # Groups are meant to repeat.
+        # A probe is named once for each model that it meets.
+        return found and sorted({*found, *(() if may_repeat else self.same)})
 
     def _find_ids(self) -> tuple[list[int], dict[int, list[int]]]:
         """The id columns of the key, and those of each other file."""
-        key_ids = self._given_ids(self.key)
-        if not self.request.key and key_ids is None:
-            taken = set(self.key.indices) - set(self._free_columns(self.key))
-            may_repeat = bool(self.request.aggregate)
-            key_ids = columns.find_ids(self.key, taken, may_repeat=may_repeat)
-            if key_ids == [self.by] and self.key.role(key_ids[0]) != "id" and not may_repeat:
-                key_ids = []  # Groups are meant to repeat.
+        request, key, key_ids = self.request, self.key, self._given_ids(self.key)
+        if not request.key and key_ids is None:
+            key_ids = self._own_ids()
         joined = {}
         for system, table in enumerate(self.tables):
-            if table is self.key or self.request.by_position:
+            if table is key or request.by_position:
                 continue
-            if key_ids == [] and not self.request.key:
+            if key_ids == [] and not request.key:
                 raise InputError(
-                    f"{self.key.name}: found no ids to pair its rows with those of {table.name};"
+                    f"{key.name}: found no ids to pair its rows with those of {table.name};"
                     " pass --id, or --by-position if both list the same rows in the same order"
                 )
-            given = self._given_ids(table)
-            ours = given or ids.likely_ids(table, self._free_columns(table))
-            free = self._free_columns(self.key)
-            theirs = key_ids or [c for c in free if self.key.role(c) not in ("score", "weight")]
-            ours, theirs = ids.pair_columns(table, ours, self.key, theirs, all_of_ours=bool(given))
+            ours, theirs = self._pair(table, key_ids)
             if key_ids and set(theirs) != set(key_ids):
-                raise columns.ask_for(table, f"ids that match {self.key.name}", "--id", [])
+                raise columns.ask_for(table, f"ids that match {key.name}", "--id", [])
             key_ids = key_ids or theirs
             joined[system] = [ours[theirs.index(column)] for column in key_ids]
-        if self.request.aggregate and not key_ids:
-            raise columns.ask_for(self.key, "ids for --aggregate", "--id", [])
+        if request.aggregate and not key_ids:
+            raise columns.ask_for(key, "ids for --aggregate", "--id", [])
+        if key_ids and request.query and self.query is not None and self.query not in key_ids:
+            key_ids = [*key_ids, self.query]  # An item is named within its query.
+            for system, own in joined.items():
+                own.append(self.tables[system].find(request.query, "--query"))
         return key_ids or [], joined
+
+    def _pair(self, table: Table, key_ids: list[int] | None) -> tuple[list[int], list[int]]:
+        given, free = self._given_ids(table), columns.free_columns(self.key, self._taken(self.key))
+        if self.request.is_trec and given and key_ids:
+            return given, key_ids
+        theirs = key_ids or [c.index for c in free if c.role not in ("score", "weight")]
+        ours = given or ids.ids_to_join(table, self._taken(table), self.key, theirs)
+        return ids.pair_columns(table, ours, self.key, theirs, all_of_ours=bool(given))
+
+    def system_names(self) -> list[str]:
+        names = [table.name for table in self.tables]
+        if len(set(names)) == len(names):
+            return names
+        return [f"{t.name}, {t.title(c[0])}" for t, c in zip(self.tables, self.scores, strict=True)]
 
     def describe(self) -> dict[str, str]:
         choices = {}
@@ -123,3 +179,7 @@ class ColumnRoles:
         if self.weight is not None:
             choices["weights"] = self.key.source(self.weight)
         return choices | self.request.describe()
+
+
+def _given(*columns: int | None) -> list[int]:
+    return [column for column in columns if column is not None]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, first_few, quoted
-from xpmetrics.cli.vocabulary import NEGATIVE_LABELS, POSITIVE_LABELS, fold, is_number
+from xpmetrics.cli.vocabulary import NEGATIVE_LABELS, NO_LABEL, POSITIVE_LABELS, fold, is_number
 
 Mask = NDArray[np.bool_]
 
@@ -24,8 +24,6 @@ class Categories:
 
     @classmethod
     def of(cls, cells: pl.Series) -> "Categories":
-        if cells.dtype == pl.Int8 and not cells.has_nulls():
-            return cls._of_small_integers(cells)
         cells = cells.cast(pl.String).fill_null("")
         spellings = cells.unique().sort().to_list()
         names: dict[str, str] = {}
@@ -38,13 +36,6 @@ class Categories:
         recode = np.array([code_of[fold(spelling)] for spelling in spellings], dtype=dtype)
         codes = recode[cells.cast(pl.Enum(spellings)).to_physical().to_numpy()]
         return cls(codes, [names[word] for word in words], len(words) < len(spellings))
-
-    @classmethod
-    def _of_small_integers(cls, cells: pl.Series) -> "Categories":
-        values = cells.unique().sort().to_numpy()
-        recode = np.zeros(256, dtype=np.uint8)
-        recode[values] = np.arange(len(values))
-        return cls(recode[cells.to_numpy()], [str(value) for value in values])
 
     @property
     def words(self) -> list[str]:
@@ -64,6 +55,12 @@ class Categories:
 def _natural_order(word: str) -> tuple[bool, int, str]:
     is_integer = word.removeprefix("-").isdecimal() and len(word) < 20
     return not is_integer, int(word) if is_integer else 0, word
+
+
+def lacks_label(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_integer():
+        return cells.is_null()
+    return cells.cast(pl.String).str.contains(NO_LABEL).fill_null(True)
 
 
 def choose_positive(labels: Categories, given: str | None) -> set[str] | None:
@@ -89,15 +86,20 @@ def named_values(column: Categories, given: str, flag: str) -> set[str]:
     return wanted
 
 
+def filtered_columns(table: Table, filters: list[str]) -> list[int]:
+    for condition in filters:
+        if "=" not in condition:
+            raise InputError(f"--filter takes COL=VALUE or COL!=VALUE, found {quoted(condition)}")
+    names = (condition.partition("=")[0].removesuffix("!").strip() for condition in filters)
+    return [table.find(name, "--filter") for name in names]
+
+
 def apply_filters(table: Table, filters: list[str]) -> Mask:
     """Rows that pass. Values for one column are alternatives; all columns must agree."""
     wanted: dict[tuple[int, bool], Mask] = {}
-    for condition in filters:
-        name, equals, value = condition.partition("=")
-        if not equals:
-            raise InputError(f"--filter takes COL=VALUE or COL!=VALUE, found {quoted(condition)}")
-        column = table.find(name.removesuffix("!").strip(), "--filter")
-        values = Categories.of(table.columns[column])
+    for column, condition in zip(filtered_columns(table, filters), filters, strict=True):
+        name, _, value = condition.partition("=")
+        values = Categories.of(table.cells(column))
         context = f"{table.name}, {table.title(column)}, --filter"
         matches = values.among(named_values(values, value, context))
         rule = column, name.endswith("!")

@@ -1,24 +1,87 @@
-"""Deciding which columns hold the labels, the scores and the ids."""
+"""Which column fills a role: by type, then by name. `docs/command-line.md` has it as a table.
+
+A role lists its kinds of candidate, best first. The first kind that the file has must hold just one
+column.
+"""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cached_property
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, quoted
+from xpmetrics.cli.request import Task
 from xpmetrics.cli.vocabulary import (
+    CLASS_NAMES,
+    GRADE_NAMES,
     LABEL_WORDS,
     MISSING,
-    NEGATIVE_LABELS,
-    POSITIVE_LABELS,
     fold,
     is_number,
+    name_parts,
 )
 
 _PADDED_INTEGER = re.compile(r"0[0-9]+")
-_ONLY_EVER_LABELS = frozenset({"spoof", "nontarget", "impostor"})
 _INTEGER = re.compile(r"[-+]?[0-9]+")
-_FEWEST_SURE_IDS = 100
-_MOST_RUNS = 10
+_PROBABILITY = re.compile(r"[01]|0?[.,][0-9]+|[0-9]([.,][0-9]*)?e-[0-9]+")
+_LABEL_NAMES = ("label", "label or id")
+
+
+class Column:
+    """A column's name, and its type as a sample of its cells shows it."""
+
+    def __init__(self, table: Table, index: int) -> None:
+        self.table, self.index = table, index
+        self.name, self.role = table.name_of(index), table.role(index)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return [word for word in map(fold, self.table.sample(self.index)) if word not in MISSING]
+
+    def share_among(self, words: Collection[str]) -> float:
+        return sum(word in words for word in self.words) / max(len(self.words), 1)
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        numbers = sum(is_number(x) and not _PADDED_INTEGER.fullmatch(x) for x in self.words)
+        return numbers > 0 and 2 * numbers >= len(self.words)
+
+    @cached_property
+    def holds_fractions(self) -> bool:
+        fractions = (is_number(word) and not _INTEGER.fullmatch(word) for word in self.words)
+        return self.holds_numbers and any(fractions)
+
+    @property
+    def holds_probabilities(self) -> bool:
+        return self.holds_fractions and all(map(_PROBABILITY.fullmatch, self.words))
+
+    @cached_property
+    def holds_flags(self) -> bool:
+        """Such as 0 and 1, or bonafide and spoof."""
+        return self.share_among(LABEL_WORDS) == 1 and "-" not in self.table.sample(self.index)
+
+    @property
+    def holds_two_words(self) -> bool:
+        distinct = set(self.words)
+        return len(distinct) == 2 < len(self.words) and not all(map(is_number, distinct))
+
+    @property
+    def holds_categories(self) -> bool:
+        """Classes or attacks, going by the words that no id uses."""
+        words = set(map(fold, self.table.sample(self.index)))
+        return words <= LABEL_WORDS or any(
+            word == "-" or (word in LABEL_WORDS and not is_number(word)) for word in words
+        )
+
+
+Kind = Callable[[Column], object]
+
+
+def free_columns(table: Table, taken: Collection[int]) -> list[Column]:
+    """Columns with no job yet, other than the unnamed row numbers that pandas and R write."""
+    is_numbered = table.header and table.header[0] in ("", "Unnamed: 0")
+    first = int(bool(is_numbered and all(map(str.isdecimal, table.sample(0)))))
+    return [Column(table, index) for index in table.indices[first:] if index not in taken]
 
 
 def ask_for(table: Table, what: str, flag: str, candidates: list[int]) -> InputError:
@@ -33,136 +96,129 @@ def ask_for(table: Table, what: str, flag: str, candidates: list[int]) -> InputE
     )
 
 
-def free_columns(table: Table, taken: Collection[int]) -> list[int]:
-    """Columns with no job yet, other than the unnamed row numbers that pandas and R write."""
-    return [
-        column
-        for column in table.indices
-        if column not in taken and not _is_row_number(table, column)
-    ]
-
-
-def _is_row_number(table: Table, column: int) -> bool:
-    unnamed = table.header is not None and table.header[column] in ("", "Unnamed: 0")
-    return column == 0 and unnamed and all(map(str.isdecimal, table.samples[0]))
-
-
-def _label_likeness(values: list[str]) -> tuple[float, bool, bool]:
-    """The share of label words; then, to break ties, how telling those words are."""
-    words = [fold(value) for value in values]
-    both = not POSITIVE_LABELS.isdisjoint(words) and not NEGATIVE_LABELS.isdisjoint(words)
-    share = sum(word in LABEL_WORDS for word in words) / max(len(words), 1)
-    return share, both, not _ONLY_EVER_LABELS.isdisjoint(words)
-
-
-def find_label(table: Table, taken: Collection[int], *, is_key: bool) -> int:
-    free = free_columns(table, taken)
-    open_ = [c for c in free if table.role(c) in (None, "label", "label or id")]
-    likeness = {column: _label_likeness(table.samples[column]) for column in open_}
-    labelled = [column for column in open_ if likeness[column][0] > 0.5]
-    best = max((likeness[column] for column in labelled), default=None)
-    named = [column for column in open_ if table.role(column) == "label"]
-    maybe_named = [column for column in open_ if table.role(column) == "label or id"]
-    two_valued = [
-        column
-        for column in open_
-        if len(set(map(fold, table.samples[column]))) == 2 < len(table.samples[column])
-        and not all(map(is_number, table.samples[column]))
-    ]
-    for candidates in (
-        sorted(named + [column for column in maybe_named if column in labelled]),
-        [column for column in labelled if likeness[column] == best],
-        maybe_named,
-        two_valued,
-        open_ if len(free) == 2 and table.header else [],
-    ):
-        if len(candidates) == 1:
-            return candidates[0]
+def choose(free: list[Column], what: str, flag: str, *kinds: Kind) -> int | None:
+    for kind in kinds:
+        candidates = [column.index for column in free if kind(column)]
+        if len(candidates) > 1:
+            raise ask_for(free[0].table, what, flag, candidates)
         if candidates:
-            raise ask_for(table, "labels", "--label", candidates)
-    if len(table.columns) == 1 and not all(map(is_number, table.samples[0])):
+            return candidates[0]
+    return None
+
+
+def find_label(
+    table: Table,
+    taken: Collection[int],
+    task: Task,
+    *,
+    key_flag: str | None = None,
+    has_scores: bool = False,
+    groups: Collection[int] = (),
+) -> int:
+    """`has_scores` says that a free column must be left for them. `groups` come last as labels."""
+    free = free_columns(table, taken)
+    open_ = [column for column in free if column.role in (None, *_LABEL_NAMES)]
+    has_scores &= not any(column.role in ("score", "prediction") for column in free)
+    kinds = _of_values(open_, has_scores) if task is Task.VALUES else _of_classes(open_, groups)
+    if task is Task.RANKINGS:
+        kinds.insert(1, lambda c: fold(c.name) in GRADE_NAMES)
+        kinds.append(lambda c: c.holds_numbers and not c.holds_fractions)
+    found = choose(open_, "labels", "--label", *kinds, lambda c: len(free) == 2 and table.header)
+    if found is not None:
+        return found
+    if len(table.indices) == 1 and not all(map(is_number, table.sample(0))):
         raise InputError(
-            f"{table.place(0)}: {quoted(table.columns[0][0])} was read as the only column;"
+            f"{table.place(0)}: {quoted(table.cells(0)[0])} was read as the only column;"
             f" if it holds several, pass {table.form.flag('separator')}"
         )
-    raise ask_for(table, "labels", "--label" if is_key else "--label, or pass a --key file", [])
+    others = f" or --same, or pass a {key_flag} file" if key_flag else ""
+    raise ask_for(table, "labels", f"--label{others}", [])
 
 
-def _holds_numbers(values: list[str]) -> bool:
-    filled = [value for value in values if value.casefold() not in MISSING]
-    numbers = sum(is_number(v) and not _PADDED_INTEGER.fullmatch(v) for v in filled)
-    return numbers > 0 and 2 * numbers >= len(filled)
+def _of_classes(open_: list[Column], groups: Collection[int]) -> list[Kind]:
+    def is_rival(c: Column) -> bool:
+        """Under a name, any two words may be the classes, as 0 and 1 may be something else."""
+        is_plain = c.holds_two_words and not re.search("[0-9]", "".join(set(c.words)))
+        return bool(c.name) and is_plain and c.index not in groups
 
+    def has_both_flags(c: Column) -> bool:
+        return c.holds_flags and len(set(c.words)) > 1
 
-def _has_fractions(values: list[str]) -> bool:
-    return any(is_number(value) and not _INTEGER.fullmatch(fold(value)) for value in values)
-
-
-def only_integers(table: Table) -> bool:
-    return all(_holds_numbers(values) and not _has_fractions(values) for values in table.samples)
-
-
-def find_score(table: Table, taken: Collection[int], flag: str, *, predicted_labels: bool) -> int:
-    free = free_columns(table, taken)
-    roles = ("prediction", "score") if predicted_labels else ("score", "prediction")
-    unnamed = [column for column in free if table.role(column) is None]
-    numeric = [column for column in unnamed if _holds_numbers(table.samples[column])]
-    for candidates in (
-        *([column for column in free if table.role(column) == role] for role in roles),
-        unnamed if predicted_labels else [],
-        [column for column in numeric if _has_fractions(table.samples[column])],
-        numeric,
-        unnamed if len(unnamed) == 1 else [],
-    ):
-        if len(candidates) == 1:
-            return candidates[0]
-        if candidates:
-            raise ask_for(table, "predictions" if predicted_labels else "scores", flag, candidates)
-    raise ask_for(table, "scores", flag, [])
-
-
-def holds_categories(values: list[str]) -> bool:
-    """Whether a column holds classes or attacks, going by the words that no id uses."""
-    words = set(map(fold, values))
-    return words <= LABEL_WORDS or any(
-        word == "-" or (word in LABEL_WORDS and not is_number(word)) for word in words
-    )
-
-
-def find_ids(table: Table, taken: Collection[int], *, may_repeat: bool) -> list[int]:
-    """The columns that together name a row, in a file that has no key. There may be none."""
-    free = free_columns(table, taken)
-    if any(table.role(column) == "id" for column in free):
-        named = [column for column in free if table.role(column) in ("id", "side")]
-        if may_repeat and sum(table.role(column) == "id" for column in named) > 1:
-            raise ask_for(table, "ids", "--id", named)
-        return named
-    texts = [
-        column
-        for column in free
-        if not holds_categories(table.samples[column]) and not _has_fractions(table.samples[column])
+    return [
+        lambda c: c.role == "label" or (c.role and c.share_among(LABEL_WORDS) > 0.5),
+        lambda c: c.holds_flags and not CLASS_NAMES.isdisjoint(set(c.words) - {"bonafide"}),
+        lambda c: has_both_flags(c) and not CLASS_NAMES.isdisjoint(name_parts(c.name)),
+        lambda c: has_both_flags(c) or (is_rival(c) and any(map(has_both_flags, open_))),
+        lambda c: c.share_among(LABEL_WORDS) > 0.5 and len(set(c.words)) > 1,
+        lambda c: c.role,
+        lambda c: c.holds_flags or is_rival(c),
+        lambda c: c.holds_two_words,
     ]
-    if may_repeat:
-        if len(texts) != 1:
-            raise ask_for(table, "ids", "--id", texts)
-        return texts
-    if table.header:
-        sides = [column for column in texts if table.role(column) == "side"]
-        return texts if len(sides) > 1 and _names_rows(table, texts) else []
-    has_digits = any(re.search("[0-9]", "".join(table.samples[column])) for column in texts)
-    return texts if has_digits and _names_rows(table, texts) else []
 
 
-def _names_rows(table: Table, columns: list[int]) -> bool:
-    """Whether these are ids rather than groups, even if several runs appended to the file."""
+def _of_values(open_: list[Column], has_scores: bool) -> list[Kind]:
+    return [
+        lambda c: c.role == "label",
+        lambda c: c.role and c.holds_numbers,
+        lambda c: has_scores and c.holds_flags and sum(x.holds_numbers for x in open_) == 2,
+        lambda c: c.holds_numbers,
+    ]
 
-    def distinct(chosen: list[int]) -> int:
-        return table.frame(chosen).hash_rows().n_unique()
 
-    count = distinct(columns)
-    if 3 * count > 2 * table.height:
-        return True
-    most_runs = _MOST_RUNS if count >= _FEWEST_SURE_IDS else 2
-    # A trial keeps its label from run to run, where a speaker has rows of both classes.
-    classes = [column for column in table.indices if holds_categories(table.samples[column])]
-    return most_runs * count >= table.height and distinct(columns + classes) == count
+def find_score(
+    table: Table,
+    taken: Collection[int],
+    flag: str,
+    task: Task = Task.SCORES,
+    *,
+    is_keyed: bool = False,
+    classes: Collection[str] = (),
+) -> int:
+    """Beside a key, a column may be named for the label that it predicts."""
+    roles = (None, "score", "prediction", *_LABEL_NAMES[: 2 * is_keyed])
+    free = [column for column in free_columns(table, taken) if column.role in roles]
+    what, kinds = "scores", _of_numbers(free, task)
+    if task is Task.LABELS:
+        what, kinds = "predictions", _of_predicted_labels(classes)
+    found = choose(free, what, flag, *kinds, lambda c: not c.role and len(free) == 1)
+    if found is None:
+        raise ask_for(table, what, flag, [])
+    return found
+
+
+def _of_numbers(free: list[Column], task: Task) -> list[Kind]:
+    def ranks(c: Column) -> bool:
+        return c.holds_numbers and (task is Task.VALUES or not c.holds_flags)
+
+    def is_unnamed(c: Column) -> bool:
+        # Fractions are no classes, whatever their name.
+        return not c.role or (c.role in _LABEL_NAMES and task is Task.SCORES and c.holds_fractions)
+
+    def is_last_resort(c: Column) -> bool:
+        """A named column of 0 and 1, or of text. Predicted labels give way to probabilities."""
+        if c.role == "prediction":
+            return not any(is_unnamed(other) and other.holds_probabilities for other in free)
+        return c.role == "score"
+
+    return [
+        lambda c: c.role == "score" and ranks(c),
+        lambda c: c.role == "prediction" and ranks(c),
+        lambda c: is_last_resort(c) or (is_unnamed(c) and c.holds_fractions),
+        lambda c: c.holds_fractions or (not c.role and c.holds_numbers),
+        lambda c: c.holds_numbers,
+    ]
+
+
+def _of_predicted_labels(classes: Collection[str]) -> list[Kind]:
+    def fits(c: Column) -> bool:
+        return c.share_among(classes) > 0.5
+
+    return [
+        lambda c: c.role == "prediction" and (fits(c) or not c.holds_fractions),
+        lambda c: c.role == "score" and fits(c),
+        lambda c: not c.role and fits(c),
+        lambda c: c.role in _LABEL_NAMES and fits(c),
+        lambda c: c.role in ("prediction", "score"),
+        lambda c: not c.role,
+        lambda c: c.role,
+    ]

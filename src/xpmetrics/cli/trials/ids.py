@@ -1,5 +1,7 @@
-"""Matching two files' id columns, and numbering the ids."""
+"""Which columns name a row, in one file or in two that are joined; and numbering the ids."""
 
+import re
+from collections.abc import Collection
 from itertools import islice, product
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, first_few, quoted
-from xpmetrics.cli.trials.columns import ask_for, holds_categories
+from xpmetrics.cli.trials.columns import Column, ask_for, free_columns
 from xpmetrics.cli.vocabulary import fold
 
 Codes = NDArray[np.int64]
@@ -16,43 +18,108 @@ Codes = NDArray[np.int64]
 _MOST_ID_COLUMNS = 4
 _MOST_COLUMN_PAIRS = 200
 _MOST_PAIRINGS = 24
+_FEWEST_SURE_IDS = 100
+_MOST_RUNS = 10
 
 
-def likely_ids(table: Table, free: list[int]) -> list[int]:
-    named = [column for column in free if table.role(column) in ("id", "side")]
-    if any(table.role(column) == "id" for column in named):
+def _named(free: list[Column]) -> list[int]:
+    """One side of a trial names a row only together with another id."""
+    named = [column for column in free if column.role in ("id", "side")]
+    return [column.index for column in named] if any(c.role == "id" for c in named) else []
+
+
+def own_ids(table: Table, taken: Collection[int], *, may_repeat: bool) -> list[int]:
+    """The columns that together name a row, in a file that has no key. There may be none."""
+    free = free_columns(table, taken)
+    if named := _named(free):
+        if may_repeat and sum(table.role(column) == "id" for column in named) > 1:
+            raise ask_for(table, "ids", "--id", named)
         return named
-    return [column for column in free if not holds_categories(table.samples[column])] or free
+    if table.header and not may_repeat and sum(column.role == "side" for column in free) < 2:
+        return []
+    texts = [c.index for c in free if not c.holds_categories and not c.holds_fractions]
+    if may_repeat:
+        if len(texts) != 1:
+            raise ask_for(table, "ids", "--id", texts)
+        return texts
+    has_digits = any(re.search("[0-9]", "".join(table.sample(column))) for column in texts)
+    return texts if texts and (table.header or has_digits) and _names_rows(table, texts) else []
+
+
+def _distinct(table: Table, columns: list[int]) -> int:
+    return table.frame(columns).hash_rows().n_unique()
+
+
+def _names_rows(table: Table, columns: list[int]) -> bool:
+    """Whether these are ids rather than groups, even if several runs appended to the file."""
+    count = _distinct(table, columns)
+    if 3 * count > 2 * table.height:
+        return True
+    most_runs = _MOST_RUNS if count >= _FEWEST_SURE_IDS else 2
+    # A trial keeps its label from run to run, where a speaker has rows of both classes.
+    classes = [column.index for column in free_columns(table, ()) if column.holds_categories]
+    return most_runs * count >= table.height and _distinct(table, columns + classes) == count
+
+
+def ids_to_join(table: Table, taken: Collection[int], key: Table, theirs: list[int]) -> list[int]:
+    """The columns of a score file that may be ids. `theirs` are those of the key."""
+    free = free_columns(table, taken)
+    if not (named := _named(free)):
+        return [c.index for c in free if not c.holds_categories] or [c.index for c in free]
+    partners = {c.index: _same_name(table, c.index, key, theirs) for c in free}
+    known = [other for column in named for other in partners[column]]
+    if known and _distinct(key, known) < key.height:  # the rest of a row's name is elsewhere
+        shared = (c for c in free if partners[c.index] and not c.holds_fractions)
+        return sorted({*named, *(column.index for column in shared)})
+    return named
 
 
 def pair_columns(
     scores: Table, ours: list[int], key: Table, theirs: list[int], *, all_of_ours: bool
 ) -> tuple[list[int], list[int]]:
-    """The columns of `scores` and of `key` that hold the same ids, in matching order."""
+    """The columns of `scores` and of `key` that hold the same kinds of id, in matching order.
+
+    Two columns are a pair by their values, or else by their names or spelling. So a column stays
+    in the join even if few of its ids are in the key, and the rows that differ are reported.
+    """
     if not ours:
         raise ask_for(scores, "ids", "--id", [])
     if not theirs:
         raise ask_for(key, "ids", "--key-id", [])
     if len(ours) * len(theirs) > _MOST_COLUMN_PAIRS:
         raise ask_for(scores, "ids", "--id and --key-id", ours)
-
-    options = {}
+    key.load(theirs)
     overlaps = {(a, b): _overlap(scores, a, key, b) for a in ours for b in theirs}
-    for column in sorted(ours, key=lambda c: -len(set(scores.samples[c]))):
+    pairs = _pairs_by_value(scores, ours, key, theirs, overlaps)
+    for (a, b), overlap in sorted(overlaps.items(), key=lambda item: -item[1]):
+        if a in pairs or b in pairs.values():
+            continue
+        is_sure = overlap > 0 and (all_of_ours or not pairs)
+        if is_sure or _are_alike(Column(scores, a), Column(key, b), overlap):
+            pairs[a] = b
+    if not any(map(overlaps.get, pairs.items())) or (all_of_ours and len(pairs) < len(ours)):
+        raise InputError(
+            f"{scores.name}: none of its ids are in {key.name}. It has columns"
+            f" {_examples(scores, ours)}, against {_examples(key, theirs)}. Ids are compared"
+            " as exact text; --id and --key-id choose the columns"
+        )
+    return sorted(pairs), [pairs[column] for column in sorted(pairs)]
+
+
+def _pairs_by_value(
+    scores: Table,
+    ours: list[int],
+    key: Table,
+    theirs: list[int],
+    overlaps: dict[tuple[int, int], float],
+) -> dict[int, int]:
+    """Of the columns whose ids are mostly in the key. The pairing that joins most rows wins."""
+    options = {}
+    for column in sorted(ours, key=lambda c: -len(set(scores.sample(c)))):
         if matches := [other for other in theirs if overlaps[column, other] >= 0.5]:
             options[column] = _same_name(scores, column, key, matches) or matches
-    if not options or (all_of_ours and len(options) < len(ours)):
-        best = {a: max(theirs, key=lambda b: overlaps[a, b]) for a in ours}
-        options = {a: [b] for a, b in best.items() if overlaps[a, b] > 0}
-        if not options or (all_of_ours and len(options) < len(ours)):
-            raise InputError(
-                f"{scores.name}: none of its ids are in {key.name}. It has columns"
-                f" {_examples(scores, ours)}, against {_examples(key, theirs)}. Ids are compared"
-                " as exact text; --id and --key-id choose the columns"
-            )
     if len(options) > _MOST_ID_COLUMNS:
         raise ask_for(scores, "ids", "--id", sorted(options))
-
     # Two of our columns may compete for one of the key's: the more varied one keeps it.
     while True:
         columns = sorted(options)
@@ -60,19 +127,25 @@ def pair_columns(
         pairings = list(islice((c for c in choices if len(set(c)) == len(c)), _MOST_PAIRINGS))
         if pairings:
             break
-        if all_of_ours:
-            raise ask_for(key, "ids", "--key-id", theirs)
         options.popitem()
-    if len(pairings) == 1:
-        return columns, list(pairings[0])
-    rows = scores.frame(columns)
-    found = [rows.join(key.frame(p), on=rows.columns, how="semi").height for p in pairings]
-    winners = [p for p, count in zip(pairings, found, strict=True) if count == max(found)]
-    rivals = {column for pairing in winners for column in pairing}
-    first = key.frame(winners[0])
-    if any(set(p) != set(winners[0]) and not key.frame(p).equals(first) for p in winners):
-        raise ask_for(key, "ids", "--key-id", sorted(rivals))
-    return columns, list(winners[0])
+    if len(pairings) > 1:
+        rows = scores.frame(columns)
+        found = [rows.join(key.frame(p), on=rows.columns, how="semi").height for p in pairings]
+        pairings = [p for p, count in zip(pairings, found, strict=True) if count == max(found)]
+        first = key.frame(pairings[0])
+        if any(set(p) != set(pairings[0]) and not key.frame(p).equals(first) for p in pairings):
+            raise ask_for(key, "ids", "--key-id", sorted({c for p in pairings for c in p}))
+    return dict(zip(columns, pairings[0], strict=True))
+
+
+def _are_alike(a: Column, b: Column, overlap: float) -> bool:
+    """Whether these hold one kind of id, though they share few of them or none."""
+    if any(c.holds_fractions or c.holds_categories or len(set(c.words)) < 2 for c in (a, b)):
+        return False
+    if overlap > 0 or (a.name and fold(a.name) == fold(b.name)):
+        return True
+    ours, theirs = ({re.sub("[0-9]+", "0", word) for word in c.words} for c in (a, b))
+    return bool(ours & theirs - {"0"})
 
 
 def is_found_in(scores: Table, column: int, key: Table, others: list[int]) -> bool:
@@ -80,20 +153,19 @@ def is_found_in(scores: Table, column: int, key: Table, others: list[int]) -> bo
 
 
 def _overlap(scores: Table, column: int, key: Table, other: int) -> float:
-    values = list(set(scores.samples[column]))
+    values = list(set(scores.sample(column)))
     cells = key.text(other)
     return cells.filter(cells.is_in(values)).n_unique() / len(values) if values else 0.0
 
 
 def _same_name(scores: Table, column: int, key: Table, others: list[int]) -> list[int]:
-    if not scores.header or not key.header:
-        return []
-    return [other for other in others if fold(key.header[other]) == fold(scores.header[column])]
+    name = fold(scores.name_of(column))
+    return [other for other in others if name and fold(key.name_of(other)) == name]
 
 
 def _examples(table: Table, columns: list[int]) -> str:
     return first_few(
-        f"{column + 1} ({first_few(map(quoted, table.samples[column]), 2)})" for column in columns
+        f"{column + 1} ({first_few(map(quoted, table.sample(column)), 2)})" for column in columns
     )
 
 

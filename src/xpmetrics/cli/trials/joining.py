@@ -13,9 +13,8 @@ from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError, counted, first_few, quoted
 from xpmetrics.cli.request import Aggregation
 from xpmetrics.cli.trials import ids
-from xpmetrics.cli.trials.classes import Mask
+from xpmetrics.cli.trials.classes import Mask, lacks_label
 from xpmetrics.cli.trials.ids import Codes
-from xpmetrics.cli.vocabulary import NO_LABEL
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class KeyedTable:
         place = f"{self.table.line_word} {self.table.lines[row]}"
         if not self.id_columns:
             return place
-        name = " ".join(str(self.table.columns[column][row] or "") for column in self.id_columns)
+        name = " ".join(str(self.table.cells(column)[row] or "") for column in self.id_columns)
         return f"{quoted(name)} ({place})"
 
 
@@ -85,7 +84,7 @@ class Truth:
 
     def __init__(self, side: KeyedTable, keep: Mask, faults: Faults) -> None:
         self.side, self.keep, self.faults = side, keep.copy(), faults
-        table = side.table
+        self.table = table = side.table
         if side.id_columns:
             self.ids = table.frame(side.id_columns)
             self.require(_has_gap(self.ids), "with an empty id")
@@ -94,6 +93,42 @@ class Truth:
     def require(self, bad: Mask, cause: str, remedy: str = "") -> None:
         self.faults.found(self.side, bad & self.keep, cause, remedy)
         self.keep &= ~bad
+
+    def require_labels(self, column: int) -> None:
+        unlabelled = lacks_label(self.table.cells(column)).to_numpy()
+        self.require(unlabelled, f"with no label in {self.table.title(column)}")
+
+    def require_same_height(self, other: Table) -> None:
+        if other.height != self.table.height:
+            raise InputError(
+                f"--by-position: {self.table.name} has {self.table.height:,} rows and"
+                f" {other.name} has {other.height:,}"
+            )
+
+    def numbers(self, column: int, what: str) -> NDArray[Any]:
+        rows = np.flatnonzero(self.keep)
+        read = read_numbers(self.table, column, pl.Series(rows)).to_numpy()
+        # Integers that float64 would round stay integers, as they do among the predictions.
+        is_whole = read.dtype.kind == "i" and what == "label"
+        numbers = (
+            np.zeros(self.table.height, read.dtype)
+            if is_whole
+            else np.full(self.table.height, np.nan)
+        )
+        numbers[rows] = read
+        self.require(np.isnan(numbers), f"with no {what} in {self.table.title(column)}")
+        if (infinite := np.isinf(numbers)).any():
+            raise InputError(
+                f"{self.table.place(int(infinite.argmax()))}: the {what} is not finite"
+            )
+        return numbers
+
+    def weights(self, column: int) -> NDArray[np.float64]:
+        weights = self.numbers(column, "weight")
+        if (bad := weights < 0).any():
+            row = int(bad.argmax())
+            raise InputError(f"{self.table.place(row)}: the weight {weights[row]:g} is negative")
+        return weights
 
     def refuse_repeats(self, remedy: str) -> None:
         if self.side.id_columns and (self.codes != np.arange(len(self.codes))).any():
@@ -112,7 +147,7 @@ class Truth:
             differs = values[rows] != values[owners[rows]]
             if differs.any():
                 row = int(rows[differs.argmax()])
-                table = self.side.table
+                table = self.table
                 raise InputError(
                     f"{table.place(row)}: {table.title(column)} differs from that of"
                     f" {self.side.describe(int(owners[row]))}, which has the same id;"
@@ -126,7 +161,7 @@ class Truth:
     ) -> tuple[list[pl.Series], Codes]:
         """Predictions from a table with the truth's rows, and the numbers of the rows read."""
         cells, rows, empty = _read_predictions(table, columns, self.keep, as_text)
-        side = self.side if table is self.side.table else KeyedTable(table, [])
+        side = self.side if table is self.table else KeyedTable(table, [])
         self.faults.found(side, empty, "with an empty or NaN score")
         self.keep &= ~empty
         return cells, rows
@@ -148,7 +183,8 @@ class Truth:
     ) -> Predictions:
         """Predictions from another file, matched by id."""
         codes = self._codes_of(side)
-        self.faults.found(side, codes < 0, f"with an id that is not in {self.side.table.name}")
+        share = f"{np.count_nonzero(codes < 0):,} of {len(codes):,} rows do not match, and "
+        self.faults.found(side, codes < 0, f"with an id that is not in {self.table.name}", share)
         owners = self._kept_rows(codes)
         usable = owners >= 0
         self.require(~self._covered(owners[usable]), f"without a score in {side.table.name}")
@@ -188,9 +224,7 @@ def _read_predictions(
     chosen = None if len(rows) == table.height else pl.Series(rows)
     if as_text:
         cells = [table.text(c) if chosen is None else table.text(c).gather(chosen) for c in columns]
-        cells = [
-            column.set(column.str.contains(NO_LABEL).fill_null(True), None) for column in cells
-        ]
+        cells = [column.set(lacks_label(column), None) for column in cells]
     else:
         cells = [read_numbers(table, column, chosen) for column in columns]
     empty = np.zeros(table.height, dtype=bool)

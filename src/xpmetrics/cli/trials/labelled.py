@@ -1,6 +1,5 @@
 """Trials from score files whose labels are in a column, their own or a key's."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from xpmetrics.cli.files import Table, read_table
+from xpmetrics.cli.files import Table
 from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError, quoted
 from xpmetrics.cli.request import Request, Task
@@ -17,21 +16,12 @@ from xpmetrics.cli.trials.classes import Categories, Mask, apply_filters
 from xpmetrics.cli.trials.joining import Faults, KeyedTable, Predictions, Truth
 from xpmetrics.cli.trials.labels import Labels
 from xpmetrics.cli.trials.model import Account, Trials
-from xpmetrics.cli.vocabulary import NO_LABEL, PLACEHOLDERS, fold, is_number
+from xpmetrics.cli.trials.remarks import remarks
+from xpmetrics.cli.vocabulary import PLACEHOLDERS, fold, is_number
 
 
-def load(request: Request) -> Trials:
-    first = read_table(request.files[0], request.score_format)
-    tables = [first] + [
-        first if _same_file(path, request.files[0]) else read_table(path, request.score_format)
-        for path in request.files[1:]
-    ]
-    key = read_table(request.key, request.key_format) if request.key else first
+def load(request: Request, tables: list[Table], key: Table) -> Trials:
     return _Loader(request, tables, key).load()
-
-
-def _same_file(a: str, b: str) -> bool:
-    return a == b or (os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b))
 
 
 class _Loader:
@@ -46,18 +36,10 @@ class _Loader:
         truth = Truth(
             KeyedTable(key, self.choice.key_ids), apply_filters(key, request.filters), self.faults
         )
-        values = (
-            self._numbers(self.choice.label, truth, "label")
-            if request.task is Task.VALUES
-            else None
-        )
+        values = truth.numbers(self.choice.label, "label") if request.task is Task.VALUES else None
         if values is None:
-            cells = key.columns[self.choice.label]
-            unlabelled = cells.is_null()
-            if not cells.dtype.is_integer():
-                unlabelled |= cells.cast(pl.String).str.contains(NO_LABEL)
-            truth.require(unlabelled.to_numpy(), f"with no label in {key.title(self.choice.label)}")
-        weights = None if self.choice.weight is None else self._weights(self.choice.weight, truth)
+            truth.require_labels(self.choice.label)
+        weights = None if self.choice.weight is None else truth.weights(self.choice.weight)
         predictions = self._predictions(truth, values, weights)
 
         rows = np.flatnonzero(truth.keep)
@@ -69,10 +51,11 @@ class _Loader:
         trials = self._make_trials(rows, gathered, values)
         trials.weight = None if weights is None else weights[rows]
         if self.choice.attack is not None:
-            trials.attacks = Categories.of(key.columns[self.choice.attack].gather(rows))
+            trials.attacks = Categories.of(key.cells(self.choice.attack).gather(rows))
         if self.choice.by is not None:
             self._group(trials, self.choice.by, rows)
-        self._record_notes()
+        self.account.notes += remarks(self.choice, truth.keep) + self.faults.notes
+        self.account.dropped = self.faults.dropped
         return trials
 
     def _check_ranges(self, gathered: list[list[pl.Series]]) -> None:
@@ -83,33 +66,12 @@ class _Loader:
                     row = self._out_of_range(read_numbers(table, column)).arg_true()[0]
                     need = "between 0 and 1" if self.request.probabilities else "finite"
                     raise InputError(
-                        f"{table.place(row)}: {quoted(table.columns[column][row])} in"
+                        f"{table.place(row)}: {quoted(table.cells(column)[row])} in"
                         f" {table.title(column)} is not {need}, as these metrics need"
                     )
 
     def _out_of_range(self, numbers: pl.Series) -> pl.Series:
         return ~numbers.is_between(0, 1) if self.request.probabilities else numbers.is_infinite()
-
-    def _numbers(self, column: int, truth: Truth, what: str) -> NDArray[Any]:
-        rows = np.flatnonzero(truth.keep)
-        read = read_numbers(self.key, column, pl.Series(rows)).to_numpy()
-        # Integers that float64 would round stay integers, as they do among the predictions.
-        is_whole = read.dtype.kind == "i" and what == "label"
-        numbers = (
-            np.zeros(self.key.height, read.dtype) if is_whole else np.full(self.key.height, np.nan)
-        )
-        numbers[rows] = read
-        truth.require(np.isnan(numbers), f"with no {what} in {self.key.title(column)}")
-        if (infinite := np.isinf(numbers)).any():
-            raise InputError(f"{self.key.place(int(infinite.argmax()))}: the {what} is not finite")
-        return numbers
-
-    def _weights(self, column: int, truth: Truth) -> NDArray[np.float64]:
-        weights = self._numbers(column, truth, "weight")
-        if (bad := weights < 0).any():
-            row = int(bad.argmax())
-            raise InputError(f"{self.key.place(row)}: the weight {weights[row]:g} is negative")
-        return weights
 
     def _predictions(
         self,
@@ -128,7 +90,7 @@ class _Loader:
             truth.refuse_repeats("--aggregate combines them, --id none allows them, and ")
         own = {
             system: truth.own_predictions(
-                self._aligned(system), self.choice.scores[system], as_text
+                self._aligned(truth, system), self.choice.scores[system], as_text
             )
             for system in range(len(self.tables))
             if system not in joined
@@ -156,27 +118,24 @@ class _Loader:
                 self._compare_labels(side.table, truth.rows_of(side))
         return [found[system] for system in sorted(found)]
 
-    def _aligned(self, system: int) -> Table:
+    def _aligned(self, truth: Truth, system: int) -> Table:
         """A table whose rows are the key's rows, by identity or because the user says so."""
         table = self.tables[system]
         if table is not self.key:
-            if table.height != self.key.height:
-                raise InputError(
-                    f"--by-position: {self.key.name} has {self.key.height:,} rows and"
-                    f" {table.name} has {table.height:,}"
-                )
+            truth.require_same_height(table)
             self._compare_labels(table, np.arange(table.height))
         return table
 
     def _note_other_labels(self, truth: Truth, side: KeyedTable) -> None:
         """A score file whose labels contradict the key may have been made for another protocol."""
         table = side.table
-        labels = set(map(fold, self.key.samples[self.choice.label]))
+        labels = set(map(fold, self.key.sample(self.choice.label)))
         alike = [
             column
             for column in table.indices
             if table.role(column) in (None, "label", "label or id")
-            and set(map(fold, table.samples[column])) == labels
+            and (table.is_text or table.role(column))
+            and set(map(fold, table.sample(column))) == labels
             and (table.role(column) or not any(map(is_number, labels)))
         ]
         if len(alike) == 1 and self.request.task is Task.SCORES:
@@ -185,11 +144,13 @@ class _Loader:
 
     def _compare_labels(self, table: Table, key_rows: NDArray[np.int64]) -> None:
         """Refuse a second score file whose own labels contradict the first's."""
+        if self.request.same:
+            return
         if table.header and self.key.header:
             name = self.key.header[self.choice.label]
             column = table.header.index(name) if name in table.header else None
         else:
-            column = self.choice.label if len(table.columns) == len(self.key.columns) else None
+            column = self.choice.label if len(table.indices) == len(self.key.indices) else None
         if column is not None and (clash := self._first_clash(table, column, key_rows)):
             raise InputError(clash)
 
@@ -212,7 +173,7 @@ class _Loader:
     ) -> list[tuple[int, NDArray[Any]]]:
         known = {self.choice.label: values, self.choice.weight: weights}
         return [
-            (column, Categories.of(self.key.columns[column]).codes if numbers is None else numbers)
+            (column, Categories.of(self.key.cells(column)).codes if numbers is None else numbers)
             for column in (
                 self.choice.label,
                 self.choice.weight,
@@ -232,21 +193,18 @@ class _Loader:
         widths = {len(system) for system in gathered}
         if len(widths) > 1 or (values is not None and widths != {1}):
             raise InputError("--score names several columns, which works only as one per class")
-        names = [table.name for table in self.tables]
-        if len(set(names)) < len(names):
-            names = [
-                f"{t.name}, {t.title(c[0])}"
-                for t, c in zip(self.tables, self.choice.scores, strict=True)
-            ]
-        trials = Trials(np.empty(0), [], names, self.account)
+        trials = Trials(np.empty(0), [], self.choice.system_names(), self.account)
         if values is not None:
             trials.predictions = [system[0].to_numpy() for system in gathered]
             return replace(trials, truth=values[rows])
         labels = Labels(self.key, self.choice.label, rows)
         if widths != {1}:
             trials.predictions = [np.stack([c.to_numpy() for c in s], axis=1) for s in gathered]
+        if widths != {1} and self.request.fuses:
+            labels.for_scores(trials, self.request)
+        elif widths != {1}:
             headings = [
-                [table.header[column] if table.header else "" for column in scores]
+                [table.name_of(column) for column in scores]
                 for table, scores in zip(self.tables, self.choice.scores, strict=True)
             ]
             labels.for_class_scores(trials, headings)
@@ -258,7 +216,7 @@ class _Loader:
         return trials
 
     def _group(self, trials: Trials, column: int, rows: NDArray[np.intp]) -> None:
-        groups = trials.groups = Categories.of(self.key.columns[column].gather(rows))
+        groups = trials.groups = Categories.of(self.key.cells(column).gather(rows))
         choice = self.key.title(column)
         if groups.merged_spellings:
             self.account.notes.append(f"groups in {choice} that differ only in spelling are one")
@@ -272,19 +230,3 @@ class _Loader:
                     choice += f"; every group shares the {quoted(trials.classes[code])} rows"
                     break
         self.account.choices["groups"] = choice
-
-    def _record_notes(self) -> None:
-        notes, key = self.account.notes, self.key
-        for table in {id(table): table for table in [*self.tables, key]}.values():
-            notes += table.notes
-        notes += self.faults.notes
-        self.account.dropped = self.faults.dropped
-        for column in key.indices:
-            if self.choice.weight is None and key.role(column) == "weight":
-                notes.append(f"{key.title(column)} is not used; --weight would apply it")
-            is_phase = {"eval", "progress"} <= set(key.samples[column])
-            if is_phase and not self.request.filters and column != self.choice.by:
-                notes.append(
-                    f"{key.title(column)} mixes evaluation and progress rows;"
-                    f" --filter {column + 1}=eval keeps the former"
-                )

@@ -21,7 +21,7 @@ class Labels:
 
     def __init__(self, table: Table, column: int, rows: NDArray[np.intp]) -> None:
         self.table, self.column, self.rows = table, column, rows
-        cells = table.columns[column]
+        cells = table.cells(column)
         self.cells = cells if len(rows) == table.height else cells.gather(rows)
 
     def for_scores(self, trials: Trials, request: Request) -> None:

@@ -30,3 +30,4 @@ class Trials:
     shared: Mask | None = None
     attacks: Categories | None = None
     spoof: Mask | None = None
+    queries: NDArray[Any] | None = None

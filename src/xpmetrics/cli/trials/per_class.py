@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from xpmetrics.cli.files import read_table
 from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.request import Request
-from xpmetrics.cli.trials import columns
+from xpmetrics.cli.trials import columns, ids
 from xpmetrics.cli.trials.classes import apply_filters
 from xpmetrics.cli.trials.joining import Faults, KeyedTable, Predictions, Truth
 from xpmetrics.cli.trials.model import Account, Trials
 
 
-def load(request: Request, positives: str, negatives: str) -> Trials:
+def load(request: Request) -> Trials:
+    positives, negatives = request.positives, request.negatives
+    assert positives is not None
+    assert negatives is not None
     account, faults = Account(), Faults(request.drop_missing)
     scores = [
         _read_class(path, name, request, account, faults)
@@ -37,14 +40,14 @@ def _read_class(
     if wanted := request.score_columns[0]:
         column = table.find(wanted, "--score")
     elif table.header:
-        column = columns.find_score(table, [], "--score", predicted_labels=False)
+        column = columns.find_score(table, [], "--score")
     else:
-        column = len(table.columns) - 1
+        column = len(table.indices) - 1
     id_columns = []
     if request.id not in (None, "none"):
         id_columns = table.find_all(request.id, "--id")
     elif request.aggregate:
-        id_columns = columns.find_ids(table, [column], may_repeat=True)
+        id_columns = ids.own_ids(table, [column], may_repeat=True)
     truth = Truth(KeyedTable(table, id_columns), apply_filters(table, request.filters), faults)
     if not request.aggregate:
         truth.refuse_repeats("--aggregate combines them, and ")

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from xpmetrics.cli.files import Format, read_table
 from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError, quoted
+from xpmetrics.cli.request import Task
 from xpmetrics.cli.trials import columns
 from xpmetrics.cli.trials.classes import Categories
 from xpmetrics.cli.trials.joining import Faults, KeyedTable
@@ -20,13 +21,13 @@ def load_verifier(
 ) -> list[NDArray[Any]]:
     """The target, nontarget and spoof scores."""
     table = read_table(path, form)
-    label = columns.find_label(table, [], is_key=True)
-    score = columns.find_score(table, [label], "a header that says 'score'", predicted_labels=False)
-    labels = Categories.of(table.columns[label])
+    label = columns.find_label(table, [], Task.SCORES)
+    score = columns.find_score(table, [label], "a header that says 'score'")
+    labels = Categories.of(table.cells(label))
     if (unknown := ~labels.among(_CLASSES)).any():
         row = int(unknown.argmax())
         raise InputError(
-            f"{table.place(row)}: {quoted(table.columns[label][row])} in {table.title(label)} is"
+            f"{table.place(row)}: {quoted(table.cells(label)[row])} in {table.title(label)} is"
             " not target, nontarget or spoof, as --asv needs"
         )
     scores = read_numbers(table, score)

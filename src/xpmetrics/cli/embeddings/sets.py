@@ -1,0 +1,126 @@
+"""A set of embeddings, with the id and the label of each row where they are known."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from xpmetrics.cli.embeddings.files import read_vectors
+from xpmetrics.cli.files import Table, read_table
+from xpmetrics.cli.flags import format_of
+from xpmetrics.cli.messages import InputError, counted, first_few, quoted
+from xpmetrics.cli.trials.classes import lacks_label
+from xpmetrics.cli.trials.columns import Column, ask_for, choose, free_columns
+from xpmetrics.cli.trials.ids import look_up
+from xpmetrics.cli.trials.model import Account
+from xpmetrics.cli.vocabulary import IDENTITY_NAMES, name_parts
+
+
+@dataclass
+class EmbeddingSet:
+    name: str
+    vectors: NDArray[Any]
+    ids: pl.Series | None = None
+    labels: pl.Series | None = None
+
+
+def rows_of(wanted: pl.Series, ids: pl.Series) -> NDArray[np.int64]:
+    """The place of each among the distinct `ids`, or -1."""
+    return look_up(wanted.to_frame("id"), ids.to_frame("id"), np.arange(len(ids)))
+
+
+def load_set(
+    path: str, labels: str | None, role: str, arguments: Namespace, account: Account
+) -> EmbeddingSet:
+    """`role` is the report's word for it."""
+    vectors, own = read_vectors(path, arguments.vectors)
+    account.choices[role] = "{:,} x {:,} in {}".format(*vectors.shape, own.name)
+    table = own if labels is None else read_table(labels, format_of(arguments, "labels-"))
+    label = _find_label(table, arguments.label, is_needed=labels is not None)
+    found = EmbeddingSet(
+        own.name, vectors, _ids(own, label if own is table else None, arguments.id)
+    )
+    if label is None:
+        return found
+    found.labels, source = table.text(label), table.source(label)
+    for row in lacks_label(found.labels).arg_true().head(1):
+        raise InputError(f"{table.place(row)}: there is no label in {table.title(label)}")
+    if table is not own:
+        source += _match(found, table, _ids(table, label, arguments.id))
+        account.notes += table.notes
+    account.choices["labels" if role == "vectors" else "its labels"] = source
+    return found
+
+
+def _match(found: EmbeddingSet, table: Table, ids: pl.Series | None) -> str:
+    """Put the labels in the order of the vectors, and say how."""
+    assert found.labels is not None
+    if found.ids is None or ids is None:
+        if table.height != len(found.vectors):
+            raise InputError(
+                f"{table.name} has {counted(table.height, 'label')}, and {found.name} has"
+                f" {counted(len(found.vectors), 'vector')}"
+                + "; check --labels-header"
+                * (abs(table.height - len(found.vectors)) == 1)
+            )
+        found.ids = ids if found.ids is None else found.ids
+        return ", by position"
+    rows = rows_of(found.ids, ids)
+    if len(unknown := found.ids.filter(rows < 0)):
+        raise InputError(
+            f"{found.name}: {counted(len(unknown), 'id')} not in {table.name}:"
+            f" {first_few(map(quoted, unknown))}; --id none takes the labels by position"
+        )
+    found.labels = found.labels.gather(rows)
+    return ", by id"
+
+
+def _is_distinct(column: Column) -> bool:
+    return column.table.cells(column.index).n_unique() == column.table.height
+
+
+def _find_label(table: Table, given: str | None, is_needed: bool) -> int | None:
+    if given is not None and (is_needed or table.indices):
+        return table.find(given, "--label")
+    free = [column for column in free_columns(table, ()) if column.role != "id" or is_needed]
+    found = choose(
+        free,
+        "labels",
+        "--label",
+        lambda c: c.role in ("label", "label or id") and c.name.casefold() not in ("key", "keys"),
+        lambda c: not IDENTITY_NAMES.isdisjoint(name_parts(c.name)),
+        lambda c: is_needed and len(free) == 1,
+        lambda c: is_needed and not _is_distinct(c),
+        lambda c: is_needed and len(free) == 2 and c is free[1] and c.role != "id",
+    )
+    if found is None and is_needed:
+        raise ask_for(table, "labels", "--label", [])
+    return found
+
+
+def _ids(table: Table, label: int | None, given: str | None) -> pl.Series | None:
+    free = free_columns(table, [] if label is None else [label])
+    if given == "none" or not free:
+        return None
+    if given is not None and (given.isdecimal() or given in (table.header or [])):
+        column: int | None = table.find(given, "--id")
+    else:
+        column = choose(
+            free,
+            "ids",
+            "--id",
+            lambda c: c.role == "id",
+            lambda c: not c.holds_fractions and _is_distinct(c),
+        )
+    if column is None:
+        return None
+    ids = table.text(column)
+    for row in (ids.is_null() | ~ids.is_first_distinct()).arg_true().head(1):
+        raise InputError(
+            f"{table.place(row)}: the id {quoted(ids[row])} in {table.title(column)} is empty or"
+            " repeated; --id chooses another column, or none"
+        )
+    return ids

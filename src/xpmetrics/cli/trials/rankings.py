@@ -1,0 +1,182 @@
+"""Trials for the retrieval metrics: each query's items, joined to its judgments as by trec_eval."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from xpmetrics.cli.files import Table
+from xpmetrics.cli.messages import InputError, counted, first_few, quoted
+from xpmetrics.cli.request import Request
+from xpmetrics.cli.trials.choice import ColumnRoles
+from xpmetrics.cli.trials.classes import Categories, apply_filters, choose_positive
+from xpmetrics.cli.trials.columns import Column, ask_for
+from xpmetrics.cli.trials.joining import Faults, KeyedTable, Truth
+from xpmetrics.cli.trials.model import Account, Trials
+from xpmetrics.cli.trials.remarks import remarks
+
+
+def with_trec_columns(request: Request, tables: list[Table], key: Table) -> Request:
+    """A run's lines are `query Q0 document rank score tag`, and a key's end in `document grade`."""
+
+    def is_whole(column: Column) -> bool:
+        return column.holds_numbers and not column.holds_fractions
+
+    def is_run(table: Table) -> bool:
+        if table.header or len(table.indices) != 6:
+            return False
+        return set(Column(table, 1).words) in ({"q0"}, {"0"}) and is_whole(Column(table, 3))
+
+    width = len(key.indices)
+    if not (request.key and width in (3, 4) and all(map(is_run, tables))):
+        return request
+    if not is_whole(Column(key, width - 1)) or request.key_id or request.id not in (None, "1,3"):
+        return request
+    return replace(
+        request,
+        is_trec=True,
+        id="1,3",
+        key_id=f"1,{width - 1}",
+        label=request.label or str(width),
+        score_columns=[given or "5" for given in request.score_columns],
+    )
+
+
+def load(request: Request, tables: list[Table], key: Table) -> Trials:
+    if request.query is None and not request.is_trec:
+        raise ask_for(key, "query ids", "--query", [])
+    choice = ColumnRoles(replace(request, query=request.query or "1"), tables, key)
+    return _Rankings(choice).load()
+
+
+class _Rankings:
+    def __init__(self, choice: ColumnRoles) -> None:
+        assert choice.query is not None
+        self.choice, self.request, self.key = choice, choice.request, choice.key
+        self.query, self.account = choice.query, Account(choice.describe())
+        self.faults = Faults(self.request.drop_missing)
+        self.systems = [f"system {at}" for at in range(len(choice.tables))]
+        self.ids = [str(at) for at in range(len(choice.key_ids))]
+
+    def load(self) -> Trials:
+        choice, request, account = self.choice, self.request, self.account
+        if any(len(columns) > 1 for columns in choice.scores):
+            raise InputError("--score names several columns, and these metrics take one")
+        side = KeyedTable(self.key, choice.key_ids)
+        truth = Truth(side, apply_filters(self.key, request.filters), self.faults)
+        rows = self._judged(truth)
+        for system, columns in choice.joined.items():
+            rows = rows.join(self._run(system, columns), on=self.ids, how="full", coalesce=True)
+        if choice.joined:
+            rows = rows.with_columns(query=pl.col(str(choice.key_ids.index(self.query))))
+            # trec_eval breaks ties by falling document id.
+            rows = self._of_shared_queries(rows).sort(self.ids, descending=True)
+        rows = rows.filter(pl.col("is_kept").fill_null(True))
+        if rows.is_empty():
+            raise InputError(f"no rows are left to evaluate: {'; '.join(self.faults.notes)}")
+        account.notes += remarks(choice, truth.keep) + self.faults.notes
+        account.dropped = self.faults.dropped
+        return self._trials(rows)
+
+    def _judged(self, truth: Truth) -> pl.DataFrame:
+        """The key's rows, with the scores of the systems that lie in them."""
+        choice, key = self.choice, self.key
+        truth.require(key.cells(self.query).is_null().to_numpy(), "with no query")
+        truth.refuse_repeats("--id chooses the id columns, and ")
+        columns = {"query": key.text(self.query), "grade": self._grades(truth)}
+        if choice.weight is not None:
+            columns["weight"] = pl.Series(truth.weights(choice.weight))
+        if choice.by is not None:
+            columns["group"] = key.text(choice.by).fill_null("")
+        for system, table in enumerate(choice.tables):
+            if system not in choice.joined:
+                truth.require_same_height(table)
+                (cells,), rows = truth.own_predictions(table, choice.scores[system], as_text=False)
+                blank = cells.clear(key.height)
+                columns[self.systems[system]] = blank.scatter(rows, cells)
+        return pl.DataFrame(columns | {"is_kept": truth.keep}).hstack(
+            list(key.frame(choice.key_ids))
+        )
+
+    def _grades(self, truth: Truth) -> pl.Series:
+        label, given = self.choice.label, self.request.positive
+        if given is None and Column(self.key, label).holds_numbers:
+            return pl.Series(truth.numbers(label, "label"))
+        truth.require_labels(label)
+        labels = Categories.of(self.key.cells(label).filter(truth.keep))
+        if (relevant := choose_positive(labels, given)) is None:
+            raise InputError(
+                f"{self.key.source(label)} has the labels {labels.listing()}; say which are"
+                " relevant with --positive"
+            )
+        self.account.choices["positive"] = labels.listing(relevant) or "none"
+        grades = np.zeros(self.key.height)
+        grades[truth.keep] = labels.among(relevant)
+        return pl.Series(grades)
+
+    def _run(self, system: int, id_columns: list[int]) -> pl.DataFrame:
+        table = self.choice.tables[system]
+        run = Truth(KeyedTable(table, id_columns), np.ones(table.height, bool), self.faults)
+        run.refuse_repeats("")
+        (cells,), rows = run.own_predictions(table, self.choice.scores[system], as_text=False)
+        return run.ids[rows].with_columns(cells.alias(self.systems[system])).drop_nulls()
+
+    def _of_shared_queries(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Those that are judged, and that some system answers."""
+        names = dict(zip(self.systems, self.choice.system_names(), strict=True))
+        queries = rows.group_by("query").agg(
+            pl.col(self.systems).is_not_null().any(),
+            is_judged=pl.col("is_kept").any(),
+            is_known=pl.col("is_kept").is_not_null().any(),
+        )
+        is_judged, is_answered = pl.col("is_judged"), pl.any_horizontal(self.systems)
+        shared = queries.filter(is_judged & is_answered)
+        if shared.is_empty():
+            raise InputError(f"no query of {' or '.join(names.values())} is in {self.key.name}")
+        remarks = {
+            f"not in {self.key.name}, and left out": queries.filter(~pl.col("is_known")),
+            "judged but not answered, and left out": queries.filter(is_judged & ~is_answered),
+            **{f"not in {x}, which gets 0": shared.filter(~pl.col(c)) for c, x in names.items()},
+        }
+        for remark, found in remarks.items():
+            if found.height:
+                examples = first_few(map(quoted, found["query"].sort().head(6)))
+                self.account.notes.append(f"queries {remark} ({found.height:,}): {examples}")
+        return rows.join(shared, on="query", how="semi")
+
+    def _trials(self, rows: pl.DataFrame) -> Trials:
+        choice, choices = self.choice, self.account.choices
+        queries = (rows["query"].rank("dense") - 1).cast(pl.Int32).to_numpy()
+        choices["queries"] = f"{int(queries.max()) + 1:,}, in {self.key.source(self.query)}"
+        if choice.joined:
+            missed = rows.filter(
+                pl.col("grade") > 0, pl.all_horizontal(pl.col(self.systems).is_null())
+            )
+            choices["items"] = (
+                f"{counted(rows['grade'].null_count(), 'unjudged item')} of grade 0;"
+                f" {counted(missed.height, 'relevant item')} not retrieved"
+            )
+        unretrieved = math.inf if self.request.lower_is_positive else -math.inf
+        scores = rows.select(pl.col(self.systems).cast(pl.Float64).fill_null(unretrieved))
+        predictions = [cells.to_numpy() for cells in scores]
+        trials = Trials(
+            rows["grade"].fill_null(0).to_numpy(), predictions, choice.system_names(), self.account
+        )
+        trials.queries = queries
+        if choice.weight is not None:
+            trials.weight = self._of_each_query(rows, "weight", choice.weight).to_numpy()
+        if choice.by is not None:
+            trials.groups = Categories.of(self._of_each_query(rows, "group", choice.by))
+            choices["groups"] = self.key.title(choice.by)
+        return trials
+
+    def _of_each_query(self, rows: pl.DataFrame, name: str, column: int) -> pl.Series:
+        """Unjudged items take their query's value."""
+        given = pl.col(name).drop_nulls()
+        for query in rows.filter(given.n_unique().over("query") > 1)["query"].head(1):
+            raise InputError(
+                f"{self.key.source(column)} has several values for the query {quoted(query)},"
+                f" and a query has one {name}"
+            )
+        return rows.select(given.first().over("query")).to_series()

@@ -1,0 +1,128 @@
+"""The rule that chooses columns, on made-up rows in layouts that people publish."""
+
+import decimal
+import shutil
+import uuid
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.cli.test_layouts import assert_three_quarters
+
+
+@pytest.fixture
+def published(command):
+    shutil.copytree(Path(__file__).parent / "published", command.folder, dirs_exist_ok=True)
+    return command
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "hard_pred_beside_probability.csv",
+        "correct_col.csv --label diagnosis --positive malignant",
+        "trec_run.txt --key trec_qrels.txt --drop-missing",
+        "kaggle_sub.csv --key kaggle_sol.csv",
+        "tidymodels.csv --positive female",
+        "pan_answers.jsonl --key pan_truth.jsonl",
+        "bob_4col.txt --same 1,2",
+        "scored_class.csv",
+    ],
+)
+def test_scores(published, arguments):
+    assert published.values("evaluate", arguments, "--metrics auc") == {"roc_auc_score": 0.875}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "kaggle_label_sub.csv --key kaggle_label_sol.csv",
+        "scored_class.csv",
+        "tidymodels.csv",
+        "hard_pred_beside_probability.csv",
+    ],
+)
+def test_predicted_labels(published, arguments):
+    assert published.values("evaluate", arguments, "--metrics accuracy") == {
+        "accuracy_score": 0.625
+    }
+
+
+def test_two_columns_of_two_values(published):
+    assert "2 'diagnosis', 4 'correct'; choose with --label" in published.error(
+        "evaluate correct_col.csv"
+    )
+
+
+def test_a_join_keeps_every_id_column(published):
+    error = published.error("evaluate other_list_scores.txt --key other_list_key.txt")
+    assert "6 of 8 rows do not match" in error
+    published.write("s", " / ".join(f"spk{50 + i} utt{i} 0.{i}" for i in range(8)))
+    assert "8 of 8 rows do not match" in published.error("evaluate s --key other_list_key.txt")
+
+
+def test_a_row_of_totals_is_named(published):
+    arguments = "evaluate total_row.tsv --label price --score estimate --metrics rmse"
+    (note,) = published.json(arguments)["notes"]
+    assert "line 26" in note
+    assert "--filter '1!=Total'" in note
+    report = published.json(arguments, "--filter 1!=Total")
+    assert report["metrics"]["root_mean_squared_error"]["value"] == pytest.approx(51.5, abs=0.05)
+    assert not report["notes"]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("label,score,length / 1,90,1.5 / 0,10,2.5 / 0,60,3.5 / 1,50,4.5", ""),
+        ("label,pred,age / 1,1,30 / 0,0,40 / 0,0,50 / 1,0,60", ""),
+        ("sex,is_fake,score / m,1,.9 / f,0,.1 / m,0,.6 / f,1,.5", ""),
+        ("sex,died,score / m,1,.9 / f,0,.1 / m,0,.6 / f,1,.5", "--by sex"),
+        ("m 1 .9 / f 0 .1 / m 0 .6 / f 1 .5", ""),
+        ("a,b,score / Ann,ANN,.9 / Ann,Bo,.1 / Bo,Ann,.6 / Bo,Bo,.5", "--same a,b"),
+        ("7 7 9 / 7 8 1 / 8 7 6 / 8 8 5", "--same 1,2"),
+    ],
+)
+def test_one_candidate_is_taken(command, content, flags):
+    assert_three_quarters(command, command.write("s", content), flags)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        ("label,pred,out / 1,1,2.5 / 0,0,-1.5", "", "2 'pred', 3 'out'; choose with --score"),
+        ("label,score,epoch / 1,93%,3 / 0,10%,4", "", "line 2: '93%' in column 'score'"),
+        ("cost,forecast,holiday / 1.5,2,0 / 2.5,2,1", "--metrics mse", "choose with --label"),
+        (
+            "a,b,score / x,x,.9 / x,,.1",
+            "--same a,b",
+            "no label in the equality of columns 'a', 'b'",
+        ),
+        ("a,b,score / x,x,.9 / x,y,.1", "--same a", "--same takes two columns"),
+        ("a,b,score / x,x,.9 / x,y,.1", "--same a,b --label a", "--label does not apply"),
+    ],
+)
+def test_several_candidates_or_none(command, content, flags, message):
+    assert message in command.error("evaluate", command.write("s", content), flags)
+
+
+def test_a_shared_column_completes_an_id_that_repeats(command):
+    command.write("s", "utt,claim,score / u,Al,.9 / u,Bo,.1 / v,Al,.6 / v,Bo,.5")
+    command.write("k", "utt,claim,label / v,Bo,1 / v,Al,0 / u,Bo,0 / u,Al,1")
+    assert_three_quarters(command, "s --key k")
+
+
+def test_unused_parquet_columns_may_be_of_any_type(command):
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    columns = {
+        "month": pa.array(pd.period_range("2020", periods=4, freq="M").array),
+        "at": pa.array(range(4), pa.timestamp("s", "+05:30")),
+        "cost": pa.array([decimal.Decimal(1)] * 4, pa.decimal256(50, 2)),
+        "run": pa.array([uuid.UUID(int=2**127 + i).bytes for i in range(4)], pa.uuid()),
+        "y": [1, 0, 0, 1],
+        "^out.*$": [0.9, 0.1, 0.6, 0.5],
+    }
+    pq.write_table(pa.table(columns), "s.parquet")
+    (note,) = assert_three_quarters(command, "s.parquet")["notes"]
+    assert "ignored 'month', 'at', 'cost', 'run'" in note
