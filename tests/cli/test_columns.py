@@ -78,7 +78,10 @@ def test_a_row_of_totals_is_named(published):
         ("label,score,length / 1,90,1.5 / 0,10,2.5 / 0,60,3.5 / 1,50,4.5", ""),
         ("label,pred,age / 1,1,30 / 0,0,40 / 0,0,50 / 1,0,60", ""),
         ("sex,is_fake,score / m,1,.9 / f,0,.1 / m,0,.6 / f,1,.5", ""),
-        ("sex,died,score / m,1,.9 / f,0,.1 / m,0,.6 / f,1,.5", "--by sex"),
+        ("arm,died,score / a,1,.9 / b,0,.1 / a,0,.6 / b,1,.5", "--by arm"),
+        ("sex,died,score / m,1,.9 / f,0,.1 / m,0,.6 / f,1,.5", ""),
+        ("label,pred,logit2 / 1,1,9.5 / 0,0,-1.5 / 0,1,6.5 / 1,1,5.5", ""),
+        ("label,pred,seconds / 1,1,1.5 / 0,0,1.1 / 0,0,2.5 / 1,0,3.5", ""),
         ("m 1 .9 / f 0 .1 / m 0 .6 / f 1 .5", ""),
         ("a,b,score / Ann,ANN,.9 / Ann,Bo,.1 / Bo,Ann,.6 / Bo,Bo,.5", "--same a,b"),
         ("7 7 9 / 7 8 1 / 8 7 6 / 8 8 5", "--same 1,2"),
@@ -91,7 +94,10 @@ def test_one_candidate_is_taken(command, content, flags):
 @pytest.mark.parametrize(
     ("content", "flags", "message"),
     [
-        ("label,pred,out / 1,1,2.5 / 0,0,-1.5", "", "2 'pred', 3 'out'; choose with --score"),
+        ("label,pred,t / 1,1,.5 / 0,0,.1 / 0,0,.7", "", "2 'pred', 3 't'; choose with --score"),
+        ("label,pred,confidence / 1,.9,.9 / 0,.2,.8", "", "choose with --score"),
+        ("true_score,prediction,age / 1.5,2,30 / 2.5,2,40", "--metrics mse", "choose with --label"),
+        ("sex,p_male,correct / male,.9,1 / female,.6,0 / male,.7,1", "", "choose with --label"),
         ("label,score,epoch / 1,93%,3 / 0,10%,4", "", "line 2: '93%' in column 'score'"),
         ("cost,forecast,holiday / 1.5,2,0 / 2.5,2,1", "--metrics mse", "choose with --label"),
         (
@@ -107,10 +113,46 @@ def test_several_candidates_or_none(command, content, flags, message):
     assert message in command.error("evaluate", command.write("s", content), flags)
 
 
+def test_probabilities_that_lose_to_a_name_are_noted(command):
+    command.write("s", "label,p,prediction_time / 1,.9,1.5 / 0,.1,2.5")
+    assert (
+        command.json("evaluate s")["notes"][0] == "s: probabilities are also in 2 'p'; see --score"
+    )
+
+
 def test_a_shared_column_completes_an_id_that_repeats(command):
     command.write("s", "utt,claim,score / u,Al,.9 / u,Bo,.1 / v,Al,.6 / v,Bo,.5")
     command.write("k", "utt,claim,label / v,Bo,1 / v,Al,0 / u,Bo,0 / u,Al,1")
     assert_three_quarters(command, "s --key k")
+
+
+@pytest.mark.parametrize(
+    ("scores", "key"),
+    [
+        (
+            "name,score,rank / a,.9,1 / b,.1,4 / c,.6,2 / d,.5,3",
+            "name,label,age / d,1,1 / c,0,2 / b,0,3 / a,1,9",
+        ),
+        (
+            "id,score,path / a,.9,x/a / b,.1,x/b / c,.6,x/c / d,.5,x/d",
+            "id,label,path / d,1,y/d / c,0,y/c / b,0,y/b / a,1,y/a",
+        ),
+        (
+            "id,isFraud / 1,.9 / 2,.1 / 3,.6 / 4,.5",
+            "id,isFraud,card / 4,1,visa / 3,0,amex / 2,0,visa / 1,1,amex",
+        ),
+    ],
+)
+def test_other_columns_stay_out_of_a_join(command, scores, key):
+    assert_three_quarters(command, command.write("s", scores), "--key", command.write("k", key))
+
+
+def test_a_second_id_is_used_though_the_first_names_each_row(command):
+    command.write("s", "enroll_spk,file,score / Al,u,.9 / Bo,v,.1 / Cy,w,.6")
+    command.write("k", "enroll_spk,file,label / Al,u,1 / Bo,v,0 / Al,w,0")
+    assert "1 of 3 rows do not match by columns 'enroll_spk', 'file'" in command.error(
+        "evaluate s --key k"
+    )
 
 
 def test_unused_parquet_columns_may_be_of_any_type(command):

@@ -25,7 +25,9 @@ def _files(command):
     frame = pl.DataFrame({"path": IDS, "label": LABEL, "v": VECTORS})
     frame.write_parquet("arrays.parquet")
     frame.cast({"v": pl.List(pl.Float64)}).drop("label").write_parquet("lists.parquet")
-    pl.DataFrame(VECTORS).with_columns(person=LABEL).write_parquet("wide.parquet")
+    pl.DataFrame(VECTORS).with_columns(person=1.0 * LABEL, seconds=2.5).write_parquet(
+        "wide.parquet"
+    )
     np.save("labels.npy", LABEL)
     command.write("names", "\n".join(NAMES))
     command.write("in_order", "\n".join(map(" ".join, zip(IDS, NAMES, strict=True))))
@@ -109,6 +111,7 @@ def test_a_terminal_gets_a_bar(command, monkeypatch):
         ("e.npy --trials trials", "trials, line 2: '60' is not a row number"),
         ("by_id.npz --trials trials", "trials, line 1: '3' is not an id"),
         ("named.npz --gallery e.npy", "pass --gallery-labels"),
+        ("arrays.parquet --id nope", "no column 'nope'"),
         ("named.npz --max-fpr 2", "--max-fpr must"),
         ("ragged.parquet --labels short", "row 2: 1 numbers"),
     ],

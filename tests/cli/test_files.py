@@ -234,7 +234,7 @@ def test_lines_are_counted_past_a_cell_of_several(command):
 
 def test_json_lines_as_python_writes_them(command):
     rows = [
-        {"label": 1, "score": float("inf"), "more": [1, 2]},
+        {"label": 1, "score": float("inf"), "more": [1, -np.inf, np.nan]},
         {"label": True, "score": "0.5", "more": {"a": ': NaN"'}},
         {"label": 0, "score": [0.6]},
         {"score": float("nan"), "label": 0},
@@ -243,3 +243,8 @@ def test_json_lines_as_python_writes_them(command):
     assert "NaN score: line 7" in command.error("evaluate s")
     found = command.values("evaluate s --drop-missing --positive 1,true")
     assert found["roc_auc_score"] == 0.5
+
+
+def test_spaces_in_the_header_and_in_the_ids_do_not_hide_the_commas(command):
+    command.write("s", "name ,y_true ,y_pred / house 1,2.5,3.5 / house 2,1.5,0.5")
+    assert command.values("evaluate s --metrics mae") == {"mean_absolute_error": 1}

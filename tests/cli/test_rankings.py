@@ -122,6 +122,20 @@ def test_other_tables(command):
     )
 
 
+@pytest.mark.parametrize(
+    "key",
+    [
+        "user,item,rating,time / 1,b,1,7 / 2,a,1,8 / 2,z,0,9",
+        "user-id,corpus-id,rel,month / 1,b,1,3 / 2,a,1,3 / 2,z,0,4",
+    ],
+)
+def test_only_the_query_and_the_item_are_joined(command, key):
+    items = "1,a,1,.9,7 / 1,b,2,.5,8 / 1,c,3,.4,9 / 1,d,4,.3,9 / 1,e,5,.2,9 / 2,a,1,.4,7"
+    command.write("r", "user,item,rank,score,time / " + items)
+    found = command.values("evaluate r --key", command.write("k", key), "--query 1 --metrics mrr")
+    assert found == {"reciprocal_rank": 0.75}
+
+
 def test_labels_in_words(command):
     command.write("t", "q,label,score / a,no,.9 / a,yes,.5 / b,YES,.4 / b,no,.1")
     assert command.values("evaluate t --query q --metrics mrr") == {"reciprocal_rank": 0.75}

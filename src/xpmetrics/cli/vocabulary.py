@@ -14,9 +14,10 @@ NEGATIVE_LABELS = words("spoof nontarget non-target impostor imposter fake false
 LABEL_WORDS = POSITIVE_LABELS | NEGATIVE_LABELS
 # In a column or its name, these tell the labels from any other column of two values.
 CLASS_NAMES = words("bonafide genuine target nontarget non-target impostor imposter spoof fake")
-GRADE_NAMES = words("grade rel relevance relevant judgment judgement")
+GRADE_NAMES = words("grade rel relevance relevant rating judgment judgement")
 ITEM_NAMES = words("doc docid doc_id docno document document_id item item_id")
 IDENTITY_NAMES = words("identity person pid speaker speakers spk subject")
+ATTRIBUTE_NAMES = words("sex gender split set subset partition phase fold usage channel")
 SUMMARY_WORDS = words("total totals sum mean average avg overall") | {"grand total"}
 PLACEHOLDERS = words("- bonafide") | {""}
 MISSING = words("nan -nan na n/a #n/a <na> null none -") | {""}
@@ -40,6 +41,10 @@ _ROLE_NAMES = {
         " test test_id segment segment_id segmentid"
     ),
 }
+
+_ID_PARTS = _ROLE_NAMES["id"].union(
+    _ROLE_NAMES["side"], IDENTITY_NAMES, ITEM_NAMES, words("claim claimed user query qid")
+)
 
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]+)(?:[.,]0*)?|[+-]?[0-9]\.[0-9]+e[+-][0-9]{2}")
 NUMBER = r"[-+\u2212]?(([0-9][0-9.,\u00a0\u202f]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)"
@@ -65,6 +70,11 @@ def fold(value: str | None) -> str:
 
 def name_parts(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.casefold())
+
+
+def may_name_id(name: str) -> bool:
+    """Such as `enroll_spk` or `image_id`."""
+    return not _ID_PARTS.isdisjoint(name_parts(name)[-1:])
 
 
 @lru_cache(maxsize=4096)

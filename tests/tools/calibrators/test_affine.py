@@ -114,6 +114,18 @@ def test_separable_scores_get_a_warning_and_a_steep_map(backend, score):
     assert llr[0] < -10 < 10 < llr[3] < np.inf
 
 
+def test_so_do_fused_ones_that_overlap_only_on_their_boundary():
+    rng = np.random.default_rng(0)
+    scores = rng.integers(5, size=(200, 3))
+    lead = scores[:, 0] - scores[:, 1]
+    with pytest.warns(xm.UndefinedMetricWarning, match="no finite answer"):
+        xm.fit_llr((lead > 0) | ((lead == 0) & (rng.random(200) < 0.5)), scores)
+
+
+def test_a_tiny_prior():
+    assert_fit(xm.fit_llr(Y, SCORE, p_target=1e-16), xm.fit_llr(Y, SCORE, p_target=1e-14))
+
+
 def test_one_class_is_undefined(backend):
     with backend.warns("lacks positives or negatives"):
         assert_spoilt(backend.call(xm.fit_llr, np.ones(300, bool), SCORE))

@@ -34,6 +34,7 @@ def test_weights_a_mask_and_applying_it(backend):
     np.testing.assert_allclose(found, model.predict(AT), atol=backend.rtol)
 
 
+@pytest.mark.filterwarnings("ignore:fit_isotonic gives a constant")
 @pytest.mark.parametrize("size", [1, 2, 3, 10, 5000])
 @pytest.mark.parametrize("steps", [1, 1024])
 def test_any_size_with_and_without_ties(size, steps):
@@ -48,6 +49,11 @@ def test_a_fitted_map_applies_on_any_backend(backend):
     fitted = xm.fit_isotonic(["no", "yes", "no", "yes"], [1, 2, 3, 4], pos_label="yes")
     found = backend.call(fitted, np.array([[-np.inf, 1.5], [np.nan, np.inf]]))
     backend.assert_close(found, np.array([[0, 0.25], [np.nan, 1]]))
+
+
+def test_one_class_gets_a_warning():
+    with pytest.warns(xm.UndefinedMetricWarning, match="lacks positives or negatives"):
+        assert xm.fit_isotonic([0, 0], [1, 2])(1.5) == 0
 
 
 def test_refusals(backend):

@@ -1,6 +1,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import xpmetrics as xm
@@ -181,3 +182,23 @@ def test_the_values_of_peers(reference_data, case):
             rates = [0.01, 0.05, 0.1, 0.3]
             found = xm.fnir_at_fpir(**given, max_fpir=rates, rank=rank, similarity=similarity)
             np.testing.assert_allclose(found.value, peers[f"open_set_{size}"][key], 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("tool", "metric"), [(xm.evaluate_pairs, "roc_auc_score"), (xm.evaluate_search, "r_precision")]
+)
+class TestBothTools:
+    def test_pandas_rows_must_be_in_one_order(self, tool, metric):
+        frame = pd.DataFrame({"name": list("aabb"), "v": [[1, 0], [9, 1], [0, 1], [1, 9]]})
+        assert tool(metric, frame["name"], frame["v"].map(np.array)) == 1
+        with pytest.raises(ValueError, match="order"):
+            tool(metric, frame["name"].iloc[[0, 2, 1, 3]], frame["v"])
+
+    def test_one_failed_row_does_not_cost_the_others_their_digits(self, tool, metric):
+        rng, label = np.random.default_rng(0), np.arange(100) % 10
+        vectors = rng.integers(9, size=(10, 8))[label] + rng.integers(9, size=(100, 8)) + 10_000
+        vectors[0] = 0
+        found, exact = (
+            tool(metric, label, vectors.astype(kind), similarity="sqeuclidean") for kind in "fd"
+        )
+        assert found == pytest.approx(exact, abs=2e-3)  # its own distances are still rounded

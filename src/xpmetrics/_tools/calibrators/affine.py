@@ -115,7 +115,7 @@ def fit_llr(
     return fitted
 
 
-class _Problem(NamedTuple):
+class _Regression(NamedTuple):
     """A point holds a level, then each system's slope, then each system's centre.
 
     Slopes and centres are in units of the system's `spread`. The centres follow the rows that
@@ -136,11 +136,11 @@ def _fitted(prior: float, ctx: Context, samples: Samples) -> Affine:
     low, high = xp.minimum(ranges[0], ranges[2]), xp.maximum(ranges[1], ranges[3])
     spread = 1 / ops.rescaling(xp.where(high > low, high / 2 - low / 2, 1.0))
     odds = ops.full((), math.log(prior) - math.log1p(-prior))
-    problem = ops.stored(_Problem(prior / positives, (1 - prior) / negatives, spread, odds))
+    regression = ops.stored(_Regression(prior / positives, (1 - prior) / negatives, spread, odds))
     flat = ops.full((*samples.batch, 1 + low.shape[-1]), 0.0)
     origin = xp.concat([flat, (low / 2 + high / 2) / spread], axis=-1)
     entropy = -prior * math.log(prior) - (1 - prior) * math.log1p(-prior)
-    point, converged = _least(samples, problem, origin, entropy)
+    point, converged = _least(samples, regression, origin, entropy)
 
     level, slope, centre = _parts(point)
     scale, offset = slope / spread, level - ops.sum(slope * centre)
@@ -148,6 +148,10 @@ def _fitted(prior: float, ctx: Context, samples: Samples) -> Affine:
     if fuses:
         fused = samples._replace(pred=ops.sum(samples.pred * scale[..., None, :])[..., None])
         is_apart = is_apart | _separates(*_class_ranges(fused))[..., 0]
+        # If only rows on the boundary overlap, the loss has gone flat along a slope that grew.
+        _, gradient, hessian = over_rows(samples, _sums, regression, point)
+        is_idle = solve(ops, hessian, gradient)[1][..., 1:]
+        is_apart = is_apart | xp.any(is_idle & (slope != 0), axis=-1)
     is_defined = (positives > 0) & (negatives > 0)
     ctx.warn(
         is_defined & is_apart,
@@ -163,13 +167,13 @@ def _fitted(prior: float, ctx: Context, samples: Samples) -> Affine:
 
 
 def _least(
-    samples: Samples, problem: _Problem, origin: Array, entropy: float
+    samples: Samples, regression: _Regression, origin: Array, entropy: float
 ) -> tuple[Array, Array]:
     """At the origin every ratio is 1, so its loss is the prior's entropy."""
     ops, xp = samples.ops, samples.xp
     is_long = samples.size >= _LONG
     some = rows_at(samples, 0, samples.size, _STRIDE) if is_long else samples
-    probe = partial(_probe, some, problem)
+    probe = partial(_probe, some, regression)
     start = probe(origin)
     point, converged = minimise(ops, probe, start, unit=1.0)
     if not is_long:
@@ -177,7 +181,7 @@ def _least(
     point = xp.where(converged[..., None], point, start.here)
     origin = xp.where(ops.arange(point.shape[-1]) > point.shape[-1] // 2, point, 0.0)
     start = Probe(0 * start.loss + entropy, origin, point)
-    return minimise(ops, partial(_probe, samples, problem), start, unit=1.0)
+    return minimise(ops, partial(_probe, samples, regression), start, unit=1.0)
 
 
 def _parts(point: Array) -> tuple[Array, Array, Array]:
@@ -185,15 +189,15 @@ def _parts(point: Array) -> tuple[Array, Array, Array]:
     return point[..., 0], point[..., 1 : 1 + systems], point[..., 1 + systems :]
 
 
-def _probe(samples: Samples, problem: _Problem, point: Array) -> Probe:
+def _probe(samples: Samples, regression: _Regression, point: Array) -> Probe:
     return samples.ops.runner.compiled(
-        _newton_step, samples.ops, point, *over_rows(samples, _sums, problem, point)
+        _newton_step, samples.ops, point, *over_rows(samples, _sums, regression, point)
     )
 
 
 def _newton_step(ops: Backend, point: Array, loss: Array, gradient: Array, hessian: Array) -> Probe:
     xp, (level, slope, centre) = ops.xp, _parts(point)
-    step = solve(ops, hessian, gradient)
+    step, _ = solve(ops, hessian, gradient)
     shift = xp.where(hessian[..., 0, :1] > 0, hessian[..., 0, 1:] / hessian[..., 0, :1], 0.0)
     shift = (centre + shift) - centre  # as it will be rounded
 
@@ -205,17 +209,20 @@ def _newton_step(ops: Backend, point: Array, loss: Array, gradient: Array, hessi
     return Probe(loss, recentred(level, slope), there)
 
 
-def _sums(samples: Samples, problem: _Problem, point: Array) -> tuple[Array, Array, Array]:
+def _sums(samples: Samples, regression: _Regression, point: Array) -> tuple[Array, Array, Array]:
     """The loss, its gradient and its Hessian."""
     ops, xp, (level, slope, centre) = samples.ops, samples.xp, _parts(point)
-    columns, odds = [], (level + problem.prior_odds)[..., None]
+    columns, odds = [], (level + regression.prior_odds)[..., None]
     for at in range(slope.shape[-1]):
-        own = samples.pred[..., at] / problem.spread[..., at : at + 1] - centre[..., at : at + 1]
+        own = samples.pred[..., at] / regression.spread[..., at : at + 1] - centre[..., at : at + 1]
         columns.append(samples.only_live(own, 0.0))
         odds = odds + slope[..., at : at + 1] * columns[-1]
     positive = ops.widen(samples.truth)
     negative = 1 - positive
-    weight = positive * problem.of_positives[..., None] + negative * problem.of_negatives[..., None]
+    weight = (
+        positive * regression.of_positives[..., None]
+        + negative * regression.of_negatives[..., None]
+    )
     weight, away = samples.weighted(weight), negative - positive
     against = away * odds  # the log odds of the wrong class
     size = xp.abs(against)

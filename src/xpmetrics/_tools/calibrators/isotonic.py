@@ -8,7 +8,7 @@ from xpmetrics._intake import values
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.validation import Role, Validator
 from xpmetrics._metrics.curves import Points, whole_curve
-from xpmetrics._metrics.families import detection_reader
+from xpmetrics._metrics.families import ONE_CLASS, detection_reader
 from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.hull import upper_hull, without_dents
 from xpmetrics._statistics.sorted_rows import Curve
@@ -108,6 +108,7 @@ def _finite_score(given: Array, role: Role, validator: Validator) -> Array:
 def _fitted(ctx: Context, curve: Curve) -> Isotonic:
     ops, xp = ctx.ops, ctx.xp
     _, _, threshold, tp, fp = Points.of(ops, curve, compact=True).from_origin()
+    ctx.warn((tp[-1] == 0) | (fp[-1] == 0), f"fit_isotonic gives a constant: {ONE_CLASS}")
     fp, tp, place = without_dents(ops, fp, tp, ops.arange(tp.shape[0]))
     edges = upper_hull(ops, fp, tp)
     is_vertex = ops.append(((edges.tp_before == tp) & (edges.fp_before == fp))[:-1], True)

@@ -13,7 +13,7 @@ from xpmetrics._intake.samples import Samples
 # A far outlier on its right side costs about five passes for each power of ten.
 _MOST_PASSES = 250
 _SMALL_STEP = 1e-7  # of a parameter. It is still taken, and leaves an error near its square.
-_VANISHING = 1e-14  # a loss, in nats
+_VANISHING = 1e-14  # of the loss at the start
 _ROUNDING = 1e-13
 _COLLINEAR = 1e-10
 _CACHED = 4  # blocks are smaller than a metric's, as a pass keeps more temporaries
@@ -42,10 +42,10 @@ def minimise(
     A trial that raises the loss is moved halfway back. A step is small beside its parameter plus
     `unit`. The slices in `skip` are left as they are.
     """
-    xp = ops.xp
+    xp, floor = ops.xp, start.loss * _VANISHING
 
     def is_open(search: _Search) -> Array:
-        return ~(search.converged | skip) & (search.loss > _VANISHING)
+        return ~(search.converged | skip) & (search.loss > floor)
 
     def advance(search: _Search) -> _Search:
         found, moves = probe(search.trial), is_open(search)
@@ -57,7 +57,7 @@ def minimise(
             xp.where(is_better[..., None], found.here, search.best),
             xp.where(is_better, found.loss, search.loss),
             xp.where(is_better[..., None], found.there, halfway),
-            search.converged | (is_better & is_near & (found.loss > _VANISHING)),
+            search.converged | (is_better & is_near & (found.loss > floor)),
         )
 
     search = _Search(start.here, start.loss, start.there, start.loss < -math.inf)
@@ -84,14 +84,15 @@ def rows_at(samples: Samples, start: int, stop: int, step: int = 1) -> Samples:
     return samples.rearranged(samples.batch, lambda x: x[rows])
 
 
-def solve(ops: Backend, hessian: Array, gradient: Array) -> Array:
-    """By elimination. An unknown that the earlier ones already account for gets 0."""
-    xp, size = ops.xp, gradient.shape[-1]
+def solve(ops: Backend, hessian: Array, gradient: Array) -> tuple[Array, Array]:
+    """The unknowns, and which of them the earlier ones already account for. Those get 0."""
+    xp, size, is_idle = ops.xp, gradient.shape[-1], []
     rows = xp.concat([hessian, gradient[..., None]], axis=-1)
     for at in range(size):
         pivot = rows[..., at : at + 1, at : at + 1]
         counts = pivot > _COLLINEAR * hessian[..., at : at + 1, at : at + 1]
+        is_idle.append(~counts[..., 0, 0])
         own = xp.where(counts, rows[..., at : at + 1, :] / pivot, 0.0)
         is_own = (ops.arange(size) == at)[:, None]
         rows = ops.stored(xp.where(is_own, own, rows - rows[..., at : at + 1] * own))
-    return rows[..., size]
+    return rows[..., size], xp.stack(is_idle, axis=-1)

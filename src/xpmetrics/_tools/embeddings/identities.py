@@ -25,6 +25,12 @@ def refuse_trace(name: str, *given: Any) -> None:
         raise TypeError(f"{name} plans its work by the labels, so call it outside a JAX trace")
 
 
+def refuse_shuffled(own: dict[str, Any], of_gallery: dict[str, Any]) -> None:
+    """Each has the arrays of one set, by name."""
+    for arrays in (own, of_gallery):
+        containers.refuse_shuffled_indexes({k: x for k, x in arrays.items() if x is not None})
+
+
 def read_mask(where: Any, matrices: dict[str, Array]) -> Array | None:
     if where is None:
         return None

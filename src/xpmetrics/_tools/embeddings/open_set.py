@@ -72,6 +72,10 @@ def fnir_at_fpir(
         raise TypeError("gallery must be an array, not None")
     arrays = detached(embeddings), detached(gallery)
     refuse_lazy("fnir_at_fpir", *arrays)
+    identities.refuse_shuffled(
+        {"embeddings": embeddings, "labels": labels, "where": where},
+        {"gallery": gallery, "gallery_labels": gallery_labels},
+    )
     identities.refuse_trace("fnir_at_fpir", *arrays)
 
     def work(ops: Backend, embeddings: Any, gallery: Any) -> Any:

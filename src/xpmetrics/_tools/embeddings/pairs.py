@@ -74,6 +74,10 @@ def evaluate_pairs(
         detached(gallery),
     )
     configured = list(selection.configured.values())
+    identities.refuse_shuffled(
+        {"embeddings": embeddings, "labels": labels, "where": where},
+        {"gallery": gallery, "gallery_labels": gallery_labels},
+    )
     identities.refuse_trace("evaluate_pairs", embeddings, gallery)
 
     def planned(schedule: Now | OnDask, matrices: dict[str, Array], scoring: Scoring) -> Any:

@@ -68,6 +68,11 @@ def evaluate_search(
     measures = cast(Queries, selection.common_axis(0)).measures
     arrays = [detached(x) for x in (embeddings, gallery, sample_weight)]
     refuse_lazy("evaluate_search", *arrays)
+    own = {"embeddings": embeddings, "labels": labels, "where": where, "source": source}
+    identities.refuse_shuffled(
+        own | {"sample_weight": sample_weight},
+        {"gallery": gallery, "gallery_labels": gallery_labels, "gallery_source": gallery_source},
+    )
     identities.refuse_trace("evaluate_search", *arrays)
 
     def work(ops: Backend, embeddings: Any, gallery: Any, weight: Any) -> list[Any]:

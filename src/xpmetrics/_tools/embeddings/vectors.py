@@ -23,6 +23,8 @@ def as_matrices(ops: Backend, embeddings: Any, gallery: Any) -> dict[str, Array]
     for name, value in {"embeddings": embeddings, "gallery": gallery}.items():
         if name == "gallery" and value is None:
             continue
+        if getattr(value, "ndim", None) == 1 and str(value.dtype) == "object":
+            value = list(value)  # a pandas column of vectors
         matrix = value if is_lazy(value) else containers.to_numbers(ops, name, value)
         if matrix.ndim != 2 or 0 in matrix.shape:
             raise ValueError(
@@ -82,12 +84,12 @@ class Scoring(NamedTuple):
     def centre(self, ops: Backend, some: Array) -> Array | None:
         """What distances are measured from, or a common offset would cancel their digits.
 
-        It is the point nearest 0 in the range of some rows, so integers stay integers.
+        It is the point nearest 0 between the quartiles of some rows, so integers stay integers.
         """
         if self.similarity != "sqeuclidean":
             return None
-        xp, wide = ops.xp, ops.widen(some)
-        return ops.clip(xp.min(wide, axis=0), 0.0) + ops.clip(xp.max(wide, axis=0), None, 0.0)
+        rising, quarter = ops.sort(ops.xp.matrix_transpose(ops.widen(some))), some.shape[0] // 4
+        return ops.clip(rising[:, quarter], 0.0) + ops.clip(rising[:, -1 - quarter], None, 0.0)
 
     def factors(self, ops: Backend, vectors: Array, centre: Array | None, is_left: bool) -> Array:
         """The product of a left one and a right one is their score."""

@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> None:
         backend.namespace(arguments.backend, pairs / _PAIRS_TO_A_ROW) as xp,
         noting_warnings(account.notes),
     ):
-        job = _Job(xp, sets, arguments, account)
+        job = _Evaluation(xp, sets, arguments, account)
         try:
             report = job.of_trials(*trials) if trials else job.of_all_pairs()
         except (ValueError, TypeError) as error:  # The library's word on bad input.
@@ -66,7 +66,7 @@ def _check_flags(arguments: Namespace) -> None:
         raise InputError("--p-target must lie between 0 and 1, such as 0.05")
 
 
-class _Job:
+class _Evaluation:
     def __init__(
         self, xp: ModuleType, sets: list[EmbeddingSet], arguments: Namespace, account: Account
     ) -> None:

@@ -1,5 +1,6 @@
 """The vectors in a file, and a table of whatever else it holds for each of them."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -59,19 +60,20 @@ def _of_numpy(
 
 
 def _of_parquet(scan: pl.LazyFrame, name: str, wanted: str | None) -> tuple[NDArray[Any], Table]:
-    """A column of lists, or else all the columns of floats."""
+    """A column of lists, or else columns of floats whose names differ only in a number."""
     schema = scan.collect_schema()
     lists = [
         key
         for key, x in schema.items()
         if isinstance(x, pl.List | pl.Array) and x.inner.is_numeric()
     ]
-    floats = [key for key, dtype in schema.items() if dtype.is_float()]
-    if not lists and len(floats) > 1:
-        vectors = scan.select(pl.selectors.by_name(floats)).collect().to_numpy(order="c")
-        return vectors, structured.parquet_table(
-            scan.drop(pl.selectors.by_name(floats)), name, Format()
-        )
+    numbered: dict[str, list[str]] = {}
+    for key in (key for key, dtype in schema.items() if dtype.is_float() and not lists):
+        numbered.setdefault(re.sub("[0-9]+", "", key), []).append(key)
+    if stems := [stem for stem, keys in numbered.items() if len(keys) > 1]:
+        floats = pl.selectors.by_name(numbered[_the_one(stems, wanted, name)])
+        vectors = scan.select(floats).collect().to_numpy(order="c")
+        return vectors, structured.parquet_table(scan.drop(floats), name, Format())
     column = pl.selectors.by_name(_the_one(lists, wanted, name))
     cells = scan.select(column).collect().to_series()
     widths = (cells.arr if isinstance(cells.dtype, pl.Array) else cells.list).len().fill_null(0)

@@ -43,6 +43,8 @@ def load_set(
     found = EmbeddingSet(
         own.name, vectors, _ids(own, label if own is table else None, arguments.id)
     )
+    if arguments.id not in (None, "none") and arguments.id not in (own.header or []):
+        table.find(arguments.id, "--id")
     if label is None:
         return found
     found.labels, source = table.text(label), table.source(label)
@@ -89,9 +91,9 @@ def _find_label(table: Table, given: str | None, is_needed: bool) -> int | None:
     found = choose(
         free,
         "labels",
-        "--label",
+        "--label" + ", or pass --labels-separator tab if a line is one label" * (not table.header),
         lambda c: c.role in ("label", "label or id") and c.name.casefold() not in ("key", "keys"),
-        lambda c: not IDENTITY_NAMES.isdisjoint(name_parts(c.name)),
+        lambda c: "_".join(name_parts(c.name)).removesuffix("_id") in IDENTITY_NAMES,
         lambda c: is_needed and len(free) == 1,
         lambda c: is_needed and not _is_distinct(c),
         lambda c: is_needed and len(free) == 2 and c is free[1] and c.role != "id",

@@ -11,12 +11,15 @@ from xpmetrics.cli.messages import InputError, quoted
 START = re.compile(rb'\s*+(?:(?:#|//|```).*+\s*+)*+(\[\s*)?\{\s*"')
 _REMARK = re.compile(rb"^(?:#|//|```).*", re.MULTILINE)
 # Python writes these, though JSON has no such numbers.
-_NOT_FINITE = re.compile(rb'("(?<!\\")\s*:\s*\[?)(NaN|-?Infinity)(?=\s*[]},])')
+_UP_TO_NOT_FINITE = re.compile(
+    rb'((?:[^"NI-]++|-(?!I)|"(?:[^"\\\n]++|\\.)*+"?)*+)(NaN|-?Infinity)?'
+)
 _LINES_FOR_NAMES = 10_000
 
 
 def read(data: bytes, name: str, form: Format) -> Table:
-    data = _NOT_FINITE.sub(rb'\1"\2"', _REMARK.sub(b"", data))
+    data = _REMARK.sub(b"", data)
+    data = _UP_TO_NOT_FINITE.sub(lambda x: b'%b"%b"' % x.groups() if x[2] else x[1], data)
     text = pl.col("text").str.strip_chars()
     filled = pl.scan_lines(data, name="text", row_index_name="line", row_index_offset=1)
     filled = filled.filter(text != "")

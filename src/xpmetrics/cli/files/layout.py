@@ -19,6 +19,7 @@ _LONGEST_PREAMBLE = 50
 _DIGITS = re.compile(r"[0-9]+")
 _COMMA_NUMBER = re.compile(r"[-+\u2212]?[0-9]+(,[0-9]+([eE][-+]?[0-9]+)?)?")
 _DAMAGED_NUMBER = re.compile(r"#[A-Z/0]+[!?]$|[-+(]?[0-9OoIl]*[.,][0-9]")
+_NOT_ONE_NUMBER = re.compile(r",$|,.*\..*,|\..*,.*\.")
 _ONLY_A_FRACTION = re.compile(r",0[0-9]|^-0,")
 
 
@@ -109,7 +110,7 @@ def _choose_separator(lines: list[str], name: str, form: Format) -> str:
         )
         for separator in agreeing.keys() - ({",", SPACES} if has_comma_header else {","}):
             cells = (cell for row in _later_half(splits[separator]) for cell in row.cells)
-            if all(is_number(cell) and cell[-1] != "," for cell in cells if "," in cell):
+            if all(is_number(c) and not _NOT_ONE_NUMBER.search(c) for c in cells if "," in c):
                 del agreeing[","]
                 break
     if "," in agreeing or ";" in agreeing:

@@ -91,7 +91,7 @@ class Table:
         """The number of a new column, which is not among the file's own `indices`."""
         column = len(self.indices) + len(self._derived)
         self._cells[column], self._derived[column] = cells, title
-        self._samples[column] = cells.gather(self._sampled_rows)
+        self._samples[column] = cells.gather(self._sample_places)
         return column
 
     def text(self, column: int) -> pl.Series:
@@ -103,7 +103,7 @@ class Table:
         return pl.DataFrame({str(i): self.text(column) for i, column in enumerate(columns)})
 
     @cached_property
-    def _sampled_rows(self) -> pl.Series:
+    def _sample_places(self) -> pl.Series:
         """From all over the file, which may be sorted. The last row is among them."""
         rows = line_numbers(0, self.height)
         if self.height <= _SAMPLE_ROWS:
@@ -115,7 +115,7 @@ class Table:
         if column not in self._samples:
             # Text is parsed a line at a time. Elsewhere, a telling name spares the other columns.
             alike = (c for c in self.indices if self.is_text or self.role(c) == self.role(column))
-            is_sampled = pl.col("row").is_in(self._sampled_rows.implode())
+            is_sampled = pl.col("row").is_in(self._sample_places.implode())
             query = self.scan.with_row_index("row").filter(is_sampled).select(*map(str, alike))
             self._samples |= {int(x.name): x.cast(pl.String) for x in self._collect(query)}
         return self._samples[column]
@@ -124,8 +124,9 @@ class Table:
         """The filled cells of some rows."""
         return self._sample(column).drop_nulls().to_list()
 
-    def last_cell(self, column: int) -> str:
-        return self._sample(column)[-1] or ""
+    def sampled_rows(self, *columns: int) -> list[tuple[str, ...]]:
+        """The same rows, with their gaps."""
+        return list(zip(*(self._sample(column).fill_null("") for column in columns), strict=True))
 
     def name_of(self, column: int) -> str:
         return self.header[column] if self.header and column in self.indices else ""

@@ -7,7 +7,7 @@ from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.request import Request, Task
 from xpmetrics.cli.trials import columns, ids
 from xpmetrics.cli.trials.classes import Categories, filtered_columns, lacks_label
-from xpmetrics.cli.vocabulary import ITEM_NAMES, fold
+from xpmetrics.cli.vocabulary import ITEM_NAMES, fold, may_name_id
 
 _SCORE_FLAGS = ("--score", "--score-b")
 
@@ -27,7 +27,7 @@ class ColumnRoles:
         )
         self.groups = _given(self.by, self.attack) + filtered_columns(key, request.filters)
         self.same = key.find_all(request.same, "--same") if request.same else []
-        self.label = self._label_of_same() if request.same else self._find_label()
+        self.label = self.label_of_same(key) if request.same else self._find_label()
         self.scores = [self._find_scores(system) for system in range(len(tables))]
         self.key_ids, self.joined = self._find_ids()
         self._load()
@@ -54,15 +54,16 @@ class ColumnRoles:
             return None
         return self.tables[system].find_all(wanted, _SCORE_FLAGS[system])
 
-    def _label_of_same(self) -> int:
-        if len(self.same) != 2:
+    def label_of_same(self, table: Table) -> int:
+        same = table.find_all(self.request.same or "", "--same")
+        if len(same) != 2:
             raise InputError("--same takes two columns with a comma between, such as --same 1,2")
-        a, b = self.key.frame(self.same)
+        a, b = table.frame(same)
         codes = Categories.of(pl.concat([a, b])).codes
         is_equal = pl.Series(codes[: len(a)] == codes[len(a) :])
         words = pl.Series(["nontarget", "target"]).gather(is_equal.cast(pl.UInt8))
         words = words.set(lacks_label(a) | lacks_label(b), None)
-        return self.key.derive(words, f"the equality of {self.key.title(*self.same)}")
+        return table.derive(words, f"the equality of {table.title(*same)}")
 
     def _find_label(self) -> int:
         request = self.request
@@ -79,6 +80,7 @@ class ColumnRoles:
             key_flag=None if request.key else request.key_format.flag_prefix.rstrip("-"),
             has_scores=not request.key and request.score_columns[0] is None,
             groups=self.groups,
+            predicted=[name for x in self.tables if x is not self.key for name in x.header or []],
         )
 
     def _find_scores(self, system: int) -> list[int]:
@@ -115,10 +117,18 @@ class ColumnRoles:
             taken += scores if other is table else []
         return taken
 
+    def _items(self, table: Table) -> list[int]:
+        """The columns that are named for the items of a query."""
+        named = (column for column in table.indices if fold(table.name_of(column)) in ITEM_NAMES)
+        return (
+            []
+            if self.query is None
+            else [c for c in named if table is not self.key or c != self.query]
+        )
+
     def _own_ids(self) -> list[int]:
         key, may_repeat = self.key, bool(self.request.aggregate)
-        items = [column for column in key.indices if fold(key.name_of(column)) in ITEM_NAMES]
-        if items and self.query is not None:
+        if items := self._items(key):
             return items
         found = ids.own_ids(key, self._taken(key), may_repeat=may_repeat)
         if found == [self.by] and key.role(found[0]) != "id" and not may_repeat:
@@ -159,6 +169,8 @@ class ColumnRoles:
             return given, key_ids
         theirs = key_ids or [c.index for c in free if c.role not in ("score", "weight")]
         ours = given or ids.ids_to_join(table, self._taken(table), self.key, theirs)
+        if self._items(table) and not given:
+            ours = [column for column in table.indices if may_name_id(table.name_of(column))]
         return ids.pair_columns(table, ours, self.key, theirs, all_of_ours=bool(given))
 
     def system_names(self) -> list[str]:

@@ -6,12 +6,15 @@ column.
 
 import re
 from collections.abc import Callable, Collection
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
+from itertools import pairwise
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, quoted
 from xpmetrics.cli.request import Task
 from xpmetrics.cli.vocabulary import (
+    ATTRIBUTE_NAMES,
     CLASS_NAMES,
     GRADE_NAMES,
     LABEL_WORDS,
@@ -73,6 +76,15 @@ class Column:
             word == "-" or (word in LABEL_WORDS and not is_number(word)) for word in words
         )
 
+    def thresholds(self, other: "Column") -> bool:
+        """Whether its two values are the two sides of a cut through the other's numbers."""
+        sides: dict[str, list[float]] = {}
+        for own, number in self.table.sampled_rows(self.index, other.index):
+            with suppress(ValueError):
+                sides.setdefault(fold(own), []).append(float(fold(number).replace(",", ".")))
+        ranges = sorted((min(side), max(side)) for side in sides.values() if side)
+        return len(ranges) <= 2 and all(a[1] <= b[0] for a, b in pairwise(ranges))
+
 
 Kind = Callable[[Column], object]
 
@@ -114,15 +126,27 @@ def find_label(
     key_flag: str | None = None,
     has_scores: bool = False,
     groups: Collection[int] = (),
+    predicted: Collection[str] = (),
 ) -> int:
-    """`has_scores` says that a free column must be left for them. `groups` come last as labels."""
+    """`has_scores` says that a free column must be left for them. `groups` come last as labels.
+
+    `predicted` has the names in the score files, one of which may be that of their label.
+    """
     free = free_columns(table, taken)
     open_ = [column for column in free if column.role in (None, *_LABEL_NAMES)]
-    has_scores &= not any(column.role in ("score", "prediction") for column in free)
-    kinds = _of_values(open_, has_scores) if task is Task.VALUES else _of_classes(open_, groups)
-    if task is Task.RANKINGS:
-        kinds.insert(1, lambda c: fold(c.name) in GRADE_NAMES)
-        kinds.append(lambda c: c.holds_numbers and not c.holds_fractions)
+    named_scores = [column for column in free if column.role in ("score", "prediction")]
+    kinds: list[Kind]
+    if task is Task.VALUES:
+        open_ += named_scores if len(named_scores) > 1 else []
+        kinds = _of_values(open_, has_scores and not named_scores)
+    elif task is Task.RANKINGS:
+        kinds = [
+            lambda c: c.role == "label" or fold(c.name) in GRADE_NAMES,
+            lambda c: c.role,
+            lambda c: c.holds_flags or (c.holds_numbers and not c.holds_fractions),
+        ]
+    else:
+        kinds = _of_classes(open_, groups, predicted)
     found = choose(open_, "labels", "--label", *kinds, lambda c: len(free) == 2 and table.header)
     if found is not None:
         return found
@@ -135,31 +159,44 @@ def find_label(
     raise ask_for(table, "labels", f"--label{others}", [])
 
 
-def _of_classes(open_: list[Column], groups: Collection[int]) -> list[Kind]:
+def _of_classes(
+    open_: list[Column], groups: Collection[int], predicted: Collection[str]
+) -> list[Kind]:
+    header = (
+        {part for name in open_[0].table.header or [] for part in name_parts(name)}
+        if open_
+        else set()
+    )
+
     def is_rival(c: Column) -> bool:
         """Under a name, any two words may be the classes, as 0 and 1 may be something else."""
         is_plain = c.holds_two_words and not re.search("[0-9]", "".join(set(c.words)))
-        return bool(c.name) and is_plain and c.index not in groups
+        is_group = c.index in groups or (
+            fold(c.name) in ATTRIBUTE_NAMES and header.isdisjoint(c.words)
+        )
+        return bool(c.name) and is_plain and not is_group
 
     def has_both_flags(c: Column) -> bool:
         return c.holds_flags and len(set(c.words)) > 1
 
+    def is_named_for_a_class(c: Column) -> bool:
+        return fold(c.name).removeprefix("is").strip("_- ") in CLASS_NAMES or c.name in predicted
+
     return [
         lambda c: c.role == "label" or (c.role and c.share_among(LABEL_WORDS) > 0.5),
         lambda c: c.holds_flags and not CLASS_NAMES.isdisjoint(set(c.words) - {"bonafide"}),
-        lambda c: has_both_flags(c) and not CLASS_NAMES.isdisjoint(name_parts(c.name)),
+        lambda c: has_both_flags(c) and is_named_for_a_class(c),
         lambda c: has_both_flags(c) or (is_rival(c) and any(map(has_both_flags, open_))),
         lambda c: c.share_among(LABEL_WORDS) > 0.5 and len(set(c.words)) > 1,
         lambda c: c.role,
-        lambda c: c.holds_flags or is_rival(c),
-        lambda c: c.holds_two_words,
+        lambda c: c.holds_flags or c.holds_two_words,
     ]
 
 
 def _of_values(open_: list[Column], has_scores: bool) -> list[Kind]:
     return [
         lambda c: c.role == "label",
-        lambda c: c.role and c.holds_numbers,
+        lambda c: c.role in _LABEL_NAMES and c.holds_numbers,
         lambda c: has_scores and c.holds_flags and sum(x.holds_numbers for x in open_) == 2,
         lambda c: c.holds_numbers,
     ]
@@ -183,6 +220,10 @@ def find_score(
     found = choose(free, what, flag, *kinds, lambda c: not c.role and len(free) == 1)
     if found is None:
         raise ask_for(table, what, flag, [])
+    if table.is_text and task is Task.SCORES and fold(table.name_of(found)) != "score":
+        others = [c.index for c in free if c.index != found and c.holds_probabilities]
+        note = f"{table.name}: probabilities are also in {table.list_columns(others)}; see {flag}"
+        table.notes += [note] * bool(others)
     return found
 
 
@@ -194,16 +235,21 @@ def _of_numbers(free: list[Column], task: Task) -> list[Kind]:
         # Fractions are no classes, whatever their name.
         return not c.role or (c.role in _LABEL_NAMES and task is Task.SCORES and c.holds_fractions)
 
-    def is_last_resort(c: Column) -> bool:
-        """A named column of 0 and 1, or of text. Predicted labels give way to probabilities."""
-        if c.role == "prediction":
-            return not any(is_unnamed(other) and other.holds_probabilities for other in free)
-        return c.role == "score"
+    def is_decision(c: Column) -> bool:
+        return any(is_unnamed(x) and x.holds_fractions and c.thresholds(x) for x in free)
 
+    def is_named(c: Column) -> bool:
+        """As scores, be it 0 and 1 or text. A decision gives way to the scores behind it."""
+        return c.role == "score" or (c.role == "prediction" and not is_decision(c))
+
+    named = [c for c in free if c.role == "score" and ranks(c)]
+    has_name = cache(lambda: any(map(is_named, free)))
     return [
-        lambda c: c.role == "score" and ranks(c),
-        lambda c: c.role == "prediction" and ranks(c),
-        lambda c: is_last_resort(c) or (is_unnamed(c) and c.holds_fractions),
+        lambda c: named == [c] and fold(c.name) == "score",
+        lambda c: c in named or (c.role == "prediction" and c.holds_fractions),
+        lambda c: c.role == "prediction" and task is Task.VALUES and c.holds_numbers,
+        lambda c: is_named(c) or (has_name() and is_unnamed(c) and c.holds_probabilities),
+        lambda c: is_unnamed(c) and c.holds_fractions,
         lambda c: c.holds_fractions or (not c.role and c.holds_numbers),
         lambda c: c.holds_numbers,
     ]

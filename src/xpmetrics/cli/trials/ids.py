@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, first_few, quoted
 from xpmetrics.cli.trials.columns import Column, ask_for, free_columns
-from xpmetrics.cli.vocabulary import fold
+from xpmetrics.cli.vocabulary import fold, may_name_id
 
 Codes = NDArray[np.int64]
 
@@ -68,10 +68,9 @@ def ids_to_join(table: Table, taken: Collection[int], key: Table, theirs: list[i
         return [c.index for c in free if not c.holds_categories] or [c.index for c in free]
     partners = {c.index: _same_name(table, c.index, key, theirs) for c in free}
     known = [other for column in named for other in partners[column]]
-    if known and _distinct(key, known) < key.height:  # the rest of a row's name is elsewhere
-        shared = (c for c in free if partners[c.index] and not c.holds_fractions)
-        return sorted({*named, *(column.index for column in shared)})
-    return named
+    is_whole = not known or _distinct(key, known) == key.height
+    shared = (c for c in free if partners[c.index] and not c.holds_fractions)
+    return sorted({*named, *(c.index for c in shared if may_name_id(c.name) or not is_whole)})
 
 
 def pair_columns(
@@ -90,6 +89,9 @@ def pair_columns(
         raise ask_for(scores, "ids", "--id and --key-id", ours)
     key.load(theirs)
     overlaps = {(a, b): _overlap(scores, a, key, b) for a in ours for b in theirs}
+    chance = [(a, b) for a, b in overlaps if _meet_by_chance(Column(scores, a), Column(key, b))]
+    if not all_of_ours and any(x >= 0.5 for pair, x in overlaps.items() if pair not in chance):
+        overlaps |= dict.fromkeys(chance, 0.0)
     pairs = _pairs_by_value(scores, ours, key, theirs, overlaps)
     for (a, b), overlap in sorted(overlaps.items(), key=lambda item: -item[1]):
         if a in pairs or b in pairs.values():
@@ -138,14 +140,24 @@ def _pairs_by_value(
     return dict(zip(columns, pairings[0], strict=True))
 
 
+def _meet_by_chance(a: Column, b: Column) -> bool:
+    """As a rank does a month."""
+    is_other = a.name and b.name and fold(a.name) != fold(b.name)
+    return bool(is_other and a.holds_numbers and not (may_name_id(a.name) or may_name_id(b.name)))
+
+
 def _are_alike(a: Column, b: Column, overlap: float) -> bool:
     """Whether these hold one kind of id, though they share few of them or none."""
     if any(c.holds_fractions or c.holds_categories or len(set(c.words)) < 2 for c in (a, b)):
         return False
-    if overlap > 0 or (a.name and fold(a.name) == fold(b.name)):
-        return True
+    are_ids = all(not c.name or may_name_id(c.name) for c in (a, b))
+    if a.holds_numbers:
+        return are_ids and (overlap > 0 or (bool(a.name) and fold(a.name) == fold(b.name)))
     ours, theirs = ({re.sub("[0-9]+", "0", word) for word in c.words} for c in (a, b))
-    return bool(ours & theirs - {"0"})
+    is_spelt_alike = any(re.search("[a-z]{2}|^[a-z]", pattern) for pattern in ours & theirs)
+    return (is_spelt_alike or (are_ids and overlap > 0)) and (
+        are_ids or fold(a.name) == fold(b.name)
+    )
 
 
 def is_found_in(scores: Table, column: int, key: Table, others: list[int]) -> bool:

@@ -183,7 +183,10 @@ class Truth:
     ) -> Predictions:
         """Predictions from another file, matched by id."""
         codes = self._codes_of(side)
-        share = f"{np.count_nonzero(codes < 0):,} of {len(codes):,} rows do not match, and "
+        share = (
+            f"{np.count_nonzero(codes < 0):,} of {len(codes):,} rows do not match by"
+            f" {side.table.title(*side.id_columns)}; --id chooses other columns, and "
+        )
         self.faults.found(side, codes < 0, f"with an id that is not in {self.table.name}", share)
         owners = self._kept_rows(codes)
         usable = owners >= 0

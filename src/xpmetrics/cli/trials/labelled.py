@@ -144,9 +144,11 @@ class _Loader:
 
     def _compare_labels(self, table: Table, key_rows: NDArray[np.int64]) -> None:
         """Refuse a second score file whose own labels contradict the first's."""
+        column: int | None
         if self.request.same:
-            return
-        if table.header and self.key.header:
+            has_them = table.header == self.key.header and table.indices == self.key.indices
+            column = self.choice.label_of_same(table) if has_them else None
+        elif table.header and self.key.header:
             name = self.key.header[self.choice.label]
             column = table.header.index(name) if name in table.header else None
         else:

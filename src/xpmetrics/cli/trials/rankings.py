@@ -157,6 +157,12 @@ class _Rankings:
                 f"{counted(rows['grade'].null_count(), 'unjudged item')} of grade 0;"
                 f" {counted(missed.height, 'relevant item')} not retrieved"
             )
+            if rows.filter(
+                pl.col("grade").is_not_null(), pl.any_horizontal(pl.col(self.systems).is_not_null())
+            ).is_empty():
+                self.account.notes.append(
+                    "no retrieved item is judged; do the files spell ids alike?"
+                )
         unretrieved = math.inf if self.request.lower_is_positive else -math.inf
         scores = rows.select(pl.col(self.systems).cast(pl.Float64).fill_null(unretrieved))
         predictions = [cells.to_numpy() for cells in scores]

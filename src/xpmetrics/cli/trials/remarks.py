@@ -13,7 +13,7 @@ def remarks(choice: ColumnRoles, evaluated: Mask) -> list[str]:
             notes.append(f"{key.title(column)} is not used; --weight would apply it")
         if not key.is_text:
             continue  # Its other columns have not been read.
-        sample, last = key.sample(column), key.last_cell(column)
+        sample, (last,) = key.sample(column), key.sampled_rows(column)[-1]
         if {"eval", "progress"} <= set(sample) and not (
             choice.request.filters or column == choice.by
         ):
