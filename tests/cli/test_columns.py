@@ -120,6 +120,12 @@ def test_probabilities_that_lose_to_a_name_are_noted(command):
     )
 
 
+def test_so_are_two_words_that_lose_to_zero_and_one(command):
+    command.write("s", "sick 1 .9 / well 0 .1 / well 1 .3")
+    (note,) = command.json("evaluate s")["notes"]
+    assert note == "s: two classes are also in 1 (such as 'sick'); see --label"
+
+
 def test_a_shared_column_completes_an_id_that_repeats(command):
     command.write("s", "utt,claim,score / u,Al,.9 / u,Bo,.1 / v,Al,.6 / v,Bo,.5")
     command.write("k", "utt,claim,label / v,Bo,1 / v,Al,0 / u,Bo,0 / u,Al,1")

@@ -5,10 +5,9 @@ column.
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import pairwise
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, quoted
@@ -83,7 +82,7 @@ class Column:
             with suppress(ValueError):
                 sides.setdefault(fold(own), []).append(float(fold(number).replace(",", ".")))
         ranges = sorted((min(side), max(side)) for side in sides.values() if side)
-        return len(ranges) <= 2 and all(a[1] <= b[0] for a, b in pairwise(ranges))
+        return len(ranges) == 2 and ranges[0][1] <= ranges[1][0]
 
 
 Kind = Callable[[Column], object]
@@ -118,6 +117,12 @@ def choose(free: list[Column], what: str, flag: str, *kinds: Kind) -> int | None
     return None
 
 
+def _note_others(table: Table, what: str, others: Iterable[Column], flag: str) -> None:
+    """Of the columns that have the type for a role, and lost it by a narrow margin."""
+    if listed := table.list_columns(column.index for column in others):
+        table.notes.append(f"{table.name}: {what} are also in {listed}; see {flag}")
+
+
 def find_label(
     table: Table,
     taken: Collection[int],
@@ -146,9 +151,13 @@ def find_label(
             lambda c: c.holds_flags or (c.holds_numbers and not c.holds_fractions),
         ]
     else:
-        kinds = _of_classes(open_, groups, predicted)
+        kinds = _of_classes(table, open_, groups, predicted)
     found = choose(open_, "labels", "--label", *kinds, lambda c: len(free) == 2 and table.header)
     if found is not None:
+        label = Column(table, found)
+        if not label.role and CLASS_NAMES.isdisjoint(label.words):
+            rivals = (c for c in open_ if c.index not in (found, *groups) and c.holds_two_words)
+            _note_others(table, "two classes", rivals, "--label")
         return found
     if len(table.indices) == 1 and not all(map(is_number, table.sample(0))):
         raise InputError(
@@ -160,21 +169,15 @@ def find_label(
 
 
 def _of_classes(
-    open_: list[Column], groups: Collection[int], predicted: Collection[str]
+    table: Table, open_: list[Column], groups: Collection[int], predicted: Collection[str]
 ) -> list[Kind]:
-    header = (
-        {part for name in open_[0].table.header or [] for part in name_parts(name)}
-        if open_
-        else set()
-    )
+    header = {part for name in table.header or [] for part in name_parts(name)}
 
     def is_rival(c: Column) -> bool:
         """Under a name, any two words may be the classes, as 0 and 1 may be something else."""
         is_plain = c.holds_two_words and not re.search("[0-9]", "".join(set(c.words)))
-        is_group = c.index in groups or (
-            fold(c.name) in ATTRIBUTE_NAMES and header.isdisjoint(c.words)
-        )
-        return bool(c.name) and is_plain and not is_group
+        is_attribute = fold(c.name) in ATTRIBUTE_NAMES and header.isdisjoint(c.words)
+        return bool(c.name) and is_plain and not is_attribute and c.index not in groups
 
     def has_both_flags(c: Column) -> bool:
         return c.holds_flags and len(set(c.words)) > 1
@@ -221,9 +224,8 @@ def find_score(
     if found is None:
         raise ask_for(table, what, flag, [])
     if table.is_text and task is Task.SCORES and fold(table.name_of(found)) != "score":
-        others = [c.index for c in free if c.index != found and c.holds_probabilities]
-        note = f"{table.name}: probabilities are also in {table.list_columns(others)}; see {flag}"
-        table.notes += [note] * bool(others)
+        others = (c for c in free if c.index != found and c.holds_probabilities)
+        _note_others(table, "probabilities", others, flag)
     return found
 
 
