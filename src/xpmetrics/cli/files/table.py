@@ -1,8 +1,9 @@
 """A file's cells, with enough about their origin to name them in a message."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -68,19 +69,19 @@ class Table:
         except POLARS_ERRORS as error:
             raise self.damage(error) from None
 
-    def load(self, columns: Iterable[int], numbers: Collection[int] = ()) -> None:
-        """In one pass. Columns of plain `numbers` are then never held as text."""
-        wanted = set(columns) - self._cells.keys()
-        parsed = set(numbers) - wanted - self._cells.keys()
-        as_they_are = {c for c in parsed if self.types[c] != pl.String or self.form.decimal == ","}
-        wanted, parsed = wanted | as_they_are, parsed - as_they_are
+    def load(self, columns: Iterable[int], numbers: Mapping[int, Any] = {}) -> None:
+        """In one pass. The `numbers` are never held as text if every cell fits the given type."""
+        wanted, parsed = set(columns) - self._cells.keys(), {}
+        for column in numbers.keys() - wanted - self._cells.keys():
+            if self.types[column] == pl.String and self.form.decimal != ",":
+                parsed[column] = pl.col(str(column)).cast(numbers[column], strict=False)
+            else:
+                wanted.add(column)
         if not wanted and not parsed:
             return
-        floats = (pl.col(str(column)).cast(pl.Float64, strict=False) for column in parsed)
-        for cells in self._collect(self.scan.select(*map(str, wanted), *floats)):
-            column = int(cells.name)
-            if column in wanted or (cells.abs() < EXACT_IN_FLOAT64).fill_null(False).all():
-                self._cells[column] = cells
+        for cells in self._collect(self.scan.select(*map(str, wanted), *parsed.values())):
+            if int(cells.name) in wanted or _is_exact(cells):
+                self._cells[int(cells.name)] = cells
         self.load(parsed)
 
     def cells(self, column: int) -> pl.Series:
@@ -116,8 +117,10 @@ class Table:
             # Text is parsed a line at a time. Elsewhere, a telling name spares the other columns.
             alike = (c for c in self.indices if self.is_text or self.role(c) == self.role(column))
             is_sampled = pl.col("row").is_in(self._sample_places.implode())
-            query = self.scan.with_row_index("row").filter(is_sampled).select(*map(str, alike))
-            self._samples |= {int(x.name): x.cast(pl.String) for x in self._collect(query)}
+            query = self.scan.with_row_index("row").filter(is_sampled)
+            # A copy, or each cell would keep its whole chunk of the file alive.
+            copies = (pl.col(str(c)).cast(pl.String) + "" for c in alike)
+            self._samples |= {int(x.name): x for x in self._collect(query.select(copies))}
         return self._samples[column]
 
     def sample(self, column: int) -> list[str]:
@@ -177,6 +180,11 @@ class Table:
         if fold(wanted) in map(fold, self.header or []):
             return [self.find(wanted, flag)]
         return list(dict.fromkeys(self.find(part.strip(), flag) for part in wanted.split(",")))
+
+
+def _is_exact(numbers: pl.Series) -> bool:
+    ends: Any = numbers.min(), numbers.max()
+    return not numbers.has_nulls() and -EXACT_IN_FLOAT64 < ends[0] <= ends[1] < EXACT_IN_FLOAT64
 
 
 def check_column_count(count: int, place: str) -> None:

@@ -1,5 +1,7 @@
 """Settling every column's job, from the flags first and by detection for the rest."""
 
+from typing import Any
+
 import polars as pl
 
 from xpmetrics.cli.files import Table
@@ -37,9 +39,14 @@ class ColumnRoles:
             systems = [system for system, each in enumerate(self.tables) if each is table]
             scores = [column for system in systems for column in self.scores[system]]
             texts = [column for system in systems for column in self.joined.get(system, [])]
+            numbers: dict[int, Any] = dict.fromkeys(scores, pl.Float64)
             if table is self.key:
-                texts += [self.label, *_given(self.weight, self.query), *self.groups, *self.key_ids]
-            table.load(texts + scores * (self.request.task is Task.LABELS), scores)
+                texts += [*_given(self.weight, self.query), *self.groups, *self.key_ids]
+                if set(table.sample(self.label)) <= {"0", "1"}:
+                    numbers[self.label] = pl.Int8
+                else:
+                    texts.append(self.label)
+            table.load(texts + scores * (self.request.task is Task.LABELS), numbers)
 
     def _given_ids(self, table: Table) -> list[int] | None:
         is_key = table is self.key and self.request.key

@@ -24,6 +24,8 @@ class Categories:
 
     @classmethod
     def of(cls, cells: pl.Series) -> "Categories":
+        if cells.dtype == pl.Int8 and not cells.has_nulls():
+            return cls._of_small_integers(cells)
         cells = cells.cast(pl.String).fill_null("")
         spellings = cells.unique().sort().to_list()
         names: dict[str, str] = {}
@@ -36,6 +38,13 @@ class Categories:
         recode = np.array([code_of[fold(spelling)] for spelling in spellings], dtype=dtype)
         codes = recode[cells.cast(pl.Enum(spellings)).to_physical().to_numpy()]
         return cls(codes, [names[word] for word in words], len(words) < len(spellings))
+
+    @classmethod
+    def _of_small_integers(cls, cells: pl.Series) -> "Categories":
+        values = cells.unique().sort().to_numpy()
+        recode = np.zeros(256, dtype=np.uint8)
+        recode[values] = np.arange(len(values))
+        return cls(recode[cells.to_numpy()], [str(value) for value in values])
 
     @property
     def words(self) -> list[str]:
