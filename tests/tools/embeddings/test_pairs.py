@@ -159,7 +159,7 @@ def test_memory_is_a_few_tiles(monkeypatch):
 @pytest.mark.never("unfused")
 def test_a_tile_is_one_product_and_one_pass_with_no_wait(backend, small_tiles):
     def work(ops, vectors):
-        outline = tiles.Outline(np.arange(16), np.arange(16))
+        outline = tiles.BlockLabels(np.arange(16), np.arange(16))
         block = tiles.block_of(ops, Scoring("dot", True), vectors, None, outline, True)
         edges, patch = (
             ops.stored(ops.keys(ops.asarray(np.float32([9, 0])))),
