@@ -33,8 +33,8 @@ def check_flags(arguments: Namespace, task: Task) -> None:
         refuse("label", "with --same, which makes the labels")
     if not arguments.calibrate:
         refuse("calibrate-key calibrate-filter", "without --calibrate")
-    elif arguments.p_target is not None and not 0 < arguments.p_target < 1:
-        raise InputError("--p-target must lie between 0 and 1, such as 0.05")
+    else:
+        check_p_target(arguments)
     if task is not Task.SCORES:
         refuse("calibrate", f"to metrics on {task.value}")
     if task in (Task.LABELS, Task.VALUES):
@@ -55,6 +55,11 @@ def check_flags(arguments: Namespace, task: Task) -> None:
         raise InputError(f"--plot: the name must end in {', '.join(_PICTURE_SUFFIXES)}")
     if arguments.plot and not Path(arguments.plot).parent.is_dir():
         raise InputError(f"--plot: there is no folder {Path(arguments.plot).parent}")
+
+
+def check_p_target(arguments: Namespace) -> None:
+    if arguments.p_target is not None and not 0 < arguments.p_target < 1:
+        raise InputError("--p-target must lie between 0 and 1, such as 0.05")
 
 
 def format_of(arguments: Namespace, prefix: str, like: str | None = None) -> Format:

@@ -100,8 +100,7 @@ def fit_llr(
     prior = options.number("p_target", p_target, 0, 1)
 
     def plan(rows: Rows) -> Plan:
-        if rows.truth_columns is not None:
-            raise ValueError(f"y_true must have one label per row, not {rows.truth_columns}")
+        calling.require_one_label(rows)
         if (rows.pred_columns or 1) > limits.FUSED_SYSTEMS:
             raise ValueError(
                 f"y_score has {rows.pred_columns:,} columns, and at most {limits.FUSED_SYSTEMS} "

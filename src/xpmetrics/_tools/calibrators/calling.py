@@ -9,7 +9,7 @@ from xpmetrics._engine.plan import Planner
 from xpmetrics._intake import containers
 from xpmetrics._intake.axes import sample_axes
 from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._types import Axis
 
 
@@ -21,6 +21,11 @@ def fit(name: str, argument: str, planner: Planner, inputs: Inputs, axis: Axis) 
         return run_plan(rows, name, planner(rows))
 
     return on_backend(work, inputs.holding([detached(x) for x in inputs.arrays]))
+
+
+def require_one_label(rows: Rows) -> None:
+    if rows.truth_columns is not None:
+        raise ValueError(f"y_true must have one label per row, not {rows.truth_columns}")
 
 
 def apply(formula: Callable[..., Array], fitted: Any, name: str, given: Any) -> Any:

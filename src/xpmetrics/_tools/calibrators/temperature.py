@@ -83,8 +83,7 @@ def fit_temperature(
     """
 
     def plan(rows: Rows) -> Plan:
-        if rows.truth_columns is not None:
-            raise ValueError(f"y_true must have one label per row, not {rows.truth_columns}")
+        calling.require_one_label(rows)
         if rows.pred_columns is None:
             classes = two_classes(rows, pos_label, labels=labels, one_against_rest=labels is None)
             return Plan(Reader(classes, values.unbounded), (SAMPLES,), _fitted)

@@ -17,6 +17,7 @@ from xpmetrics.cli import backend
 from xpmetrics.cli.catalogue import RequestedMetric, named_apart
 from xpmetrics.cli.embeddings.listed import load_trials
 from xpmetrics.cli.embeddings.sets import EmbeddingSet, load_set
+from xpmetrics.cli.flags import check_p_target
 from xpmetrics.cli.messages import InputError, noting_warnings
 from xpmetrics.cli.progress import progress
 from xpmetrics.cli.report import Report
@@ -62,8 +63,7 @@ def _check_flags(arguments: Namespace) -> None:
         raise InputError("--positive does not apply without --trials")
     if not all(0 <= rate <= 1 for rate in arguments.max_fpr or ()):
         raise InputError("--max-fpr must lie from 0 to 1, such as 1e-4")
-    if arguments.p_target is not None and not 0 < arguments.p_target < 1:
-        raise InputError("--p-target must lie between 0 and 1, such as 0.05")
+    check_p_target(arguments)
 
 
 class _Evaluation:

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from xpmetrics.cli.embeddings.sets import EmbeddingSet, rows_of
+from xpmetrics.cli.embeddings.sets import EmbeddingSet, labels_in, rows_of
 from xpmetrics.cli.files import Table, read_table
 from xpmetrics.cli.flags import format_of
 from xpmetrics.cli.messages import InputError, counted, quoted
 from xpmetrics.cli.request import Task
-from xpmetrics.cli.trials.classes import Categories, choose_positive, lacks_label
+from xpmetrics.cli.trials.classes import Categories, choose_positive
 from xpmetrics.cli.trials.columns import find_label, free_columns
 from xpmetrics.cli.trials.model import Account
 
@@ -47,9 +47,7 @@ def load_trials(
 
 
 def _truth(table: Table, column: int, given: str | None, account: Account) -> NDArray[Any]:
-    for row in lacks_label(table.cells(column)).arg_true().head(1):
-        raise InputError(f"{table.place(row)}: there is no label in {table.title(column)}")
-    labels = Categories.of(table.cells(column))
+    labels = Categories.of(labels_in(table, column))
     if (positive := choose_positive(labels, given)) is None:
         raise InputError(
             f"{table.source(column)} has the labels {labels.listing()}; say which is positive with"

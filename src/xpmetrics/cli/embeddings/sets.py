@@ -32,6 +32,13 @@ def rows_of(wanted: pl.Series, ids: pl.Series) -> NDArray[np.int64]:
     return look_up(wanted.to_frame("id"), ids.to_frame("id"), np.arange(len(ids)))
 
 
+def labels_in(table: Table, column: int) -> pl.Series:
+    labels = table.text(column)
+    for row in lacks_label(labels).arg_true().head(1):
+        raise InputError(f"{table.place(row)}: there is no label in {table.title(column)}")
+    return labels
+
+
 def load_set(
     path: str, labels: str | None, role: str, arguments: Namespace, account: Account
 ) -> EmbeddingSet:
@@ -47,9 +54,7 @@ def load_set(
         table.find(arguments.id, "--id")
     if label is None:
         return found
-    found.labels, source = table.text(label), table.source(label)
-    for row in lacks_label(found.labels).arg_true().head(1):
-        raise InputError(f"{table.place(row)}: there is no label in {table.title(label)}")
+    found.labels, source = labels_in(table, label), table.source(label)
     if table is not own:
         source += _match(found, table, _ids(table, label, arguments.id))
         account.notes += table.notes

@@ -105,11 +105,7 @@ def _table(data: bytes, layout: FileLayout, name: str, form: Format) -> Table:
     )
     if len(blank):
         scan = scan.with_row_index("row").filter(~pl.col("row").is_in(blank.implode())).drop("row")
-
-    def damage(error: BaseException) -> InputError:
-        return InputError(f"{name}: cannot read it as a table ({error})")
-
-    return Table(name, tidied(scan) if is_untidy else scan, layout.header, lines, form, damage)
+    return Table(name, tidied(scan) if is_untidy else scan, layout.header, lines, form)
 
 
 def _single_spaced(data: bytes) -> bytes:

@@ -99,11 +99,7 @@ def numpy_table(arrays: dict[str, NDArray[Any]], name: str, form: Format) -> Tab
         raise InputError(f"{name}: the arrays differ in length: {first_few(sizes)}")
     frame = pl.DataFrame({str(at): cells for at, cells in enumerate(columns)})
     names, rows = None if "" in arrays else header, line_numbers(1, frame.height)
-
-    def damage(error: BaseException) -> InputError:
-        return InputError(f"{name}: cannot read it as a table ({error})")
-
-    return Table(name, tidied(frame.lazy()), names, rows, form, damage, is_text=False)
+    return Table(name, tidied(frame.lazy()), names, rows, form, is_text=False)
 
 
 def _series_of(array: NDArray[Any]) -> pl.Series:

@@ -44,7 +44,7 @@ class Table:
     header: list[str] | None
     lines: pl.Series
     form: Format
-    damage: Callable[[BaseException], InputError]  # what to say if Polars cannot read it
+    damage: Callable[[BaseException], InputError] | None = None  # its own word for a failed read
     is_text: bool = True
     notes: list[str] = field(default_factory=list)
 
@@ -67,7 +67,9 @@ class Table:
         try:
             return query.collect(engine="streaming")
         except POLARS_ERRORS as error:
-            raise self.damage(error) from None
+            if self.damage is not None:
+                raise self.damage(error) from None
+            raise InputError(f"{self.name}: cannot read it as a table ({error})") from None
 
     def load(self, columns: Iterable[int], numbers: Mapping[int, Any] = {}) -> None:
         """In one pass. The `numbers` are never held as text if every cell fits the given type."""

@@ -112,7 +112,7 @@ class ColumnRoles:
     def _numeric_id(self, table: Table) -> list[int]:
         """An id and a score can both be whole numbers, but only the id is in the key."""
         free = columns.free_columns(table, ())
-        if len(free) != 2 or not all(c.holds_numbers and not c.holds_fractions for c in free):
+        if len(free) != 2 or not all(c.holds_integers for c in free):
             return []
         theirs = [column.index for column in columns.free_columns(self.key, [self.label])]
         shared = [c for c in table.indices if ids.is_found_in(table, c, self.key, theirs)]
@@ -126,12 +126,10 @@ class ColumnRoles:
 
     def _items(self, table: Table) -> list[int]:
         """The columns that are named for the items of a query."""
+        if self.query is None:
+            return []
         named = (column for column in table.indices if fold(table.name_of(column)) in ITEM_NAMES)
-        return (
-            []
-            if self.query is None
-            else [c for c in named if table is not self.key or c != self.query]
-        )
+        return [column for column in named if table is not self.key or column != self.query]
 
     def _own_ids(self) -> list[int]:
         key, may_repeat = self.key, bool(self.request.aggregate)
@@ -175,9 +173,10 @@ class ColumnRoles:
         if self.request.is_trec and given and key_ids:
             return given, key_ids
         theirs = key_ids or [c.index for c in free if c.role not in ("score", "weight")]
-        ours = given or ids.ids_to_join(table, self._taken(table), self.key, theirs)
         if self._items(table) and not given:
             ours = [column for column in table.indices if may_name_id(table.name_of(column))]
+        else:
+            ours = given or ids.ids_to_join(table, self._taken(table), self.key, theirs)
         return ids.pair_columns(table, ours, self.key, theirs, all_of_ours=bool(given))
 
     def system_names(self) -> list[str]:

@@ -54,6 +54,10 @@ class Column:
         return self.holds_numbers and any(fractions)
 
     @property
+    def holds_integers(self) -> bool:
+        return self.holds_numbers and not self.holds_fractions
+
+    @property
     def holds_probabilities(self) -> bool:
         return self.holds_fractions and all(map(_PROBABILITY.fullmatch, self.words))
 
@@ -148,7 +152,7 @@ def find_label(
         kinds = [
             lambda c: c.role == "label" or fold(c.name) in GRADE_NAMES,
             lambda c: c.role,
-            lambda c: c.holds_flags or (c.holds_numbers and not c.holds_fractions),
+            lambda c: c.holds_flags or c.holds_integers,
         ]
     else:
         kinds = _of_classes(table, open_, groups, predicted)

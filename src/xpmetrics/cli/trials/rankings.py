@@ -20,18 +20,19 @@ from xpmetrics.cli.trials.remarks import remarks
 def with_trec_columns(request: Request, tables: list[Table], key: Table) -> Request:
     """A run's lines are `query Q0 document rank score tag`, and a key's end in `document grade`."""
 
-    def is_whole(column: Column) -> bool:
-        return column.holds_numbers and not column.holds_fractions
-
     def is_run(table: Table) -> bool:
         if table.header or len(table.indices) != 6:
             return False
-        return set(Column(table, 1).words) in ({"q0"}, {"0"}) and is_whole(Column(table, 3))
+        return set(Column(table, 1).words) in ({"q0"}, {"0"}) and Column(table, 3).holds_integers
 
     width = len(key.indices)
     if not (request.key and width in (3, 4) and all(map(is_run, tables))):
         return request
-    if not is_whole(Column(key, width - 1)) or request.key_id or request.id not in (None, "1,3"):
+    if (
+        not Column(key, width - 1).holds_integers
+        or request.key_id
+        or request.id not in (None, "1,3")
+    ):
         return request
     return replace(
         request,
@@ -134,12 +135,12 @@ class _Rankings:
         shared = queries.filter(is_judged & is_answered)
         if shared.is_empty():
             raise InputError(f"no query of {' or '.join(names.values())} is in {self.key.name}")
-        remarks = {
+        apart = {
             f"not in {self.key.name}, and left out": queries.filter(~pl.col("is_known")),
             "judged but not answered, and left out": queries.filter(is_judged & ~is_answered),
             **{f"not in {x}, which gets 0": shared.filter(~pl.col(c)) for c, x in names.items()},
         }
-        for remark, found in remarks.items():
+        for remark, found in apart.items():
             if found.height:
                 examples = first_few(map(quoted, found["query"].sort().head(6)))
                 self.account.notes.append(f"queries {remark} ({found.height:,}): {examples}")
