@@ -24,7 +24,6 @@ PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 TOOLS = "cli,plot,dask"
 TORCH = "torch==2.13.0"
 DOCS_TESTS = "tests/docs/test_docs.py"
-CUPY_TESTS = "tests/backend/cupy"
 JAX_BACKENDS = "jax,jax-x64,jax-jit,jax-jit-x64"
 EXTENDED = {"tags": ["extended"], "default": "--full" in sys.argv}
 CHECK_INSTALLED_PACKAGE = """
@@ -162,52 +161,36 @@ def strict(session):
     run_suite(session, "strict", "--backend-tests-only")
 
 
-@nox.session
-def cupy(session):
-    """With a GPU, the whole suite. Without one, what can be checked against the real CuPy."""
-    if sys.platform == "darwin":
-        session.skip("there is no CuPy for macOS")
-    driver = re.search(r"CUDA Version: (\d+)", output_of("nvidia-smi"))
-    if driver:
-        # `ctk` brings the CUDA libraries, so that a driver is all that the machine needs.
-        install_for_tests(session, f"cupy-cuda{min(int(driver[1]), 13)}x[ctk]>=14.1", "ml_dtypes")
-        run_suite(session, "cupy,cupy-unfused", "--backend-tests-only", workers=0)
-    else:
-        install_for_tests(session, extras="cuda13")
-        pytest(session, f"{CUPY_TESTS}/test_real_cupy.py", "tests/backend/test_selection.py")
-        session.warn("No GPU: checked fallback, dispatch and names. NO CuPy ARITHMETIC WAS RUN.")
-
-
-def require_compiler(session):
+def require_stand_in(session):
     if sys.platform != "linux" or not shutil.which("g++"):
         give_up = session.error if os.environ.get("REQUIRE_COMPILER") else session.skip
-        give_up("emulating CuPy's kernels needs Linux and the C++ compiler g++")
+        give_up("the stand-in for the CUDA driver needs Linux and the C++ compiler g++")
 
 
 @nox.session
-def cupy_emulated(session):
-    """CuPy's fused and unfused routes on the CPU, and then each kernel through NVRTC."""
-    require_compiler(session)
-    install_for_tests(session, "ml_dtypes", "nvidia-cuda-nvrtc", extras=f"cuda13,{TOOLS}")
-    quick = [] if "--full" in session.posargs else ["--quick"]
-    share = ["--backend-tests-only", "--deal=0/8"] if quick else []
-    with tempfile.TemporaryDirectory() as sources:
-        session.env["EMULATOR_SOURCES"] = sources
-        run_suite(session, "cupy-emulated,cupy-emulated-unfused", *share)
-        session.run("python", "-m", "cupy_emulator.nvrtc", *quick, sources)
+def cupy(session):
+    """The real CuPy: on a GPU if there is one, and else over a stand-in for the driver."""
+    if driver := re.search(r"CUDA Version: (\d+)", output_of("nvidia-smi")):
+        install_for_tests(session, "ml_dtypes", extras=f"cuda{min(int(driver[1]), 13)},{TOOLS}")
+        run_suite(session, "cupy,cupy-unfused", "--backend-tests-only", workers=0)
+        return
+    require_stand_in(session)
+    install_for_tests(session, "ml_dtypes", extras=f"cuda13,{TOOLS}")
+    share = [] if "--full" in session.posargs else ["-m", "core"]
+    run_suite(session, "cupy-standin,cupy-standin-unfused", "--backend-tests-only", *share)
+    session.warn("There is no GPU, so CuPy ran over a stand-in for the CUDA driver.")
 
 
-@nox.session
-def cupy_sanitized(session):
-    """The generated kernels under AddressSanitizer and UBSan, on good and bad input."""
-    require_compiler(session)
-    install_for_tests(session, "ml_dtypes")
-    libraries = (output_of("g++", f"-print-file-name={x}") for x in ("libasan.so", "libstdc++.so"))
-    session.env.update(LD_PRELOAD=" ".join(libraries), EMULATOR_SANITIZE="1")
-    session.env["ASAN_OPTIONS"] = "detect_leaks=0"  # Python leaves much to the end of the process
-    chosen = [f"{CUPY_TESTS}/test_{name}.py" for name in ("emulator", "kernels", "metrics")]
-    share = [] if "--full" in session.posargs else ["-m", "core", *chosen]
-    run_suite(session, "cupy-emulated", "--backend-tests-only", "--capture=sys", *share)
+@nox.session(venv_backend="venv", **EXTENDED)
+def gpu_script(session):
+    """`benchmarks/gpu.sh` at a tiny size over the stand-in, without Polars or Dask."""
+    require_stand_in(session)
+    packages = [name for name in group("test") if name != "polars"]
+    session.install("--no-compile", TORCH, "ml_dtypes", "-e", ".[cuda13,jax]", *packages)
+    session.env.update(PYTHON="python", PYTHONDONTWRITEBYTECODE="")
+    if "--full" not in session.posargs:
+        session.env["PYTEST_ADDOPTS"] = "-k 'roc_auc or log_loss or aggregate or shard'"
+    session.run("benchmarks/gpu.sh", "--stand-in", "--scale", "1e-5", external=True)
 
 
 @nox.session(venv_backend="venv", **EXTENDED)

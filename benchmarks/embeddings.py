@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-import cupy_emulator
+import cuda_stand_in
 import xpmetrics as xm
 from benchmarks.harness import (
     Settings,
@@ -50,7 +50,7 @@ def run(settings: Settings) -> None:
     if all(map(settings.has_peer, ("pytorch_metric_learning", "faiss"))):
         search(settings.scaled(20_000))
     listed(settings.scaled(15_000_000))
-    if not cupy_emulator.why_unavailable():
+    if not cuda_stand_in.why_unavailable():
         traffic()
 
 
@@ -138,7 +138,7 @@ def listed(trials: int) -> None:
 
 def count_tile(side: int, width: int) -> dict[str, tuple[int, int, int]]:
     """Launches, waits and bytes of one tile, with few edges and with many."""
-    cupy_emulator.install()
+    cuda_stand_in.install()
     import cupy
 
     from xpmetrics._backend import backend_for
@@ -156,7 +156,7 @@ def count_tile(side: int, width: int) -> dict[str, tuple[int, int, int]]:
         )
         keys = ops.stored(ops.keys(ops.asarray(edges.astype(np.float32))))
         counts = ops.stored(ops.full((2 * edges.size,), 0, ops.int))
-        with cupy_emulator.metering(traffic=True) as meter:
+        with cuda_stand_in.metering(traffic=True) as meter:
             tiles.tally_tile(ops, counts, left, right, keys)
         return meter.launches, meter.waits, meter.bytes
 
@@ -170,8 +170,8 @@ def traffic() -> None:
     table = Table(
         f"One pass over {rows:,} x {width} on CuPy's route: {tiles:,} tiles of {side} x {side}",
         *("Edges for", "Launches a tile", "Waits a tile", "Bytes a pair", "TB in all"),
-        note="One tile is counted on the emulator. Nothing here ran on a GPU. The products are "
-        f"{2 * tiles * side**2 * width:.1e} operations.",
+        note="One tile is counted over the stand-in for the driver. Nothing here ran on a GPU. "
+        f"The products are {2 * tiles * side**2 * width:.1e} operations.",
     )
     for name, (launches, waits, moved) in in_fresh_process(count_tile, side, width).items():
         table.row(

@@ -1,8 +1,8 @@
 """Every kind of metric on one NVIDIA GPU, beside a bare `cupy.sort`, torchmetrics and cuML.
 
-    PYTHONPATH=src python -m benchmarks.gpu [--scale 0.01] [--no-peers]
+    PYTHONPATH=src python -m benchmarks.gpu [--scale 0.01] [--all] [--no-peers]
 
-`benchmarks/gpu.sh` runs this after the tests.
+`benchmarks/gpu.sh` runs this before the tests. The most telling tables come first.
 """
 
 import argparse
@@ -14,7 +14,14 @@ from typing import Any, NamedTuple
 
 import xpmetrics as xm
 from benchmarks import contestants, gpu_everyday
-from benchmarks.gpu_harness import Failure, NoDeviceError, device_trials, isolated, synchronised
+from benchmarks.gpu_harness import (
+    Failure,
+    NoDeviceError,
+    Processes,
+    device_trials,
+    install_stand_in_if_asked,
+    synchronised,
+)
 from benchmarks.harness import (
     EXACT,
     FLOAT32,
@@ -58,12 +65,14 @@ class Aims(NamedTuple):
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the sizes")
+    parser.add_argument("--all", action="store_true", help="also the unfused route and cuML")
     parser.add_argument("--no-peers", action="store_true", help="time only ours and the sort")
     parser.add_argument("--check", action="store_true", help="only say whether a GPU works")
     arguments = parser.parse_args()
     if not arguments.scale > 0:
         parser.error("--scale must be above 0")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    install_stand_in_if_asked()
     try:
         device = describe_device()
     except RuntimeError as error:
@@ -73,12 +82,14 @@ def main() -> int:
         print(device)
         return 0
 
-    settings = Settings(arguments.scale, not arguments.no_peers)
+    settings = Settings(arguments.scale, not arguments.no_peers, arguments.all)
     print_header(settings.scale)
     print(f"\n{device}")
-    compare(settings, settings.scaled(100_000_000), Aims(sorts=1.5, times_torchmetrics=3))
-    compare(settings, settings.scaled(1_000_000_000), Aims(seconds=0.1))
-    gpu_everyday.run(settings)
+    with Processes() as processes:
+        aims = Aims(sorts=1.5, times_torchmetrics=3)
+        compare(processes, settings, settings.scaled(100_000_000), aims)
+        gpu_everyday.run(processes, settings)
+        compare(processes, settings, settings.scaled(1_000_000_000), Aims(seconds=0.1))
     return print_summary()
 
 
@@ -93,21 +104,30 @@ def describe_device() -> str:
     )
 
 
-def entries(settings: Settings, metric: str) -> Iterator[tuple[str, Callable[..., Any], Any]]:
-    """Each library's name, its set-up, and the tolerance that ours must meet (None for a peer)."""
-    yield "xpmetrics, CuPy", on_cupy, EXACT
-    yield "xpmetrics, CuPy unfused", on_cupy_unfused, EXACT
-    if is_installed("torch"):
-        yield "xpmetrics, PyTorch", on_tensors, EXACT
-    if is_installed("jax"):
-        yield "xpmetrics, JAX under `jit`", on_jax, FLOAT32
+class Library(NamedTuple):
+    name: str
+    process: str
+    set_up: Callable[[str, Trials], Contestant]
+    tolerance: float | None = None  # that ours must meet; None for a peer
+    metrics: tuple[str, ...] = ("AUC", "AP", "EER")
+
+
+def libraries(settings: Settings) -> Iterator[Library]:
+    """JAX is last, as it keeps its memory until its process ends."""
+    yield Library("xpmetrics, CuPy", "cupy", on_cupy, EXACT)
     if settings.has_peer("torchmetrics"):
-        yield "torchmetrics", with_torchmetrics, None
-    if metric == "AUC" and settings.has_peer("cuml"):
-        yield "cuML", with_cuml, None
+        yield Library("torchmetrics", "torch", with_torchmetrics)
+    if is_installed("torch"):
+        yield Library("xpmetrics, PyTorch", "torch", on_tensors, EXACT)
+    if settings.all_peers:
+        yield Library("xpmetrics, CuPy unfused", "unfused", on_cupy_unfused, EXACT)
+    if settings.all_peers and settings.has_peer("cuml"):
+        yield Library("cuML", "cuml", with_cuml, metrics=("AUC",))
+    if is_installed("jax"):
+        yield Library("xpmetrics, JAX under `jit`", "jax", on_jax, FLOAT32)
 
 
-def compare(settings: Settings, rows: int, aims: Aims) -> None:
+def compare(processes: Processes, settings: Settings, rows: int, aims: Aims) -> None:
     table = Table(
         f"{rows:,} signed float32 scores on the device",
         *("Metric", "Library", "Time", "Sorts", "Extra device bytes a row", "Value"),
@@ -115,38 +135,43 @@ def compare(settings: Settings, rows: int, aims: Aims) -> None:
         "the time over that of `cupy.sort`. Values are checked against the definitions in plain "
         "CuPy. JAX has x64 off, and its memory is the compiler's own count.",
     )
-    expected = isolated(reference_values, rows)
+    expected = processes.run("cupy", reference_values, rows)
     if isinstance(expected, Failure):
         table.row("all", "reference values", *[NOT_MEASURED] * 3, expected.reason)
         expected = {}
 
-    def show(metric: str, name: str, set_up: Any, tolerance: float | None) -> Timed | None:
-        outcome = isolated(measure, set_up, metric, rows)
+    def show(metric: str, library: Library) -> Timed | Failure:
+        outcome = processes.run(library.process, measure, library.set_up, metric, rows)
         if isinstance(outcome, Failure):
-            if tolerance and not outcome.is_a_limit:
+            if library.tolerance and not outcome.is_a_limit:
                 correctness(False)
-            table.row(metric, name, *[NOT_MEASURED] * 3, outcome.reason)
-            return None
+            table.row(metric, library.name, *[NOT_MEASURED] * 3, outcome.reason)
+            return outcome
         found, peak = outcome
         table.row(
-            *(metric, name, duration(found), number(ratio(found, floor))),
+            *(metric, library.name, duration(found), number(ratio(found, times.get("sort")))),
             number(None if peak is None else peak / rows),
-            judge(found, expected.get(metric), tolerance),
+            judge(found, expected.get(metric), library.tolerance),
         )
         return found
 
-    floor = None
-    floor = show("sort", "`cupy.sort`", bare_sort, None)
-    times = {
-        (metric, entry[0]): show(metric, *entry)
-        for metric in ("AUC", "AP", "EER")
-        for entry in entries(settings, metric)
-    }
-    if ours := times["AUC", "xpmetrics, CuPy"]:
-        lead = at_least(ratio(times.get(("AUC", "torchmetrics")), ours), aims.times_torchmetrics)
+    times: dict[str, Timed] = {}  # of the sort, and of each library's AUC
+    if isinstance(floor := show("sort", Library("`cupy.sort`", "cupy", bare_sort)), Timed):
+        times["sort"] = floor
+    for library in libraries(settings):
+        for metric in library.metrics:
+            found = show(metric, library)
+            if isinstance(found, Failure) and found.is_a_limit:
+                break  # the other metrics would meet it too
+            if isinstance(found, Timed) and metric == "AUC":
+                times[library.name] = found
+    processes.end("jax")
+    if ours := times.get("xpmetrics, CuPy"):
+        lead = at_least(ratio(times.get("torchmetrics"), ours), aims.times_torchmetrics)
         print(
             f"\nAUC on CuPy: {at_most(ours.seconds, aims.seconds)} s, "
-            f"{at_most(ratio(ours, floor), aims.sorts)} sorts, {lead} times torchmetrics."
+            f"{at_most(ratio(ours, times.get('sort')), aims.sorts)} sorts, "
+            f"{lead} times torchmetrics."
         )
 
 
@@ -194,6 +219,15 @@ def cupy_peak_bytes(call: Callable[[], Any]) -> int:
     return peak - before
 
 
+def torch_peak_bytes(call: Callable[[], Any]) -> int:
+    """The inputs belong to CuPy, so all that PyTorch allocates is extra."""
+    import torch
+
+    torch.cuda.reset_peak_memory_stats()
+    call()
+    return torch.cuda.max_memory_allocated()
+
+
 def bare_sort(metric: str, trials: Trials) -> Contestant:
     import cupy
 
@@ -218,7 +252,8 @@ def on_tensors(metric: str, trials: Trials) -> Contestant:
 
     if not torch.cuda.is_available():
         raise NoDeviceError
-    return on_cupy(metric, Trials(*map(torch.from_dlpack, trials[:2])))
+    call = contestants.xpmetrics(metric, Trials(*map(torch.from_dlpack, trials[:2])))
+    return Contestant(synchronised(call), partial(torch_peak_bytes, call))
 
 
 def on_jax(metric: str, trials: Trials) -> Contestant:
@@ -242,8 +277,7 @@ def with_torchmetrics(metric: str, trials: Trials) -> Contestant:
         raise NoDeviceError
     tensors = map(torch.from_dlpack, (trials.labels, trials.scores))
     call = contestants.torchmetrics_on_tensors(metric, *tensors)
-    # The inputs belong to CuPy, so all that PyTorch has allocated is extra.
-    return Contestant(synchronised(call), torch.cuda.max_memory_allocated)
+    return Contestant(synchronised(call), partial(torch_peak_bytes, call))
 
 
 def with_cuml(metric: str, trials: Trials) -> Contestant:

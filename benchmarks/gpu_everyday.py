@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
+from unittest import mock
 
 import xpmetrics as xm
-from benchmarks.gpu_harness import Failure, NoDeviceError, device_trials, isolated, synchronised
+from benchmarks.gpu_harness import Failure, NoDeviceError, Processes, device_trials, synchronised
 from benchmarks.harness import (
     EXACT,
     FLOAT32,
@@ -93,7 +94,7 @@ SUMS = ("MSE", "Log loss")
 
 class Ours(NamedTuple):
     fused: Timed
-    unfused: Timed
+    unfused: Timed | None
     expected: Any  # from NumPy
     share_of_bandwidth: float
 
@@ -104,18 +105,19 @@ def warmed(call: Callable[[], Any]) -> Timed:
     return timed(finished)
 
 
-def time_ours(name: str, size: int) -> Ours:
+def time_ours(name: str, size: int, also_unfused: bool) -> Ours:
     import cupy
 
     make, metric = JOBS[name]
-    arrays, routes = make(size), []
-    for fuse in "10":
-        os.environ["XPMETRICS_FUSE"] = fuse
-        seconds, value = warmed(partial(metric, *arrays))
-        routes.append(Timed(seconds, cupy.asnumpy(value)))
+    arrays, unfused = make(size), None
+    seconds, value = warmed(partial(metric, *arrays))
+    if also_unfused:
+        with mock.patch.dict(os.environ, XPMETRICS_FUSE="0"):
+            unfused = Timed(warmed(partial(metric, *arrays)).seconds, None)
     bandwidth = 2 * arrays[1].nbytes / warmed(arrays[1].copy).seconds
-    share = sum(x.nbytes for x in arrays) / routes[0].seconds / bandwidth
-    return Ours(*routes, metric(*map(cupy.asnumpy, arrays)), share)
+    share = sum(x.nbytes for x in arrays) / seconds / bandwidth
+    expected = metric(*map(cupy.asnumpy, arrays))
+    return Ours(Timed(seconds, cupy.asnumpy(value)), unfused, expected, share)
 
 
 def time_peer(name: str, size: int) -> Timed:
@@ -127,7 +129,7 @@ def time_peer(name: str, size: int) -> Timed:
     return Timed(seconds, value.cpu().numpy())
 
 
-def run(settings: Settings) -> None:
+def run(processes: Processes, settings: Settings) -> None:
     large = settings.scaled(100_000_000)
     table = Table(
         "Other metrics, and small calls",
@@ -141,12 +143,13 @@ def run(settings: Settings) -> None:
     sizes["ROC AUC of a batch"] = large // 100  # the peer loops over the models
     small = [(name, size) for size in (1_000, 100_000) for name in ("MSE", "Macro F1", "ROC AUC")]
     for name, size in [*sizes.items(), *small]:
-        ours = isolated(time_ours, name, size)
+        ours = processes.run("cupy", time_ours, name, size, settings.all_peers)
         if isinstance(ours, Failure):
             correctness(ours.is_a_limit)
             table.row(name, f"{size:,}", *[NOT_MEASURED] * 5, ours.reason)
             continue
-        peer = isolated(time_peer, name, size) if settings.has_peer("torchmetrics") else None
+        has_peer = settings.has_peer("torchmetrics")
+        peer = processes.run("torch", time_peer, name, size) if has_peer else None
         reason, peer = (peer.reason, None) if isinstance(peer, Failure) else (None, peer)
         table.row(
             *(name, f"{size:,}", duration(ours.fused), duration(ours.unfused)),

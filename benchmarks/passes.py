@@ -1,4 +1,4 @@
-"""What each metric asks of a GPU, counted on the emulator: waits, launches, traffic and memory."""
+"""What a metric asks of a GPU, counted over the stand-in: waits, launches, traffic and memory."""
 
 import os
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 
-import cupy_emulator
+import cuda_stand_in
 import xpmetrics as xm
 from benchmarks.harness import (
     EXACT,
@@ -85,24 +85,24 @@ def bracketed_cases(rows: int) -> dict[str, Case]:
 
 
 def counted(case: Case, fuse: bool = True) -> tuple[Any, Any]:
-    """The meter of one call on the emulator, and its first value."""
+    """The meter of one call over the stand-in for the driver, and its first value."""
     import cupy
 
     with mock.patch.dict(os.environ, XPMETRICS_FUSE=str(int(fuse))):
         xm.max_error(cupy.zeros(1), cupy.zeros(1))  # the first call also checks the kernels
         call = case.on(cupy.asarray)
-        with cupy_emulator.metering(traffic=True) as meter:
+        with cuda_stand_in.metering(traffic=True) as meter:
             result = call()
     return meter, arrays_in(result)[0].get()
 
 
 def count_all(make: Callable[[int], dict[str, Case]], rows: int) -> list[Any]:
-    cupy_emulator.install()
+    cuda_stand_in.install()
     return [(counted(case), counted(case, fuse=False)) for case in make(rows).values()]
 
 
 def run(settings: Settings) -> None:
-    if reason := cupy_emulator.why_unavailable():
+    if reason := cuda_stand_in.why_unavailable():
         print(f"\nNot run: {reason}.")
         return
     show(cases, ROWS)
@@ -114,8 +114,9 @@ def show(make: Callable[[int], dict[str, Case]], rows: int) -> None:
         f"Calls on CuPy's route, {rows:,} float32 scores and int8 labels",
         *("Metric", "Waits", "Launches", "Passes", "Sorts of each row", "Bytes a row"),
         *("Extra memory a row", "Unfused: launches", "bytes a row", "Value"),
-        note="Counted on the emulator. Nothing here ran on a GPU. Bytes are those of the distinct "
-        "32-byte sectors that each kernel reads and writes, outside the sorts.",
+        note="Counted over the stand-in for the driver. Nothing here ran on a GPU. Bytes are "
+        "those of the distinct 32-byte sectors that each kernel reads and writes, outside "
+        "the sorts.",
     )
     counts = in_fresh_process(count_all, make, rows)
     for (name, case), ((meter, value), (unfused, _)) in zip(

@@ -9,11 +9,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
-import cupy_emulator
+import cuda_stand_in
 from xpmetrics import UndefinedMetricWarning
 from xpmetrics._backend import backend_for, map_arrays, portable_only
 
-MODES = {"portable", "jit", "x64", "device", "guarded", "emulated", "unfused"}
+MODES = {"portable", "jit", "x64", "device", "guarded", "unfused", "cuda", "standin"}
 
 
 class Target:
@@ -22,8 +22,9 @@ class Target:
     The first word is numpy, jax, cupy, torch or strict. Then, in any order: `portable` leaves the
     tuned primitives aside; for JAX, `jit` traces the call, `x64` enables 64-bit types, and
     `device` runs eagerly as on an accelerator, without the shortcut through NumPy, and `guarded`
-    sets its strictest flags around each call; for CuPy, `emulated` needs no GPU, and `unfused`
-    takes the route without generated kernels.
+    sets its strictest flags around each call; for CuPy, `unfused` takes the route without
+    generated kernels; for PyTorch, `cuda` puts the tensors on a GPU. For those two libraries,
+    `standin` needs no GPU, as it runs over `cuda_stand_in`.
     """
 
     def __init__(self, name):
@@ -51,6 +52,10 @@ class Target:
             if self.library == "cupy":
                 fuse = "0" if "unfused" in self.modes else "1"
                 stack.enter_context(mock.patch.dict(os.environ, XPMETRICS_FUSE=fuse))
+            if self.library == "torch" and "standin" in self.modes:
+                from cuda_stand_in.tensors import as_if_on_a_gpu
+
+                stack.enter_context(as_if_on_a_gpu())
             if self.library == "strict":
                 from array_api_strict import ArrayAPIStrictFlags
 
@@ -72,7 +77,8 @@ class Target:
             import jax
 
             return jax.device_put(value)
-        return __import__(self.library).asarray(value.copy())
+        array = __import__(self.library).asarray(value.copy())
+        return array.cuda() if "cuda" in self.modes and "standin" not in self.modes else array
 
     def call(self, function, *args, **keywords):
         """Call with each numeric NumPy array moved to the backend; anything else is static.
@@ -185,14 +191,18 @@ def assert_spoilt(result):
         assert np.all(np.isnan(leaf) if leaf.dtype.kind == "f" else leaf == -1), result
 
 
-def has_gpu():
-    """Whether CuPy is installed and sees a device."""
+def has_gpu(library="cupy"):
+    """Whether CuPy, JAX or PyTorch is installed and sees a GPU."""
     try:
+        if library == "jax":
+            return __import__("jax").default_backend() == "gpu"
+        if library == "torch":
+            return __import__("torch").cuda.is_available()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # CuPy warns on import when it finds no CUDA toolkit
             import cupy
 
-        return not cupy_emulator.is_installed() and cupy.cuda.runtime.getDeviceCount() > 0
+        return not cuda_stand_in.is_installed() and cupy.cuda.runtime.getDeviceCount() > 0
     except (ImportError, RuntimeError):
         return False
 

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
-import cupy_emulator
-from tests.backends import Target
+import cuda_stand_in
+from tests.backends import Target, has_gpu
+
+NO_GPU = 77  # an exit status, by which `benchmarks/gpu.sh` tells that from a failure
 
 # The suite compiles thousands of tiny programs and runs each once.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
@@ -32,13 +34,22 @@ def pytest_addoption(parser):
         help="compile less: split the cases that compile into HANDS, of which x64 off takes FIRST "
         "and x64 on the next; jax-device and jax-jit-portable run half of the `core` tests",
     )
+    parser.addoption(
+        "--require-gpu",
+        action="store_true",
+        help=f"exit with status {NO_GPU} unless the backends' libraries see a GPU",
+    )
 
 
 def pytest_configure(config):
-    if "emulated" in config.getoption("backend"):
-        if reason := cupy_emulator.why_unavailable():
+    libraries = {Target(name).library for name in config.getoption("backend").split(",")}
+    # JAX falls back to the CPU by itself, and a pass there would say nothing about the GPU.
+    if config.getoption("require_gpu") and not all(map(has_gpu, libraries)):
+        pytest.exit("There is no GPU for these backends.", NO_GPU)
+    if "standin" in config.getoption("backend"):
+        if reason := cuda_stand_in.why_unavailable():
             raise pytest.UsageError(reason)
-        cupy_emulator.install()
+        cuda_stand_in.install()
 
 
 def pytest_generate_tests(metafunc):
@@ -77,8 +88,8 @@ def _is_dealt(item, target, first, hands):
     if _is_side_route(target):
         is_its_own = any("device" in mark.args for mark in item.iter_markers("only"))
         return is_core and (is_its_own or case % 2 == 0)
-    if target.library == "cupy":
-        return is_core or "unfused" in target.modes or case % hands == first
+    if "standin" in target.modes:
+        return is_core or case % hands == first
     if is_core or not (target.traced or item.get_closest_marker("compiles")):
         return True
     # A case that is for one setting of x64 can only go to the hands that have it.

@@ -19,7 +19,7 @@ jobs:
           - numpy lowest strict
           - jax jax_guarded
           - jax_newest
-          - cupy cupy_emulated cupy_sanitized
+          - cupy gpu_script
           - torch
     env:
       REQUIRE_COMPILER: "1"

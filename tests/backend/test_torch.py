@@ -1,14 +1,11 @@
 """Tensors that need no gradient take NumPy's or CuPy's road, and come back as tensors."""
 
 import weakref
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-import cupy_emulator
 import xpmetrics as xm
-from tests.backend.fresh_process import printed_by
 from tests.examples import EXAMPLES
 from xpmetrics._backend.numpy import NumPy
 
@@ -75,56 +72,6 @@ def test_a_users_function_gets_tensors():
     assert torch.is_tensor(xm.metric_at_thresholds(*tensors, hits).metric_values)
     xm.by_group(hits, *tensors, groups=TRUTH)
     assert seen == {torch.Tensor}
-
-
-def check_cuda_tensors():
-    """In a process of its own, with the emulator as CuPy and host memory said to be a GPU's."""
-    from unittest import mock
-
-    cupy_emulator.install()
-    import cupy
-
-    from xpmetrics._backend.torch import route
-
-    truth, score = torch.tensor(TRUTH), torch.tensor(SCORE)
-    expected_curve = xm.det_curve(TRUTH, SCORE)
-    with (
-        mock.patch.object(torch.Tensor, "is_cuda", True),
-        mock.patch("torch.cuda.is_current_stream_capturing", return_value=False),
-        mock.patch("torch.cuda.current_stream", return_value=SimpleNamespace(cuda_stream=77)),
-    ):
-        xm.roc_auc_score(truth, score)
-        with cupy_emulator.metering() as meter:
-            assert xm.roc_auc_score(truth, score) == torch.tensor(AUC, dtype=torch.float64)
-            curve = xm.det_curve(truth, score)
-            stream = xm.Accumulator(["roc_auc_score", "error_rates"], threshold=score[0])
-            found = stream.update(truth, score).update(truth, score).compute()
-        assert meter.generated
-        negated = torch.complex(score, score).conj().imag  # by a flag, not in its memory
-        assert xm.max_error(-score, negated) == 0
-        assert meter.streams == {77}
-        np.testing.assert_equal([x.numpy() for x in curve], expected_curve)
-        assert found["roc_auc_score"] == AUC
-        assert found["error_rates"] == xm.error_rates(TRUTH, SCORE, threshold=SCORE[0])
-        with (
-            mock.patch.object(cupy, "empty", side_effect=MemoryError) as refused,
-            mock.patch.object(cupy.get_default_memory_pool(), "free_all_blocks") as freed,
-        ):
-            assert xm.roc_auc_score(truth, score) == AUC
-        assert (refused.call_count, freed.call_count) == (1, 1)
-        with mock.patch("torch.from_dlpack", side_effect=BufferError):
-            assert xm.roc_auc_score(truth, score) == AUC
-        route._cupy_works.cache_clear()
-        with mock.patch.object(cupy, "__version__", "14.0.1"), cupy_emulator.metering() as meter:
-            assert xm.roc_auc_score(truth, score) == AUC
-        assert not meter.generated
-
-
-@pytest.mark.skipif(
-    bool(cupy_emulator.why_unavailable()), reason="the emulator needs Linux and g++"
-)
-def test_cuda_tensors_go_to_cupy_on_their_stream_and_back_if_its_memory_runs_out():
-    assert printed_by(f"import {__name__} as tests; tests.check_cuda_tensors(); print(1)") == "1"
 
 
 @pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64])

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 import xpmetrics as xm
+from tests.optional import polars_series
 
 
 @pytest.mark.parametrize(("key", "dtype"), [(1, "Int64"), ("a", "string")])
@@ -32,7 +32,9 @@ def test_a_list_of_masked_arrays_keeps_its_masks():
 
 def test_a_null_does_not_round_large_integers_silently():
     with pytest.raises(ValueError, match="y_score has missing values"):
-        xm.roc_auc_score([0, 1, 1], pl.Series([2**60, 2**60 + 1, None]), where=[True, True, False])
+        xm.roc_auc_score(
+            [0, 1, 1], polars_series([2**60, 2**60 + 1, None]), where=[True, True, False]
+        )
 
 
 def test_class_weights_that_match_no_label_are_refused():
@@ -41,8 +43,8 @@ def test_class_weights_that_match_no_label_are_refused():
 
 
 def test_polars_columns_serve_as_options():
-    assert xm.accuracy_score([0, 1], [0, 0], class_weight=pl.Series([1.0, 3.0])) == 0.25
-    rates = xm.tpr_at_fpr([0, 1, 0, 1], [1, 2, 3, 4], max_fpr=pl.Series([0.1, 0.5]))
+    assert xm.accuracy_score([0, 1], [0, 0], class_weight=polars_series([1.0, 3.0])) == 0.25
+    rates = xm.tpr_at_fpr([0, 1, 0, 1], [1, 2, 3, 4], max_fpr=polars_series([0.1, 0.5]))
     assert rates.value.tolist() == [0.5, 1]
 
 

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy import stats
 from sklearn import metrics as sk
@@ -13,6 +12,7 @@ from sklearn import metrics as sk
 import xpmetrics as xm
 from tests.backends import assert_spoilt
 from tests.examples import EXAMPLES
+from tests.optional import polars, polars_frame, polars_series
 
 TRUTH = np.array([0, 1, 1, 0, 1, 0, 0, 1])
 SCORE = np.array([1.0, 4, 2, 2, 7, 5, 0, 3])
@@ -55,7 +55,7 @@ CONTAINERS = {
     "nullable": lambda array: pd.Series(array).convert_dtypes(),
     "categorical": lambda array: pd.Series(array, dtype="category"),
     "index": pd.Index,
-    "polars": pl.Series,
+    "polars": polars_series,
     "objects": lambda array: array.astype(object),
     "strided": lambda array: np.repeat(array, 2)[::2],
     "reversed": lambda array: array[::-1].copy()[::-1],
@@ -73,7 +73,7 @@ def test_containers(container, truth):
     assert actual == close(sk.roc_auc_score(TRUTH, SCORE, sample_weight=WEIGHT * KEEP))
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("frame", [pd.DataFrame, polars_frame])
 def test_dataframes_hold_a_column_per_class(frame):
     truth, score = EXAMPLES["coverage_error"].inputs()
     actual = xm.roc_auc_score(frame(truth), frame(score), average=None)
@@ -81,7 +81,7 @@ def test_dataframes_hold_a_column_per_class(frame):
 
 
 def test_polars_categories_are_labels():
-    assert xm.roc_auc_score(pl.Series(NAMES, dtype=pl.Categorical), SCORE) == close(AUC)
+    assert xm.roc_auc_score(polars_series(NAMES, dtype=polars().Categorical), SCORE) == close(AUC)
 
 
 # Arrays stay where they are
@@ -383,7 +383,7 @@ def test_things_that_are_not_scores(score):
 
 
 @pytest.mark.parametrize(
-    "column", [list, pd.Series, partial(pd.Series, dtype="string"), pl.Series], ids=range(4)
+    "column", [list, pd.Series, partial(pd.Series, dtype="string"), polars_series], ids=range(4)
 )
 def test_a_missing_string_label_is_no_class(column):
     with pytest.raises(ValueError, match=r"y_true.*position 7"):

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-import cupy_emulator
+import cuda_stand_in
 import xpmetrics as xm
 from tests.examples import binary_labels, binary_scores, positive_values
 from xpmetrics._backend import map_leaves
@@ -98,12 +98,12 @@ def test_dask_takes_a_lambda():
 
 
 @each_kind
-@pytest.mark.only("emulated")
+@pytest.mark.only("cupy", "standin")
 @pytest.mark.never("unfused")
 def test_it_is_fused_like_its_twin(backend, own):
     arrays, meters = map_leaves(backend.array, rows_for(own)), []
     for metric in (own, own, TWINS[own][0]):
-        with cupy_emulator.metering() as meter:
+        with cuda_stand_in.metering() as meter:
             metric(*arrays)
         meters.append(meter)
     assert 0 < meters[1].generated <= meters[1].launches <= meters[2].launches + 2

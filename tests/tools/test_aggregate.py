@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 import xpmetrics as xm
+from tests.optional import polars_series
 
 METHODS = ["mean", "max", "min", "sum", "median"]
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -55,7 +55,7 @@ def test_long_input_matches_pandas(method, order, groups):
     np.testing.assert_allclose(actual.values, expected, rtol=1e-12)
 
 
-@pytest.mark.parametrize("column", [list, pd.Series, pl.Series, pd.Categorical])
+@pytest.mark.parametrize("column", [list, pd.Series, polars_series, pd.Categorical])
 def test_columns_of_ids_and_the_default_method(column):
     values, ids = xm.aggregate([1, 2, 4], column(["b", "a", "a"]))
     assert (values.tolist(), list(ids)) == ([3, 1], ["a", "b"])

@@ -9,6 +9,7 @@ from sklearn import metrics as sk
 
 import xpmetrics as xm
 from tests.examples import ALL_EXAMPLES
+from tests.optional import require_jax_devices
 from tests.peers import peer_case
 from tests.tools.streams.rows import assert_same, metric_of
 from xpmetrics._engine.registry import find
@@ -70,6 +71,7 @@ def test_a_language_models_loop_in_one_program(spread):
         return stream.all_reduce("devices") if spread else stream
 
     if spread:
+        require_jax_devices(4)
         mesh = jax.make_mesh((4,), ("devices",), (jax.sharding.AxisType.Auto,))
         loop = jax.shard_map(loop, mesh=mesh, in_specs=jax.P("devices"), out_specs=jax.P())
     found = jax.jit(loop)(truth, logits, mask).compute()

@@ -112,3 +112,9 @@ def test_nan_spoils_only_its_own_slice(backend, metric):
         found = backend.call(metric, truth, scores, axis=1)
     backend.assert_close(found[0], metric(truth, score))
     assert_spoilt(found[1:])
+
+
+@pytest.mark.core
+def test_device_labels_are_not_copied_to_a_host_prediction(backend):
+    with pytest.raises(TypeError, match="cupy"):
+        xm.roc_auc_score(backend.array([0, 1]), np.ones(2))

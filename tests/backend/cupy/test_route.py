@@ -3,17 +3,18 @@
 import json
 import pickle
 import warnings
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
-import cupy_emulator
+import cuda_stand_in
 import xpmetrics as xm
 from tests.examples import EXAMPLES
 from xpmetrics._backend import arrays_in
 from xpmetrics.cli import main
 
-pytestmark = [pytest.mark.core, pytest.mark.only("emulated"), pytest.mark.never("unfused")]
+pytestmark = [pytest.mark.core, pytest.mark.only("cupy", "standin"), pytest.mark.never("unfused")]
 TRUTH, SCORE = EXAMPLES["roc_auc_score"].inputs()
 AUC = xm.roc_auc_score(TRUTH, SCORE)
 
@@ -46,7 +47,7 @@ def rewrite_kernels(monkeypatch, cupy, old, new):
 
 
 def kernels_used_by_auc(backend):
-    with cupy_emulator.metering() as meter:
+    with cuda_stand_in.metering() as meter:
         assert backend.call(xm.roc_auc_score, TRUTH, SCORE) == AUC
     return meter.generated
 
@@ -81,7 +82,6 @@ def test_the_check_runs_once_for_each_device(backend, cupy, new_device):
 def test_a_faulty_kernel_gives_one_warning_and_the_right_values(
     backend, cupy, new_device, monkeypatch, old, new, reason
 ):
-    monkeypatch.delenv("EMULATOR_SOURCES", raising=False)
     rewrite_kernels(monkeypatch, cupy, old, new)
     with pytest.warns(RuntimeWarning, match=f"unfused route.*{reason}") as caught:
         kernels_used_by_auc(backend)
@@ -95,7 +95,6 @@ def test_a_later_kernel_that_fails_to_compile_loses_and_repeats_no_row(
     backend, cupy, new_device, monkeypatch
 ):
     stream = xm.Accumulator(["roc_auc_score", "cllr"]).update(*map(cupy.asarray, (TRUTH, SCORE)))
-    monkeypatch.delenv("EMULATOR_SOURCES", raising=False)
     rewrite_kernels(monkeypatch, cupy, "= fabs(", "= no_such_function(")  # only sums merge by it
     with pytest.warns(RuntimeWarning, match="failed to compile"):
         stream = stream.update(*map(cupy.asarray, (TRUTH, -SCORE / 2)))
@@ -103,11 +102,20 @@ def test_a_later_kernel_that_fails_to_compile_loses_and_repeats_no_row(
     assert backend.to_numpy(stream.compute()) == pytest.approx(expected, rel=1e-12)
 
 
+def use_default_stream(cupy, device):
+    with cupy.cuda.Device(device):
+        cupy.cuda.Stream.null.use()
+
+
 def test_kernels_run_on_the_arrays_device_and_the_current_stream(cupy):
     with cupy.cuda.Device(1):
-        score = cupy.asarray(SCORE)
-    with cupy.cuda.Stream() as stream, cupy_emulator.metering() as meter:
-        found = xm.roc_auc_score(cupy.asarray(TRUTH), score)
+        score, stream = cupy.asarray(SCORE), cupy.cuda.Stream()
+    truth = cupy.asarray(TRUTH)
+    with ExitStack() as stack, cuda_stand_in.metering() as meter:
+        with cupy.cuda.Device(1):  # each device has a current stream of its own
+            stream.use()
+        stack.callback(use_default_stream, cupy, device=1)
+        found = xm.roc_auc_score(truth, score)
         streamed = xm.Accumulator("roc_auc_score").update(TRUTH, score).compute()
     assert (found.device.id, streamed.device.id, cupy.cuda.Device().id) == (1, 1, 0)
     assert (float(found), float(streamed), meter.streams) == (AUC, AUC, {stream.ptr})
@@ -119,14 +127,14 @@ def test_kernels_run_on_the_arrays_device_and_the_current_stream(cupy):
 def test_a_stream_is_fused_never_waits_and_keeps_nothing_that_reads_its_input(cupy, name, bins):
     truth, pred = EXAMPLES["log_loss"].inputs()
     start, arrays = xm.Accumulator(name, bins=bins), [cupy.asarray(x) for x in (truth, pred)]
-    with cupy_emulator.metering() as meter:
+    with cuda_stand_in.metering() as meter:
         stream = start.update(*arrays)
         stream = stream.merge(stream)
     assert meter.generated
     assert not meter.waits
     assert {type(x) for x in arrays_in(stream.__getstate__()[2:])} == {cupy.ndarray}
     for array in arrays:
-        array.host[:] = 0
+        array.fill(0)
     expected = start.update(truth, pred).compute()
     assert float(pickle.loads(pickle.dumps(stream)).compute()) == pytest.approx(expected, rel=1e-12)
 
@@ -147,13 +155,12 @@ def test_a_users_function_gets_cupy_arrays(cupy):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_dask_chunks_are_fused(cupy, weighted):
-    import dask.array as da
-
+    da = pytest.importorskip("dask.array")
     truth, score = EXAMPLES["roc_auc_score"].inputs(size=300)
     names, weight = ["roc_auc_score", "equal_error_rate", "cllr"], np.arange(300) % 3 / 2
     arrays = [truth, score, weight] if weighted else [truth, score]
     lazy = [da.from_array(x, 100).map_blocks(cupy.asarray, meta=x[:0]) for x in arrays]
-    with cupy_emulator.metering() as meter:
+    with cuda_stand_in.metering() as meter:
         found = xm.evaluate(names, *lazy[:2], sample_weight=lazy[2] if weighted else None)
         found = found.compute(scheduler="threads")
     assert meter.generated > meter.launches / 2
@@ -166,7 +173,7 @@ def test_the_demo_is_fused(cupy, capsys):
         assert main(["demo", "--backend", name, "--utterances", "5000"]) == 0
         return capsys.readouterr().out.partition("Backend")[0]
 
-    with cupy_emulator.metering() as meter:
+    with cuda_stand_in.metering() as meter:
         assert figures("cupy") == figures("numpy")
     assert meter.generated
 
@@ -174,7 +181,7 @@ def test_the_demo_is_fused(cupy, capsys):
 def test_the_command_line_gives_the_official_figures(cupy, reference_data, monkeypatch, capsys):
     monkeypatch.chdir(reference_data / "asvspoof2019-la")
     command = "evaluate cm_mul.txt --key cm_eval_protocol.txt --asv asv_eval_scores.txt --by 4"
-    with cupy_emulator.metering() as meter, warnings.catch_warnings(action="error"):
+    with cuda_stand_in.metering() as meter, warnings.catch_warnings(action="error"):
         assert main([*command.split(), "--backend=cupy", "--eer-method=asvspoof", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     official = json.loads((reference_data / "asvspoof2019-la/expected.json").read_text())

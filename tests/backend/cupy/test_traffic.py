@@ -1,18 +1,19 @@
-"""What a call asks of a GPU stays within its budget, as counted on the emulator."""
+"""What a call asks of a GPU stays within its budget, as counted over the stand-in."""
 
 from functools import cache
 
 import numpy as np
 import pytest
 
-import cupy_emulator
+import cuda_stand_in
 from benchmarks import passes
 from tests.backend.test_waits import is_scalar
 from tests.examples import ALL_EXAMPLES
 from xpmetrics._backend import map_leaves
 
-pytestmark = pytest.mark.only("emulated")
+pytestmark = pytest.mark.only("cupy", "standin")
 ROWS = 1 << 18
+FEW_BYTES = 40  # the span of the labels, the sizes of the classes, and some flags
 cases = cache(passes.cases)
 
 
@@ -39,7 +40,7 @@ def test_fused_traffic(backend, name, waits, launches, sorts, bytes_a_row):
     assert (meter.waits, round(meter.sorted / ROWS, 1)) == (waits, sorts)
     assert meter.launches <= launches
     assert 0.8 * bytes_a_row < meter.bytes / ROWS <= bytes_a_row
-    assert meter.fetched <= 3
+    assert meter.fetched <= FEW_BYTES
 
 
 @pytest.mark.core
@@ -81,7 +82,7 @@ def test_a_scalar_metric_waits_at_most_three_times_and_fetches_no_rows(backend, 
     keywords = example.per_row(size=96) | {"where": np.arange(96) != 0}
     arrays, keywords = map_leaves(backend.array, (example.inputs(size=96), keywords))
     example.function(*arrays, **keywords, **example.options)
-    with cupy_emulator.metering() as meter:
+    with cuda_stand_in.metering() as meter:
         example.function(*arrays, **keywords, **example.options)
     assert meter.waits <= 3
-    assert meter.fetched <= 3
+    assert meter.fetched <= FEW_BYTES

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import scipy.sparse
 
@@ -14,6 +13,7 @@ from tests.metrics.sklearn_parity.inputs import (
     ROWS,
     VALUES,
 )
+from tests.optional import polars, polars_frame, polars_series
 
 
 def to_pandas(array):
@@ -22,7 +22,7 @@ def to_pandas(array):
 
 
 def to_polars(array):
-    return pl.Series(array) if array.ndim == 1 else pl.DataFrame(array, orient="row")
+    return polars_series(array) if array.ndim == 1 else polars_frame(array, orient="row")
 
 
 CONTAINERS = {
@@ -101,8 +101,8 @@ def test_column_vectors_on_every_backend(backend, name, data, options):
     [
         lambda array: array.astype(object),
         lambda array: pd.Series(array, dtype=pd.CategoricalDtype(np.unique(array)[::-1])),
-        lambda array: pl.Series(array).cast(pl.Categorical),
-        lambda array: pl.Series(array).cast(pl.Enum(np.unique(array)[::-1].tolist())),
+        lambda array: polars_series(array).cast(polars().Categorical),
+        lambda array: polars_series(array).cast(polars().Enum(np.unique(array)[::-1].tolist())),
     ],
     ids=["objects", "pandas_categorical", "polars_categorical", "polars_enum"],
 )

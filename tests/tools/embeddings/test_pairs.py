@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-import cupy_emulator
+import cuda_stand_in
 import xpmetrics as xm
 from benchmarks.harness import peak_bytes
 from tests.peers import peer_case
@@ -155,7 +155,7 @@ def test_memory_is_a_few_tiles(monkeypatch):
     assert peak_bytes(lambda: xm.evaluate_pairs(SWEPT, label, vectors)) < 8000**2 * 4 / 2
 
 
-@pytest.mark.only("cupy", "emulated")
+@pytest.mark.only("cupy", "standin")
 @pytest.mark.never("unfused")
 def test_a_tile_is_one_product_and_one_pass_with_no_wait(backend, small_tiles):
     def work(ops, vectors):
@@ -166,7 +166,7 @@ def test_a_tile_is_one_product_and_one_pass_with_no_wait(backend, small_tiles):
             tiles.Patch([block] * 3, [block] * 3),
         )
         job = pair_tasks.PairJob([], None, 0, 0)
-        with cupy_emulator.metering() as meter:
+        with cuda_stand_in.metering() as meter:
             pair_tasks.one_pass(ops, job, edges, True, patch)
         return meter.waits, meter.launches
 

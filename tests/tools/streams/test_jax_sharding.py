@@ -8,6 +8,7 @@ import pytest
 
 import xpmetrics as xm
 from tests.examples import EXAMPLES
+from tests.optional import require_jax_devices
 from tests.tools.streams.rows import assert_same, cut, fed, in_one_call, metric_of, rows_of
 
 jax = pytest.importorskip("jax")
@@ -28,6 +29,7 @@ def _without_x64():
 
 
 def spread(arrays, axis_type, spec=None):
+    require_jax_devices(4)
     mesh = jax.make_mesh((4,), ("rows",), (jax.sharding.AxisType[axis_type],))
     return jax.device_put(arrays, jax.NamedSharding(mesh, spec or P("rows")))
 

@@ -7,6 +7,7 @@ import pytest
 
 import xpmetrics as xm
 from tests.examples import CLASSES, EXAMPLES
+from tests.optional import require_jax_devices
 from tests.tools.streams.rows import assert_same, cut, fed, in_one_call, rows_of, scored_trials
 
 jax = pytest.importorskip("jax")
@@ -141,6 +142,7 @@ def test_a_bad_value_in_a_traced_update_is_raised_by_compute_and_is_nan_in_a_tra
 def test_all_reduce_in_shard_map(kind, axis_type):
     start, rows = stream(kind)
     rows["where"][12:24] = False  # one device has nothing but padding
+    require_jax_devices(4)
     mesh = jax.make_mesh((4,), ("rows",), (jax.sharding.AxisType[axis_type],))
 
     @jax.jit
@@ -154,6 +156,7 @@ def test_all_reduce_in_shard_map(kind, axis_type):
 
 def test_a_scan_on_each_device_of_a_grid_then_all_reduce():
     rows = rows_of(EXAMPLES["mean_squared_error"])
+    require_jax_devices(4)
     mesh, axes = jax.make_mesh((2, 2), ("hosts", "cards")), ("hosts", "cards")
 
     @jax.jit
@@ -173,4 +176,5 @@ def test_all_reduce_in_pmap_does_not_count_padding():
 
     rows = {"y_true": [1, 1, 1, 1], "y_pred": [1, 0, 0, 1], "where": [True, True, True, False]}
     rows = stacked({name: np.array(values) for name, values in rows.items()}, 2)
+    require_jax_devices(2)
     assert_same(jax.pmap(accuracy, "devices")(rows), np.full(2, 1 / 3), 1e-6)

@@ -1,0 +1,73 @@
+"""NumPy in the place of Thrust, cuBLAS and cuRAND, which come as machine code and have no PTX."""
+
+import ctypes
+import math
+import time
+from contextlib import contextmanager
+
+import cupy
+import numpy as np
+
+from cuda_stand_in.meter import meters
+
+
+def memory_at(address, dtype, shape):
+    """A NumPy array over device memory."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+
+
+def _on_host(array):
+    array = cupy.ascontiguousarray(array)
+    return memory_at(array.data.ptr, array.dtype, array.shape).copy()
+
+
+@contextmanager
+def _one_launch(moved=0, sorts=0, scratch=0):
+    for meter in meters:
+        meter.launch(cupy.cuda.get_current_stream().ptr, moved)
+        meter.sorted += sorts
+        meter.allocate(scratch)
+        meter.allocate(-scratch)
+    start = time.perf_counter()
+    yield
+    for meter in meters:
+        meter.seconds += time.perf_counter() - start
+
+
+def _keys_at(address, dtype, shape):
+    if np.dtype(dtype).name == "bfloat16":
+        raise NotImplementedError("Thrust cannot sort bfloat16")
+    return memory_at(address, dtype, shape)
+
+
+def _sort(dtype, address, _, shape):
+    keys = _keys_at(address, dtype, shape)
+    with _one_launch(sorts=keys.size, scratch=keys.nbytes):  # a radix sort has a second buffer
+        keys.sort()
+
+
+def _argsort(dtype, order_address, address, _, shape):
+    keys, order = _keys_at(address, dtype, shape), memory_at(order_address, np.int64, shape)
+    with _one_launch(sorts=keys.size, scratch=keys.nbytes + order.nbytes):
+        order[:] = keys.argsort(kind="stable")
+
+
+def _matmul(a, b):
+    product = _on_host(a) @ _on_host(b.T).T if b.ndim == 2 else _on_host(a) @ _on_host(b)
+    with _one_launch(moved=a.nbytes + b.nbytes + product.nbytes):
+        return cupy.asarray(product)
+
+
+class _Generator:
+    def __init__(self, seed=None):
+        self._host = np.random.default_rng(seed)
+
+    def __getattr__(self, name):
+        draw = getattr(self._host, name)
+        return lambda *arguments, **keywords: cupy.asarray(draw(*arguments, **keywords))
+
+
+def replace():
+    cupy.cuda.thrust.sort, cupy.cuda.thrust.argsort = _sort, _argsort
+    cupy.matmul, cupy.random.default_rng = _matmul, _Generator
