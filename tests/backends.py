@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 import cuda_stand_in
+from tests.twice import calling_twice
 from xpmetrics import UndefinedMetricWarning
 from xpmetrics._backend import backend_for, map_arrays, portable_only
 
-MODES = {"portable", "jit", "x64", "device", "guarded", "unfused", "cuda", "standin"}
+MODES = {"portable", "jit", "x64", "device", "guarded", "unfused", "cuda", "standin", "twice"}
 
 
 class Target:
@@ -23,7 +24,7 @@ class Target:
     tuned primitives aside; for JAX, `jit` traces the call, `x64` enables 64-bit types, and
     `device` runs eagerly as on an accelerator, without the shortcut through NumPy, and `guarded`
     sets its strictest flags around each call; for CuPy, `unfused` takes the route without
-    generated kernels; for PyTorch, `cuda` puts the tensors on a GPU. For those two libraries,
+    generated kernels, and `twice` makes each call on other data first; for PyTorch, `cuda` puts the tensors on a GPU. For those two libraries,
     `standin` needs no GPU, as it runs over `cuda_stand_in`.
     """
 
@@ -52,6 +53,12 @@ class Target:
             if self.library == "cupy":
                 fuse = "0" if "unfused" in self.modes else "1"
                 stack.enter_context(mock.patch.dict(os.environ, XPMETRICS_FUSE=fuse))
+                # A test may change a constant, which a call recorded by another would not see.
+                from xpmetrics._backend.cupy.replay.recordings import recordings
+
+                recordings.clear()
+            if "twice" in self.modes:
+                stack.enter_context(calling_twice())
             if self.library == "torch" and "standin" in self.modes:
                 from cuda_stand_in.tensors import as_if_on_a_gpu
 

@@ -254,3 +254,8 @@ VARIANTS = [
 
 EXAMPLES = {example.name: example for example in _FIRST}
 ALL_EXAMPLES = [*EXAMPLES.values(), *VARIANTS]
+
+
+def has_hull(example):
+    """On a device, the number of its rounds and their sizes follow the data."""
+    return example.name == "min_cllr" or example.variant == "convex_hull"

@@ -6,6 +6,7 @@ of values to `ops.runner`. They use NumPy only for what is on the host anyway: o
 and lists.
 """
 
+from xpmetrics._backend.call_key import key_of
 from xpmetrics._backend.dispatch import (
     HOST,
     are_plain,
@@ -21,13 +22,14 @@ from xpmetrics._backend.jax_registry import named_result, register_pytree
 from xpmetrics._backend.numpy.tiles import floats_between
 from xpmetrics._backend.portable import Backend, Runs
 from xpmetrics._backend.select import select_backend
-from xpmetrics._backend.tree import Array, arrays_in, map_arrays, map_leaves, with_arrays
+from xpmetrics._backend.tree import Array, Kept, arrays_in, map_arrays, map_leaves, with_arrays
 from xpmetrics._backend.warning import warn_caller
 
 __all__ = [
     "HOST",
     "Array",
     "Backend",
+    "Kept",
     "Runs",
     "are_plain",
     "arrays_in",
@@ -37,6 +39,7 @@ __all__ = [
     "floats_between",
     "is_lazy",
     "is_traced",
+    "key_of",
     "map_arrays",
     "map_leaves",
     "named_result",

@@ -65,10 +65,14 @@ def backend_for(prediction: Any, *others: Any) -> Backend:
     """The backend of the prediction, to which the other inputs will be moved."""
     if type(prediction) is np.ndarray and _HOST_TYPES.issuperset(map(type, others)):
         return PortableNumPy() if _portable.get() else HOST
-    arrays = [x for x in (prediction, *others) if type(x) not in _HOST_TYPES and _library(x)]
-    if not arrays:
+    owned = [
+        (library, x)
+        for x in (prediction, *others)
+        if type(x) not in _HOST_TYPES and (library := _library(x))
+    ]
+    if not owned:
         return PortableNumPy() if _portable.get() else HOST
-    libraries = sorted({str(_library(x)) for x in arrays})
+    libraries, arrays = sorted({name for name, _ in owned}), [x for _, x in owned]
     if len(libraries) > 1:
         raise TypeError(f"one call cannot mix {' and '.join(libraries)} arrays: convert one kind")
     library, lead = libraries[0], arrays[0]

@@ -213,6 +213,25 @@ class Backend:
         """For values from 2**-52 to 1."""
         return self.sum(self.xp.log(x))
 
+    def less(self, logits: Array, amount: Array) -> Array:
+        """`logits - amount`. inf - inf is no number, but the top logit is 0 below itself."""
+        return self.xp.where(self.xp.isinf(amount) & (logits == amount), 0.0, logits - amount)
+
+    def softmax_rivals(self, logits: Array, is_own: Array) -> tuple[Array, Array]:
+        """Of each row: the top logit, and the sum of exp(logit - top) outside its own columns.
+
+        For logits `(..., classes)`, those are `(..., 1)` and `(...)`, in the widest float. The
+        exponentials are in the logits' working type.
+        """
+        xp = self.xp
+        top = self.working_float(xp.max(logits, axis=-1, keepdims=True))
+        # A whole number that just keeps `exp` in range leaves the logits that matter unrounded.
+        shift = xp.floor(xp.where(top < -32, top, self.clip(top - 32, 0.0)))
+        powers = xp.exp(self.less(self.working_float(logits), shift))
+        top, shift = self.widen(top), self.widen(shift)
+        rivals = self.sum_in_type(xp.where(is_own, 0.0, powers))
+        return top, rivals * xp.exp(-self.less(top, shift))[..., 0]
+
     def count(self, mask: Array) -> Array:
         return self.xp.sum(self.as_int(mask), axis=-1)
 
@@ -367,7 +386,10 @@ class Backend:
         return found
 
     def runs(self, keys: Array, start: int, stop: int) -> Runs:
-        """Cover `keys[start:stop]` with runs. With static shapes, each row is its own."""
+        """Cover `keys[start:stop]` with runs. With static shapes, each row is its own.
+
+        Those in the padding of `sort_classes` add no weight, and a fold may leave them out.
+        """
         part = keys[start:stop]
         bounds = self.xp.arange(start, stop + 1, dtype=self.int, device=self.device)
         return Runs(part, bounds, lambda: self.locate(keys, part))

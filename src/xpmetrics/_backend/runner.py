@@ -21,18 +21,24 @@ class Runner:
     can_read = True  # false under a trace, where no shape may follow the data
     differentiates = True  # a derivative may be taken of the work, so NaN must not enter it
     drops_rows = False  # a wait to leave rows out costs less than carrying them along
+    compiles_its_steps = False  # so a shortcut for few rows would cost more kernels than it saves
     row_block: int | None = None  # elements to reduce at a time; None takes the whole array
     step_block = 1 << 25  # thresholds to score at a time, which bounds the temporaries
     slab_size = 1 << 24  # elements of stacked groups or resamples at a time
     long_row = 1 << 18  # from here on, slices of a batch are sorted one by one
     # Rows from which one crossing is bracketed rather than sorted for. None: never, as it must be
-    # where `sort_classes` pads.
+    # where `sort_classes` sorts its padding.
     least_bracketed: int | None = None
     tile_side = 1 << 13  # the rows of a block of embeddings
     row_limit: int | None = None
 
     def __init__(self, ops: "Backend") -> None:
         self.ops = ops
+
+    @property
+    def sort_block(self) -> int | None:
+        """The elements of a batch's slices to sort at a time, or None for all."""
+        return self.row_block
 
     # Entering and leaving
 
@@ -46,11 +52,16 @@ class Runner:
         *inputs: Any,
         differentiable: bool = False,
         calls_user: bool = False,
+        recipe: Any = None,
     ) -> Any:
         """Call `work(ops, *inputs)` and return its arrays as the caller should see them.
 
         With `calls_user`, it hands arrays to the caller's own code, so they must keep their type.
         `ops` may be a faster backend than this one. If that gives up, `work` is called again.
+
+        A `recipe` holds the metrics and options that `work` closes over, for `call_key`. Give one
+        only if `work` depends on nothing else but its inputs, and has no effect but its result and
+        warnings. A backend may then repeat what it did for an equal key, and not call it at all.
         """
         with self.context():
             return map_arrays(self.ops.export, work(self.ops, *inputs))

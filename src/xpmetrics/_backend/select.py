@@ -10,6 +10,8 @@ import numpy as np
 
 from xpmetrics._backend.portable import PLATFORMS_WITHOUT_FLOAT64
 
+_CUDA_OUT_OF_MEMORY = 2  # the status of the driver's error, and of the runtime's
+
 
 def select_backend(name: Literal["auto", "numpy", "cupy", "jax"] = "auto") -> ModuleType:
     """The array namespace to put scores in.
@@ -50,9 +52,34 @@ def select_backend(name: Literal["auto", "numpy", "cupy", "jax"] = "auto") -> Mo
             extra = "'jax'" if name == "jax" else "'cuda12' or 'cuda13'"
             reason = f"it is not installed; it comes with the extra {extra}"
         else:
-            problem = "it found no working GPU or driver" if name == "cupy" else "it fails to start"
-            reason = f"{problem} ({type(error).__name__}: {error})"
+            cause = error.__cause__ if isinstance(error, _CannotCompile) else error
+            reason = f"{_problem(name, error)} ({type(cause).__name__}: {cause})"
         raise RuntimeError(f"{name} cannot be used: {reason}") from error
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """CuPy raises `MemoryError` for its arrays, and CUDA's own error for its context and code."""
+    is_of_cuda = type(error).__name__ in ("CUDADriverError", "CUDARuntimeError")
+    return isinstance(error, MemoryError) or (
+        is_of_cuda and getattr(error, "status", None) == _CUDA_OUT_OF_MEMORY
+    )
+
+
+class _CannotCompile(Exception):
+    """CuPy has a GPU, but cannot make a kernel for it."""
+
+
+def _problem(name: str, error: Exception) -> str:
+    if name != "cupy":
+        return "it fails to start"
+    if is_out_of_memory(error):
+        return "the GPU has no free memory"
+    if isinstance(error, _CannotCompile):
+        return (
+            "it found a GPU but cannot compile for it; NVRTC and the CUDA headers come with the "
+            "extra 'cuda12' or 'cuda13'"
+        )
+    return "it found no working GPU or driver"
 
 
 def _cupy() -> ModuleType:
@@ -62,8 +89,14 @@ def _cupy() -> ModuleType:
         warnings.simplefilter("ignore")  # CuPy warns on import when it finds no CUDA toolkit
         import cupy
 
-        # A device can be listed and still lack a compiler or free memory.
-        int(cupy.arange(2).sum())
+        # A device can be listed and still lack free memory, or a compiler.
+        probe = cupy.zeros(1)
+        try:
+            float((probe + 1)[0])
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            raise _CannotCompile from error
     module: ModuleType = cupy
     return module
 

@@ -38,3 +38,13 @@ def with_arrays(tree: Any, arrays: Iterable[Any]) -> Any:
     """`tree` with others in the places of `arrays_in(tree)`."""
     supply = iter(arrays)
     return map_arrays(lambda _: next(supply), tree)
+
+
+class Kept:
+    """A part of a result that is kept for a later call, and so is not narrowed for the caller.
+
+    The functions above take it for a leaf, and do not look inside.
+    """
+
+    def __init__(self, tree: Any) -> None:
+        self.tree = tree

@@ -58,7 +58,7 @@ def run(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]:
         rows = lay_out(ops, inputs, axis, first.metric.arguments, False, masks_cells)
         return Executor(metrics, rows).run()
 
-    return on_backend(work, inputs, options=options, differentiable=differentiable)
+    return on_backend(work, inputs, options=options, differentiable=differentiable, recipe=metrics)
 
 
 def run_plan(rows: Rows, name: str, plan: Plan) -> Any:
@@ -81,6 +81,7 @@ def on_backend(
     options: Iterable[Any] = (),
     differentiable: bool = False,
     calls_user: bool = False,
+    recipe: Any = None,
 ) -> T:
     """`work(ops, inputs, *others)`, as `Runner.run` does it.
 
@@ -96,7 +97,12 @@ def on_backend(
         return work(ops, inputs.holding(values), *values[len(arrays) :])
 
     result: T = ops.runner.run(
-        unpacked, *arrays, *others, differentiable=differentiable, calls_user=calls_user
+        unpacked,
+        *arrays,
+        *others,
+        differentiable=differentiable,
+        calls_user=calls_user,
+        recipe=recipe and (recipe, tuple(inputs.columns)),
     )
     return result
 

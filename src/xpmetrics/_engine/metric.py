@@ -113,6 +113,11 @@ class ConfiguredMetric(NamedTuple):
     decision: Decision | None = None  # for a metric of labels that may be given scores
 
     @property
+    def key_parts(self) -> tuple[Any, ...]:
+        """All that its plans follow from, beside the rows. See `call_key`."""
+        return self.metric, self.options, self.axis, self.class_weight, self.decision
+
+    @property
     def array_options(self) -> list[Any]:
         """Those that may be arrays of a backend, or lists or dicts of them."""
         pick = self.metric.array_option

@@ -14,6 +14,11 @@ _BY_FUNCTION: dict[int, Metric] = {}  # by identity, as a caller's function may 
 
 
 class _BuiltIn(Metric):
+    @property
+    def key_parts(self) -> str:
+        """A user's metric has none, as its functions may read values that change between calls."""
+        return self.name
+
     def __reduce__(self) -> tuple[Any, ...]:
         return find, (self.name,)
 

@@ -8,11 +8,6 @@ from xpmetrics._intake.spec import spec
 from xpmetrics._intake.validation import Role, Validator
 
 
-def less(ops: Backend, logits: Array, amount: Array) -> Array:
-    """inf - inf is no number, but the top logit is 0 below itself."""
-    return ops.xp.where(ops.xp.isinf(amount) & (logits == amount), 0.0, logits - amount)
-
-
 def sigmoid(ops: Backend, logits: Array) -> Array:
     xp, logits = ops.xp, ops.widen(logits)
     small = xp.exp(xp.where(logits >= 0, -logits, logits))
@@ -21,7 +16,7 @@ def sigmoid(ops: Backend, logits: Array) -> Array:
 
 def softmax(ops: Backend, logits: Array) -> Array:
     logits = ops.widen(logits)
-    powers = ops.xp.exp(less(ops, logits, ops.xp.max(logits, axis=-1, keepdims=True)))
+    powers = ops.xp.exp(ops.less(logits, ops.xp.max(logits, axis=-1, keepdims=True)))
     return ops.divide(powers, ops.sum(powers)[..., None])
 
 
@@ -31,11 +26,11 @@ def log_odds(ops: Backend, logits: Array) -> Array:
     # Sums in sorted order, so that rows with the same logits in other columns tie exactly.
     falling, logits = ops.scores(ops.sort(ops.keys(logits)), logits.dtype), ops.widen(logits)
     top, second = falling[..., :1], falling[..., 1:2]
-    past_second = ops.sum(xp.exp(less(ops, falling[..., 2:], second)))[..., None]
-    past_top = (1 + past_second) * xp.exp(less(ops, second, top))
-    own = less(ops, logits, top)
+    past_second = ops.sum(xp.exp(ops.less(falling[..., 2:], second)))[..., None]
+    past_top = (1 + past_second) * xp.exp(ops.less(second, top))
+    own = ops.less(logits, top)
     of_others = own - xp.log1p(ops.clip(past_top - xp.exp(own), 0.0))
-    of_top = less(ops, top, second) - xp.log1p(past_second)
+    of_top = ops.less(top, second) - xp.log1p(past_second)
     return xp.where(logits > second, of_top, of_others)
 
 

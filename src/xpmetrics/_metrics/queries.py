@@ -35,6 +35,10 @@ class Queries(Regrouping):
     count: int | None = None
     measures: tuple[Measure, ...] = field(default=(), compare=False)
 
+    @property
+    def key_parts(self) -> tuple[Any, ...]:
+        return self.axis, self.count  # the measures follow from the metrics' options
+
     def joined(self, others: Sequence[Any]) -> "Queries":
         return replace(self, measures=tuple(dict.fromkeys(x for q in others for x in q.measures)))
 

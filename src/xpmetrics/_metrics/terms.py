@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._intake.logits import less
 
 
 def truth_itself(ops: Backend, truth: Array, pred: Array) -> Array:
@@ -119,14 +118,8 @@ def softmax_sums(ops: Backend, truth: Array, pred: Array) -> tuple[Array, Array]
     xp, has_columns = ops.xp, truth.ndim == pred.ndim
     is_soft = has_columns and ops.kind(truth) == "float"
     true_columns = truth > 0 if is_soft else one_hot(ops, truth, pred)
-    top = ops.working_float(xp.max(pred, axis=-1, keepdims=True))
-    # A whole number that just keeps `exp` in range leaves the logits that matter unrounded.
-    shift = xp.floor(xp.where(top < -32, top, ops.clip(top - 32, 0.0)))
-    powers = xp.exp(less(ops, ops.working_float(pred), shift))
-    top, shift = ops.widen(top), ops.widen(shift)
-    rivals = ops.sum_in_type(xp.where(true_columns, 0.0, powers))
-    rivals = rivals * xp.exp(-less(ops, top, shift))[..., 0]
-    own = less(ops, ops.widen(pred if has_columns else ops.take(pred, truth[..., None])), top)
+    top, rivals = ops.softmax_rivals(pred, true_columns)
+    own = ops.less(ops.widen(pred if has_columns else ops.take(pred, truth[..., None])), top)
 
     def over_true(values: Array) -> Array:
         return ops.sum(xp.where(true_columns, values, 0.0)) if has_columns else values[..., 0]

@@ -93,7 +93,9 @@ def _just_above(steps: Steps) -> Steps:
 def brackets_from(ops: Backend, sample: Problems, questions: Sequence[Question]) -> list[Bracket]:
     """They cover all the questions. There are none if they would hold too many rows to pay."""
     xp, classes = ops.xp, SortedClasses.of(ops, sample)
-    own, others = (_spaced(side.rows) for side in (classes.positive, classes.negative))
+    sides = classes.positive, classes.negative
+    counts = ops.read_pair(*(ops.asarray(side.count) for side in sides))
+    own, others = (_spaced(side.keys[:count]) for side, count in zip(sides, counts, strict=True))
     if not own.shape[0]:
         return []
     # The first end is a positive, as a least cost lies at the last positive before its crossing.
@@ -101,8 +103,8 @@ def brackets_from(ops: Backend, sample: Problems, questions: Sequence[Question])
     sizes = [_effective_size(ops, sample, x) for x in (sample.positive, ~sample.positive)]
     early = _shifted(classes.at(firsts), sizes, _STANDARD_ERRORS)
     late = _shifted(_just_above(classes.at(lasts)), sizes, -_STANDARD_ERRORS)
-    counts = [ops.count(~q.crossed(steps)) for q in questions for steps in (early, late)]
-    places = ops.to_host(xp.stack(counts)).tolist()
+    passed = [ops.count(~q.crossed(steps)) for q in questions for steps in (early, late)]
+    places = ops.to_host(xp.stack(passed)).tolist()
 
     brackets: dict[tuple[int, int], Bracket] = {}
     for at, question in enumerate(questions):

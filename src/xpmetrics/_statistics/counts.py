@@ -69,7 +69,8 @@ class Counts(Mergeable):
     def _margins(self, samples: Samples, weight: Array | None) -> tuple[Array, Array, Array]:
         ops, size = samples.ops, self.classes + 1
         truth, pred = samples.truth, samples.pred
-        if size <= _SMALL_MATRIX and size * size <= samples.size:
+        # For a batch of short slices, their matrices would outweigh the rows.
+        if size <= _SMALL_MATRIX and (not samples.batch or size * size <= samples.size):
             cells = ops.scatter_add(truth * size + pred, weight, size * size)
             matrix, place = ops.xp.reshape(cells, (*cells.shape[:-1], size, size)), ops.arange(size)
             wrong = ops.xp.where(place[:, None] == place, 0.0, matrix)

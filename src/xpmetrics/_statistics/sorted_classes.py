@@ -116,15 +116,16 @@ class SortedClasses:
     def _search(self, keys: Array, reached: Callable[[Steps], Array]) -> Array:
         """Many probes a round, so that there are few rounds; none of them waits for a device."""
         ops, size = self.ops, keys.shape[0]
-        if size <= _FEW_KEYS:
+        if size <= _FEW_KEYS and not ops.runner.compiles_its_steps:
             return keys
         start, width = ops.full((1,), 0, ops.int), size
-        while width > _FEW_KEYS:
+        while True:
             stride = -(-width // _PROBES)
-            ends = start + (ops.arange(-(-width // stride) - 1) + 1) * stride - 1
+            ends = start + (ops.arange(_PROBES - 1) + 1) * stride - 1
             probes = self.at(ops.take(keys, ops.clip(ends, None, size - 1)))
-            start, width = start + ops.count(~reached(probes)) * stride, stride
-        return ops.take(keys, ops.clip(start + ops.arange(width), None, size - 1))
+            start, width = ops.stored(start + ops.count(~reached(probes)) * stride), stride
+            if width <= _FEW_KEYS:
+                return ops.take(keys, ops.clip(start + ops.arange(width + 1), None, size - 1))
 
 
 class ReweighedClasses:

@@ -71,9 +71,9 @@ def answer(
             return _answer_by_class(ops, problems, questions, may_bracket)
         answers = ops.runner.map(lambda one: answer(ops, one, questions), each_slice(problems))
         return list(stack_slices(ops, lead, answers))
-    if ops.runner.row_block is None or slices * size <= ops.runner.row_block:
+    if ops.runner.sort_block is None or slices * size <= ops.runner.sort_block:
         return _answer_by_rows(ops, problems, questions)
-    step = max(1, ops.runner.row_block // 2 // size)
+    step = max(1, ops.runner.sort_block // 2 // size)
     flat = [_flatten(ops, x, lead) for x in problems]
 
     def answer_block(start: int) -> list[Any]:

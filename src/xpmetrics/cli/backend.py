@@ -16,7 +16,8 @@ from xpmetrics.cli.messages import InputError
 
 Name = Literal["auto", "numpy", "cupy", "jax"]
 
-_WORTH_A_GPU = 1_000_000  # NumPy takes fewer scores in less time than a GPU takes to start.
+# NumPy scores fewer in about a second, which is less than CuPy takes to start and to compile.
+_WORTH_A_GPU = 100_000_000
 
 
 @contextmanager

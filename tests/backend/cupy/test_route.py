@@ -31,12 +31,12 @@ def cupy(backend):
 def new_device(cupy, monkeypatch):
     """One where no kernel has been compiled or checked."""
     from xpmetrics._backend.cupy import route
-    from xpmetrics._backend.cupy.fusion import kernel
+    from xpmetrics._backend.cupy.fusion import template
 
     monkeypatch.setattr(route, "_kernels_work", {})
-    kernel._compiled.cache_clear()
+    template.compiled.cache_clear()
     yield
-    kernel._compiled.cache_clear()
+    template.compiled.cache_clear()
 
 
 def rewrite_kernels(monkeypatch, cupy, old, new):

@@ -8,7 +8,7 @@ import pytest
 import cuda_stand_in
 from benchmarks import passes
 from tests.backend.test_waits import is_scalar
-from tests.examples import ALL_EXAMPLES
+from tests.examples import ALL_EXAMPLES, has_hull
 from xpmetrics._backend import map_leaves
 
 pytestmark = pytest.mark.only("cupy", "standin")
@@ -69,10 +69,6 @@ def test_unfused_traffic(backend, name, waits, sorts, bytes_a_row):
     meter, _ = passes.counted(cases(ROWS)[name], fuse=False)
     assert (meter.waits, round(meter.sorted / ROWS, 1), meter.generated) == (waits, sorts, 0)
     assert bytes_a_row / 2 < meter.bytes / ROWS <= bytes_a_row
-
-
-def has_hull(example):
-    return example.name == "min_cllr" or example.variant == "convex_hull"
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,16 @@ from functools import reduce
 from typing import Any
 
 import cupy
+import numpy as np
 
 from xpmetrics._backend.cupy import sorting
-from xpmetrics._backend.cupy.fusion import elementwise, folds, namespace, views
+from xpmetrics._backend.cupy.fusion import elementwise, folds, namespace, one_pass, padded, views
 from xpmetrics._backend.cupy.fusion.deferred import Deferred
-from xpmetrics._backend.cupy.fusion.passes import compute, new_copy
+from xpmetrics._backend.cupy.fusion.passes import compute, computed, new_copy
 from xpmetrics._backend.cupy.fusion.scatter import Partition, scatter, tally
 from xpmetrics._backend.cupy.fusion.search import SortedKeys
 from xpmetrics._backend.cupy.fusion.standard import StandardNamespace
+from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.unfused import CuPyRunner, PortableCuPy
 from xpmetrics._backend.portable import Runs
 from xpmetrics._backend.runner import T, U
@@ -20,9 +22,16 @@ from xpmetrics._backend.tree import Array, arrays_in
 
 
 class FusedRunner(CuPyRunner):
-    drops_rows = True
-    least_bracketed = 1 << 23  # fewer rows sort in less time than a bracket's launches and waits
+    drops_rows = compiles_its_steps = True
+    # A bracket's shapes follow the data, so it cannot be replayed, and its Python takes as long as
+    # a fast card needs to sort about this many rows.
+    least_bracketed = 1 << 29
+    long_row = 1 << 24  # its sort outlasts by far the wait that each such slice adds
     step_block = 1 << 62  # there are no temporaries to bound
+
+    @property
+    def sort_block(self) -> int:
+        return 1 << 27  # a batch of that size takes about 3 GB to sort
 
     def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
         """Each result is computed before the next is begun, so that what it reads can be freed."""
@@ -49,8 +58,8 @@ class FusedCuPy(PortableCuPy):
 
     runner_type = FusedRunner
 
-    def __init__(self, device: Any) -> None:
-        super().__init__(device)
+    def __init__(self, gpu: Any) -> None:
+        super().__init__(gpu)
         self.xp = namespace
 
     @property
@@ -60,6 +69,14 @@ class FusedCuPy(PortableCuPy):
     def hand_out(self, tree: Any) -> Any:
         return elementwise.as_cupy(tree)
 
+    def as_cupy_input(self, value: Any) -> Any:
+        """An array that this backend `owns`, or NumPy's, in a form that `cupy.asarray` takes."""
+        return value
+
+    def from_cupy_results(self, tree: Any) -> Any:
+        """`hand_out`, for a result whose arrays are all CuPy's."""
+        return tree
+
     def stored(self, tree: Any) -> Any:
         compute(x for x in arrays_in(tree) if type(x) is Deferred)
         return tree
@@ -68,10 +85,12 @@ class FusedCuPy(PortableCuPy):
         return isinstance(value, Deferred | cupy.ndarray)
 
     def asarray(self, value: Any) -> Array:
+        if type(value) in (bool, int, float) or isinstance(value, np.generic):
+            return self.full((), value, np.result_type(value))  # an argument, and so no upload
         return Deferred.of(value)
 
     def to_host(self, x: Array) -> Array:
-        return cupy.asnumpy(elementwise.as_cupy(x))
+        return device.read(computed(Deferred.of(x)))
 
     def read_flags(self, flags: Sequence[Array]) -> list[bool]:
         bits = [self.as_int(self.xp.any(flag)) << place for place, flag in enumerate(flags)]
@@ -87,6 +106,24 @@ class FusedCuPy(PortableCuPy):
     def sum(self, x: Array, axis: int = -1) -> Array:
         # Many cards add integers far faster than float64.
         return self.widen(self.xp.sum(x if x.dtype == bool else self.widen(x), axis=axis))
+
+    def count(self, mask: Array) -> Array:
+        return self.xp.sum(mask, axis=-1)
+
+    def sum_of_logs(self, x: Array) -> Array:
+        return one_pass.sum_of_logs(self.widen(x))[..., 0] if x.size else self.sum(x)
+
+    def softmax_rivals(self, logits: Array, is_own: Array) -> tuple[Array, Array]:
+        if not logits.size:
+            return super().softmax_rivals(logits, is_own)
+        shape = np.broadcast_shapes(logits.shape, is_own.shape)
+        logits = self.xp.broadcast_to(self.working_float(logits), shape)
+        top, rivals = one_pass.softmax_rivals(logits, self.asarray(~is_own))
+        return top, rivals[..., 0]
+
+    def divide(self, a: Array, b: Any) -> Array:
+        are_wide = type(a) is type(b) is Deferred and a.dtype == b.dtype == self.float
+        return elementwise.divided(a, b) if are_wide and b.size < a.size else a / b
 
     def argmin(self, x: Array) -> Array:
         return folds.argmin(self.asarray(x))[..., 0]
@@ -104,7 +141,8 @@ class FusedCuPy(PortableCuPy):
 
     def sort_order(self, keys: Array) -> tuple[Array, Array]:
         if not sorting.can_pack(keys):
-            return super().sort_order(keys)
+            order = sorting.order_of(self.asarray(keys))
+            return self.take(keys, order), order
         length = keys.shape[-1]
         keys, order = sorting.sort_with(keys, self.arange(length), sorting.place_bits(length))
         return keys, self.as_int(order)
@@ -118,20 +156,23 @@ class FusedCuPy(PortableCuPy):
     def sort_classes(
         self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
     ) -> list[tuple[Array, Array, Array | None]]:
-        """Each class has just its own keys, or if there are none, one of padding."""
+        """Each class holds just its own rows. Its padding takes no memory and no work."""
         if not scores.size:
             scores, positive = self.full((1,), 0, scores.dtype), self.full((1,), False, bool)
             weight, keep = None, positive
         keys, live = self.keys(scores), keep if weight is None else weight > 0
         masks = [self.asarray(m if live is None else m & live) for m in (positive, ~positive)]
-        sides: list[tuple[Array, Array | None]]
+        sums: list[Array | None] = [None, None]
         if weight is None:
-            sides = [(own, None) for own in sorting.sort_members(keys, masks)]
+            fillings = sorting.sort_members(keys, masks)
         else:
-            pairs = sorting.sort_weighted_members(keys, self.asarray(weight), masks)
-            sides = [(own, self.running_sum(self.prepend(0.0, x))) for own, x in pairs]
-        padding = self.full((1,), self.last_key(keys), keys.dtype)
-        return [(own if own.size else padding, own.size, cumulative) for own, cumulative in sides]
+            sides = sorting.sort_weighted_members(keys, self.asarray(weight), masks)
+            fillings = [own for own, _ in sides]
+            sums = [padded.cumulative(self.widen(weights), own) for own, weights in sides]
+        return [
+            (padded.padded(own, keys.size, self.last_key(keys)), padded.size_of(own), cumulative)
+            for own, cumulative in zip(fillings, sums, strict=True)
+        ]
 
     def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:
         return SortedKeys(self.asarray(keys)).locate(self.asarray(needles))
@@ -140,10 +181,12 @@ class FusedCuPy(PortableCuPy):
         keys = self.asarray(keys)
         table = SortedKeys(keys)
         part, bounds = keys[start:stop], self.arange(stop + 1)[start:]
+        if keys.filling is not None and not start:
+            part = padded.with_extent(part, keys.filling)
         return Runs(part, bounds, lambda: table.ties(bounds[:-1], part))
 
     def products(self, a: Array, b: Array) -> Array:
-        return elementwise.at_once(super().products, a, b)
+        return elementwise.unrecorded(super().products, a, b)
 
     def tally(self, counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
         keep = self.full((), True, bool) if keep is None else keep
@@ -164,6 +207,7 @@ class FusedCuPy(PortableCuPy):
     def compress(self, mask: Array, *arrays: Array) -> list[Array]:
         if not mask.size:
             return list(arrays)
+        device.forgo_replay()
         partition = Partition([self.asarray(mask)])
         if all(x.ndim == 1 for x in arrays):
             return list(map(self.asarray, partition.select(*map(self.asarray, arrays))[0]))

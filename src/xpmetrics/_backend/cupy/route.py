@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from xpmetrics._backend.cupy.calls import run_fused
 from xpmetrics._backend.cupy.fused import FusedCuPy
 from xpmetrics._backend.cupy.fusion.deferred import Deferred
-from xpmetrics._backend.cupy.fusion.kernel import KernelError
-from xpmetrics._backend.cupy.fusion.passes import deferring
+from xpmetrics._backend.cupy.fusion.template import KernelError
 from xpmetrics._backend.cupy.self_check import check_kernels
 from xpmetrics._backend.cupy.unfused import CuPyRunner, PortableCuPy, UnfusedCuPy
 from xpmetrics._backend.portable import Backend
@@ -35,16 +35,20 @@ class _FusingRunner(CuPyRunner):
         *inputs: Any,
         differentiable: bool = False,
         calls_user: bool = False,
+        recipe: Any = None,
     ) -> Any:
-        return (super().run_task if calls_user else self.run_task)(work, *inputs)
+        return super().run_task(work, *inputs) if calls_user else self._fuse(work, inputs, recipe)
 
     def run_task(self, work: Callable[..., Any], *inputs: Any) -> Any:
+        return self._fuse(work, inputs, recipe=None)
+
+    def _fuse(self, work: Callable[..., Any], inputs: tuple[Any, ...], recipe: Any) -> Any:
         if os.environ.get("XPMETRICS_FUSE") != "0" and _kernels_work.get(self.ops.device.id, True):
             fused = self.ops.fused(self.ops.device)
             try:
-                with self.context(), deferring():
+                with self.ops.device:
                     if self._passes_check():
-                        return fused.hand_out(work(fused, *inputs))
+                        return run_fused(fused, work, inputs, recipe)
             except KernelError as error:
                 self._give_up(error)
         return super().run_task(work, *inputs)
@@ -52,7 +56,7 @@ class _FusingRunner(CuPyRunner):
     def _passes_check(self) -> bool:
         with _lock:
             if self.ops.device.id not in _kernels_work:
-                check_kernels(FusedCuPy(self.ops.device), UnfusedCuPy(self.ops.device))
+                run_fused(FusedCuPy(self.ops.device), check_kernels, (), recipe=None)
                 _kernels_work[self.ops.device.id] = True
             return _kernels_work[self.ops.device.id]
 

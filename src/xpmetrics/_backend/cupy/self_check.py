@@ -1,77 +1,91 @@
-"""A small trial of each kind of generated kernel against CuPy's own calls, on the user's card."""
+"""A small trial of each kind of generated kernel against NumPy, on the user's card."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.cupy.fusion.kernel import KernelError
+from xpmetrics._backend.cupy.fusion.template import KernelError
+from xpmetrics._backend.numpy import PortableNumPy
 from xpmetrics._backend.portable import Backend
 from xpmetrics._backend.tree import Array, arrays_in
 
 _ROWS = 5000  # enough for several warps, and a last one that is not full
+# The values are eighths, which sum exactly. Only logarithms and exponentials may round otherwise.
+_TOLERANCES = {"logarithm": 1e-12, "softmax": 1e-6}
 
 
-def _elementwise(ops: Backend, x: Array, label: Array) -> Any:
-    return ops.keys(x), ops.xp.where(label > 3, ops.widen(x) * 3, 0.5)
+def _elementwise(ops: Backend, x: Array, label: Array, half: Array) -> Any:
+    thirds = ops.divide(ops.widen(x), ops.full((), 3.0))
+    return ops.scores(ops.keys(x), x.dtype), ops.xp.where(label > 3, thirds, 0.5)
 
 
-def _half_precision(ops: Backend, x: Array, label: Array) -> Any:
-    return ops.widen(ops.xp.astype(x, np.float16))
+def _half_precision(ops: Backend, x: Array, label: Array, half: Array) -> Any:
+    return ops.widen(half)
 
 
-def _folds(ops: Backend, x: Array, label: Array) -> Any:
-    return ops.sum(x), ops.count(label > 3), ops.xp.max(x), ops.xp.all(x == x), ops.argmin(x)
+def _folds(ops: Backend, x: Array, label: Array, half: Array) -> Any:
+    return ops.sum(x), ops.count(label > 3), ops.xp.max(x), ops.xp.all(x == x)
 
 
-def _column_folds(ops: Backend, x: Array, label: Array) -> Any:
-    return ops.sum(ops.xp.reshape(x, (-1, 4)), 0)
+def _column_folds(ops: Backend, x: Array, label: Array, half: Array) -> Any:
+    return ops.sum(ops.xp.reshape(x, (2, -1)), 0)
 
 
-def _scans(ops: Backend, x: Array, label: Array) -> Any:
+def _logarithms(ops: Backend, x: Array, label: Array, half: Array) -> Any:
+    return ops.sum_of_logs((ops.widen(x) + 61) / 128)
+
+
+def _softmax(ops: Backend, x: Array, label: Array, half: Array) -> Any:
+    return ops.softmax_rivals(x, label > 3)
+
+
+def _scatters(ops: Backend, x: Array, label: Array, half: Array) -> Any:
+    sums = [ops.scatter_add(label, values, 7) for values in (None, x)]
+    return sums, ops.scatter_max(label, x, 7)
+
+
+def _scans(ops: Backend, x: Array, label: Array, half: Array) -> Any:
     return ops.running_sum(x)
 
 
-def _scatters(ops: Backend, x: Array, label: Array) -> Any:
-    sums = [ops.scatter_add(label, values, 7) for values in (None, x)]
-    return sums, ops.scatter_max(label, x, 8)
-
-
-def _compaction(ops: Backend, x: Array, label: Array) -> Any:
+def _compaction(ops: Backend, x: Array, label: Array, half: Array) -> Any:
     return ops.compress(label > 3, x)
 
 
-def _searches(ops: Backend, x: Array, label: Array) -> Any:
-    keys = ops.sort(ops.keys(x))
-    return ops.locate(keys[::3], keys), ops.runs(keys, 0, _ROWS).ties(), ops.take(x, label)
+def _searches(ops: Backend, x: Array, label: Array, half: Array) -> Any:
+    keys = ops.asarray(np.arange(_ROWS, dtype=np.int32) // 3)
+    return ops.locate(keys, keys[:1000] * 2), ops.runs(keys, 0, 1000).ties()
 
 
-def _tallies(ops: Backend, x: Array, label: Array) -> Any:
-    edges = ops.sort(ops.keys(x[:50]))
-    return ops.tally(ops.full((100,), 0, ops.int), x, label > 3, edges)
-
-
-_KINDS: dict[str, Callable[[Backend, Array, Array], Any]] = {
-    "elementwise": _elementwise,
+_KINDS: dict[str, Callable[[Backend, Array, Array, Array], Any]] = {
     "half precision": _half_precision,
+    "elementwise": _elementwise,
     "fold": _folds,
     "column fold": _column_folds,
-    "scan": _scans,
+    "logarithm": _logarithms,
+    "softmax": _softmax,
     "scatter": _scatters,
+    "scan": _scans,
     "compaction": _compaction,
     "search": _searches,
-    "tally": _tallies,
 }
 
 
-def check_kernels(fused: Backend, unfused: Backend) -> None:
-    """Raise `KernelError` at any difference. The values are eighths, which sum exactly."""
+def _trials(ops: Backend) -> dict[str, list[Array]]:
+    """They are computed together, so that they share kernels, of which few must be compiled."""
     place = np.arange(_ROWS)
-    inputs = ((place * 7919 + 5) % 1009 / 8 - 60).astype(np.float32), place**2 % 11 % 7
-    for kind, work in _KINDS.items():
-        found, expected = (
-            [ops.to_host(x) for x in arrays_in(ops.hand_out(work(ops, *map(ops.asarray, inputs))))]
-            for ops in (fused, unfused)
-        )
-        if not all(map(np.array_equal, found, expected)):
-            raise KernelError(f"its {kind} kernel disagrees with CuPy's own result")
+    x = ((place * 7919 + 5) % 1009 / 8 - 60).astype(np.float32)
+    inputs = [ops.asarray(each) for each in (x, place**2 % 11 % 7, x.astype(np.float16))]
+    results = ops.stored({kind: work(ops, *inputs) for kind, work in _KINDS.items()})
+    return {kind: [ops.to_host(x) for x in arrays_in(found)] for kind, found in results.items()}
+
+
+def check_kernels(fused: Backend) -> None:
+    """Raise `KernelError` at any difference."""
+    found, expected = _trials(fused), _trials(PortableNumPy())
+    for kind in _KINDS:
+        for ours, right in zip(found[kind], expected[kind], strict=True):
+            tolerance = _TOLERANCES.get(kind, 0)
+            if ours.shape != right.shape or not np.allclose(ours, right, rtol=tolerance, atol=0):
+                raise KernelError(f"its {kind} kernel disagrees with NumPy")

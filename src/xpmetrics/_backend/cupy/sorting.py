@@ -7,14 +7,18 @@ import cupy
 import numpy as np
 
 from xpmetrics._backend.cupy.fusion import namespace as xp
-from xpmetrics._backend.cupy.fusion.deferred import Deferred
+from xpmetrics._backend.cupy.fusion.deferred import Deferred, Filling
 from xpmetrics._backend.cupy.fusion.elementwise import at_once, bitcast, positions
-from xpmetrics._backend.cupy.fusion.passes import new_copy
+from xpmetrics._backend.cupy.fusion.padded import padded
+from xpmetrics._backend.cupy.fusion.passes import new_copy, new_filling
 from xpmetrics._backend.cupy.fusion.scatter import Partition
 from xpmetrics._backend.cupy.fusion.views import take_along_axis
+from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.tree import Array
 
 _SIGN = -(1 << 31)
+# From here on, a radix sort of each slice beats CuPy's merge sort of all. Neither one waits.
+_LONG_SLICE = 1 << 18
 
 
 def can_pack(keys: Array) -> bool:
@@ -28,8 +32,33 @@ def place_bits(length: int) -> int:
 
 
 def sorted_in_place(array: Array) -> Deferred:
-    array.sort()
+    device.call(_sort_each_slice, array)
     return Deferred.of(array)
+
+
+def _long_slices(array: Array) -> list[Any]:
+    """The index of each, or else just one for the whole array."""
+    return list(np.ndindex(array.shape[:-1])) if array.shape[-1] >= _LONG_SLICE else [...]
+
+
+def _sort_each_slice(array: Array) -> None:
+    for index in _long_slices(array):
+        array[index].sort()
+
+
+def _order_of_each_slice(keys: Array) -> Array:
+    if keys.ndim == 1:
+        return cupy.argsort(keys)
+    order = cupy.empty(keys.shape, np.int64)
+    for index in _long_slices(keys):
+        order[index] = cupy.argsort(keys[index], axis=-1)
+    return order
+
+
+def order_of(keys: Deferred) -> Deferred:
+    """The position that each sorted key comes from, for keys that cannot be packed."""
+    order: Deferred = at_once(_order_of_each_slice, keys)
+    return order
 
 
 def _packed(keys: Array, payload: Array, bits: int) -> Any:
@@ -51,25 +80,35 @@ def sort_with(keys: Array, payload: Array, bits: int) -> tuple[Any, Any]:
     return _unpacked(xp.reshape(sorted_in_place(new_copy(packed).ravel()), packed.shape), bits)
 
 
-def sort_members(keys: Deferred, masks: list[Deferred]) -> list[Deferred]:
+def sort_members(keys: Deferred, masks: list[Deferred]) -> list[Filling]:
     """The sorted keys of each mask's rows. A wait for their number lets each row be sorted once."""
-    return [sorted_in_place(part) for (part,) in Partition(masks).select(keys)]
+    partition = Partition(masks)
+    parts = [part for (part,) in partition.select(keys)]
+    for part in parts:
+        device.call(cupy.ndarray.sort, part)
+    return list(map(Filling, parts, partition.sizes))
 
 
 def sort_weighted_members(
     keys: Deferred, weight: Deferred, masks: list[Deferred]
-) -> list[tuple[Any, Any]]:
-    """Likewise, with their weights."""
+) -> list[tuple[Filling, Deferred]]:
+    """Likewise, each with its weights, which are padded to the length of all the rows."""
     narrow = xp.astype(weight, np.float32)
     is_narrow = [xp.all(narrow == weight)] if keys.dtype == np.int32 else []
-    partition = Partition(masks, is_narrow)
+    partition, sides = Partition(masks, is_narrow), []
     if any(partition.flags):
         # Each weight rides beneath its key, which saves fetching it in random order.
         parts = partition.select(_packed(keys, bitcast(narrow, np.uint32), 32))
-        pairs = [_unpacked(sorted_in_place(part), 32) for (part,) in parts]
-        return [(own, bitcast(xp.astype(bits, np.uint32), np.float32)) for own, bits in pairs]
-    pairs = []
-    for own, weights in partition.select(keys, weight):
-        order = at_once(cupy.argsort, own)
-        pairs.append((take_along_axis(own, order), take_along_axis(weights, order)))
-    return pairs
+        for (part,), size in zip(parts, partition.sizes, strict=True):
+            device.call(cupy.ndarray.sort, part)
+            own, bits = _unpacked(padded(Filling(part, size), keys.size), 32)
+            sides.append((own, bitcast(xp.astype(bits, np.uint32), np.float32)))
+    else:
+        for arrays, size in zip(partition.select(keys, weight), partition.sizes, strict=True):
+            order = padded(Filling(device.call(cupy.argsort, arrays[0]), size), keys.size)
+            own, weights = (padded(Filling(x, size), keys.size) for x in arrays)
+            sides.append((take_along_axis(own, order), take_along_axis(weights, order)))
+    return [
+        (Filling(new_filling(own, size), size), weights)
+        for (own, weights), size in zip(sides, partition.sizes, strict=True)
+    ]

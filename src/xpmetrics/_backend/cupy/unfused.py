@@ -1,5 +1,6 @@
 """The primitives from CuPy's public calls alone, each of them a pass over memory."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from xpmetrics._backend.runner import Runner
 from xpmetrics._backend.tree import Array
 
 _SIGN = -(1 << 63)
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_MIXING = (30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB))
 
 
 class CuPyRunner(Runner):
@@ -65,8 +68,16 @@ class PortableCuPy(BitKeys):
         return self.scores(~(self.bitcast(ranks, np.int64) ^ _SIGN), self.float)
 
     def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
-        uniform = self.asarray(cupy.random.default_rng(seed).random(shape))
-        return self.xp.minimum(self.as_int(uniform * high), self.as_int(high) - 1)
+        """By SplitMix64, whose n-th draw is a function of n.
+
+        So it needs no state, fuses with what uses it, and gives the same values on every card.
+        """
+        xp, start = self.xp, np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+        bits = xp.astype(self.arange(math.prod(shape)), np.uint64) * _GOLDEN_RATIO + start
+        for shift, factor in _MIXING:
+            bits = (bits ^ bits >> shift) * factor
+        uniform = self.widen(xp.reshape(bits ^ bits >> 31, shape) >> 11) * 2.0**-53
+        return xp.minimum(self.as_int(uniform * high), self.as_int(high) - 1)
 
 
 class UnfusedCuPy(PortableCuPy):

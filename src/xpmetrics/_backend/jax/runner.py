@@ -50,6 +50,7 @@ class PortableJaxRunner(Runner):
         *inputs: Any,
         differentiable: bool = False,
         calls_user: bool = False,
+        recipe: Any = None,
     ) -> Any:
         places = [i for i, value in enumerate(inputs) if isinstance(value, jax.Array)]
 
@@ -172,6 +173,7 @@ class JaxRunner(PortableJaxRunner):
         *inputs: Any,
         differentiable: bool = False,
         calls_user: bool = False,
+        recipe: Any = None,
     ) -> Any:
         ops = self.ops
         arrays = [x for x in inputs if ops.owns(x)]

@@ -34,6 +34,7 @@ class HostRunner(Runner):
         *inputs: Any,
         differentiable: bool = False,
         calls_user: bool = False,
+        recipe: Any = None,
     ) -> Any:
         with np.errstate(all="ignore"):
             result = work(self.ops, *inputs)

@@ -12,7 +12,7 @@ import torch
 
 from xpmetrics._backend.portable import NO_FLOAT64, Backend
 from xpmetrics._backend.runner import Runner
-from xpmetrics._backend.select import select_backend
+from xpmetrics._backend.select import is_out_of_memory, select_backend
 from xpmetrics._backend.torch.on_cpu import NumPyForTensors
 from xpmetrics._backend.tree import Array
 
@@ -52,19 +52,16 @@ class _BorrowingRunner(Runner):
         *inputs: Any,
         differentiable: bool = False,
         calls_user: bool = False,
+        recipe: Any = None,
     ) -> Any:
         tensors, device = self.ops.tensors, self.ops.device
         if not calls_user and not _is_recording() and all(map(_is_plain_memory, tensors)):
             if _suit_cupy(tensors):
-                from xpmetrics._backend.torch.on_gpu import release_memory, run_on_gpu
+                from xpmetrics._backend.torch.on_gpu import run_on_gpu
 
-                try:
-                    # PyTorch's own pool may still have room, and it takes no managed memory.
-                    with suppress(MemoryError, BufferError):
-                        return run_on_gpu(device, work, *inputs)
-                    release_memory(device, everything=True)
-                finally:
-                    release_memory(device, everything=False)
+                # A kernel may find no room to load in, and DLPack passes no managed memory.
+                with suppress(MemoryError, BufferError):
+                    return run_on_gpu(device, work, inputs, recipe)
             elif device.type == "cpu":
                 return NumPyForTensors().run_on_tensors(work, *inputs)
         return super().run(work, *inputs)
@@ -110,11 +107,21 @@ def _numpy_has(dtype: Any) -> bool:
     return not dtype.is_complex and not (dtype.is_floating_point and dtype.itemsize < 2)
 
 
-@cache
 def _cupy_works() -> bool:
     try:
+        return _probe_cupy()
+    except MemoryError:
+        return False  # for this call only
+
+
+@cache
+def _probe_cupy() -> bool:
+    """It raises, and so keeps no answer, if the GPU is too full to tell."""
+    try:
         version = select_backend("cupy").__version__
-    except RuntimeError:
+    except RuntimeError as error:
+        if is_out_of_memory(error.__cause__):
+            raise MemoryError from error
         return False
     # Before 14.1, a sort that runs out of memory gives wrong values, not an error.
     return bool(np.lib.NumpyVersion(version) >= "14.1.0")

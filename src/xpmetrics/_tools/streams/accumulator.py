@@ -8,6 +8,7 @@ import numpy as np
 
 from xpmetrics._backend import (
     Backend,
+    Kept,
     arrays_in,
     backend_for,
     backend_for_state,
@@ -24,7 +25,7 @@ from xpmetrics._tools.results import Grouped
 from xpmetrics._tools.selection import Metrics, given, select
 from xpmetrics._tools.streams import saving, state
 from xpmetrics._tools.streams.results import NO_DATA, Results
-from xpmetrics._tools.streams.running import Stored, run
+from xpmetrics._tools.streams.running import Stored, run, run_beside, store
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import Fixed, Held
 from xpmetrics._types import ArrayLike, Axis, ClassWeight
@@ -136,9 +137,8 @@ class Accumulator:
             return lay_out(ops, batch, setup.axis, setup.arguments, True, setup.masks_cells), groups
 
         # The prediction comes first, as the first array that is not on the host picks the device.
-        return self._adding(
-            rows_of, *map(detached, (inputs.pred, groups, inputs.truth, *inputs.arrays[2:]))
-        )
+        arrays = map(detached, (inputs.pred, groups, inputs.truth, *inputs.arrays[2:]))
+        return self._adding(rows_of, *arrays, recipe=(setup, self._format, tuple(inputs.columns)))
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """With the rows of another accumulator of the same metrics."""
@@ -221,41 +221,47 @@ class Accumulator:
         made.__setstate__((*static, *children))
         return made
 
-    # Each step runs on a backend. Held rows leave by a side door, as results may be narrowed.
+    # Each step runs on a backend. Held rows leave it as `Kept`, as results may be narrowed.
 
-    def _adding(self, rows_of: Callable[..., tuple[Rows, Any]], *inputs: Any) -> "Accumulator":
-        row_format, held = self._format, self._held
+    def _adding(
+        self, rows_of: Callable[..., tuple[Rows, Any]], *inputs: Any, recipe: Any = None
+    ) -> "Accumulator":
+        setup = self._setup
 
-        def work(ops: Backend, before: Fixed | None, *arrays: Any) -> Fixed | None:
-            nonlocal row_format, held
+        def work(ops: Backend, before: Fixed | None, *arrays: Any) -> tuple[Stored, Kept] | None:
             rows, groups = rows_of(ops, *arrays)
             if not rows.size:
                 return None
-            row_format = row_format or RowFormat.of(rows)
+            row_format = self._format or RowFormat.of(rows)
             row_format.require_fit(RowFormat.of(rows))
-            layout = self._setup.layout(ops, row_format)
-            fixed, more = state.add(layout, before, rows, self._setup.grouping(rows, groups))
-            held = ops.hand_out(state.merge_held(ops, layout, self._held, more))
-            return fixed
+            layout = setup.layout(ops, row_format)
+            fixed, more = state.add(layout, before, rows, setup.grouping(rows, groups))
+            state.refuse_growth_in_trace(ops, more)
+            return store(ops, setup, fixed), Kept((row_format, ops.stored(more)))
 
-        stored = run(self._setup, work, [self._stored], *inputs, store=True)
-        return (
-            self
-            if stored is None
-            else self.tree_unflatten((self._setup, row_format), (stored, held))
-        )
+        found = run(setup, work, [self._stored], *inputs, recipe=recipe)
+        if found is None:
+            return self
+        stored, (row_format, more) = found[0], found[1].tree
+
+        # The held rows differ at each update, so they join in a step of their own, with no recipe.
+        def hold(ops: Backend, *arrays: Any) -> Kept:
+            return Kept(ops.hand_out(state.merge_held(ops, row_format, self._held, more)))
+
+        held = run_beside([self._stored], inputs, hold).tree if more else self._held
+        return self.tree_unflatten((setup, row_format), (stored, held))
 
     def _merged(self, parts: list[Any], more: Held) -> "Accumulator":
-        row_format, held = self._require_data(), self._held
+        setup, row_format = self._setup, self._require_data()
 
-        def work(ops: Backend, *parts: Fixed) -> Fixed:
-            nonlocal held
-            layout = self._setup.layout(ops, row_format)
-            held = ops.hand_out(state.merge_held(ops, layout, self._held, more))
-            return reduce(lambda a, b: state.merge(ops, layout, a, b), parts)
+        def work(ops: Backend, *parts: Fixed) -> tuple[Stored, Kept]:
+            layout = setup.layout(ops, row_format)
+            held = ops.hand_out(state.merge_held(ops, row_format, self._held, more))
+            fixed = reduce(lambda a, b: state.merge(ops, layout, a, b), parts)
+            return store(ops, setup, fixed), Kept(held)
 
-        stored = run(self._setup, work, parts, store=True)
-        return self.tree_unflatten((self._setup, row_format), (stored, held))
+        stored, held = run(setup, work, parts)
+        return self.tree_unflatten((setup, row_format), (stored, held.tree))
 
     def _results(self, read: Callable[[Results], list[Any]]) -> Any:
         row_format, setup = self._require_data(), self._setup

@@ -1,6 +1,6 @@
 """Moving an accumulator's state onto a backend for one step, and off it again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,23 +47,30 @@ def run(
     work: Callable[..., Any],
     states: list[Stored | None],
     *inputs: Any,
-    store: bool = False,
+    recipe: Any = None,
 ) -> Any:
-    """`work(ops, *states, *inputs)`, with the states loaded and, if `store`, the result stored."""
+    """`work(ops, *states, *inputs)`, with the states loaded."""
     arrays = [*inputs, *arrays_in(states)]
 
     def loading(ops: Backend, *arrays: Any) -> Any:
         loaded = [
             state and _load(ops, state) for state in with_arrays(states, arrays[len(inputs) :])
         ]
-        result = work(ops, *loaded, *arrays[: len(inputs)])
-        if not store or result is None:
-            return result
-        derivatives = ops.runner.derivatives_of(_differentiable_sums(setup, result))
-        return Stored(map_arrays(ops.runner.store, result), derivatives)
+        return work(ops, *loaded, *arrays[: len(inputs)])
 
     runner = backend_for_state(arrays).runner
-    return runner.run(loading, *arrays, differentiable=bool(setup.differentiable))
+    return runner.run(loading, *arrays, differentiable=bool(setup.differentiable), recipe=recipe)
+
+
+def run_beside(states: list[Stored | None], inputs: Sequence[Any], work: Callable[..., Any]) -> Any:
+    """`work(ops, *arrays)` on the backend that `run` takes for these states and inputs."""
+    arrays = [*inputs, *arrays_in(states)]
+    return backend_for_state(arrays).runner.run(work, *arrays)
+
+
+def store(ops: Backend, setup: Setup, fixed: Fixed) -> Stored:
+    derivatives = ops.runner.derivatives_of(_differentiable_sums(setup, fixed))
+    return Stored(map_arrays(ops.runner.store, fixed), derivatives)
 
 
 def _load(ops: Backend, state: Stored) -> Fixed:

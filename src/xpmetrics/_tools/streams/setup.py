@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
+from functools import cached_property
 from itertools import compress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Backend, detached
+from xpmetrics._backend import HOST, Backend, detached, key_of
 from xpmetrics._engine.executor import Executor
 from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.metric import ConfiguredMetric
@@ -39,15 +40,15 @@ class StreamLayout:
 
         self.users: dict[str, list[int]] = {}
 
-        def key_of(metrics: list[int]) -> str:
+        def name_of(metrics: list[int]) -> str:
             key = ", ".join(sorted(setup.keys[place] for place in metrics))
             self.users[key] = metrics
             return key
 
         users = [executor.users(at, executor.unmerged(at)) for at in range(len(executor.readings))]
         # For the rows that an exact stream holds: the first metric that needs them.
-        self.held = {key_of(metrics): metrics[0] for metrics in users if metrics}
-        self.sweeps = {key_of(sweep.metrics): sweep for sweep in executor.sweeps}
+        self.held = {name_of(metrics): metrics[0] for metrics in users if metrics}
+        self.sweeps = {name_of(sweep.metrics): sweep for sweep in executor.sweeps}
 
 
 class Setup:
@@ -93,6 +94,12 @@ class Setup:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_layouts": {}}
+
+    @cached_property
+    def key_parts(self) -> Any:
+        """For `call_key`, which tells apart what `merge` takes as equal, such as 1 and 1.0."""
+        parts = self.metrics, self.keys, self.axis, self.given_bins, self.group_count
+        return key_of(parts) or parts
 
     @property
     def metrics(self) -> list[ConfiguredMetric]:

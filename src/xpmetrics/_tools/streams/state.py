@@ -7,6 +7,7 @@ from xpmetrics._backend import Array, Backend, arrays_in
 from xpmetrics._engine import retained
 from xpmetrics._engine.executor import Executor, Sweep
 from xpmetrics._engine.grouping import Grouping
+from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.validation import BAD_ID
@@ -100,9 +101,9 @@ def merge(ops: Backend, layout: StreamLayout, a: Fixed, b: Fixed) -> Fixed:
     )
 
 
-def merge_held(ops: Backend, layout: StreamLayout, a: Held, b: Held) -> Held:
+def merge_held(ops: Backend, row_format: RowFormat, a: Held, b: Held) -> Held:
     refuse_growth_in_trace(ops, a | b)
-    depth, keys = len(layout.executor.rows.batch), sorted(a | b)
+    depth, keys = len(row_format.batch), sorted(a | b)
     return {key: retained.extended(ops, a.get(key, ()), b.get(key, ()), depth) for key in keys}
 
 

@@ -32,8 +32,8 @@ _TESTS = {
     "greater": "{0} > {1}",
     "greater_equal": "{0} >= {1}",
     "isnan": "{0} != {0}",
-    "isfinite": "{0} - {0} == 0",
-    "isinf": "{0} == {0} && {0} - {0} != 0",
+    "isfinite": "is_finite({0})",
+    "isinf": "{0} == {0} && !is_finite({0})",
 }
 _EXTREMES = {"minimum": "minimum({0}, {1})", "maximum": "maximum({0}, {1})"}
 _BITWISE = {"bitwise_and": "{0} & {1}", "bitwise_or": "{0} | {1}", "bitwise_xor": "{0} ^ {1}"}

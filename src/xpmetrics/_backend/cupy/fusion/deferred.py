@@ -6,11 +6,13 @@ from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import cupy
 
 from xpmetrics._backend.cupy.fusion.c_code import DType
+from xpmetrics._backend.cupy.replay import device
+from xpmetrics._backend.cupy.replay.recorder import Size
 from xpmetrics._backend.tree import Array
 
 if TYPE_CHECKING:
@@ -44,6 +46,11 @@ def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
     return _operator(name), lambda right, left: _namespace().apply(name, left, right)
 
 
+class Filling(NamedTuple):
+    stored: Array
+    size: Size
+
+
 class Deferred:
     """Either `stored` in a CuPy array, or known by the C code of an `element`.
 
@@ -51,6 +58,12 @@ class Deferred:
     """
 
     __array_ufunc__ = None  # so that NumPy and CuPy operands leave the operators to this class
+
+    # A vector with a `filling` has just that many elements, in a CuPy array, and then padding.
+    filling: "Filling | None" = None
+    # From here on, the last axis holds only padding, which a fold may leave out. Elementwise work
+    # passes this on.
+    extent: Size | None = None
 
     def __init__(
         self,
@@ -72,7 +85,7 @@ class Deferred:
     def of(cls, x: Array) -> "Deferred":
         if type(x) is cls:
             return x
-        stored = cupy.asarray(x)
+        stored = device.as_array(x)
         made = cls(stored.shape, stored.dtype, None)
         made.stored = stored
         return made
@@ -106,13 +119,13 @@ class Deferred:
         return _namespace().indexed(self, index)
 
     def __bool__(self) -> bool:
-        return bool(_namespace().computed(self))
+        return bool(device.read(_namespace().computed(self)))
 
     def __int__(self) -> int:
-        return int(_namespace().computed(self))
+        return int(device.read(_namespace().computed(self)))
 
     def __float__(self) -> float:
-        return float(_namespace().computed(self))
+        return float(device.read(_namespace().computed(self)))
 
     def __pow__(self, power: Any) -> Any:
         is_square = type(power) is int and power == 2

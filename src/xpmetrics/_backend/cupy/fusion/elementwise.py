@@ -8,9 +8,10 @@ import array_api_compat.cupy
 import numpy as np
 
 from xpmetrics._backend.cupy.fusion import c_code
-from xpmetrics._backend.cupy.fusion.c_code import INT, DType
+from xpmetrics._backend.cupy.fusion.c_code import FLOAT, INT, DType
 from xpmetrics._backend.cupy.fusion.deferred import Deferred, Shape
 from xpmetrics._backend.cupy.fusion.passes import compute, derived
+from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.tree import Array, arrays_in, map_arrays
 
 _NUMBERS = (bool, int, float)
@@ -24,8 +25,16 @@ def as_cupy(tree: Any) -> Any:
 
 
 def at_once(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """CuPy's own function, for what no kernel of ours does."""
+    """CuPy's own function, for what no kernel of ours does. It gives one array of a fixed shape."""
     arguments, keywords = as_cupy((arguments, keywords))
+    return Deferred.of(device.call(function, *arguments, **keywords))
+
+
+def unrecorded(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """Any function of CuPy's. It may read the values, so a replay could not follow it."""
+    arguments, keywords = as_cupy((arguments, keywords))
+    if arrays_in((arguments, keywords)):
+        device.forgo_replay()
     return map_arrays(Deferred.of, function(*arguments, **keywords))
 
 
@@ -91,9 +100,14 @@ def bitcast(x: Array, dtype: Any) -> Deferred:
     return from_code(f"bitcast<{c_code.c_type(dtype)}>({{0}})", dtype, Deferred.of(x))
 
 
-def full(shape: Shape, value: Any, dtype: Any, device: Any = None) -> Deferred:
+def full(shape: Shape, value: Any, dtype: Any, **placement: Any) -> Deferred:
     number = np.dtype(dtype).type(value)
     return derived(tuple(map(int, shape)), number.dtype, lambda kernel, _: kernel.scalar(number))
+
+
+def divided(a: Deferred, b: Deferred) -> Deferred:
+    """`a / b` to the last bit, for float64. Only a reciprocal of `b` is worked out by division."""
+    return from_code("divided({0}, {1}, {2})", FLOAT, a, b, from_code("reciprocal({0})", FLOAT, b))
 
 
 def positions(size: int) -> Deferred:

@@ -3,7 +3,6 @@
 import math
 from typing import Any, Literal, TypeAlias
 
-import cupy
 import numpy as np
 
 from xpmetrics._backend.cupy.fusion.c_code import INT, DType, c_type
@@ -12,7 +11,8 @@ from xpmetrics._backend.cupy.fusion.elementwise import full
 from xpmetrics._backend.cupy.fusion.grid import Grid
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import Reduction, run_now
-from xpmetrics._backend.cupy.fusion.views import concat, take_along_axis
+from xpmetrics._backend.cupy.fusion.views import take_along_axis
+from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.tree import Array
 
 Join: TypeAlias = Literal["add", "minimum", "maximum"]  # functions of the prelude
@@ -26,18 +26,28 @@ def _neutral(join: Join, dtype: DType) -> Any:
     return dtype.type(np.iinfo(dtype).max if join == "minimum" else np.iinfo(dtype).min)
 
 
+def counting_type(most: int) -> DType:
+    """A GPU adds 32 bits in one instruction, and 64 in two."""
+    return np.dtype(np.int32 if most < 1 << 31 else np.int64)
+
+
+def walk(x: Deferred, axis: int) -> Grid:
+    """The grid of a fold of `x`."""
+    return Grid.along(x.shape, axis, x.searches).up_to(x.extent)
+
+
 def fold_parts(join: Join, x: Deferred, grid: Grid) -> Deferred:
     """A result for each part of the grid."""
     kind = c_type(x.dtype)
 
     def sink(kernel: Kernel) -> list[Array]:
-        out = cupy.empty(grid.partial_shape, x.dtype)
+        out = device.allocate(grid.partial_shape, x.dtype)
         value = kernel.value(x, kernel.at)
         total = kernel.variable(kind, kernel.scalar(_neutral(join, x.dtype)))
         kernel.body.append(f"if (live) {total} = {join}({total}, {value});")
         if grid.by_warp:
             kernel.after.append(f"{total} = warp_fold<{kind}, {join}>({total}, lane);")
-        kernel.after.append(f"if (!lane) {kernel.cell(out, kernel.at_part, True)} = {total};")
+        kernel.store_for_part(out, total)
         return [out]
 
     return Reduction(grid, sink, x).result(grid.partial_shape, x.dtype)
@@ -48,57 +58,76 @@ def fold(join: Join, x: Deferred, axis: int) -> Deferred:
     if not x.size:
         shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
         return full(shape, _neutral(join, x.dtype), x.dtype)
-    while x.shape[axis] > 1:
-        x = fold_parts(join, x, Grid.along(x.shape, axis, x.searches))
-    return x
+    return join_parts(join, fold_parts(join, x, walk(x, axis)), axis) if x.shape[axis] > 1 else x
+
+
+def join_parts(join: Join, partials: Deferred, axis: int) -> Deferred:
+    """The rest of a fold, from the results of a grid's parts."""
+    while partials.shape[axis] > 1:
+        partials = fold_parts(join, partials, Grid.of_parts(partials.shape, axis))
+    return partials
 
 
 def argmin(x: Deferred) -> Any:
     """The first least element of the last axis, which stays."""
-    grid, kind = Grid.along(x.shape, x.ndim - 1, x.searches), c_type(x.dtype)
+    return _argmin(x, walk(x, x.ndim - 1))
+
+
+def _argmin(x: Deferred, grid: Grid) -> Any:
+    kind = c_type(x.dtype)
 
     def sink(kernel: Kernel) -> list[Array]:
-        outs = [cupy.empty(grid.partial_shape, dtype) for dtype in (x.dtype, INT)]
+        outs = [device.allocate(grid.partial_shape, dtype) for dtype in (x.dtype, INT)]
         value = kernel.value(x, kernel.at)
         least = kernel.variable(kind, kernel.scalar(_neutral("minimum", x.dtype)))
-        place = kernel.variable("i64", "length - 1")
+        place = kernel.variable("Index", "length - 1")
         kernel.body.append(f"keep_least({least}, {place}, {value}, i);")
         if grid.by_warp:
             kernel.after.append(f"warp_least({least}, {place}, lane);")
         for out, name in zip(outs, (least, place), strict=True):
-            kernel.after.append(f"if (!lane) {kernel.cell(out, kernel.at_part, True)} = {name};")
+            kernel.store_for_part(out, name)
         return outs
 
     reduction = Reduction(grid, sink, x)
     places = reduction.result(grid.partial_shape, INT, 1)
     if grid.parts == 1:
         return places
-    return take_along_axis(places, argmin(reduction.result(grid.partial_shape, x.dtype)))
+    least = reduction.result(grid.partial_shape, x.dtype)
+    return take_along_axis(places, _argmin(least, Grid.of_parts(least.shape, grid.axis)))
 
 
 def scan(join: Join, x: Deferred) -> Deferred:
     """The running fold along the last axis: one pass for the parts' totals, and one to write."""
     if not x.size or x.shape[-1] == 1:
         return x
-    grid, kind = Grid.along(x.shape, x.ndim - 1), c_type(x.dtype)
-    neutral = _neutral(join, x.dtype)
-    earlier = full((*x.shape[:-1], 1), neutral, x.dtype)
-    if grid.parts > 1:
-        earlier = concat([earlier, scan(join, fold_parts(join, x, grid))[..., :-1]], axis=-1)
+    return Deferred.of(scan_on(Grid.along(x.shape, x.ndim - 1), join, x))
+
+
+def scan_of_parts(join: Join, partials: Deferred) -> Deferred:
+    return Deferred.of(scan_on(Grid.of_parts(partials.shape, partials.ndim - 1), join, partials))
+
+
+def scan_on(grid: Grid, join: Join, x: Deferred) -> Array:
+    """A new CuPy array, which is as long as the grid's extent if it has one."""
+    kind, neutral = c_type(x.dtype), _neutral(join, x.dtype)
+    through = scan_of_parts(join, fold_parts(join, x, grid)) if grid.parts > 1 else None
 
     def sink(kernel: Kernel) -> list[Array]:
-        out = cupy.empty(x.shape, x.dtype)
-        start, value = kernel.value(earlier, kernel.at_part), kernel.value(x, kernel.at)
-        total = kernel.variable(kind, kernel.scalar(neutral))
+        out = device.allocate(grid.extent or x.shape, x.dtype)
+        start = kernel.scalar(neutral)
+        total, value = kernel.variable(kind, start), kernel.value(x, kernel.at)
+        if through is not None:
+            earlier = kernel.value(through, (*kernel.at[:-1], kernel.let("part - (part > 0)")))
+            start = kernel.let(f"part ? {earlier} : {start}", kind=kind)
         if grid.by_warp:
+            kernel.keeps_lanes_in_order = True
             value = f"warp_scan<{kind}, {join}>({value}, lane)"
+        kernel.body.append(f"{total} = {join}({total}, {value});")
+        cell = kernel.cell(out, kernel.at, writes=True)
         # The start is joined last, so that the part's own sum is not rounded at its scale.
-        kernel.body += [
-            f"{total} = {join}({total}, {value});",
-            f"if (live) {kernel.cell(out, kernel.at, writes=True)} = {join}({start}, {total});",
-        ]
+        kernel.body.append(f"if (live) {cell} = {join}({start}, {total});")
         if grid.by_warp:
             kernel.body.append(f"{total} = from_lane({total}, 31);")
         return [out]
 
-    return Deferred.of(run_now(grid, sink, x, earlier)[0])
+    return run_now(grid, sink, x, *([] if through is None else [through]))[0]

@@ -7,11 +7,12 @@ import math
 from typing import NamedTuple
 
 from xpmetrics._backend.cupy.fusion.deferred import Shape
+from xpmetrics._backend.cupy.replay.recorder import Size
 
 WARP = 32
 MOST_THREADS = 1 << 19  # unless there are more rows; twice what an H100 runs at once
-LEAST_PART = 1024  # elements, so that partial results are few, and short rows need one launch
-MANY_ROWS = 1024  # of short ones, enough to fill warps with a thread each
+LEAST_PART = 1024  # elements, so that partial results are few
+MOST_PACKED = 16  # elements that a lane loads at once
 
 
 class Grid(NamedTuple):
@@ -20,6 +21,8 @@ class Grid(NamedTuple):
     With `by_warp`, a warp takes a part, which is a stretch of `span` elements. Otherwise a thread
     takes a part, which is every `parts`-th element, and neighbouring threads take neighbouring
     rows. Either way, a warp reads memory that lies together.
+
+    With an `extent`, the parts share out just so many elements of the one row.
     """
 
     shape: Shape
@@ -27,27 +30,46 @@ class Grid(NamedTuple):
     by_warp: bool
     parts: int
     span: int
+    extent: Size | None = None
 
     @classmethod
     def along(cls, shape: Shape, axis: int, searches: bool = False) -> "Grid":
-        """A search is a long chain of reads, so those are spread over as many threads as may be."""
+        """A search is a long chain of reads, so those are spread over as many threads as may be.
+
+        Fewer samples must not call for other kernels, or a short last batch would compile some.
+        So the layout never turns on the number of rows, and what may be the axis of samples has
+        two parts even where one would do.
+        """
+        grid, length = cls.of_parts(shape, axis, searches), shape[axis]
+        is_short_row = grid.rows > 1 and grid.by_warp and length <= LEAST_PART
+        if is_short_row and length <= WARP:
+            return cls(shape, axis, False, 1, 0)
+        return grid if is_short_row or length == 1 else grid._replace(parts=max(grid.parts, 2))
+
+    @classmethod
+    def of_parts(cls, shape: Shape, axis: int, searches: bool = False) -> "Grid":
+        """For the partial results of another grid, which a few of these bring down to one."""
         length = shape[axis]
         rows = math.prod(shape) // length
         if math.prod(shape[axis + 1 :]) > 1:
             parts = min(MOST_THREADS // rows, -(-length // (2 * WARP)))
             return cls(shape, axis, False, max(parts, 1), 0)
-        if length <= WARP and rows >= MANY_ROWS:
-            return cls(shape, axis, False, 1, 0)
         most = max(MOST_THREADS // WARP // rows, 1)
-        span = -(-max(-(-length // most), 1 if searches else LEAST_PART) // WARP) * WARP
+        least, step = (WARP, WARP) if searches else (LEAST_PART, WARP * MOST_PACKED)
+        span = -(-max(-(-length // most), least) // step) * step
         return cls(shape, axis, True, -(-length // span), span)
 
     @classmethod
     def over(cls, shape: Shape, searches: bool = False) -> "Grid":
         """For work that does not care which axis is walked."""
         shape = shape or (1,)
-        axis = len(shape) - 1 if shape[-1] >= WARP else shape.index(max(shape))
-        return cls.along(shape, axis, searches)
+        longer = [axis for axis, size in enumerate(shape) if size > 1] or [len(shape) - 1]
+        has_few_columns = len(longer) > 1 and shape[longer[-1]] < WARP
+        return cls.along(shape, longer[-2 if has_few_columns else -1], searches)
+
+    def up_to(self, extent: Size | None) -> "Grid":
+        """Only a vector's padding is left out."""
+        return self._replace(extent=extent) if len(self.shape) == 1 else self
 
     @property
     def length(self) -> int:

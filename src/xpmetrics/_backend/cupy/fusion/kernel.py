@@ -1,10 +1,9 @@
-"""The one kernel template: each thread walks its part of a row, and hands elements to sinks.
+"""The source and the arguments of one launch, as sinks put them together.
 
 Sizes, strides and numbers are arguments, so that one compiled kernel serves them all.
 """
 
-from functools import cache
-from importlib.resources import files
+import math
 from typing import Any
 
 import cupy
@@ -13,107 +12,144 @@ import numpy as np
 from xpmetrics._backend.cupy.fusion.c_code import c_type, is_half
 from xpmetrics._backend.cupy.fusion.deferred import Coordinates, Deferred
 from xpmetrics._backend.cupy.fusion.grid import Grid
+from xpmetrics._backend.cupy.fusion.template import BLOCK, Lines, Stream, compiled, source_of
+from xpmetrics._backend.cupy.replay import device
+from xpmetrics._backend.cupy.replay.recorder import Size
 from xpmetrics._backend.tree import Array
 
-_BLOCK = 256
-_SHORT_BODY = 48  # statements; a longer loop has enough loads in flight without unrolling
-_PRELUDE = (files(__package__) / "prelude.cuh").read_text(encoding="utf-8")
-# A fused multiply-add would round differently from the other backends, and break exact ties.
-_OPTIONS = ("--fmad=false",)
-
-_TEMPLATE = """
-extern "C" __global__ void __launch_bounds__({block}) fused(
-    i64 threads, i64 rows, i64 length, i64 parts, i64 span, {parameters}) {{
-const i64 thread = (i64)blockIdx.x * {block} + threadIdx.x;
-if (thread >= threads) return;
-{place}
-{before}
-#pragma unroll {unroll}
-{loop}
-{body}
-}}
-{after}
-}}
-"""
-# Lanes past the end repeat the last element and are not `live`, so that a warp stays together.
-_BY_WARP = {
-    "place": """const int lane = thread % 32;
-const i64 row = thread / 32 / parts, part = thread / 32 - row * parts;
-const i64 stop = minimum((part + 1) * span, length);""",
-    "loop": """for (i64 first = part * span; first < stop; first += 32) {
-const bool live = first + lane < stop;
-const i64 i = live ? first + lane : stop - 1;""",
-}
-_BY_THREAD = {
-    "place": """const int lane = 0;
-const bool live = true;
-const i64 part = thread / rows, row = thread - part * rows;""",
-    "loop": "for (i64 i = part; i < length; i += parts) {",
-}
+# A loop's counter may step past the end by as much as there are threads.
+_MOST_FOR_32_BITS = (1 << 31) - (1 << 21)
+_SHARED_CELLS = 12 * 1024  # of 4 bytes, which is what a block may have on any card
 
 
-class KernelError(Exception):
-    """A generated kernel does not compile, or is wrong."""
+def _as_argument(size: int | Size) -> Any:
+    return size if isinstance(size, Size) else np.int64(size)
 
 
 class Kernel:
-    """The source and the arguments of one launch. Sinks add lines around and within its loop."""
+    """Sinks add lines to its loop's `body`, and around it. In there, `i` walks the grid's axis."""
 
     def __init__(self, grid: Grid) -> None:
-        self.grid = grid
-        self.before: list[str] = []
-        self.body: list[str] = []
-        self.after: list[str] = []
+        self.grid, self._lines = grid, Lines()
+        self.body, self.after_pack = self._lines.body, self._lines.after_pack
+        self.after = self._lines.after
         self.arguments: list[Any] = []
-        self._parameters: list[str] = []
+        # A sink sets this if neighbouring lanes must take neighbouring elements, and not packs.
+        self.keeps_lanes_in_order = False
         self._values: dict[tuple[int, Coordinates], tuple[str, Deferred]] = {}
         self._in_loop = {"i"}
-        self._names = 0
+        self._names = self._shared_cells = 0
+        self._largest_index = max(grid.threads, math.prod(grid.shape))
         self.at = self._coordinates()
-        self.at_part = tuple("part" if name == "i" else name for name in self.at)
 
     def _coordinates(self) -> Coordinates:
         shape, axis = self.grid[:2]
         others = [place for place, size in enumerate(shape) if size > 1 and place != axis]
         names, rest = {axis: "i"}, "row"
         for place in reversed(others[1:]):
-            size = self.scalar(shape[place])
+            size = self.index(shape[place])
             names[place], rest = self.let(f"{rest} % {size}"), self.let(f"{rest} / {size}")
         names |= dict.fromkeys(others[:1], rest)
         return tuple(names.get(place, "0") for place in range(len(shape)))
 
-    def scalar(self, value: int | np.generic) -> str:
-        typed = np.int64(value) if isinstance(value, int) else value
-        return self._parameter(
-            c_type(typed.dtype), typed.view(np.uint16) if is_half(typed.dtype) else typed
-        )
+    # Arguments
+
+    def scalar(self, value: np.generic) -> str:
+        bits = value.view(np.uint16) if is_half(value.dtype) else value
+        return self._parameter(c_type(value.dtype), bits)
+
+    def index(self, value: int | Size) -> str:
+        """A length, place or stride. Those take 32 bits if all the kernel's own do."""
+        if not isinstance(value, Size):  # which is at most the length of the vector that it fills
+            self.make_room_for(abs(value))
+        return "(Index)" + self._parameter("i64", _as_argument(value))
+
+    def make_room_for(self, index: int) -> None:
+        self._largest_index = max(self._largest_index, index)
 
     def pointer(self, array: Array, writes: bool = False) -> str:
+        self.make_room_for(array.size)
         qualifier = "" if writes else "const "
         return self._parameter(f"{qualifier}{c_type(array.dtype)}* __restrict__", array)
 
     def _parameter(self, kind: str, argument: Any) -> str:
         name = f"a{len(self.arguments)}"
-        self._parameters.append(f"{kind} {name}")
+        self._lines.parameters.append(f"{kind} {name}")
         self.arguments.append(argument)
         return name
 
+    # Memory
+
+    def _address(self, array: Array, at: Coordinates, writes: bool) -> tuple[str, list[str]]:
+        """A pointer for the coordinates that stay the same, and the steps of those in the loop."""
+        fixed, moving, reach = [self.pointer(array, writes)], [], 0
+        for name, size, stride in zip(at, array.shape, array.strides, strict=False):
+            # An array as long as an extent may have any length, which must not show in the code.
+            is_sized = name == "i" and self.grid.extent is not None
+            if name == "0" or not (is_sized or (size > 1 and stride)):
+                continue
+            step = 1 if is_sized and size < 2 else stride // array.itemsize
+            reach += size * abs(step)
+            if name not in self._in_loop:
+                fixed.append(f"{name} * {self.index(step)}")
+            else:
+                moving.append(name if step == 1 else f"{name} * {self.index(step)}")
+        self.make_room_for(reach)
+        return " + ".join(fixed), moving
+
     def cell(self, array: Array, at: Coordinates, writes: bool = False) -> str:
         """An element of a CuPy array, whatever its strides."""
-        steps = [
-            name
-            if stride == array.itemsize
-            else f"{name} * {self.scalar(stride // array.itemsize)}"
-            for name, size, stride in zip(at, array.shape, array.strides, strict=False)
-            if size > 1 and stride and name != "0"
-        ]
-        return f"{self.pointer(array, writes)}[{' + '.join(steps) or 0}]"
+        start, steps = self._address(array, at, writes)
+        return f"({start})[{' + '.join(steps) or 0}]"
 
-    def let(self, code: str, at: Coordinates = (), kind: str = "i64") -> str:
+    def _stream(self, array: Array, start: str, value: str) -> Stream:
+        pointer = self.let(start, kind="auto")
+        return Stream(c_type(array.dtype), array.itemsize, pointer, value)
+
+    def _load(self, array: Array, at: Coordinates) -> str:
+        start, steps = self._address(array, at, writes=False)
+        if steps != ["i"]:
+            return self.let(f"({start})[{' + '.join(steps) or 0}]", at, c_type(array.dtype))
+        name = self._name()
+        self._in_loop.add(name)
+        self._lines.loads.append(self._stream(array, start, name))
+        return name
+
+    def store(self, array: Array, value: str) -> None:
+        """Write an element at the loop's coordinates."""
+        start, steps = self._address(array, self.at, writes=True)
+        if steps == ["i"]:
+            self._lines.stores.append(self._stream(array, start, value))
+        else:
+            self.body.append(f"if (live) ({start})[{' + '.join(steps) or 0}] = {value};")
+
+    def store_for_part(self, array: Array, value: str) -> None:
+        """After the loop, write the part's result in a new array of the grid's `partial_shape`."""
+        at = ["part" if name == "i" else name for name in self.at]
+        steps = [
+            f" + {name} * {self.index(stride // array.itemsize)}"
+            for name, stride in zip(at, array.strides, strict=True)
+            if name != "0"
+        ]
+        self.after.append(f"if (!lane) *({self.pointer(array, True)}{''.join(steps)}) = {value};")
+
+    def histogram(self, totals: str, size: int) -> str | None:
+        """Counts in shared memory that each block adds to `totals`, or None if there is no room."""
+        if self._shared_cells + size > _SHARED_CELLS:
+            return None
+        own, width = f"(shared + {self.index(self._shared_cells)})", self.index(size)
+        self._shared_cells += size
+        self._lines.block_start.append(f"clear_histogram({own}, {width});")
+        self._lines.block_end.append(f"add_histogram({own}, {width}, {totals});")
+        return own
+
+    # Values
+
+    def let(self, code: str, at: Coordinates = (), kind: str = "Index") -> str:
         """Name a value. It is computed ahead of the loop, unless `at` changes in there."""
         name = self._name()
         if self._in_loop.isdisjoint(at):
-            self.before.append(f"const {kind} {name} = {code};")
+            self._lines.before.append(f"const {kind} {name} = {code};")
         else:
             self._in_loop.add(name)
             self.body.append(f"const {kind} {name} = {code};")
@@ -122,7 +158,7 @@ class Kernel:
     def variable(self, kind: str, initial: str) -> str:
         """One that lasts through the loop."""
         name = self._name()
-        self.before.append(f"{kind} {name} = {initial};")
+        self._lines.before.append(f"{kind} {name} = {initial};")
         return name
 
     def _name(self) -> str:
@@ -138,36 +174,21 @@ class Kernel:
             at = tuple("0" if size == 1 else name for name, size in zip(at, x.shape, strict=True))
         key = id(x), at
         if key not in self._values:
-            code = self.cell(x.stored, at) if x.element is None else x.element(self, at)
-            self._values[key] = self.let(code, at, c_type(x.dtype)), x  # which keeps its id taken
+            self.make_room_for(x.size)
+            if x.element is None:
+                name = self._load(x.stored, at)
+            else:
+                name = self.let(x.element(self, at), at, c_type(x.dtype))
+            self._values[key] = name, x  # which keeps its id taken
         return self._values[key][0]
 
     def launch(self) -> None:
         """On the current device and stream. It does not wait."""
         grid = self.grid
-        source = _TEMPLATE.format(
-            block=_BLOCK,
-            parameters=", ".join(self._parameters),
-            before="\n".join(self.before),
-            unroll=4 if len(self.body) <= _SHORT_BODY else 1,
-            body="\n".join(self.body),
-            after="\n".join(self.after),
-            **(_BY_WARP if grid.by_warp else _BY_THREAD),
-        )
-        sizes = map(np.int64, (grid.threads, grid.rows, grid.length, grid.parts, grid.span))
-        kernel = _compiled(source, cupy.cuda.runtime.getDevice())
-        kernel((-(-grid.threads // _BLOCK),), (_BLOCK,), (*sizes, *self.arguments))
-
-
-@cache  # CuPy keeps every module that it has loaded, so a bound here would free nothing
-def _compiled(source: str, device: int) -> Any:
-    kernel = cupy.RawKernel(_PRELUDE + source, "fused", options=_OPTIONS)
-    try:
-        kernel.compile()
-    except MemoryError:
-        raise
-    except Exception as error:  # NVRTC, the driver and a search for headers each have their own
-        raise KernelError(
-            f"a kernel failed to compile ({type(error).__name__}: {error})"
-        ) from error
-    return kernel
+        source = source_of(self._lines, grid, may_pack=not self.keeps_lanes_in_order)
+        index_type = "int" if self._largest_index <= _MOST_FOR_32_BITS else "long long"
+        kernel = compiled(source, index_type, cupy.cuda.runtime.getDevice())
+        length, span = (grid.length, grid.span) if grid.extent is None else (grid.extent, 0)
+        sizes = map(_as_argument, (grid.threads, grid.rows, length, grid.parts, span))
+        blocks, shared_bytes = -(-grid.threads // BLOCK), 4 * self._shared_cells
+        device.launch(kernel, blocks, BLOCK, shared_bytes, [*sizes, *self.arguments])

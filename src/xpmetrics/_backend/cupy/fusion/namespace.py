@@ -4,14 +4,22 @@ from functools import partial
 from typing import Any
 
 import array_api_compat.cupy
+import cupy
 import numpy as np
 
 from xpmetrics._backend.cupy.fusion import c_code
 from xpmetrics._backend.cupy.fusion.c_code import BOOL, FLOAT, FLOAT32, INT, DType
 from xpmetrics._backend.cupy.fusion.deferred import Deferred
-from xpmetrics._backend.cupy.fusion.elementwise import apply, astype, at_once, full, where
-from xpmetrics._backend.cupy.fusion.folds import Join, fold
-from xpmetrics._backend.cupy.fusion.grid import WARP
+from xpmetrics._backend.cupy.fusion.elementwise import (
+    apply,
+    astype,
+    at_once,
+    full,
+    unrecorded,
+    where,
+)
+from xpmetrics._backend.cupy.fusion.folds import Join, counting_type, fold
+from xpmetrics._backend.cupy.fusion.grid import Grid
 from xpmetrics._backend.cupy.fusion.passes import computed
 from xpmetrics._backend.cupy.fusion.search import searchsorted
 from xpmetrics._backend.cupy.fusion.views import (
@@ -43,13 +51,18 @@ __all__ = [
 
 Axes = int | tuple[int, ...] | None
 
+_OF_TYPES = ("finfo", "iinfo", "isdtype", "__array_namespace_info__")
+_OF_FIXED_SHAPE = ("argsort", "sign")
+
 
 def __getattr__(name: str) -> Any:
     found = getattr(array_api_compat.cupy, name)
     if name in c_code.FUNCTIONS:
         return partial(apply, name)
-    takes_arrays = callable(found) and not isinstance(found, type)
-    return partial(at_once, found) if takes_arrays and not name.endswith("info") else found
+    if not callable(found) or isinstance(found, type) or name in _OF_TYPES:
+        return found
+    has_fixed_shape = isinstance(found, cupy.ufunc) or name in _OF_FIXED_SHAPE
+    return partial(at_once if has_fixed_shape else unrecorded, found)
 
 
 def matrix_transpose(x: Array) -> Any:
@@ -77,8 +90,9 @@ zeros_like, ones_like = partial(full_like, value=0), partial(full_like, value=1)
 def _folded(join: Join, x: Array, dtype: DType, axis: Axes, keepdims: bool) -> Any:
     x = astype(x, dtype, copy=False)
     axes = np.lib.array_utils.normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
-    # A long last axis goes first, as other folds are likely along it; else the longest.
-    for place in sorted(axes, key=lambda a: (a < x.ndim - 1 or x.shape[a] < WARP, -x.shape[a])):
+    # The axis that other work on this shape walks goes first, so that they can share a pass.
+    first = Grid.over(x.shape).axis if x.size else 0
+    for place in sorted(axes, key=lambda axis: (axis != first, -axis)):
         x = fold(join, x, place)
     kept = tuple(size for place, size in enumerate(x.shape) if keepdims or place not in axes)
     return reshape(x, kept)
@@ -86,7 +100,9 @@ def _folded(join: Join, x: Array, dtype: DType, axis: Axes, keepdims: bool) -> A
 
 def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
     """Floats are summed in 64 bits, and stay so."""
-    return _folded("add", x, INT if x.dtype.kind in "biu" else FLOAT, axis, keepdims)
+    if x.dtype == BOOL:
+        return astype(_folded("add", x, counting_type(x.size), axis, keepdims), INT, copy=False)
+    return _folded("add", x, INT if x.dtype.kind in "iu" else FLOAT, axis, keepdims)
 
 
 def _extreme(join: Join, x: Array, axis: Axes = None, keepdims: bool = False) -> Any:

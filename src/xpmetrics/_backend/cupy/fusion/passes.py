@@ -8,8 +8,6 @@ from functools import partial
 from itertools import count, cycle
 from typing import Any, TypeAlias
 
-import cupy
-
 from xpmetrics._backend.cupy.fusion.c_code import DType
 from xpmetrics._backend.cupy.fusion.deferred import (
     MARKS,
@@ -21,6 +19,8 @@ from xpmetrics._backend.cupy.fusion.deferred import (
 )
 from xpmetrics._backend.cupy.fusion.grid import Grid
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
+from xpmetrics._backend.cupy.replay import device
+from xpmetrics._backend.cupy.replay.recorder import Size
 from xpmetrics._backend.tree import Array
 
 # It adds its lines to a kernel, and gives the CuPy arrays that the launch will fill.
@@ -106,8 +106,19 @@ def run_now(grid: Grid, sink: Sink, *operands: Deferred) -> Sequence[Array]:
 def new_copy(x: Deferred) -> Array:
     """A CuPy array that nothing else refers to, and so may be changed in place."""
     if not x.size:
-        return cupy.empty(x.shape, x.dtype)
+        return device.allocate(x.shape, x.dtype)
     return run_now(Grid.over(x.shape, x.searches), partial(_store, [x]), x)[0]
+
+
+def new_filling(x: Deferred, size: Size) -> Array:
+    """The first elements of a vector, likewise."""
+
+    def sink(kernel: Kernel) -> list[Array]:
+        out = device.allocate(size, x.dtype)
+        kernel.store(out, kernel.value(x, kernel.at))
+        return [out]
+
+    return run_now(Grid.over(x.shape).up_to(size), sink, x)[0]
 
 
 def compute(arrays: Iterable[Deferred]) -> None:
@@ -135,9 +146,8 @@ def _store(arrays: Sequence[Deferred], kernel: Kernel) -> list[Array]:
     for x in arrays:
         if len(kernel.arguments) >= _ENOUGH_ARGUMENTS:
             break
-        stored.append(cupy.empty(x.shape, x.dtype))
-        value, cell = kernel.value(x, kernel.at), kernel.cell(stored[-1], kernel.at, writes=True)
-        kernel.body.append(f"if (live) {cell} = {value};")
+        stored.append(device.allocate(x.shape, x.dtype))
+        kernel.store(stored[-1], kernel.value(x, kernel.at))
     return stored
 
 
@@ -151,7 +161,7 @@ def derived(
 ) -> Deferred:
     """An array whose `element` reads `aligned` operands at its coordinates, `moved` elsewhere."""
     if 0 in shape:
-        return Deferred.of(cupy.empty(shape, dtype))
+        return Deferred.of(device.allocate(shape, dtype))
     statements, awaits, operands = 0, _NONE, [x for x in aligned if type(x) is Deferred]
     for x in operands:
         statements |= x.statements
@@ -164,4 +174,8 @@ def derived(
     for x in operands:
         searches |= x.searches
         awaits = awaits | x.awaits if awaits else x.awaits
-    return Deferred(shape, dtype, element, statements, awaits, searches)
+    made = Deferred(shape, dtype, element, statements, awaits, searches)
+    for x in aligned:
+        if type(x) is Deferred and x.extent is not None and x.shape == shape:
+            made.extent = x.extent
+    return made

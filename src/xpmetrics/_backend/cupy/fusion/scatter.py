@@ -9,39 +9,52 @@ import numpy as np
 from xpmetrics._backend.cupy.fusion.c_code import BOOL, FLOAT, INT, c_type
 from xpmetrics._backend.cupy.fusion.deferred import Deferred
 from xpmetrics._backend.cupy.fusion.elementwise import astype, full
-from xpmetrics._backend.cupy.fusion.folds import fold, fold_parts, scan
+from xpmetrics._backend.cupy.fusion.folds import (
+    counting_type,
+    fold_parts,
+    join_parts,
+    scan_of_parts,
+)
 from xpmetrics._backend.cupy.fusion.grid import Grid
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import Reduction, computed, run_now
 from xpmetrics._backend.cupy.fusion.views import concat, stack
+from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.tree import Array
 
 _MOST_CELLS = 1 << 18  # in all the copies, so that they stay in the cache
 _ROWS_PER_CELL = 1024  # at least, so that the copies are small beside the rows
+_MOST_SHARED_CELLS = 4096  # of one histogram, so that a block has room for three
 
 
 def scatter(join: Literal["add", "maximum"], index: Deferred, values: Deferred, size: int) -> Any:
     """Along the last axis, into cells that start at 0. It adds floats, and counts booleans.
 
     The maximum is of uint64 values. Warps share out some copies of the cells, so that few meet at
-    one address.
+    one address. The counts of one row go through a histogram in each block's shared memory.
     """
     shape = np.broadcast_shapes(index.shape, values.shape)
     result = FLOAT if join == "add" else values.dtype
     if 0 in shape or not size:
         return full((*shape[:-1], size), 0, result)
     grid, index = Grid.along(shape, len(shape) - 1), astype(index, INT, copy=False)
-    most = min(_MOST_CELLS // grid.rows, grid.length // _ROWS_PER_CELL) // size
-    copies = max(1, min(grid.parts, most))
-    layout = (*shape[:-1], copies, size)
     dtype = np.min_scalar_type(max(grid.length, 1 << 16)) if values.dtype == BOOL else values.dtype
+    has_histogram = dtype == np.uint32 and grid.rows == 1 and size <= _MOST_SHARED_CELLS
+    # There are two copies even for few rows, which then need the same kernels as many do.
+    wanted = max(2, min(grid.parts, grid.length // _ROWS_PER_CELL // size))
+    copies = 1 if has_histogram else max(1, min(wanted, _MOST_CELLS // grid.rows // size))
+    layout = (*shape[:-1], copies, size)
 
     def sink(kernel: Kernel) -> list[Array]:
-        out = cupy.zeros(layout, dtype)
+        out = device.allocate(layout, dtype, zeroed=True)
         place, value = (kernel.value(x, kernel.at) for x in (index, values))
-        count, width = kernel.scalar(copies), kernel.scalar(size)
-        own = f"{kernel.pointer(out, writes=True)} + (row * {count} + part % {count}) * {width}"
-        cell = f"{kernel.variable(f'{c_type(dtype)}*', own)}[within({place}, {width})]"
+        cells, width = kernel.pointer(out, writes=True), kernel.index(size)
+        own = kernel.histogram(cells, size) if has_histogram else None
+        if own is None:
+            count = kernel.index(copies)
+            start = f"{cells} + (row * {count} + part % {count}) * {width}"
+            own = kernel.variable(f"{c_type(dtype)}*", start)
+        cell = f"{own}[within({place}, {width})]"
         if join == "add":
             line = f"if (live && {value}) atomicAdd(&{cell}, ({c_type(dtype)}){value});"
         else:
@@ -50,21 +63,23 @@ def scatter(join: Literal["add", "maximum"], index: Deferred, values: Deferred, 
         return [out]
 
     cells = Reduction(grid, sink, index, values).result(layout, dtype)
-    return fold(join, astype(cells, result, copy=False), len(layout) - 2)[..., 0, :]
+    return join_parts(join, astype(cells, result, copy=False), len(layout) - 2)[..., 0, :]
 
 
 def tally(counts: Deferred, keys: Deferred, keep: Deferred, edges: Deferred) -> Deferred:
     """`Backend.tally`, in place and in one pass. A key past the last edge needs no search."""
+    device.forgo_replay()  # which must not write to an input
     cells, table = computed(counts), cupy.ascontiguousarray(computed(edges))
 
     def sink(kernel: Kernel) -> list[Array]:
         key, kept = (kernel.value(x, kernel.at) for x in (keys, keep))
-        at, last = kernel.pointer(table), kernel.scalar(edges.size - 1)
+        at, last = kernel.pointer(table), kernel.index(edges.size - 1)
         out = f"(u64*){kernel.pointer(cells, writes=True)}"
+        kernel.keeps_lanes_in_order = True
         kernel.body += [
             f"if (live && {kept} && {key} <= {at}[{last}]) {{",
-            f"const i64 edge = bisect<false>({at}, {key}, 0, {last});",
-            f"atomicAdd({out} + 2 * edge + ({at}[edge] == {key}), 1ULL);",
+            f"const Index edge = bisect<false>({at}, {key}, 0, {last});",
+            f"atomicAdd({out} + 2 * (i64)edge + ({at}[edge] == {key}), 1ULL);",
             "}",
         ]
         return []
@@ -81,26 +96,28 @@ class Partition:
 
     def __init__(self, masks: Sequence[Deferred], flags: Sequence[Deferred] = ()) -> None:
         self._masks, self._grid = masks, Grid.along(masks[0].shape, 0)
-        counts = stack([fold_parts("add", astype(mask, INT), self._grid) for mask in masks])
-        stops = scan("add", counts)
+        kind = counting_type(masks[0].size)
+        counts = stack([fold_parts("add", astype(mask, kind), self._grid) for mask in masks])
+        stops = scan_of_parts("add", counts)
         self._starts = stops - counts
-        found = cupy.asnumpy(computed(concat([stops[:, -1], *(x[None] for x in flags)]))).tolist()
-        self.sizes: list[int] = found[: len(masks)]
-        self.flags = list(map(bool, found[len(masks) :]))
+        wanted = computed(concat([stops[:, -1], *(x[None] for x in flags)]))
+        self.sizes, found = device.read_sizes(wanted, len(masks))
+        self.flags = list(map(bool, found))
 
     def select(self, *arrays: Deferred) -> list[list[Array]]:
         """For each mask, its rows of each array in their order, as new CuPy arrays. One pass."""
-        parts = [[cupy.empty(size, x.dtype) for x in arrays] for size in self.sizes]
+        parts = [[device.allocate(size, x.dtype) for x in arrays] for size in self.sizes]
 
         def sink(kernel: Kernel) -> list[Array]:
+            kernel.keeps_lanes_in_order = True
             values = [kernel.value(x, kernel.at) for x in arrays]
             for side, (mask, outs) in enumerate(zip(self._masks, parts, strict=True)):
                 member = f"live && {kernel.value(mask, kernel.at)}"
                 start = kernel.value(self._starts, (str(side), "part"))
-                count = kernel.variable("i64", start)
+                count = kernel.variable("Index", start)
                 rank = kernel.let(f"warp_rank({count}, {member}, lane)", kernel.at)
                 # The size is checked in case another stream has changed the rows since the count.
-                wanted = f"{member} && {rank} < {kernel.scalar(self.sizes[side])}"
+                wanted = f"{member} && {rank} < {kernel.index(self.sizes[side])}"
                 for out, value in zip(outs, values, strict=True):
                     cell = f"{kernel.pointer(out, writes=True)}[{rank}]"
                     kernel.body.append(f"if ({wanted}) {cell} = {value};")

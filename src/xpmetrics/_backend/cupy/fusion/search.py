@@ -6,9 +6,10 @@ import numpy as np
 
 from xpmetrics._backend.cupy.fusion.c_code import INT
 from xpmetrics._backend.cupy.fusion.deferred import Deferred
-from xpmetrics._backend.cupy.fusion.elementwise import astype, from_code, full, positions
+from xpmetrics._backend.cupy.fusion.elementwise import apply, astype, full, positions
+from xpmetrics._backend.cupy.fusion.padded import size_of
 from xpmetrics._backend.cupy.fusion.passes import compute, computed, derived, new_copy
-from xpmetrics._backend.cupy.fusion.views import concat, take_along_axis
+from xpmetrics._backend.cupy.fusion.views import take_along_axis
 from xpmetrics._backend.tree import Array
 
 _GUIDE_BITS = 8  # of sorted needles, one in 2**8 is searched for in all the keys
@@ -16,15 +17,23 @@ _MANY_NEEDLES = 16 << _GUIDE_BITS
 
 
 class SortedKeys:
+    """Padding is not searched, so no place that is found lies past it."""
+
     def __init__(self, keys: Deferred) -> None:
-        stored = computed(keys)
-        self._stored = stored if stored.flags.c_contiguous else new_copy(keys)
-        self._size = np.int64(keys.size)
+        if keys.filling is not None:
+            self._stored, self._size = keys.filling.stored, size_of(keys.filling)
+        else:
+            stored = computed(keys)
+            self._stored = stored if stored.flags.c_contiguous else new_copy(keys)
+            self._size = full((), keys.size, INT)
+        self._length = keys.size
 
     def _search(self, function: str, needles: Deferred, *limits: Any) -> Deferred:
         """A function of the prelude. The limits are numbers, or have the needles' shape."""
 
         def element(kernel: Any, at: Any) -> str:
+            kernel.keeps_lanes_in_order = True  # neighbours then read the same keys
+            kernel.make_room_for(self._length)
             values = ", ".join(kernel.value(x, at) for x in (needles, *limits))
             return f"{function}({kernel.pointer(self._stored)}, {values})"
 
@@ -36,12 +45,12 @@ class SortedKeys:
 
     def locate(self, needles: Deferred) -> tuple[Deferred, Deferred]:
         """`Backend.locate`. As the needles are sorted, a few of them bracket all the others."""
-        if needles.ndim == 1 and needles.size > _MANY_NEEDLES:
-            guides = concat(
-                [self.bisect(needles[:: 1 << _GUIDE_BITS]), full((1,), self._size, INT)]
-            )
+        if needles.extent is not None or (needles.ndim == 1 and needles.size > _MANY_NEEDLES):
+            # Each stretch of needles has a guide at both ends, and there are at least three.
+            count = max((needles.size - 1 >> _GUIDE_BITS) + 2, 3)
+            guides = self.bisect(take_along_axis(needles, positions(count) << _GUIDE_BITS))
             compute([guides])
-            nearest = from_code(f"{{0}} >> {_GUIDE_BITS}", INT, positions(needles.size))
+            nearest = positions(needles.size) >> _GUIDE_BITS
             limits = take_along_axis(guides, nearest), take_along_axis(guides[1:], nearest)
             before = self._search("bisect<false>", needles, *limits)
         else:
@@ -50,8 +59,10 @@ class SortedKeys:
 
     def ties(self, places: Deferred, own: Deferred) -> tuple[Deferred, Deferred]:
         """Where the ties start and stop of the keys at `places`, which are `own`."""
-        stop = self._search("tie_stop", own, places + 1, self._size)
-        return self._search("tie_start", own, places), stop
+        start, after = (apply("minimum", x, self._size) for x in (places, places + 1))
+        return self._search("tie_start", own, start), self._search(
+            "tie_stop", own, after, self._size
+        )
 
 
 def searchsorted(keys: Array, needles: Array, side: str = "left") -> Deferred:

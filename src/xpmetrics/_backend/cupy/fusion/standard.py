@@ -10,7 +10,7 @@ from typing import Any
 import array_api_compat.cupy
 
 from xpmetrics._backend.cupy.fusion import c_code, namespace
-from xpmetrics._backend.cupy.fusion.elementwise import at_once
+from xpmetrics._backend.cupy.fusion.elementwise import unrecorded
 
 _FUSED_KEYWORDS = {
     **dict.fromkeys([*c_code.FUNCTIONS, "where", "astype", "zeros_like", "ones_like"], ()),
@@ -34,4 +34,4 @@ class StandardNamespace:
     def _call(self, name: str, *arguments: Any, **keywords: Any) -> Any:
         if name in _FUSED_KEYWORDS and all(x in _FUSED_KEYWORDS[name] for x in keywords):
             return getattr(namespace, name)(*arguments, **keywords)
-        return at_once(getattr(self._module, name), *arguments, **keywords)
+        return unrecorded(getattr(self._module, name), *arguments, **keywords)

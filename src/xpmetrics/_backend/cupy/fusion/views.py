@@ -12,7 +12,7 @@ import numpy as np
 
 from xpmetrics._backend.cupy.fusion.c_code import INT
 from xpmetrics._backend.cupy.fusion.deferred import Coordinates, Deferred, Shape
-from xpmetrics._backend.cupy.fusion.elementwise import astype, at_once, broadcast_shape
+from xpmetrics._backend.cupy.fusion.elementwise import astype, at_once, broadcast_shape, unrecorded
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import compute, derived
 from xpmetrics._backend.tree import Array
@@ -33,8 +33,10 @@ def _phantom(shape: Shape) -> Array:
 def indexed(x: Deferred, index: Any) -> Any:
     items = list(index) if type(index) is tuple else [index]
     is_basic = all(i is None or i is ... or isinstance(i, slice | int) for i in items)
-    if x.element is None or not is_basic:
-        return at_once(operator.getitem, x, index)
+    if not is_basic:
+        return unrecorded(operator.getitem, x, index)
+    if x.element is None:
+        return Deferred.of(x.stored[index])
     shape = _phantom(x.shape)[index].shape
     rest = items.index(...) if ... in items else len(items)
     given = sum(isinstance(item, slice | int) for item in items)
@@ -53,11 +55,11 @@ def indexed(x: Deferred, index: Any) -> Any:
 
 def _picked(kernel: Kernel, places: range | int, name: str) -> str:
     if isinstance(places, int):
-        return kernel.scalar(places) if places else "0"
+        return kernel.index(places) if places else "0"
     if (places.start, places.step) == (0, 1):
         return name
-    step = "" if places.step == 1 else f" * {kernel.scalar(places.step)}"
-    return kernel.let(f"{kernel.scalar(places.start)} + {name}{step}", (name,))
+    step = "" if places.step == 1 else f" * {kernel.index(places.step)}"
+    return kernel.let(f"{kernel.index(places.start)} + {name}{step}", (name,))
 
 
 def reshape(x: Array, shape: Shape) -> Any:
@@ -83,10 +85,10 @@ def _unravelled(kernel: Kernel, names: list[str], shape: Shape, target: Shape) -
     """From the coordinates along the axes of `shape` that are not 1, to those of `target`."""
     at, flat = tuple(names), names[0]
     for name, size in zip(names[1:], [size for size in shape if size != 1][1:], strict=True):
-        flat = kernel.let(f"{flat} * {kernel.scalar(size)} + {name}", at)
+        flat = kernel.let(f"{flat} * {kernel.index(size)} + {name}", at)
     found = []
     for size in [size for size in target if size != 1][:0:-1]:
-        divisor = kernel.scalar(size)
+        divisor = kernel.index(size)
         found.append(kernel.let(f"{flat} % {divisor}", at))
         flat = kernel.let(f"{flat} / {divisor}", at)
     return [flat, *found[::-1]]
@@ -124,10 +126,10 @@ def concat(arrays: Sequence[Array], axis: int = 0) -> Any:
     def element(kernel: Kernel, at: Coordinates) -> str:
         code = ""
         for start, x in zip(starts, parts, strict=True):
-            own = f"{at[axis]} - {kernel.scalar(start)}" if start else at[axis]
+            own = f"{at[axis]} - {kernel.index(start)}" if start else at[axis]
             place = "0"
             if x.shape[axis] > 1:
-                place = kernel.let(f"within({own}, {kernel.scalar(x.shape[axis])})", (at[axis],))
+                place = kernel.let(f"within({own}, {kernel.index(x.shape[axis])})", (at[axis],))
             value = kernel.value(x, (*at[:axis], place, *at[axis + 1 :]))
             code = f"{own} >= 0 ? {value} : {code}" if code else value
         return code
@@ -156,7 +158,7 @@ def take_along_axis(x: Array, index: Array, axis: int = -1) -> Any:
         compute([x])  # so as not to work an element out again for each time that it is taken
 
     def element(kernel: Kernel, at: Coordinates) -> str:
-        place = f"within({kernel.value(index, at)}, {kernel.scalar(x.shape[back])})"
+        place = f"within({kernel.value(index, at)}, {kernel.index(x.shape[back])})"
         moved = list(at or ("0",))
         moved[back] = kernel.let(place, at)
         return kernel.value(x, tuple(moved))

@@ -1,0 +1,60 @@
+"""One call on the fused route: replayed if its like has been recorded, and else worked out."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+
+from xpmetrics._backend.call_key import call_key
+from xpmetrics._backend.cupy.fused import FusedCuPy
+from xpmetrics._backend.cupy.fusion.deferred import Deferred
+from xpmetrics._backend.cupy.fusion.elementwise import as_cupy
+from xpmetrics._backend.cupy.fusion.passes import deferring
+from xpmetrics._backend.cupy.replay import device
+from xpmetrics._backend.cupy.replay.recorder import Recorder
+from xpmetrics._backend.cupy.replay.recordings import MISSED, remember, replay
+from xpmetrics._backend.tree import Array, Kept, map_leaves
+
+_NUMBERS = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
+
+
+def run_fused(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], recipe: Any) -> Any:
+    """`work(ops, *inputs)` on the current device, which is that of `ops`."""
+    key = None
+    if recipe is not None and all(_is_array_or_none(ops, x) for x in inputs):
+        inputs = [x if x is None else cupy.asarray(ops.as_cupy_input(x)) for x in inputs]
+        arrays = [x for x in inputs if x is not None]
+        key = call_key(recipe, inputs, (ops.device.id, *[x.strides for x in arrays]))
+    if key is None:
+        with ops.runner.context(), deferring():
+            return ops.hand_out(work(ops, *inputs))
+    result = replay(key, arrays)
+    if result is MISSED:
+        with ops.runner.context(), deferring():
+            result = _record(ops, work, inputs, key)
+    return ops.from_cupy_results(result)
+
+
+def _is_array_or_none(ops: FusedCuPy, value: Any) -> bool:
+    """Any other container takes Python to read, which a replay would leave out."""
+    if type(value) is np.ndarray:
+        return value.dtype in _NUMBERS
+    return value is None or ops.owns(value)
+
+
+def _record(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], key: Any) -> Any:
+    # The recorder tells arrays apart by their `base`, which two inputs might share.
+    apart = [x if x is None else cupy.ndarray(x.shape, x.dtype, x.data, x.strides) for x in inputs]
+    recorder = Recorder([x for x in apart if x is not None])
+    with device.noted_by(recorder):
+        # As deferred arrays, the inputs can only be read in ways that the recorder sees.
+        result = as_cupy(work(ops, *[x if x is None else Deferred.of(x) for x in apart]))
+        result = map_leaves(_with_kept_computed, result)
+    if (recording := recorder.finish(result)) is not None:
+        remember(key, recording)
+    return result
+
+
+def _with_kept_computed(leaf: Array) -> Any:
+    return Kept(as_cupy(leaf.tree)) if isinstance(leaf, Kept) else leaf

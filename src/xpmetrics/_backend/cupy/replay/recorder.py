@@ -1,0 +1,171 @@
+"""From the requests of one call to the steps that repeat it.
+
+Whatever the recorder cannot account for spoils the recording, and that call is then worked out
+anew each time. So a new use of CuPy can cost time, but never gives a stale result.
+"""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+
+from xpmetrics._backend.cupy.replay.steps import (
+    Allocate,
+    Call,
+    Launch,
+    Read,
+    Recording,
+    Release,
+    Step,
+    Upload,
+    View,
+)
+from xpmetrics._backend.tree import Array, Kept
+
+# These bound the memory of one recording.
+_MOST_STEPS = 4096
+_MOST_UPLOADED_BYTES = 1 << 18
+_MOST_READ = 64  # integers in one wait; more would be data
+
+_CONSTANTS = (type(None), bool, int, float, str, np.generic, np.dtype)
+
+
+class Size:
+    """A number of rows that the data decides. Kernels take it as an argument, and no shape has it.
+
+    `value` is that of the call at hand, and only allocations and launches may use it.
+    """
+
+    def __init__(self, value: int, place: int) -> None:
+        self.value, self.place = value, place
+
+
+class _Slot(NamedTuple):
+    number: int
+    owner: "weakref.ref[Array]"  # the array that CuPy gives as the `base` of each view
+    address: int
+    layout: tuple[Any, ...]
+    is_sized: bool  # its length is a `Size`
+
+
+def _layout_of(array: Array) -> tuple[Any, ...]:
+    return array.shape, array.dtype, array.strides
+
+
+def _owner_of(array: Array) -> Array:
+    return array if array.base is None else array.base
+
+
+class Recorder:
+    """It refers to arrays only weakly, so that they are freed as early as without it."""
+
+    def __init__(self, inputs: Sequence[Array]) -> None:
+        """No input may be a view, as views are known by their `base`."""
+        self.is_spoilt = False
+        self.warnings: list[tuple[str, type[Warning]]] = []
+        self.size_count = 0
+        self._steps: list[Step] = []
+        self._slots: dict[int, _Slot] = {}  # by the id of their owner
+        self._slot_count = 0
+        self._freed: list[int] = []  # slots, since the last step
+        self._uploaded = 0
+        for array in inputs:
+            self._add(array)
+
+    def allocated(self, array: Array, length: Size | None, is_zeroed: bool) -> None:
+        self._add(array, is_sized=length is not None)
+        shape = array.shape if length is None else length.place
+        self._append(Allocate(shape, array.dtype, is_zeroed))
+
+    def uploaded(self, host: Array, array: Array) -> None:
+        self._uploaded += host.nbytes
+        self.is_spoilt |= self._uploaded > _MOST_UPLOADED_BYTES
+        if not self.is_spoilt:
+            self._add(array)
+            self._append(Upload(host.tobytes(), host.shape, host.dtype))
+
+    def launched(
+        self, kernel: Any, blocks: int, threads: int, shared_bytes: int, arguments: Sequence[Any]
+    ) -> None:
+        numbers, pointers, sizes = [], [], []
+        for place, argument in enumerate(arguments):
+            numbers.append(argument if isinstance(argument, np.generic) else None)
+            if isinstance(argument, Size):
+                sizes.append((place, argument.place))
+            elif isinstance(argument, cupy.ndarray):
+                pointers.append((place, *self._view_of(argument)[:2]))
+        bits = b"".join(number.tobytes() for number in numbers if number is not None)
+        listed = tuple(numbers), bits, tuple(pointers), tuple(sizes)
+        self._append(Launch(kernel, blocks, threads, shared_bytes, *listed))
+
+    def called(
+        self, function: Callable[..., Any], arguments: Any, keywords: Any, made: Array | None
+    ) -> None:
+        """The shape of what it `made` is fixed, or else that of its first argument."""
+        if made is not None and self._slot_of(made) is not None:
+            return  # a view, which took no work
+        first = self._slot_of(arguments[0]) if isinstance(arguments[0], cupy.ndarray) else None
+        step = Call(function, self._template(arguments), self._template(keywords))
+        if made is not None:
+            self._add(made, is_sized=first is not None and first.is_sized)
+        self._append(step)
+
+    def read(self, array: Array, values: Array, size_count: int) -> None:
+        # A float would hardly come again, and nothing of the data may stay in a recording.
+        self.is_spoilt |= values.size > _MOST_READ or values.dtype.kind not in "biu"
+        if not self.is_spoilt:
+            outcome = tuple(values.ravel().tolist()[size_count:])
+            self._append(Read(self._view_of(array), size_count, outcome))
+            self.size_count += size_count
+
+    def finish(self, result: Any) -> Recording | None:
+        """None if the call cannot be replayed."""
+        template = self._template(result)
+        if self.is_spoilt:
+            return None
+        return Recording(tuple(self._steps), template, tuple(self.warnings))
+
+    def _append(self, step: Step) -> None:
+        if count := len(self._freed):
+            self._steps.append(Release(tuple(sorted(self._freed[:count]))))
+            del self._freed[:count]  # the garbage collector may have added more meanwhile
+        self._steps.append(step)
+        self.is_spoilt |= len(self._steps) > _MOST_STEPS
+
+    def _add(self, array: Array, is_sized: bool = False) -> None:
+        owner, number, freed = _owner_of(array), self._slot_count, self._freed
+        watched = weakref.ref(owner, lambda _: freed.append(number))
+        self._slots[id(owner)] = _Slot(number, watched, array.data.ptr, _layout_of(array), is_sized)
+        self._slot_count += 1
+
+    def _slot_of(self, array: Array) -> _Slot | None:
+        owner = _owner_of(array)
+        slot = self._slots.get(id(owner))
+        return slot if slot is not None and slot.owner() is owner else None
+
+    def _view_of(self, array: Array) -> View:
+        slot = self._slot_of(array)
+        if slot is None:
+            self.is_spoilt = True
+            return View(0)
+        offset, layout = array.data.ptr - slot.address, _layout_of(array)
+        if not offset and layout == slot.layout:
+            return View(slot.number)
+        self.is_spoilt |= slot.is_sized  # the view's shape would be that of this call's data
+        return View(slot.number, offset, layout)
+
+    def _template(self, tree: Any) -> Any:
+        """What `steps.filled` makes the tree of again."""
+        if isinstance(tree, cupy.ndarray):
+            return self._view_of(tree)
+        if type(tree) is dict:
+            return {key: self._template(part) for key, part in tree.items()}
+        if isinstance(tree, tuple | list):
+            parts = [self._template(part) for part in tree]
+            return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
+        if isinstance(tree, Kept):
+            return Kept(self._template(tree.tree))
+        self.is_spoilt |= not isinstance(tree, _CONSTANTS)
+        return tree
