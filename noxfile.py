@@ -23,6 +23,7 @@ ROOT = Path(__file__).resolve().parent
 PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
 TOOLS = "cli,plot,dask"
 TORCH = "torch==2.13.0"
+JAX_FOR_H100 = "0.10.2"  # the counts are those of one compiler, and its plugin must match it
 DOCS_TESTS = "tests/docs/test_docs.py"
 JAX_BACKENDS = "jax,jax-x64,jax-jit,jax-jit-x64"
 EXTENDED = {"tags": ["extended"], "default": "--full" in sys.argv}
@@ -175,10 +176,23 @@ def cupy(session):
         run_suite(session, "cupy,cupy-unfused", "--backend-tests-only", workers=0)
         return
     require_stand_in(session)
-    install_for_tests(session, "ml_dtypes", extras=f"cuda13,{TOOLS}")
-    share = [] if "--full" in session.posargs else ["-m", "core"]
-    run_suite(session, "cupy-standin,cupy-standin-unfused", "--backend-tests-only", *share)
+    install_for_tests(session, "ml_dtypes", "nvidia-cuda-nvdisasm", extras=f"cuda13,{TOOLS}")
+    backends, share = "cupy-standin,cupy-standin-unfused", ["--deal=0/16"]
+    if "--full" in session.posargs:
+        backends, share = f"{backends},cupy-standin-twice", []
+    run_suite(session, backends, "--backend-tests-only", *share)
     session.warn("There is no GPU, so CuPy ran over a stand-in for the CUDA driver.")
+
+
+@nox.session(**EXTENDED)
+def jax_h100(session):
+    """What XLA's programs for an H100 move. Its compiler needs no GPU, and no other CUDA package."""
+    if sys.platform != "linux":
+        session.skip("JAX's CUDA plugin is for Linux")
+    install_for_tests(session, f"jax=={JAX_FOR_H100}", extras="")
+    plugin = (f"jax-cuda13-{part}=={JAX_FOR_H100}" for part in ("plugin", "pjrt"))
+    session.install("--no-deps", *plugin)
+    pytest(session, "tests/backend/test_jax_traffic.py")
 
 
 @nox.session(venv_backend="venv", **EXTENDED)
@@ -189,7 +203,9 @@ def gpu_script(session):
     session.install("--no-compile", TORCH, "ml_dtypes", "-e", ".[cuda13,jax]", *packages)
     session.env.update(PYTHON="python", PYTHONDONTWRITEBYTECODE="")
     if "--full" not in session.posargs:
-        session.env["PYTEST_ADDOPTS"] = "-k 'roc_auc or log_loss or aggregate or shard'"
+        session.env["PYTEST_ADDOPTS"] = (
+            "-k 'cuda_tensors or (invariants and roc_auc) or shared_prediction'"
+        )
     session.run("benchmarks/gpu.sh", "--stand-in", "--scale", "1e-5", external=True)
 
 

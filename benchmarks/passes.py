@@ -24,7 +24,6 @@ from benchmarks.trials import make_trials
 from xpmetrics._backend import arrays_in, map_arrays
 
 ROWS = 1 << 20
-BRACKETED_ROWS = 10_000_000
 
 
 class Case(NamedTuple):
@@ -59,6 +58,9 @@ def cases(rows: int) -> dict[str, Case]:
         "EER": Case(partial(xm.equal_error_rate, *pair)),
         "Weighted ROC AUC": Case(partial(xm.roc_auc_score, *pair, sample_weight=weights), 100),
         "ROC AUC of a batch of short rows": Case(partial(xm.roc_auc_score, *batch, axis=1)),
+        "ROC AUC of 4 classes, per score": Case(
+            partial(xm.roc_auc_score, classes[0, ::4] % 4, scores.reshape(-1, 4), multi_class="ovr")
+        ),
         "ROC curve": Case(partial(xm.roc_curve, *pair)),
         "min Cllr": Case(partial(xm.min_cllr, *pair), passes=60),
         "Accuracy": Case(partial(xm.accuracy_score, labels, predicted)),
@@ -68,19 +70,8 @@ def cases(rows: int) -> dict[str, Case]:
         "Log loss in a stream": Case(partial(stream, *pair), 10),
         "MSE": Case(partial(xm.mean_squared_error, weights, scores), 16),
         "Log loss from logits, per logit": Case(
-            partial(xm.log_loss, tokens, logits, from_logits=True), 12, tolerance=FLOAT32
+            partial(xm.log_loss, tokens, logits, from_logits=True), 4.3, tolerance=FLOAT32
         ),
-    }
-
-
-def bracketed_cases(rows: int) -> dict[str, Case]:
-    labels, scores, weights = make_trials(rows, probabilities=True, weighted=True)
-    eer = partial(xm.equal_error_rate, labels, scores)
-    return {
-        "EER": Case(eer),
-        "Weighted and masked EER": Case(partial(eer, sample_weight=weights, where=weights < 1.3)),
-        "TPR at FPR": Case(partial(xm.tpr_at_fpr, labels, scores, max_fpr=0.01)),
-        "Median absolute error": Case(partial(xm.median_absolute_error, weights, scores)),
     }
 
 
@@ -96,20 +87,16 @@ def counted(case: Case, fuse: bool = True) -> tuple[Any, Any]:
     return meter, arrays_in(result)[0].get()
 
 
-def count_all(make: Callable[[int], dict[str, Case]], rows: int) -> list[Any]:
+def count_all(rows: int) -> list[Any]:
     cuda_stand_in.install()
-    return [(counted(case), counted(case, fuse=False)) for case in make(rows).values()]
+    return [(counted(case), counted(case, fuse=False)) for case in cases(rows).values()]
 
 
 def run(settings: Settings) -> None:
     if reason := cuda_stand_in.why_unavailable():
         print(f"\nNot run: {reason}.")
         return
-    show(cases, ROWS)
-    show(bracketed_cases, BRACKETED_ROWS)
-
-
-def show(make: Callable[[int], dict[str, Case]], rows: int) -> None:
+    rows = ROWS
     table = Table(
         f"Calls on CuPy's route, {rows:,} float32 scores and int8 labels",
         *("Metric", "Waits", "Launches", "Passes", "Sorts of each row", "Bytes a row"),
@@ -118,9 +105,9 @@ def show(make: Callable[[int], dict[str, Case]], rows: int) -> None:
         "those of the distinct 32-byte sectors that each kernel reads and writes, outside "
         "the sorts.",
     )
-    counts = in_fresh_process(count_all, make, rows)
+    counts = in_fresh_process(count_all, rows)
     for (name, case), ((meter, value), (unfused, _)) in zip(
-        make(rows).items(), counts, strict=True
+        cases(rows).items(), counts, strict=True
     ):
         table.row(
             *(name, str(meter.waits), str(meter.launches), at_most(meter.passes, case.passes)),

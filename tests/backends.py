@@ -24,8 +24,8 @@ class Target:
     tuned primitives aside; for JAX, `jit` traces the call, `x64` enables 64-bit types, and
     `device` runs eagerly as on an accelerator, without the shortcut through NumPy, and `guarded`
     sets its strictest flags around each call; for CuPy, `unfused` takes the route without
-    generated kernels, and `twice` makes each call on other data first; for PyTorch, `cuda` puts the tensors on a GPU. For those two libraries,
-    `standin` needs no GPU, as it runs over `cuda_stand_in`.
+    generated kernels, and `twice` makes each call on other data first; for PyTorch, `cuda` puts the
+    tensors on a GPU. With `standin`, those two run over `cuda_stand_in`, and need no GPU.
     """
 
     def __init__(self, name):

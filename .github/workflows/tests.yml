@@ -18,7 +18,7 @@ jobs:
           - lint layers types docs wheel
           - numpy lowest strict
           - jax jax_guarded
-          - jax_newest
+          - jax_newest jax_h100
           - cupy gpu_script
           - torch
     env:

@@ -2,6 +2,7 @@
 
 import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -20,8 +21,10 @@ def jax_on(platform):
     return SimpleNamespace(default_backend=lambda: platform, devices=list, numpy=object())
 
 
-WORKING_CUPY = SimpleNamespace(arange=np.arange)
-BROKEN_CUPY = SimpleNamespace(arange=no_driver)
+WORKING_CUPY = SimpleNamespace(zeros=np.zeros)
+BROKEN_CUPY = SimpleNamespace(zeros=no_driver)
+FULL_CUPY = SimpleNamespace(zeros=mock.Mock(side_effect=MemoryError))
+CUPY_WITHOUT_NVRTC = SimpleNamespace(zeros=lambda size: object())  # it cannot add
 JAX_ON_CPU, JAX_ON_GPU = jax_on("cpu"), jax_on("gpu")
 
 
@@ -72,7 +75,9 @@ def test_a_name_overrides_the_preference(install):
     [
         ("cupy", None, "not installed.*cuda12"),
         ("jax", None, "not installed"),
-        ("cupy", BROKEN_CUPY, "the driver is too old"),
+        ("cupy", BROKEN_CUPY, "no working GPU or driver.*the driver is too old"),
+        ("cupy", FULL_CUPY, "no free memory"),
+        ("cupy", CUPY_WITHOUT_NVRTC, "found a GPU but cannot compile.*NVRTC.*cuda13"),
     ],
 )
 def test_a_library_that_cannot_work_says_why(install, name, library, reason):

@@ -40,7 +40,7 @@ def key_of(recipe: Any) -> Key | None:
         return None
 
 
-def _frozen(value: Any) -> Hashable:
+def _frozen(value: Any) -> tuple[Any, ...]:
     kind = type(value)
     if kind in _EXACT_TYPES or isinstance(value, Enum):
         return kind, value

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 import pytest
 
-from xpmetrics._backend import arrays_in, backend_for
+from xpmetrics._backend import HOST, arrays_in, backend_for
 
 pytestmark = [pytest.mark.only("cupy"), pytest.mark.never("unfused", "portable")]
 SHAPES = [(1,), (31,), (33,), (1024,), (1025,), (3, 2100), (1100, 5), (2, 3, 1100), (1 << 20 | 33,)]
@@ -143,3 +143,96 @@ def test_an_index_out_of_range_stays_in_bounds(backend):
     x, index = np.arange(4.0), np.array([-(2**63), -1, 4, 2**63 - 1])
     found = fused(backend, lambda ops, x, i: (ops.take(x, i), ops.scatter_add(i, x, 2)), x, index)
     assert_same(found, (x[[0, 0, 3, 3]], np.array([1.0, 5.0])))
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+def test_memory_that_is_not_aligned_gives_the_same_bits(backend, dtype):
+    values = (np.random.default_rng(0).standard_normal(3001) * 30).astype(dtype)
+
+    def results(start):
+        shifted = backend.array(np.concat([values[:start], values]))[start:]
+        work = lambda ops: (ops.sum(ops.widen(shifted) / 3), ops.widen(shifted))  # noqa: E731
+        return [x.get() for x in backend_for(shifted).runner.run(work)]
+
+    assert_same(results(0)[1:], values.astype(float))
+    for start in (1, 3, 4):
+        assert_same(results(start), results(0))
+
+
+@pytest.mark.core
+def test_indices_of_64_bits_give_the_same(backend, monkeypatch):
+    def work(ops, x, index):
+        keys = ops.sort(ops.keys(x))
+        sums = ops.running_sum(x), ops.scatter_add(index, None, 3), ops.argmin(x)
+        return sums, ops.compress(x > 0, x), ops.locate(keys, keys), ops.take(x, index)
+
+    arrays = eighths(5000), np.arange(5000) % 3
+    expected = fused(backend, work, *arrays)
+    monkeypatch.setattr("xpmetrics._backend.cupy.fusion.kernel._MOST_FOR_32_BITS", 0)
+    assert_same(fused(backend, work, *arrays), expected)
+
+
+def test_places_past_32_bits_are_reached(backend):
+    def work(ops, one):
+        return ops.take(ops.arange(1 << 40)[::3] + one, ops.arange(3) << 35)
+
+    assert_same(fused(backend, work, np.array(1)), (np.arange(3) << 35) * 3 + 1)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("size", [1, 4096, 4097])
+def test_histograms_of_any_size_and_more_than_a_block_has_room_for(backend, size):
+    index = np.random.default_rng(0).integers(0, size, 9000)
+
+    def work(ops, index):
+        return [ops.scatter_add(index, index >= least, size) for least in range(5)]
+
+    expected = [np.bincount(index, index >= least, size) for least in range(5)]
+    assert_same(fused(backend, work, index), expected)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("shape", [(1,), (7,), (70_001,), (3, 2100), (1100, 5)], ids=str)
+@pytest.mark.parametrize("kind", ["any", "least", "near 1", "1"])
+def test_one_logarithm_of_a_product_keeps_all_the_digits(backend, shape, kind):
+    uniform = np.random.default_rng(0).random(shape)
+    x = {
+        "any": 2.0 ** (-52 * uniform),
+        "least": np.full(shape, 2.0**-52),
+        "near 1": 1 - uniform * 1e-13,
+        "1": np.ones(shape),
+    }[kind]
+    (found,) = fused(backend, lambda ops, x: ops.sum_of_logs(x), x)
+    np.testing.assert_allclose(found, np.log(x).sum(-1), rtol=1e-14)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("shape", [(40, 3), (5, 700), (6, 5003)], ids=str)
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-6), ("float64", 1e-13)])
+def test_a_softmax_in_one_pass(backend, shape, dtype, tolerance):
+    rng = np.random.default_rng(0)
+    logits = rng.standard_normal(shape) * 4 + rng.choice([0, -500, 500, 30, -35], (shape[0], 1))
+    logits[0] = np.linspace(-300, 300, shape[1])  # the shift moves at every step
+    logits[1, :-1], logits[2], logits[3, ::2] = -np.inf, -np.inf, np.inf
+    logits, is_own = logits.astype(dtype), np.arange(shape[1]) == 1
+    with np.errstate(all="ignore"):
+        expected = HOST.softmax_rivals(logits.astype(float), is_own)
+    found = fused(backend, lambda ops, *arrays: ops.softmax_rivals(*arrays), logits, is_own)
+    np.testing.assert_array_equal(found[0], expected[0])
+    np.testing.assert_allclose(found[1], expected[1], rtol=tolerance)
+
+
+@pytest.mark.core
+def test_division_by_a_shared_number_rounds_as_a_plain_one(backend):
+    rng = np.random.default_rng(0)
+    odd = [0, -0.0, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 1e308, 2 - 2.0**-52, 49, 2.0**399]
+    scattered = rng.standard_normal(400) * 2.0 ** rng.integers(-600, 600, 400)
+    values = np.concat([odd, scattered, rng.integers(1, 10**9, 400), 1 + rng.random(400)])
+    (found,) = fused(
+        backend,
+        lambda ops, x: ops.divide(ops.xp.broadcast_to(x, (x.size, x.size)), x[:, None]),
+        values,
+    )
+    with np.errstate(all="ignore"):
+        assert_same([found], values / values[:, None])

@@ -6,6 +6,7 @@ import pytest
 import xpmetrics as xm
 from tests.backends import assert_spoilt
 from tests.examples import ALL_EXAMPLES, EXAMPLES
+from xpmetrics._backend import backend_for
 
 pytestmark = pytest.mark.only("cupy")
 LONG = 3000  # rows, for several warps
@@ -118,3 +119,39 @@ def test_nan_spoils_only_its_own_slice(backend, metric):
 def test_device_labels_are_not_copied_to_a_host_prediction(backend):
     with pytest.raises(TypeError, match="cupy"):
         xm.roc_auc_score(backend.array([0, 1]), np.ones(2))
+
+
+@pytest.mark.core
+def test_draws_follow_from_the_seed_alone(backend):
+    def draw(seed):
+        def work(ops):
+            return ops.random_integers(seed, ops.full((), 10, ops.int), (2, 10_000))
+
+        return backend_for(backend.array([0])).runner.run(work).get().ravel()
+
+    def splitmix(state):
+        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+        return state ^ state >> 31
+
+    start = int(np.random.SeedSequence(5).generate_state(1, np.uint64)[0])
+    states = [(start + turn * 0x9E3779B97F4A7C15) % 2**64 for turn in range(100)]
+    assert draw(5)[:100].tolist() == [10 * splitmix(state) >> 64 for state in states]
+    pairs = np.bincount(10 * draw(5) + draw(6), minlength=100)
+    assert 140 < pairs.min() < pairs.max() < 260  # 200 of each, give or take four deviations
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.never("unfused")
+def test_a_batch_that_is_sorted_in_several_blocks(backend, monkeypatch, dtype, weighted):
+    monkeypatch.setattr("xpmetrics._backend.cupy.fused.FusedRunner.sort_block", 1300)
+    monkeypatch.setattr("xpmetrics._backend.cupy.sorting._LONG_SLICE", 100)
+    rng = np.random.default_rng(0)
+    truth, scores = np.arange(300) % 21, np.round(rng.random((300, 21)), 2).astype(dtype)
+    options = {"average": None, "sample_weight": rng.random(300) if weighted else None}
+    expected = xm.average_precision_score(truth, scores, **options)
+    for _ in range(2):  # the second is a replay
+        found = backend.call(xm.average_precision_score, truth, scores, **options)
+        backend.assert_close(found, expected)

@@ -229,20 +229,20 @@ def test_an_update_is_replayed(backend, cupy, recordings, bins):
 
 
 def new_modules(call, example, sizes):
-    """How many are compiled for the later sizes, after two calls of the first."""
+    """How many are compiled for the later sizes, once a stream's state has settled its strides."""
     import cupy
 
     from xpmetrics._backend.cupy.fusion import template
 
     template.compiled.cache_clear()  # other tests may have compiled the same kernels
     counts = []
-    for size in (sizes[0], *sizes):
+    for size in (sizes[0], sizes[0], *sizes):
         arrays, keywords = map_leaves(
             cupy.asarray, (example.inputs(0, size), example.per_row(0, size))
         )
         call(*arrays, **keywords)
         counts.append(template.compiled.cache_info().currsize)
-    return counts[-1] - counts[1]
+    return counts[-1] - counts[2]
 
 
 @pytest.mark.core

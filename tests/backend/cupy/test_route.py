@@ -4,17 +4,23 @@ import json
 import pickle
 import warnings
 from contextlib import ExitStack
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import cuda_stand_in
 import xpmetrics as xm
+from tests.backend.fresh_process import printed_by
 from tests.examples import EXAMPLES
 from xpmetrics._backend import arrays_in
 from xpmetrics.cli import main
 
-pytestmark = [pytest.mark.core, pytest.mark.only("cupy", "standin"), pytest.mark.never("unfused")]
+pytestmark = [
+    pytest.mark.core,
+    pytest.mark.only("cupy", "standin"),
+    pytest.mark.never("unfused", "twice"),
+]
 TRUTH, SCORE = EXAMPLES["roc_auc_score"].inputs()
 AUC = xm.roc_auc_score(TRUTH, SCORE)
 
@@ -32,8 +38,10 @@ def new_device(cupy, monkeypatch):
     """One where no kernel has been compiled or checked."""
     from xpmetrics._backend.cupy import route
     from xpmetrics._backend.cupy.fusion import template
+    from xpmetrics._backend.cupy.replay.recordings import recordings
 
     monkeypatch.setattr(route, "_kernels_work", {})
+    recordings.clear()
     template.compiled.cache_clear()
     yield
     template.compiled.cache_clear()
@@ -60,7 +68,7 @@ def test_the_environment_can_forbid_generated_kernels(backend, cupy, monkeypatch
 
 def test_the_check_runs_once_for_each_device(backend, cupy, new_device):
     first, later = kernels_used_by_auc(backend), kernels_used_by_auc(backend)
-    assert first > 2 * later
+    assert first > later + 10
     with cupy.cuda.Device(1):
         assert [kernels_used_by_auc(backend), kernels_used_by_auc(backend)] == [first, later]
 
@@ -69,15 +77,18 @@ def test_the_check_runs_once_for_each_device(backend, cupy, new_device):
     ("old", "new", "reason"),
     [
         ("typedef long long i64;", "no such type", "failed to compile"),
-        ("= widened(", "= 1 + widened(", "elementwise kernel disagrees"),
         ("= widened(from_float16(", "= -widened(from_float16(", "half precision kernel"),
-        ("= warp_fold<double", "= 2 * warp_fold<double", "fold kernel disagrees"),
+        ("return fma(fma(-rough, b, a), reciprocal, rough)", "return rough", "elementwise kernel"),
+        ("= warp_fold<int", "= 2 * warp_fold<int", "fold kernel disagrees"),
+        ("product.scale += bits", "product.scale = bits", "logarithm kernel disagrees"),
+        ("if (counts) powers", "powers", "softmax kernel disagrees"),
+        (") atomicAdd(&", " && lane) atomicAdd(&", "scatter kernel disagrees"),
+        ("atomicAdd(total + cell, own[cell])", "total[cell] = 1", "scatter kernel disagrees"),
         (", warp_scan<double", ", 2 * warp_scan<double", "scan kernel disagrees"),
-        (") atomicAdd(", " && lane) atomicAdd(", "scatter kernel disagrees"),
         ("= warp_rank(", "= 1 + warp_rank(", "compaction kernel disagrees"),
         ("= bisect<false>(", "= bisect<true>(", "search kernel disagrees"),
     ],
-    ids=lambda text: text.split()[0],
+    ids=range(11),
 )
 def test_a_faulty_kernel_gives_one_warning_and_the_right_values(
     backend, cupy, new_device, monkeypatch, old, new, reason
@@ -100,6 +111,40 @@ def test_a_later_kernel_that_fails_to_compile_loses_and_repeats_no_row(
         stream = stream.update(*map(cupy.asarray, (TRUTH, -SCORE / 2)))
     expected = xm.evaluate(["roc_auc_score", "cllr"], np.tile(TRUTH, 2), np.r_[SCORE, -SCORE / 2])
     assert backend.to_numpy(stream.compute()) == pytest.approx(expected, rel=1e-12)
+
+
+def test_the_first_call_of_a_process_compiles_few_modules(backend):
+    code = """
+        import cuda_stand_in
+        cuda_stand_in.install()
+        import cupy
+        arrays = cupy.asarray(np.arange(5000) % 2), cupy.asarray(np.arange(5000.0))
+        with cuda_stand_in.metering() as meter:
+            xm.roc_auc_score(*arrays)
+        print(meter.modules)
+    """
+    assert 10 < int(printed_by(code)) <= 30
+
+
+@pytest.mark.parametrize("when", ["in the check", "later"])
+@pytest.mark.parametrize("lacks_room_for", ["a module", "an array"])
+def test_running_out_of_memory_once_does_not_change_the_route(
+    backend, cupy, new_device, when, lacks_room_for
+):
+    if when == "later":
+        backend.call(xm.max_error, TRUTH, SCORE)
+    arrays = [cupy.asarray(x) for x in (TRUTH, SCORE)]
+    # The real error asks the driver for its text.
+    full = type("CUDADriverError", (RuntimeError,), {"status": 2})("out of memory")
+    failures = {
+        "a module": mock.patch.object(
+            cupy, "RawKernel", **{"return_value.compile.side_effect": full}
+        ),
+        "an array": cupy.cuda.using_allocator(mock.Mock(side_effect=MemoryError)),
+    }
+    with failures[lacks_room_for], pytest.raises(MemoryError):
+        xm.roc_auc_score(*arrays)
+    assert kernels_used_by_auc(backend)
 
 
 def use_default_stream(cupy, device):

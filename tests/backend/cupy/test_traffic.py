@@ -1,17 +1,18 @@
 """What a call asks of a GPU stays within its budget, as counted over the stand-in."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 
 import cuda_stand_in
+import xpmetrics as xm
 from benchmarks import passes
 from tests.backend.test_waits import is_scalar
 from tests.examples import ALL_EXAMPLES, has_hull
 from xpmetrics._backend import map_leaves
 
-pytestmark = pytest.mark.only("cupy", "standin")
+pytestmark = [pytest.mark.only("cupy", "standin"), pytest.mark.never("twice")]
 ROWS = 1 << 18
 FEW_BYTES = 40  # the span of the labels, the sizes of the classes, and some flags
 cases = cache(passes.cases)
@@ -25,14 +26,14 @@ cases = cache(passes.cases)
         ("ROC AUC", 3, 16, 1, 21),
         ("ROC AUC of float16", 3, 16, 1, 16),
         ("Average precision", 3, 16, 1, 21),
-        ("minDCF", 3, 20, 1, 21),
-        ("EER", 3, 22, 1, 17),
+        ("minDCF", 3, 21, 1, 21),
+        ("EER", 3, 23, 1, 17),
         ("Weighted ROC AUC", 3, 24, 1, 80),
-        ("ROC AUC of a batch of short rows", 2, 12, 1, 75),
+        ("ROC AUC of a batch of short rows", 2, 14, 1, 75),
         ("Macro F1, int32 labels", 2, 12, 0, 16.1),
         ("Log loss", 2, 7, 0, 6.1),
         ("MSE", 1, 4, 0, 8.1),
-        ("Log loss from logits, per logit", 2, 10, 0, 8.1),
+        ("Log loss from logits, per logit", 2, 12, 0, 4.1),
     ],
 )
 def test_fused_traffic(backend, name, waits, launches, sorts, bytes_a_row):
@@ -48,6 +49,24 @@ def test_fused_traffic(backend, name, waits, launches, sorts, bytes_a_row):
 def test_the_memory_of_an_auc_and_the_passes_of_a_hull(backend):
     assert 4 < passes.counted(cases(ROWS)["ROC AUC"])[0].peak / ROWS <= 8.1
     assert 5 < passes.counted(cases(ROWS)["min Cllr"])[0].passes <= 30
+
+
+@pytest.mark.core
+@pytest.mark.never("unfused")
+def test_counts_make_few_atomics_in_global_memory(backend):
+    assert 0 < passes.counted(cases(ROWS)["Macro F1, int32 labels"])[0].global_atomics < ROWS / 50
+
+
+@pytest.mark.core
+@pytest.mark.never("unfused")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_batch_of_long_slices_waits_no_more_than_one_does(backend, dtype):
+    truth, scores = np.arange(ROWS) % 4, np.random.default_rng(0).random((ROWS, 4)).astype(dtype)
+    call = partial(xm.roc_auc_score, truth, scores, multi_class="ovr")
+    meter, value = passes.counted(passes.Case(call))
+    assert meter.waits == 2
+    assert meter.generated <= 30
+    backend.assert_close(value, call())
 
 
 @pytest.mark.only("unfused")

@@ -54,6 +54,7 @@ class _FusingRunner(CuPyRunner):
         return super().run_task(work, *inputs)
 
     def _passes_check(self) -> bool:
+        """If the GPU runs out of memory in the check, the next call tries it again."""
         with _lock:
             if self.ops.device.id not in _kernels_work:
                 run_fused(FusedCuPy(self.ops.device), check_kernels, (), recipe=None)

@@ -58,13 +58,17 @@ def fold(join: Join, x: Deferred, axis: int) -> Deferred:
     if not x.size:
         shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
         return full(shape, _neutral(join, x.dtype), x.dtype)
-    return join_parts(join, fold_parts(join, x, walk(x, axis)), axis) if x.shape[axis] > 1 else x
+    if x.shape[axis] == 1:
+        return x
+    grid = walk(x, axis)
+    return join_parts(join, fold_parts(join, x, grid), grid)
 
 
-def join_parts(join: Join, partials: Deferred, axis: int) -> Deferred:
-    """The rest of a fold, from the results of a grid's parts."""
-    while partials.shape[axis] > 1:
-        partials = fold_parts(join, partials, Grid.of_parts(partials.shape, axis))
+def join_parts(join: Join, partials: Deferred, grid: Grid) -> Deferred:
+    """The rest of a fold, from results that lie along the axis of the grid that made them."""
+    while partials.shape[grid.axis] > 1:
+        grid = grid.then(partials.shape, grid.axis)
+        partials = fold_parts(join, partials, grid)
     return partials
 
 
@@ -93,7 +97,7 @@ def _argmin(x: Deferred, grid: Grid) -> Any:
     if grid.parts == 1:
         return places
     least = reduction.result(grid.partial_shape, x.dtype)
-    return take_along_axis(places, _argmin(least, Grid.of_parts(least.shape, grid.axis)))
+    return take_along_axis(places, _argmin(least, grid.then(least.shape, grid.axis)))
 
 
 def scan(join: Join, x: Deferred) -> Deferred:
@@ -103,14 +107,15 @@ def scan(join: Join, x: Deferred) -> Deferred:
     return Deferred.of(scan_on(Grid.along(x.shape, x.ndim - 1), join, x))
 
 
-def scan_of_parts(join: Join, partials: Deferred) -> Deferred:
-    return Deferred.of(scan_on(Grid.of_parts(partials.shape, partials.ndim - 1), join, partials))
+def scan_of_parts(join: Join, partials: Deferred, grid: Grid) -> Deferred:
+    """The running fold of results that this grid made, along their last axis."""
+    return Deferred.of(scan_on(grid.then(partials.shape, partials.ndim - 1), join, partials))
 
 
 def scan_on(grid: Grid, join: Join, x: Deferred) -> Array:
     """A new CuPy array, which is as long as the grid's extent if it has one."""
     kind, neutral = c_type(x.dtype), _neutral(join, x.dtype)
-    through = scan_of_parts(join, fold_parts(join, x, grid)) if grid.parts > 1 else None
+    through = scan_of_parts(join, fold_parts(join, x, grid), grid) if grid.parts > 1 else None
 
     def sink(kernel: Kernel) -> list[Array]:
         out = device.allocate(grid.extent or x.shape, x.dtype)

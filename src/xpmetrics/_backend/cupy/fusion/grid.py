@@ -31,6 +31,9 @@ class Grid(NamedTuple):
     parts: int
     span: int
     extent: Size | None = None
+    # The grid whose partial results this one walks. Work shares a kernel if its grids are equal,
+    # and that must not turn on two unrelated grids having as many parts.
+    origin: "Grid | None" = None
 
     @classmethod
     def along(cls, shape: Shape, axis: int, searches: bool = False) -> "Grid":
@@ -40,15 +43,14 @@ class Grid(NamedTuple):
         So the layout never turns on the number of rows, and what may be the axis of samples has
         two parts even where one would do.
         """
-        grid, length = cls.of_parts(shape, axis, searches), shape[axis]
+        grid, length = cls._in_fewest_parts(shape, axis, searches), shape[axis]
         is_short_row = grid.rows > 1 and grid.by_warp and length <= LEAST_PART
         if is_short_row and length <= WARP:
             return cls(shape, axis, False, 1, 0)
         return grid if is_short_row or length == 1 else grid._replace(parts=max(grid.parts, 2))
 
     @classmethod
-    def of_parts(cls, shape: Shape, axis: int, searches: bool = False) -> "Grid":
-        """For the partial results of another grid, which a few of these bring down to one."""
+    def _in_fewest_parts(cls, shape: Shape, axis: int, searches: bool = False) -> "Grid":
         length = shape[axis]
         rows = math.prod(shape) // length
         if math.prod(shape[axis + 1 :]) > 1:
@@ -66,6 +68,10 @@ class Grid(NamedTuple):
         longer = [axis for axis, size in enumerate(shape) if size > 1] or [len(shape) - 1]
         has_few_columns = len(longer) > 1 and shape[longer[-1]] < WARP
         return cls.along(shape, longer[-2 if has_few_columns else -1], searches)
+
+    def then(self, shape: Shape, axis: int) -> "Grid":
+        """The grid for this one's partial results. A few such steps bring those down to one."""
+        return self._in_fewest_parts(shape, axis)._replace(origin=self)
 
     def up_to(self, extent: Size | None) -> "Grid":
         """Only a vector's padding is left out."""

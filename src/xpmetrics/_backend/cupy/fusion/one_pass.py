@@ -31,7 +31,7 @@ def sum_of_logs(x: Deferred) -> Deferred:
         return [out]
 
     partials = Reduction(grid, sink, x).result(grid.partial_shape, FLOAT)
-    return join_parts("add", partials, grid.axis)
+    return join_parts("add", partials, grid)
 
 
 def softmax_rivals(logits: Deferred, is_rival: Deferred) -> tuple[Deferred, Deferred]:
@@ -53,6 +53,6 @@ def softmax_rivals(logits: Deferred, is_rival: Deferred) -> tuple[Deferred, Defe
     tops, totals = (reduction.result(grid.partial_shape, FLOAT, place) for place in range(2))
     if grid.parts == 1:
         return tops, totals
-    top = join_parts("maximum", tops, grid.axis)
+    top = join_parts("maximum", tops, grid)
     totals = from_code("{0} * power_below({1}, {2})", FLOAT, totals, tops, top)
-    return top, join_parts("add", totals, grid.axis)
+    return top, join_parts("add", totals, grid)

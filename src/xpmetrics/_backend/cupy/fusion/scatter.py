@@ -63,7 +63,7 @@ def scatter(join: Literal["add", "maximum"], index: Deferred, values: Deferred, 
         return [out]
 
     cells = Reduction(grid, sink, index, values).result(layout, dtype)
-    return join_parts(join, astype(cells, result, copy=False), len(layout) - 2)[..., 0, :]
+    return join_parts(join, astype(cells, result, copy=False), grid)[..., 0, :]
 
 
 def tally(counts: Deferred, keys: Deferred, keep: Deferred, edges: Deferred) -> Deferred:
@@ -98,7 +98,7 @@ class Partition:
         self._masks, self._grid = masks, Grid.along(masks[0].shape, 0)
         kind = counting_type(masks[0].size)
         counts = stack([fold_parts("add", astype(mask, kind), self._grid) for mask in masks])
-        stops = scan_of_parts("add", counts)
+        stops = scan_of_parts("add", counts, self._grid)
         self._starts = stops - counts
         wanted = computed(concat([stops[:, -1], *(x[None] for x in flags)]))
         self.sizes, found = device.read_sizes(wanted, len(masks))

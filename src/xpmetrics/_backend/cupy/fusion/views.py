@@ -14,7 +14,7 @@ from xpmetrics._backend.cupy.fusion.c_code import INT
 from xpmetrics._backend.cupy.fusion.deferred import Coordinates, Deferred, Shape
 from xpmetrics._backend.cupy.fusion.elementwise import astype, at_once, broadcast_shape, unrecorded
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
-from xpmetrics._backend.cupy.fusion.passes import compute, derived
+from xpmetrics._backend.cupy.fusion.passes import compute, computed, derived
 from xpmetrics._backend.tree import Array
 
 _MOST_JOINED = 8  # a kernel works out an element of each part, and then picks one
@@ -36,7 +36,7 @@ def indexed(x: Deferred, index: Any) -> Any:
     if not is_basic:
         return unrecorded(operator.getitem, x, index)
     if x.element is None:
-        return Deferred.of(x.stored[index])
+        return Deferred.of(computed(x)[index])
     shape = _phantom(x.shape)[index].shape
     rest = items.index(...) if ... in items else len(items)
     given = sum(isinstance(item, slice | int) for item in items)

@@ -1,0 +1,91 @@
+"""CUDA tensors, which go through CuPy. Here they are CPU tensors, over the stand-in."""
+
+from unittest import mock
+
+import pytest
+
+import cuda_stand_in
+import xpmetrics as xm
+from tests.examples import EXAMPLES
+
+pytestmark = [pytest.mark.core, pytest.mark.only("torch", "cuda", "standin")]
+TRUTH, SCORE = EXAMPLES["roc_auc_score"].inputs()
+AUC = xm.roc_auc_score(TRUTH, SCORE)
+
+
+@pytest.fixture
+def tensors(backend):
+    from xpmetrics._backend.torch import route
+
+    route._probe_cupy.cache_clear()
+    backend.call(xm.max_error, TRUTH, SCORE)  # a device's first call also checks the kernels
+    yield backend.array(TRUTH), backend.array(SCORE)
+    route._probe_cupy.cache_clear()
+
+
+def kernels_used_by_auc(tensors):
+    with cuda_stand_in.metering() as meter:
+        assert xm.roc_auc_score(*tensors).item() == AUC
+    return meter.generated
+
+
+def test_they_go_to_cupy_on_their_own_stream_and_take_no_memory_from_it(backend, tensors):
+    from cuda_stand_in.tensors import STREAM
+
+    truth, score = tensors
+    with cuda_stand_in.metering() as meter:
+        assert kernels_used_by_auc(tensors) == kernels_used_by_auc(tensors) > 0
+        curve = xm.det_curve(truth, score)
+        stream = xm.Accumulator(["roc_auc_score", "error_rates"], threshold=score[0])
+        found = stream.update(truth, score).update(truth, score).compute()
+    assert meter.streams == {STREAM}
+    assert meter.peak <= SCORE.nbytes  # which the stand-in counts for a sort's second buffer
+    backend.assert_close(backend.to_numpy(curve), xm.det_curve(TRUTH, SCORE))
+    assert found["roc_auc_score"].item() == AUC
+    assert found["error_rates"] == xm.error_rates(TRUTH, SCORE, threshold=SCORE[0])
+
+
+def test_a_held_batch_is_a_tensor_and_a_copy(tensors):
+    import torch
+
+    from xpmetrics._backend import arrays_in
+
+    stream = xm.Accumulator(["roc_auc_score", "cllr"])
+    for _ in range(3):  # the third is a replay
+        stream = stream.update(*tensors)
+    tensors[1].zero_()
+    assert {type(x) for x in arrays_in(stream.__getstate__()[2:])} == {torch.Tensor}
+    assert stream.compute()["roc_auc_score"].item() == AUC
+
+
+def test_a_tensor_that_is_negated_by_a_flag(tensors):
+    import torch
+
+    score = tensors[1]
+    assert xm.max_error(-score, torch.complex(score, score).conj().imag) == 0
+
+
+@pytest.mark.parametrize("failing", ["the probe", "an allocation", "DLPack"])
+def test_one_failure_costs_one_call_the_fast_route(tensors, failing):
+    import torch
+
+    from xpmetrics._backend.torch import route
+
+    route._probe_cupy.cache_clear()
+    name, error = {
+        "the probe": ("cupy.zeros", MemoryError),
+        "an allocation": ("torch.empty", torch.cuda.OutOfMemoryError),
+        "DLPack": ("torch.from_dlpack", BufferError),
+    }[failing]
+    with mock.patch(name, side_effect=error) as failed:
+        kernels_used_by_auc(tensors)
+    assert failed.call_count == 1
+    assert kernels_used_by_auc(tensors)
+
+
+def test_an_old_cupy_is_left_aside(tensors):
+    from xpmetrics._backend.torch import route
+
+    route._probe_cupy.cache_clear()
+    with mock.patch("cupy.__version__", "14.0.1"):
+        assert not kernels_used_by_auc(tensors)
