@@ -5,9 +5,13 @@ from functools import partial
 import numpy as np
 import pytest
 
-from xpmetrics._backend import backend_for
+from xpmetrics._backend import Grid, backend_for
 
 SHAPES = pytest.mark.parametrize("shape", [(1,), (700,), (3, 300)], ids=str)
+# JAX packs flags 32 to a word, and sums weights in blocks of 16.
+AROUND_WORDS = pytest.mark.parametrize(
+    "shape", [(1,), (15,), (31,), (32,), (33,), (64,), (1100,), (3, 63), (2, 1, 96)], ids=str
+)
 
 
 def primitive(backend, work, *arrays):
@@ -74,6 +78,91 @@ def test_scans_and_reductions(backend, shape):
     scans = x.cumsum(-1), np.maximum.accumulate(x, -1), x.clip(-3, 5)
     expected = *scans, x.sum(-1), (x > 0).sum(-1), x.argmin(-1)
     backend.assert_close(primitive(backend, work, x), expected)
+
+
+@SHAPES
+def test_the_first_of_equal_minima_is_found(backend, shape):
+    x = np.random.default_rng(0).choice([-2.5, 0, 3, np.inf], shape)
+
+    def work(ops, x):
+        return tuple(ops.minimum_and_place(ops.widen(each)) for each in (x, x * x + np.inf))
+
+    all_infinite = np.full(shape[:-1], np.inf), np.zeros(shape[:-1])
+    backend.assert_close(primitive(backend, work, x), ((x.min(-1), x.argmin(-1)), all_infinite))
+
+
+def test_the_minimum_of_nan_has_a_valid_place(backend):
+    x = np.full((2, 70), np.nan)
+    least, place = primitive(backend, lambda ops, x: ops.minimum_and_place(ops.widen(x)), x)
+    assert np.isnan(least).all()
+    assert np.all((place >= 0) & (place < 70))
+
+
+def flags_and_stops(shape, share):
+    """Random flags, and for each the place after the last true one so far."""
+    flags = np.random.default_rng(0).random(shape) < share
+    return flags, np.maximum.accumulate(flags * np.arange(1, shape[-1] + 1), -1)
+
+
+def sums_before(x):
+    return np.concatenate([np.zeros((*x.shape[:-1], 1)), x.cumsum(-1)], -1)
+
+
+@AROUND_WORDS
+def test_flags_are_counted_and_their_stops_found(backend, shape):
+    def work(ops, flags):
+        places = ops.xp.reshape(ops.arange(shape[-1] + 1), (*[1] * (len(shape) - 1), -1))
+        return ops.flag_counter(flags)(places), ops.last_stops(flags)
+
+    run = backend.bind(lambda flags: backend_for(flags).runner.run(work, flags))
+    for share in (0, 0.01, 0.5, 1):  # at 0.01, most words hold no flag
+        flags, stops = flags_and_stops(shape, share)
+        np.testing.assert_equal(run(flags), (sums_before(flags), stops))
+
+
+@AROUND_WORDS
+def test_class_sums_hold_until_a_tie_ends(backend, shape):
+    rng = np.random.default_rng(1)
+    weight, positive = rng.integers(0, 9, shape) / 4, rng.random(shape[-1]) < 0.4
+
+    def work(ops, weight, positive, ends):
+        return ops.class_sums(ops.widen(weight), positive, ends)
+
+    run = backend.bind(lambda *arrays: backend_for(*arrays).runner.run(work, *arrays))
+    for share in (0.01, 0.5, 1):
+        ends, stops = flags_and_stops(shape, share)
+        sums = (sums_before(weight * member) for member in (positive, ~positive))
+        expected = tuple(np.take_along_axis(each, stops, -1) for each in sums)
+        np.testing.assert_equal(run(weight, positive, ends), expected)
+
+
+def test_class_sums_never_step_back(backend):
+    """Long stretches of no weight are where a parallel sum's rounding would show."""
+    rng, size = np.random.default_rng(0), 20_000
+    weight = rng.lognormal(0, 9, size).astype(np.float32) * (rng.random(size) < 0.05)
+
+    def work(ops, weight, positive, ends):
+        sums = ops.class_sums(ops.widen(weight) / 3, positive, ends)
+        return [x[1:] >= x[:-1] for x in sums]
+
+    assert np.all(primitive(backend, work, weight, rng.random(size) < 0.5, np.ones(size, bool)))
+
+
+@pytest.mark.parametrize("power", [-100, -2, 0, 100])
+@pytest.mark.parametrize("first", [-20, 0, 3])
+def test_an_even_grid_places_scores_as_a_search_does(backend, power, first):
+    edges = np.ldexp(first + np.arange(40, dtype=np.float32), power)
+    beside = [np.nextafter(edges[edges != 0], np.float32(end)) for end in (-np.inf, np.inf)]
+    extremes = np.array([0, 2.0**-126, 3e38, np.inf], np.float32)
+    scores = np.stack([np.concatenate([edges, *beside, extremes]) * sign for sign in (1, -1)])
+
+    def work(ops, edges, scores):
+        edges, scores = ops.widen(edges), ops.widen(scores)
+        even = Grid(edges, ops.full((), 2.0**power), ops.full((), first))
+        return ops.edges_up_to(even, scores), ops.edges_up_to(Grid(edges), scores)
+
+    expected = edges.searchsorted(scores, "right")
+    np.testing.assert_equal(primitive(backend, work, edges, scores), (expected, expected))
 
 
 @SHAPES

@@ -28,6 +28,14 @@ class Runs(NamedTuple):
     ties: Callable[[], tuple[Array, Array]]  # the extent of the whole tie that each belongs to
 
 
+class Grid(NamedTuple):
+    """Rising edges. Those of an even grid are `(first + i) * step`, for `i` from 0."""
+
+    edges: Array
+    step: Array = None  # a power of two, or None if the grid is not even
+    first: Array = None  # a whole number
+
+
 class Backend:
     """An array namespace, a device, and the primitives on them. `runner` runs work with them."""
 
@@ -250,6 +258,11 @@ class Backend:
         """The first least element. NaN gives any valid position."""
         return self.xp.argmin(x, axis=-1)
 
+    def minimum_and_place(self, x: Array) -> tuple[Array, Array]:
+        """The least of some floats, and its `argmin`."""
+        place = self.argmin(x)
+        return self.pick(x, place), place
+
     def argmax(self, scores: Array) -> Array:
         """The first largest score, of any type. NaN gives any valid position."""
         return self.argmin(self.keys(scores))
@@ -267,6 +280,31 @@ class Backend:
         second = self.running_max(xp.maximum(x[..., ::2], x[..., 1::2]))
         first = xp.maximum(x[..., ::2], xp.concat([x[..., :1], second[..., :-1]], axis=-1))
         return xp.reshape(xp.stack([first, second], axis=-1), (*lead, x.shape[-1]))[..., :size]
+
+    def flag_counter(self, flags: Array) -> Callable[[Array], Array]:
+        """A function that counts the true `flags`, of shape `(..., rows)`, before given places.
+
+        The places run from 0 to `rows`, and broadcast as in `take`. The counts are floats.
+        """
+        counts = self.running_sum(self.prepend(0.0, self.widen(flags)))
+        return lambda places: self.take(counts, places)
+
+    def last_stops(self, ends: Array) -> Array:
+        """For each row, the place after the last of the true `ends` up to and at it, or else 0."""
+        return self.running_max(self.xp.where(ends, self.arange(ends.shape[-1]) + 1, 0))
+
+    def class_sums(self, weight: Array, positive: Array, ends: Array) -> tuple[Array, Array]:
+        """For each row, the positive and the negative weight before its stop in `last_stops(ends)`.
+
+        The weights are finite, not negative, and in the widest float. The sums never step back,
+        even on a device whose `running_sum` does.
+        """
+        share, at_ends = self.widen(positive), self.widen(ends)
+        tp, fp = (
+            self.running_max(self.running_sum(weight * own) * at_ends)
+            for own in (share, 1.0 - share)
+        )
+        return tp, fp
 
     def prepend(self, value: Any, x: Array) -> Array:
         return self.xp.concat([self.full((*x.shape[:-1], 1), value, x.dtype), x], axis=-1)
@@ -394,15 +432,23 @@ class Backend:
         bounds = self.xp.arange(start, stop + 1, dtype=self.int, device=self.device)
         return Runs(part, bounds, lambda: self.locate(keys, part))
 
+    def edges_up_to(self, grid: Grid, scores: Array) -> Array:
+        """How many of the edges are at most each of the scores, which are in the widest float.
+
+        NaN gives any count from 0 to that of all the edges.
+        """
+        found = self.xp.searchsorted(grid.edges, self.xp.reshape(scores, (-1,)), side="right")
+        return self.xp.reshape(self.as_int(found), scores.shape)
+
     def class_tails(
         self,
         scores: Array,
         positive: Array,
         weight: Array | None,
         keep: Array | None,
-        grids: Sequence[Array],
+        grids: Sequence[Grid],
     ) -> list[Array]:
-        """For each grid of rising edges, the weight of each class from each edge up.
+        """For each grid, the weight of each class from each edge up.
 
         Its last axes are: positives then negatives; the edges; at or above, then strictly above.
         """
@@ -410,11 +456,9 @@ class Backend:
         weight = keep if weight is None else weight
         rounding = self.rounding(scores) if self.exceeds_float(scores) else None
         scores = self.widen(scores)
-        for edges in grids:
-            size = edges.shape[0]
-            found = xp.searchsorted(edges, xp.reshape(scores, (-1,)), side="right")
-            above = xp.reshape(self.as_int(found), scores.shape)
-            on_edge = self.take(edges, self.clip(above - 1, 0)) == scores
+        for grid in grids:
+            size, above = grid.edges.shape[0], self.edges_up_to(grid, scores)
+            on_edge = self.take(grid.edges, self.clip(above - 1, 0)) == scores
             cell = 2 * above - self.as_int(on_edge) + self.as_int(~positive) * (2 * size + 1)
             if rounding is not None:  # a score that is rounded onto an edge lies beside it
                 cell = cell + xp.where(on_edge, self.as_int(xp.sign(rounding)), 0)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, Grid
 from xpmetrics._intake import limits, options
 from xpmetrics._statistics.problems import Problems, slices_of
 from xpmetrics._statistics.steps import CumulativeSteps, Steps
@@ -53,7 +53,9 @@ class Bins:
         low, high = _finite_range(ops, problems)
         if state is not None:
             low, high = ops.xp.minimum(low, state.low), ops.xp.maximum(high, state.high)
-        grids = [ops.asarray(self.fixed)] + ([self._edges(ops, low, high)] if self.even else [])
+        grids = [Grid(ops.asarray(self.fixed))]
+        if self.even:
+            grids.append(self._even_grid(ops, low, high))
 
         def tails_of(some: Problems) -> list[Array]:
             tails = ops.class_tails(some.score, some.positive, some.weight, some.keep, grids)
@@ -77,7 +79,7 @@ class Bins:
         """A step per bin. `split_at_edges` gives the scores that equal an edge their own."""
         xp, edges, tails = ops.xp, ops.asarray(self.fixed), state.fixed
         if self.even:
-            edges = xp.concat([edges, self._edges(ops, state.low, state.high)])
+            edges = xp.concat([edges, self._even_grid(ops, state.low, state.high).edges])
             tails = xp.concat([tails, state.even], axis=-2)
         order = ops.sort_order(ops.keys(edges))[1]
         if split_at_edges:
@@ -109,9 +111,9 @@ class Bins:
         first = xp.floor(low / step)
         return step, xp.where(first * step > low, first - 1, first)
 
-    def _edges(self, ops: Backend, low: Array, high: Array) -> Array:
+    def _even_grid(self, ops: Backend, low: Array, high: Array) -> Grid:
         step, first = self._lattice(ops, low, high)
-        return (first + ops.widen(ops.arange(self.even))) * step
+        return Grid((first + ops.widen(ops.arange(self.even))) * step, step, first)
 
     def _regridded(self, ops: Backend, state: Binned, low: Array, high: Array) -> Array:
         """The even grid's tails at the edges of a range that holds the state's own."""
@@ -119,7 +121,7 @@ class Bins:
         step, first = self._lattice(ops, state.low, state.high)
         if ops.runner.if_free(lambda: (step, first) == self._lattice(ops, low, high)):
             return tails
-        place = self._edges(ops, low, high) / step - first
+        place = self._even_grid(ops, low, high).edges / step - first
         index = 2 * ops.as_int(ops.clip(place, 0.0, self.even - 1.0))
         # Below the old grid, every score is strictly above an edge.
         cells = xp.stack([index, index + ops.as_int(place >= 0)], axis=-1)

@@ -152,8 +152,7 @@ class MinimumCost(Question):
 
     def ask(self, steps: Steps) -> OperatingPoint:
         ops = steps.ops
-        costs = self.cost(steps, *self.options)
-        best = ops.argmin(costs)
+        least, best = ops.minimum_and_place(self.cost(steps, *self.options))
         threshold = finite_threshold(ops, _per_slice(steps.only(best).threshold))
         nothing = ops.full((1,), 0.0)
         origin = GivenSteps(ops, positives=steps.positives, negatives=steps.negatives)
@@ -163,7 +162,7 @@ class MinimumCost(Question):
             ops,
             [
                 OperatingPoint(accept_nothing, ops.xp.full_like(accept_nothing, math.inf)),
-                OperatingPoint(ops.pick(costs, best), threshold),
+                OperatingPoint(least, threshold),
             ],
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend
+from xpmetrics._statistics.counted_steps import CountedSteps
 from xpmetrics._statistics.problems import Problems
 from xpmetrics._statistics.questions import Question
 from xpmetrics._statistics.steps import CumulativeSteps
@@ -36,30 +37,31 @@ class SortedRows:
         self._ends_tie = ops.append(self._keys[..., 1:] != self._keys[..., :-1], True)
         self._settled = None  # for each row, the number of rows in the ties that have ended
         if reusable or self._live is None:
-            ended = xp.where(self._ends_tie, ops.arange(keys.shape[-1]) + 1, 0)
-            self._settled = ops.running_max(ended)
+            self._settled = ops.last_stops(self._ends_tie)
 
     def steps(self, problems: Problems) -> CumulativeSteps:
         ops, weight = self.ops, problems.keep if problems.weight is None else problems.weight
         if weight is None:
-            tp = self._accepted(self._positive)
-            fp = ops.widen(self._settled) - tp
-        else:
-            weight, positive = ops.widen(ops.take(weight, self._order)), ops.widen(self._positive)
-            tp, fp = (self._accepted(weight * share) for share in (positive, 1.0 - positive))
+            return CountedSteps(ops, self._keys, self._dtype, self._positive, self._settled)
+        tp, fp = self._accepted(ops.widen(ops.take(weight, self._order)))
         return CumulativeSteps(ops, tp, fp, lambda: ops.scores(self._keys, self._dtype))
 
     def answers(self, problems: Problems, questions: Sequence[Question]) -> list[Any]:
         steps = self.steps(problems)
         return [question.answer(steps) for question in questions]
 
-    def _accepted(self, weight: Array) -> Array:
-        """A running sum in which, until a tie ends, its rows repeat the point before it."""
+    def _accepted(self, weight: Array) -> tuple[Array, Array]:
+        """Each class's running sum, in which the rows of a tie repeat the point before its end."""
         ops = self.ops
-        if self._settled is not None:
-            return ops.take(ops.running_sum(ops.prepend(0.0, ops.widen(weight))), self._settled)
-        # This way also keeps a curve monotone when a device's running sum is not.
-        return ops.running_max(ops.running_sum(weight) * ops.widen(self._ends_tie))
+        if self._settled is None:
+            return ops.class_sums(weight, self._positive, self._ends_tie)
+        # The ties' ends were found once for all weights, which saves a scan for each class.
+        positive = ops.widen(self._positive)
+        tp, fp = (
+            ops.take(ops.running_sum(ops.prepend(0.0, weight * share)), self._settled)
+            for share in (positive, 1.0 - positive)
+        )
+        return tp, fp
 
     def midpoints(self, problems: Problems) -> tuple[Array, Array]:
         """For each row as given: the positive and the negative weight above it, ties at half."""

@@ -14,10 +14,11 @@ import numpy as np
 from jax import lax
 
 from xpmetrics._backend.bits import BitKeys
+from xpmetrics._backend.jax import reductions, scans, search
 from xpmetrics._backend.jax.runner import JaxRunner, PortableJaxRunner, SmoothRunner
 from xpmetrics._backend.jax.sorting import sort_with
 from xpmetrics._backend.jax_registry import register_results
-from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.portable import Backend, Grid
 from xpmetrics._backend.tree import Array
 
 _BYTE_WINDOW = 128
@@ -130,10 +131,11 @@ class _Primitives(PortableJax):
 
     def is_number(self, x: Array) -> Array:
         # A sum of sizes is NaN only if one of them is, and XLA takes it without storing a mask.
-        # (On a CPU, JAX 0.10 loses NaN in a long maximum.) Without the barrier, it would store
-        # the float32 copy for others to share.
-        apart = lax.optimization_barrier(x)  # type: ignore[no-untyped-call]
-        total = jnp.sum(jnp.abs(self.working_float(apart)), axis=-1)
+        # (On a CPU, JAX 0.10 loses NaN in a long maximum.) Without the barrier, a CPU would store
+        # the float32 copy for others to share. With it, a GPU could not take this sum in the same
+        # pass as a softmax's maximum.
+        x = lax.platform_dependent(x, cpu=lax.optimization_barrier, default=lambda same: same)
+        total = jnp.sum(jnp.abs(self.working_float(x)), axis=-1)
         return (total == total)[..., None]
 
     def running_max(self, x: Array) -> Array:
@@ -143,11 +145,14 @@ class _Primitives(PortableJax):
         if values is None or values.dtype == bool:
             # A GPU adds integers to one cell far faster than float64, and always to the same sum.
             whole = jnp.int32 if index.size <= PortableJaxRunner.row_limit else self.int
-            amounts = 1 if values is None else values.astype(whole)
-            return self.widen(self.full((size,), 0, whole).at[index].add(amounts))
+            amounts = jnp.ones_like(index, whole) if values is None else values.astype(whole)
+            return self.widen(self._add_into_cells(index, amounts, size))
         if how == "add":
-            return self.full((size,), 0.0).at[index].add(self.widen(values))
+            return self._add_into_cells(index, self.widen(values), size)
         return self.full((size,), -np.inf).at[index].max(values)
+
+    def _add_into_cells(self, index: Array, amounts: Array, size: int) -> Array:
+        return reductions.scattered(index, amounts, size)
 
 
 class _Smooth(_Primitives):
@@ -172,6 +177,33 @@ class _Smooth(_Primitives):
 
 class Jax(_Primitives):
     runner_type = JaxRunner
+
+    def minimum_and_place(self, x: Array) -> tuple[Array, Array]:
+        least, place = reductions.minimum_and_place(x)
+        return least, self.as_int(place)
+
+    def flag_counter(self, flags: Array) -> Callable[[Array], Array]:
+        return scans.flag_counter(self, flags)
+
+    def last_stops(self, ends: Array) -> Array:
+        return scans.last_stops(self, ends)
+
+    def class_sums(self, weight: Array, positive: Array, ends: Array) -> tuple[Array, Array]:
+        return scans.class_sums(self, weight, positive, ends)
+
+    def take(self, x: Array, index: Array) -> Array:
+        # By default JAX fills in where an index is out of range, and XLA stores the mask for that.
+        if x.ndim == 1:
+            return jnp.take(x, index, mode="clip")
+        lead = np.broadcast_shapes(x.shape[:-1], index.shape[:-1])
+        x, index = (jnp.broadcast_to(a, (*lead, a.shape[-1])) for a in (x, index))
+        return jnp.take_along_axis(x, index, axis=-1, mode="clip")
+
+    def edges_up_to(self, grid: Grid, scores: Array) -> Array:
+        return search.edges_up_to(self, grid, scores)
+
+    def _add_into_cells(self, index: Array, amounts: Array, size: int) -> Array:
+        return reductions.add_into_cells(index, amounts, size)
 
     def sort(self, keys: Array) -> Array:
         return lax.sort(keys, is_stable=False)
