@@ -59,7 +59,7 @@ def test_the_accelerators_sort_is_right(backend, dtype):
         partial(xm.f1_score, average="macro", num_classes=10),
         partial(xm.f1_score, average="macro", num_classes=1000),
         partial(xm.confusion_matrix, num_classes=10),
-        partial(xm.cohen_kappa_score, labels=[0, 1, 2]),
+        partial(xm.cohen_kappa_score, labels=[0, 1, 2, 3, 4, 5]),
     ],
     ids=["few classes", "many classes", "matrix", "listed classes"],
 )
@@ -72,6 +72,16 @@ def test_unweighted_scatters_count_in_integers(backend, metric):
         lowered(masked, "cuda", "int32", "int32", bool),
     ):
         assert {types[0] for types in operand_types(program, "scatter")} == {"i32"}
+
+
+@pytest.mark.only("jit")
+def test_a_gpu_counts_into_few_cells_in_integers_and_with_no_scatter(backend):
+    metric = partial(xm.cohen_kappa_score, labels=[0, 1, 2])
+    on_cpu, on_gpu = (lowered(metric, platform, "int32", "int32") for platform in ("cpu", "cuda"))
+    assert {types[0] for types in operand_types(on_cpu, "scatter")} == {"i32"}
+    assert "stablehlo.scatter" not in on_gpu
+    (of_many_sums,) = (line for line in on_gpu.splitlines() if line.count(" init: ") > 2)
+    assert set(re.findall(r"<100000000x(\w+)>", of_many_sums)) == {"i32"}
 
 
 @pytest.fixture

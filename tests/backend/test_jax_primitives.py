@@ -116,3 +116,26 @@ def test_a_gpus_program_gives_numpys_value(backend, metric):
     score = rng.random(70_000, np.float32).round(3)
     truth = rng.random(score.size) < score
     backend.assert_close(backend.call(metric, truth, score), metric(truth, score))
+
+
+def weighted_min_dcf(truth, score):
+    return xm.min_dcf(truth, score, p_target=0.3, sample_weight=score).value
+
+
+@pytest.mark.usefixtures("as_on_a_gpu")
+@pytest.mark.parametrize("metric", [xm.calibration_error, weighted_min_dcf, binned_auc])
+def test_a_gpus_program_inside_shard_map(backend, metric):
+    import jax
+
+    devices, rng = jax.device_count(), np.random.default_rng(0)
+    score = rng.random((devices, 70_000), np.float32).round(3)
+    truth = rng.random(score.shape) < score
+    by_device = jax.sharding.PartitionSpec("devices")
+    mapped = jax.shard_map(
+        lambda truth, score: metric(truth[0], score[0])[None],
+        mesh=jax.sharding.Mesh(jax.devices(), ("devices",)),
+        in_specs=by_device,
+        out_specs=by_device,
+    )
+    expected = np.array(list(map(metric, truth, score)))
+    backend.assert_close(np.asarray(jax.jit(mapped)(truth, score)), expected)
