@@ -286,7 +286,7 @@ class Backend:
 
         The places run from 0 to `rows`, and broadcast as in `take`. The counts are floats.
         """
-        counts = self.running_sum(self.prepend(0.0, self.widen(flags)))
+        counts = self.running_sum(self.prepend(False, flags))
         return lambda places: self.take(counts, places)
 
     def last_stops(self, ends: Array) -> Array:
