@@ -186,7 +186,7 @@ def cupy(session):
 
 @nox.session(**EXTENDED)
 def jax_h100(session):
-    """What XLA's programs for an H100 move. Its compiler needs no GPU, and no other CUDA package."""
+    """The bytes that XLA's programs for an H100 move. That needs no GPU or other CUDA package."""
     if sys.platform != "linux":
         session.skip("JAX's CUDA plugin is for Linux")
     install_for_tests(session, f"jax=={JAX_FOR_H100}", extras="")

@@ -4,6 +4,7 @@ import ctypes
 import math
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import cupy
 import numpy as np
@@ -11,15 +12,18 @@ import numpy as np
 from cuda_stand_in.meter import meters
 
 
-def memory_at(address, dtype, shape):
+def _memory_at(address, dtype, shape):
     """A NumPy array over device memory."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
 
 
-def _on_host(array):
-    array = cupy.ascontiguousarray(array)
-    return memory_at(array.data.ptr, array.dtype, array.shape).copy()
+def on_host(array):
+    """A view, so that reading it counts as no launch and no wait."""
+    if not array.size:
+        return np.empty(array.shape, array.dtype)
+    interface = array.__cuda_array_interface__
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 
 
 @contextmanager
@@ -38,7 +42,7 @@ def _one_launch(moved=0, sorts=0, scratch=0):
 def _keys_at(address, dtype, shape):
     if np.dtype(dtype).name == "bfloat16":
         raise NotImplementedError("Thrust cannot sort bfloat16")
-    return memory_at(address, dtype, shape)
+    return _memory_at(address, dtype, shape)
 
 
 def _sort(dtype, address, _, shape):
@@ -48,13 +52,13 @@ def _sort(dtype, address, _, shape):
 
 
 def _argsort(dtype, order_address, address, _, shape):
-    keys, order = _keys_at(address, dtype, shape), memory_at(order_address, np.int64, shape)
+    keys, order = _keys_at(address, dtype, shape), _memory_at(order_address, np.int64, shape)
     with _one_launch(sorts=keys.size, scratch=keys.nbytes + order.nbytes):
         order[:] = keys.argsort(kind="stable")
 
 
 def _matmul(a, b):
-    product = _on_host(a) @ _on_host(b.T).T if b.ndim == 2 else _on_host(a) @ _on_host(b)
+    product = np.asarray(on_host(a) @ on_host(b))
     with _one_launch(moved=a.nbytes + b.nbytes + product.nbytes):
         return cupy.asarray(product)
 
@@ -70,4 +74,5 @@ class _Generator:
 
 def replace():
     cupy.cuda.thrust.sort, cupy.cuda.thrust.argsort = _sort, _argsort
-    cupy.matmul, cupy.random.default_rng = _matmul, _Generator
+    cupy.matmul = cupy.ndarray.__matmul__ = _matmul
+    cupy.random.default_rng = _Generator

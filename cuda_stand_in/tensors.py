@@ -12,7 +12,7 @@ import cupy
 import numpy as np
 import torch
 
-from cuda_stand_in import machine
+from cuda_stand_in import libraries, machine
 
 STREAM = 77  # the handle of what PyTorch gives as its current stream
 
@@ -46,10 +46,7 @@ def _as_cupy(tensor):
 def _as_tensor(array):
     if array.dtype.name == "bfloat16":
         return _as_tensor(array.view(np.int16)).view(torch.bfloat16)
-    if not array.size:
-        return torch.from_numpy(np.empty(array.shape, array.dtype))
-    interface = array.__cuda_array_interface__ | {"version": 3}
-    tensor = torch.from_numpy(np.asarray(SimpleNamespace(__array_interface__=interface, of=array)))
+    tensor = torch.from_numpy(libraries.on_host(array))
     tensor.untyped_storage().is_of_cupy = True
     return tensor
 

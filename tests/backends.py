@@ -50,7 +50,7 @@ class Target:
             if "device" in self.modes:
                 place = "xpmetrics._backend.jax.sharding.is_on_one_cpu"
                 stack.enter_context(mock.patch(place, return_value=False))
-            if self.library == "cupy":
+            if self.library == "cupy" or "cuda" in self.modes:
                 fuse = "0" if "unfused" in self.modes else "1"
                 stack.enter_context(mock.patch.dict(os.environ, XPMETRICS_FUSE=fuse))
                 # A test may change a constant, which a call recorded by another would not see.

@@ -139,7 +139,7 @@ if TYPE_CHECKING:
     from xpmetrics._tools.scorer import scorer
     from xpmetrics._tools.streams import Accumulator
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Accumulator",

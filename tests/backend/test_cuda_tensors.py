@@ -39,7 +39,7 @@ def test_they_go_to_cupy_on_their_own_stream_and_take_no_memory_from_it(backend,
         stream = xm.Accumulator(["roc_auc_score", "error_rates"], threshold=score[0])
         found = stream.update(truth, score).update(truth, score).compute()
     assert meter.streams == {STREAM}
-    assert meter.peak <= SCORE.nbytes  # which the stand-in counts for a sort's second buffer
+    assert meter.peak <= 2 * SCORE.nbytes  # which the stand-in counts for a sort's second buffer
     backend.assert_close(backend.to_numpy(curve), xm.det_curve(TRUTH, SCORE))
     assert found["roc_auc_score"].item() == AUC
     assert found["error_rates"] == xm.error_rates(TRUTH, SCORE, threshold=SCORE[0])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import xpmetrics as xm
-from xpmetrics._backend import HOST, Grid, backend_for
+from xpmetrics._backend import HOST, EdgeGrid, backend_for
 
 pytestmark = [pytest.mark.only("jit"), pytest.mark.never("portable")]
 
@@ -60,10 +60,12 @@ def test_an_even_grid_at_the_ends_of_float64(backend, power, first):
     scores = np.concatenate([edges, sizes, -sizes])
 
     def work(ops, edges, scores):
-        return ops.edges_up_to(Grid(edges, ops.full((), 2.0**power), ops.full((), first)), scores)
+        return ops.edges_up_to(
+            EdgeGrid(edges, ops.full((), 2.0**power), ops.full((), first)), scores
+        )
 
     found = backend.call(partial(run, work), edges, scores)
-    np.testing.assert_equal(found, HOST.edges_up_to(Grid(edges), scores))
+    np.testing.assert_equal(found, HOST.edges_up_to(EdgeGrid(edges), scores))
 
 
 @pytest.mark.usefixtures("as_on_a_gpu")
@@ -76,7 +78,7 @@ def test_a_gpus_search(backend, count, is_bounded):
         edges[0], edges[-1] = -np.inf, np.inf
 
     def work(ops, edges, scores):
-        return ops.edges_up_to(Grid(ops.widen(edges)), ops.widen(scores))
+        return ops.edges_up_to(EdgeGrid(ops.widen(edges)), ops.widen(scores))
 
     found = backend.call(partial(run, work), edges, scores)
     np.testing.assert_equal(found, work(HOST, edges, scores))

@@ -4,13 +4,6 @@ import pytest
 
 from benchmarks import h100, jax_traffic
 
-# The counts do not depend on the backend's settings, so one of its configurations is enough.
-pytestmark = [
-    pytest.mark.core,
-    pytest.mark.only("jit"),
-    pytest.mark.never("x64", "portable", "guarded"),
-    pytest.mark.usefixtures("backend"),
-]
 TARGETS = {name: case for name, case in jax_traffic.CASES.items() if case.bytes_a_row}
 SORTS = {
     "ROC AUC": ["radix u32+u16"],

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from xpmetrics._backend import Grid, backend_for
+from xpmetrics._backend import EdgeGrid, backend_for
 
 SHAPES = pytest.mark.parametrize("shape", [(1,), (700,), (3, 300)], ids=str)
 # JAX packs flags 32 to a word, and sums weights in blocks of 16.
@@ -158,8 +158,8 @@ def test_an_even_grid_places_scores_as_a_search_does(backend, power, first):
 
     def work(ops, edges, scores):
         edges, scores = ops.widen(edges), ops.widen(scores)
-        even = Grid(edges, ops.full((), 2.0**power), ops.full((), first))
-        return ops.edges_up_to(even, scores), ops.edges_up_to(Grid(edges), scores)
+        even = EdgeGrid(edges, ops.full((), 2.0**power), ops.full((), first))
+        return ops.edges_up_to(even, scores), ops.edges_up_to(EdgeGrid(edges), scores)
 
     expected = edges.searchsorted(scores, "right")
     np.testing.assert_equal(primitive(backend, work, edges, scores), (expected, expected))

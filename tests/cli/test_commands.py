@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -348,3 +349,15 @@ def test_the_headings_of_the_tables(command):
     lines = [line.split() for line in command.text("evaluate t.csv --by codec").splitlines()]
     assert ["Metric", "Value"] in [line[:2] for line in lines]
     assert ["Group", "Rows"] in [line[:2] for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("flags", "asked"), [("", "numpy"), ("--ci --resamples 20", "numpy"), ("--ci", "auto")]
+)
+def test_a_gpu_is_sought_only_for_work_that_outlasts_its_start(command, monkeypatch, flags, asked):
+    select = mock.Mock(return_value=np)
+    monkeypatch.setattr(xm, "select_backend", select)
+    monkeypatch.setattr("xpmetrics.cli.backend._WORTH_A_GPU", 1000)
+    command.write("s", "label score / 0 1 / 1 2 / 0 3 / 1 4 / 0 0 / 1 5")
+    command.json(f"evaluate s {flags}")
+    select.assert_called_once_with(asked)

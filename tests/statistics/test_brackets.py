@@ -10,7 +10,8 @@ from xpmetrics._backend import portable_only
 from xpmetrics._backend.numpy import NumPy
 from xpmetrics._statistics import brackets
 
-pytestmark = pytest.mark.never("jax", "strict", "portable", "unfused")
+# These count the brackets that are tried, and no call with one is replayed.
+pytestmark = pytest.mark.never("jax", "strict", "portable", "unfused", "twice")
 ROWS = 40_000
 STRIDE = 8
 
@@ -45,7 +46,7 @@ METRICS = {
 def outcomes(backend, monkeypatch):
     """With brackets on few rows: for each one that is tried, whether it held its crossing."""
     kinds = [NumPy]
-    if backend.library == "cupy":
+    if backend.library == "cupy" or "cuda" in backend.modes:
         from xpmetrics._backend.cupy.fused import FusedCuPy
 
         kinds.append(FusedCuPy)

@@ -20,7 +20,7 @@ from xpmetrics._backend.dispatch import (
 )
 from xpmetrics._backend.jax_registry import named_result, register_pytree
 from xpmetrics._backend.numpy.tiles import floats_between
-from xpmetrics._backend.portable import Backend, Grid, Runs
+from xpmetrics._backend.portable import Backend, EdgeGrid, Runs
 from xpmetrics._backend.select import select_backend
 from xpmetrics._backend.tree import Array, Kept, arrays_in, map_arrays, map_leaves, with_arrays
 from xpmetrics._backend.warning import warn_caller
@@ -29,8 +29,8 @@ __all__ = [
     "HOST",
     "Array",
     "Backend",
+    "EdgeGrid",
     "Kept",
-    "Grid",
     "Runs",
     "are_plain",
     "arrays_in",

@@ -28,7 +28,7 @@ class Runs(NamedTuple):
     ties: Callable[[], tuple[Array, Array]]  # the extent of the whole tie that each belongs to
 
 
-class Grid(NamedTuple):
+class EdgeGrid(NamedTuple):
     """Rising edges. Those of an even grid are `(first + i) * step`, for `i` from 0."""
 
     edges: Array
@@ -432,7 +432,7 @@ class Backend:
         bounds = self.xp.arange(start, stop + 1, dtype=self.int, device=self.device)
         return Runs(part, bounds, lambda: self.locate(keys, part))
 
-    def edges_up_to(self, grid: Grid, scores: Array) -> Array:
+    def edges_up_to(self, grid: EdgeGrid, scores: Array) -> Array:
         """How many of the edges are at most each of the scores, which are in the widest float.
 
         NaN gives any count from 0 to that of all the edges.
@@ -446,7 +446,7 @@ class Backend:
         positive: Array,
         weight: Array | None,
         keep: Array | None,
-        grids: Sequence[Grid],
+        grids: Sequence[EdgeGrid],
     ) -> list[Array]:
         """For each grid, the weight of each class from each edge up.
 

@@ -21,7 +21,7 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     """`map_leaves` that leaves plain Python numbers as they are."""
-    if hasattr(tree, "dtype"):
+    if hasattr(tree, "dtype") and not isinstance(tree, str):  # NumPy's strings have a dtype
         return function(tree)
     if type(tree) is list:
         return [map_arrays(function, part) for part in tree]
@@ -29,8 +29,12 @@ def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def arrays_in(tree: Any) -> list[Any]:
+    """In the order in which `map_arrays` meets them."""
+    if not isinstance(tree, (tuple, list, dict)):
+        return [tree] if hasattr(tree, "dtype") and not isinstance(tree, str) else []
     arrays: list[Any] = []
-    map_arrays(arrays.append, tree)
+    for part in tree.values() if isinstance(tree, dict) else tree:
+        arrays += arrays_in(part)
     return arrays
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, Grid
+from xpmetrics._backend import Array, Backend, EdgeGrid
 from xpmetrics._intake import limits, options
 from xpmetrics._statistics.problems import Problems, slices_of
 from xpmetrics._statistics.steps import CumulativeSteps, Steps
@@ -53,7 +53,7 @@ class Bins:
         low, high = _finite_range(ops, problems)
         if state is not None:
             low, high = ops.xp.minimum(low, state.low), ops.xp.maximum(high, state.high)
-        grids = [Grid(ops.asarray(self.fixed))]
+        grids = [EdgeGrid(ops.asarray(self.fixed))]
         if self.even:
             grids.append(self._even_grid(ops, low, high))
 
@@ -111,9 +111,9 @@ class Bins:
         first = xp.floor(low / step)
         return step, xp.where(first * step > low, first - 1, first)
 
-    def _even_grid(self, ops: Backend, low: Array, high: Array) -> Grid:
+    def _even_grid(self, ops: Backend, low: Array, high: Array) -> EdgeGrid:
         step, first = self._lattice(ops, low, high)
-        return Grid((first + ops.widen(ops.arange(self.even))) * step, step, first)
+        return EdgeGrid((first + ops.widen(ops.arange(self.even))) * step, step, first)
 
     def _regridded(self, ops: Backend, state: Binned, low: Array, high: Array) -> Array:
         """The even grid's tails at the edges of a range that holds the state's own."""

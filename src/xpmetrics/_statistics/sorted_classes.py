@@ -54,6 +54,21 @@ class Frame(NamedTuple):
     below: Array = -math.inf
 
 
+class _Window(NamedTuple):
+    """The stretch of one class's sorted keys in which a crossing is known to lie."""
+
+    keys: Array
+    start: Array | None  # a scalar, or None for all the keys
+    width: int
+
+    def contents(self, ops: Backend) -> Array:
+        if self.start is None:
+            return self.keys
+        # With one key to spare, there are never so few that they would broadcast.
+        places = self.start + ops.arange(self.width + 1)
+        return ops.take(self.keys, ops.clip(places, None, self.keys.shape[0] - 1))
+
+
 class SortedClasses:
     def __init__(
         self, ops: Backend, sides: Sequence[SortedClass], dtype: Any, frame: Frame | None = None
@@ -110,22 +125,23 @@ class SortedClasses:
 
     def around(self, reached: Callable[[Steps], Array]) -> Steps:
         """A few steps, among which is the first where the monotone condition is `reached`."""
-        found = [self._search(side.keys, reached) for side in (self.positive, self.negative)]
-        return self.at(self.ops.sort(self.ops.xp.concat(found)))
+        ops = self.ops
+        windows = [_Window(x.keys, None, x.keys.shape[0]) for x in (self.positive, self.negative)]
+        # The classes take each round together, so that a device can do both in one launch.
+        most = 0 if ops.runner.compiles_its_steps else _FEW_KEYS
+        while any(window.width > most for window in windows):
+            windows = [self._narrowed(x, reached) if x.width > most else x for x in windows]
+            ops.stored([window.start for window in windows])
+            most = _FEW_KEYS
+        return self.at(ops.sort(ops.xp.concat([window.contents(ops) for window in windows])))
 
-    def _search(self, keys: Array, reached: Callable[[Steps], Array]) -> Array:
-        """Many probes a round, so that there are few rounds; none of them waits for a device."""
-        ops, size = self.ops, keys.shape[0]
-        if size <= _FEW_KEYS and not ops.runner.compiles_its_steps:
-            return keys
-        start, width = ops.full((1,), 0, ops.int), size
-        while True:
-            stride = -(-width // _PROBES)
-            ends = start + (ops.arange(_PROBES - 1) + 1) * stride - 1
-            probes = self.at(ops.take(keys, ops.clip(ends, None, size - 1)))
-            start, width = ops.stored(start + ops.count(~reached(probes)) * stride), stride
-            if width <= _FEW_KEYS:
-                return ops.take(keys, ops.clip(start + ops.arange(width + 1), None, size - 1))
+    def _narrowed(self, window: _Window, reached: Callable[[Steps], Array]) -> _Window:
+        """One round of the search. Its many probes make the rounds few, and none of them waits."""
+        ops, (keys, start, width) = self.ops, window
+        start, stride = 0 if start is None else start, -(-width // _PROBES)
+        ends = start + (ops.arange(_PROBES - 1) + 1) * stride - 1
+        probes = self.at(ops.take(keys, ops.clip(ends, None, keys.shape[0] - 1)))
+        return _Window(keys, start + ops.count(~reached(probes)) * stride, stride)
 
 
 class ReweighedClasses:

@@ -50,7 +50,7 @@ def _evaluate(arguments: Namespace, announce: Callable[[str], None]) -> Report:
     metrics = catalogue.bind(names, arguments, trials, task, is_trec)
     wants_intervals = arguments.ci or arguments.command == "compare"
 
-    work = math.inf if wants_intervals else len(trials.truth)
+    work = len(trials.truth) * (arguments.resamples if wants_intervals else 1)
     with backend.namespace(arguments.backend, work) as xp, noting_warnings(account.notes):
         try:
             fit = calibrate(xp, trials, development, arguments) if development else None

@@ -189,9 +189,12 @@ def test_a_replay_asks_the_same_of_the_device_and_leaves_nothing_on_it(cupy, rec
         gc.collect()
         with cuda_stand_in.metering(traffic=True) as meter:
             xm.roc_auc_score(*arrays[:2], sample_weight=arrays[2], class_weight=[1.0, 2.0])
-        meters.append((meter.launches, meter.waits, meter.bytes, meter.peak, meter.held))
-    assert meters[0] == meters[1]
-    assert meter.held == 0
+        meters.append(meter)
+    first, replay = meters
+    assert (replay.launches, replay.waits, replay.held) == (first.launches, first.waits, 0)
+    # A replay packs its small arrays together, and keeps them to its end.
+    assert replay.bytes == pytest.approx(first.bytes, abs=1024)
+    assert replay.peak == pytest.approx(first.peak, abs=1024)
 
 
 @pytest.mark.core

@@ -186,7 +186,15 @@ def test_dask_gives_the_same(small_tiles):
         xm.evaluate_pairs("cllr", LABEL, lazy * (np.arange(41) != 30)[:, None]).compute()
 
 
-def test_progress_and_ctrl_c(small_tiles, capsys, monkeypatch):
+@pytest.fixture
+def heeding_ctrl_c():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_progress_and_ctrl_c(small_tiles, heeding_ctrl_c, capsys, monkeypatch):
     pytest.importorskip("rich")
     expected = xm.evaluate_pairs("roc_auc_score", LABEL, VECTORS, progress=True)
     shown = capsys.readouterr()

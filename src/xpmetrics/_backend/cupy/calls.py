@@ -22,8 +22,8 @@ _NUMBERS = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
 def run_fused(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], recipe: Any) -> Any:
     """`work(ops, *inputs)` on the current device, which is that of `ops`."""
     key = None
-    if recipe is not None and all(_is_array_or_none(ops, x) for x in inputs):
-        inputs = [x if x is None else cupy.asarray(ops.as_cupy_input(x)) for x in inputs]
+    if recipe is not None and (moved := _on_device(ops, inputs)) is not None:
+        inputs = moved
         arrays = [x for x in inputs if x is not None]
         key = call_key(recipe, inputs, (ops.device.id, *[x.strides for x in arrays]))
     if key is None:
@@ -36,11 +36,16 @@ def run_fused(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], r
     return ops.from_cupy_results(result)
 
 
-def _is_array_or_none(ops: FusedCuPy, value: Any) -> bool:
-    """Any other container takes Python to read, which a replay would leave out."""
-    if type(value) is np.ndarray:
-        return value.dtype in _NUMBERS
-    return value is None or ops.owns(value)
+def _on_device(ops: FusedCuPy, inputs: Sequence[Any]) -> list[Array | None] | None:
+    """As CuPy arrays. None if one is a container that takes Python to read, such as a list."""
+    moved, here = list(inputs), ops.device.id
+    for place, x in enumerate(inputs):
+        if x is None or (type(x) is cupy.ndarray and x.data.device_id == here):
+            continue
+        if not (x.dtype in _NUMBERS if type(x) is np.ndarray else ops.owns(x)):
+            return None
+        moved[place] = cupy.asarray(ops.as_cupy_input(x))
+    return moved
 
 
 def _record(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], key: Any) -> Any:

@@ -18,7 +18,7 @@ from xpmetrics._backend.jax import reductions, scans, search
 from xpmetrics._backend.jax.runner import JaxRunner, PortableJaxRunner, SmoothRunner
 from xpmetrics._backend.jax.sorting import sort_with
 from xpmetrics._backend.jax_registry import register_results
-from xpmetrics._backend.portable import Backend, Grid
+from xpmetrics._backend.portable import Backend, EdgeGrid
 from xpmetrics._backend.tree import Array
 
 _BYTE_WINDOW = 128
@@ -199,7 +199,7 @@ class Jax(_Primitives):
         x, index = (jnp.broadcast_to(a, (*lead, a.shape[-1])) for a in (x, index))
         return jnp.take_along_axis(x, index, axis=-1, mode="clip")
 
-    def edges_up_to(self, grid: Grid, scores: Array) -> Array:
+    def edges_up_to(self, grid: EdgeGrid, scores: Array) -> Array:
         return search.edges_up_to(self, grid, scores)
 
     def _add_into_cells(self, index: Array, amounts: Array, size: int) -> Array:

@@ -3,13 +3,13 @@
 import jax.numpy as jnp
 from jax import lax
 
-from xpmetrics._backend.portable import Backend, Grid
+from xpmetrics._backend.portable import Backend, EdgeGrid
 from xpmetrics._backend.tree import Array
 
 _BRANCHES = 32  # so two levels serve the fixed grid of 4,096 bins
 
 
-def edges_up_to(ops: Backend, grid: Grid, scores: Array) -> Array:
+def edges_up_to(ops: Backend, grid: EdgeGrid, scores: Array) -> Array:
     """See `Backend.edges_up_to`."""
     if grid.step is not None:
         return ops.as_int(_by_division(ops, grid, scores))
@@ -17,7 +17,7 @@ def edges_up_to(ops: Backend, grid: Grid, scores: Array) -> Array:
     return ops.as_int(found)
 
 
-def _by_division(ops: Backend, grid: Grid, scores: Array) -> Array:
+def _by_division(ops: Backend, grid: EdgeGrid, scores: Array) -> Array:
     """An even grid needs no search."""
     last = grid.edges.shape[0] - 1
     place = jnp.floor(ops.divide(scores, grid.step)) - grid.first

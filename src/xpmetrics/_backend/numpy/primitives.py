@@ -18,7 +18,7 @@ from xpmetrics._backend.numpy.arrays import (
 )
 from xpmetrics._backend.numpy.runner import HostRunner, NumPyRunner
 from xpmetrics._backend.numpy.threads import map_in_order
-from xpmetrics._backend.portable import Backend, Grid, Kind, Runs
+from xpmetrics._backend.portable import Backend, EdgeGrid, Kind, Runs
 from xpmetrics._backend.runner import Runner
 from xpmetrics._backend.tree import Array
 
@@ -197,7 +197,7 @@ class NumPy(PortableNumPy):
         positive: Array,
         weight: Array | None,
         keep: Array | None,
-        grids: Sequence[Grid],
+        grids: Sequence[EdgeGrid],
     ) -> list[Array]:
         flat = all(x is None or x.ndim == 1 for x in (scores, positive, weight, keep))
         if not flat or scores.size < BLOCK // 2 or scores.dtype.char not in "fd":

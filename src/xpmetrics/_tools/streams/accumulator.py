@@ -248,7 +248,7 @@ class Accumulator:
         def hold(ops: Backend, *arrays: Any) -> Kept:
             return Kept(ops.hand_out(state.merge_held(ops, row_format, self._held, more)))
 
-        held = run_beside([self._stored], inputs, hold).tree if more else self._held
+        held = run_beside(self._stored, inputs, hold).tree if more else self._held
         return self.tree_unflatten((setup, row_format), (stored, held))
 
     def _merged(self, parts: list[Any], more: Held) -> "Accumulator":

@@ -62,9 +62,9 @@ def run(
     return runner.run(loading, *arrays, differentiable=bool(setup.differentiable), recipe=recipe)
 
 
-def run_beside(states: list[Stored | None], inputs: Sequence[Any], work: Callable[..., Any]) -> Any:
-    """`work(ops, *arrays)` on the backend that `run` takes for these states and inputs."""
-    arrays = [*inputs, *arrays_in(states)]
+def run_beside(state: Stored | None, inputs: Sequence[Any], work: Callable[..., Any]) -> Any:
+    """`work(ops, *arrays)` on the backend that `run` takes for this state and these inputs."""
+    arrays = [*inputs, None if state is None else state.fixed.weights]  # it lies with the rest
     return backend_for_state(arrays).runner.run(work, *arrays)
 
 

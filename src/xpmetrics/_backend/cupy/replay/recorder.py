@@ -29,6 +29,10 @@ _MOST_STEPS = 4096
 _MOST_UPLOADED_BYTES = 1 << 18
 _MOST_READ = 64  # integers in one wait; more would be data
 
+_MOST_SMALL_BYTES = 4096
+_ALIGNMENT = 16  # bytes, for a kernel's widest load
+_BYTE = np.dtype(np.uint8)
+
 _CONSTANTS = (type(None), bool, int, float, str, np.generic, np.dtype)
 
 
@@ -46,7 +50,7 @@ class _Slot(NamedTuple):
     number: int
     owner: "weakref.ref[Array]"  # the array that CuPy gives as the `base` of each view
     address: int
-    layout: tuple[Any, ...]
+    layout: tuple[Any, ...] | None  # None for a part of a block
     is_sized: bool  # its length is a `Size`
 
 
@@ -70,11 +74,15 @@ class Recorder:
         self._slots: dict[int, _Slot] = {}  # by the id of their owner
         self._slot_count = 0
         self._freed: list[int] = []  # slots, since the last step
-        self._uploaded = 0
+        self._uploaded = self._block_bytes = 0
+        self._block_step: int | None = None  # the place of the latest step that made a block
         for array in inputs:
             self._add(array)
 
     def allocated(self, array: Array, length: Size | None, is_zeroed: bool) -> None:
+        if length is None and not is_zeroed and array.nbytes <= _MOST_SMALL_BYTES:
+            self._add_to_block(array)
+            return
         self._add(array, is_sized=length is not None)
         shape = array.shape if length is None else length.place
         self._append(Allocate(shape, array.dtype, is_zeroed))
@@ -139,6 +147,18 @@ class Recorder:
         watched = weakref.ref(owner, lambda _: freed.append(number))
         self._slots[id(owner)] = _Slot(number, watched, array.data.ptr, _layout_of(array), is_sized)
         self._slot_count += 1
+
+    def _add_to_block(self, array: Array) -> None:
+        """Small arrays that are made in a row share one allocation, which a replay keeps."""
+        if self._block_step != len(self._steps) - 1:
+            self._append(Allocate((0,), _BYTE, is_zeroed=False))
+            self._block_step, self._block_bytes = len(self._steps) - 1, 0
+            self._slot_count += 1
+        # The address is where the block would start, if this array lay in it.
+        start = array.data.ptr - self._block_bytes
+        self._slots[id(array)] = _Slot(self._slot_count - 1, weakref.ref(array), start, None, False)
+        self._block_bytes += (array.nbytes // _ALIGNMENT + 1) * _ALIGNMENT
+        self._steps[-1] = Allocate((self._block_bytes,), _BYTE, is_zeroed=False)
 
     def _slot_of(self, array: Array) -> _Slot | None:
         owner = _owner_of(array)

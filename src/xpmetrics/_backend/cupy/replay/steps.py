@@ -51,7 +51,7 @@ def filled(template: Any, run: Run) -> Any:
     if kind is list or kind is tuple:
         return kind([filled(part, run) for part in template])
     if isinstance(template, tuple):
-        return kind(*[filled(part, run) for part in template])
+        return tuple.__new__(kind, [filled(part, run) for part in template])  # a named tuple
     return Kept(filled(template.tree, run)) if kind is Kept else template
 
 
