@@ -21,6 +21,7 @@ from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._metrics.families import of_binary_counts, of_means, of_minimum_cost
+from xpmetrics._metrics.users_functions import require_rising_cost, require_term_by_row
 from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._statistics.steps import Steps
 from xpmetrics._statistics.sums import Sum
@@ -46,7 +47,8 @@ def from_means(
         For messages, and as the metric's key in a tool's result.
     terms
         A function ``(xp, y_true, y_pred)`` that gives a value per row, or a sequence of those.
-        The inputs are finite. Batch axes come first, and any columns last.
+        The inputs are finite. Batch axes come first, and any columns last. A term that reduces
+        over the rows is refused.
     formula
         A function ``(xp, *means)`` of the mean of each term. Without it there is one term, and
         its mean is the metric.
@@ -76,10 +78,17 @@ def from_means(
     if formula is not None:
         _require_function("formula", formula)
 
+    tried: set[tuple[int | None, int | None]] = set()  # the columns with which the terms passed
+
     def plan(rows: Rows) -> Plan:
         if rows.truth_columns and rows.pred_columns:
             shapes.require_same_columns(rows)
         is_column = rows.origin.was_column and not rows.truth_columns
+        columns = (1, 1) if is_column else (rows.truth_columns, rows.pred_columns)
+        if columns not in tried:
+            for term in listed:
+                require_term_by_row(term, *columns)
+            tried.add(columns)
         sums = [_UsersSum(term, (is_column,), unbounded=True) for term in listed]
         reader = Reader(values.finite, values.finite)
         return of_means(reader, sums, formula and partial(_apply, name, formula))
@@ -136,8 +145,8 @@ def from_thresholds(name: str, cost: Function) -> "MetricOfScores":
     name
         As in `from_means`.
     cost
-        A function ``(xp, fpr, fnr)`` of the error rates, element by element. It must not fall as
-        either rate rises: thresholds that only add false positives are never tried.
+        A function ``(xp, fpr, fnr)`` of the error rates, element by element. One that falls as
+        either rate rises is refused: thresholds that only add false positives are never tried.
 
     Returns
     -------
@@ -154,6 +163,7 @@ def from_thresholds(name: str, cost: Function) -> "MetricOfScores":
     [0.25, 4.0]
     """
     _require_function("cost", cost)
+    require_rising_cost(cost)
 
     def planner(pos_label: Any) -> Planner:
         return partial(of_minimum_cost, pos_label=pos_label, cost=_UsersCost(cost))

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import xpmetrics as xm
 from tests.backend.fresh_process import printed_by
 from xpmetrics._backend.numpy import threads
+from xpmetrics._backend.numpy.blas import blas_on_one_thread
 
 ROWS = 600_000
 COUNT_THREADS = """
@@ -85,3 +87,34 @@ def test_callers_may_use_threads_of_their_own():
         together = list(pool.map(xm.roc_auc_score, [truth] * 4, scores))
     assert together == [xm.roc_auc_score(truth, score) for score in scores]
     assert together == xm.roc_auc_score(truth, scores, axis=1).tolist()
+
+
+def blas_threads():
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+
+def test_blas_gets_its_threads_back_when_two_jobs_overlap():
+    first, second = blas_on_one_thread(), blas_on_one_thread()
+    with threadpool_limits(2, "blas"):
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == {2}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+def test_blas_gets_its_threads_back_in_a_child_forked_during_a_job():
+    code = f"""
+        import os, warnings
+        from {__name__} import blas_on_one_thread, blas_threads, threadpool_limits
+        warnings.simplefilter("ignore")  # of a fork beside threads
+        with threadpool_limits(2, "blas"), blas_on_one_thread():
+            if not os.fork():
+                print(*blas_threads(), flush=True)
+                os._exit(0)
+            os.wait()
+            print(*blas_threads())
+    """
+    assert printed_by(code).split() == ["2", "1"]

@@ -245,3 +245,21 @@ def test_streams_merge_whatever_holds_their_labels():
 def test_the_a_dcf_of_an_infinite_target_has_a_finite_threshold(backend):
     point = backend.call(xm.min_adcf, np.array([np.inf]), np.zeros(1), np.zeros(1))
     assert point == (0, np.finfo(point.threshold.dtype).max)
+
+
+@pytest.mark.parametrize("keyword", ["where", "sample_weight", "groups"])
+def test_a_value_for_each_sequence_is_not_taken_for_one_for_each_position(backend, keyword):
+    truth, pred = np.ones((3, 3), int), np.array([[1, 1, 1], [0, 0, 0], [1, 0, 0]])
+    tool = partial(xm.by_group, num_groups=2) if keyword == "groups" else xm.evaluate
+
+    def accuracy(values):
+        found = backend.call(
+            partial(tool, "accuracy_score"), truth, pred, axis=None, **{keyword: values}
+        )
+        return found.values[1] if keyword == "groups" else found
+
+    first = np.array([1, 0, 0])
+    with pytest.raises(ValueError, match=rf"{keyword}\[:, None\].*{keyword}\[None\]"):
+        accuracy(first)
+    backend.assert_close(accuracy(first[:, None]), 1.0)
+    backend.assert_close(accuracy(first[None]), 2 / 3)

@@ -133,3 +133,17 @@ def test_the_peers_values(reference_data, case, n_bins):
     assert error == pytest.approx(values["uncertainty_calibration"]["width_l1"], 1e-12)
     worst = xm.calibration_error(*rows, n_bins=n_bins, norm="max")
     assert worst == pytest.approx(values["netcal"]["width_max"], 1e-12)
+
+
+def test_one_very_light_row_does_not_move_the_quantiles(backend):
+    least = 1e-37 if backend.narrow else 1e-306  # near the least of the widest float
+    rng = np.random.default_rng(0)
+    truth, proba, weight = rng.integers(2, size=1000), rng.random(1000), np.ones(1000)
+
+    def error(lightest):
+        weight[0] = lightest
+        return backend.call(
+            xm.calibration_error, truth, proba, strategy="quantile", sample_weight=weight
+        )
+
+    backend.assert_close(error(least), error(1e-30))

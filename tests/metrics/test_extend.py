@@ -275,3 +275,30 @@ def mean_metric(terms, formula=None):
 def test_mistakes_are_named(call, error, match):
     with pytest.raises(error, match=match):
         call()
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["(p - xp.mean(p)) ** 2", "xp.cumulative_sum(p, axis=0)", "p / xp.max(y)", "xp.flip(p) * y"],
+)
+@pytest.mark.parametrize("shape", [(-1,), (-1, 1), (-1, 2)], ids=str)
+def test_a_term_that_looks_at_other_rows_is_refused(backend, code, shape):
+    metric = mean_metric(eval(f"lambda xp, y, p: {code}"))
+    with pytest.raises(ValueError, match="each row by itself"):
+        backend.call(metric, *(x.reshape(shape) for x in rows_for(RMSE)))
+
+
+@pytest.mark.parametrize(
+    ("code", "rate"), [("xp.abs(fpr - fnr)", "fpr"), ("fpr - fnr / 100", "fnr"), ("-fpr", "fpr")]
+)
+def test_a_cost_that_falls_as_a_rate_rises_is_refused(code, rate):
+    with pytest.raises(ValueError, match=f"falls with {rate}.*roc_curve"):
+        from_thresholds("gap", eval(f"lambda xp, fpr, fnr: {code}"))
+
+
+def test_a_cost_may_be_flat_or_infinite():
+    def miss_rate_within_limit(xp, fpr, fnr):
+        return xp.where(fpr > 0.25, xp.inf, fnr)
+
+    rows = [0, 1, 0, 1], [1, 2, 3, 4]
+    assert from_thresholds("miss", miss_rate_within_limit)(*rows).value == 0.5

@@ -34,6 +34,10 @@ class Context:
         """Warn, when eager, if any element is true."""
         self.warnings.append((undefined, message))
 
+    def distrust(self, arbitrary: Array, message: str) -> None:
+        """Warn of a value that looks like an answer. Under a trace, which cannot warn, give NaN."""
+        (self.warn if self.ops.runner.can_read else self.refuse)(arbitrary, message)
+
     def refuse(self, bad: Array, message: str) -> None:
         """Raise if this holds for every batch slice; else, or under a trace, give NaN."""
         if bad is not False:

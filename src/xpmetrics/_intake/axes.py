@@ -82,6 +82,14 @@ def pool(xp: Any, name: str, array: Array, pooled: Shape, depth: int = 0) -> Arr
     pairs, lead = zip(shape[::-1], pooled[::-1], strict=False), shape[: -len(pooled)]
     if len(lead) > depth or any(a not in (1, b) for a, b in pairs):
         raise ValueError(f"{name} has shape {shape}, but the samples have shape {pooled}")
+    fits_leading = all(a in (1, b) for a, b in zip(shape, pooled, strict=False))
+    if len(shape) < len(pooled) and math.prod(shape) > 1 and fits_leading:
+        added = ", ".join(["None"] * (len(pooled) - len(shape)))
+        raise ValueError(
+            f"{name} has shape {shape}, which fits the first axes of the samples, {pooled}, as "
+            f"well as their last: pass {name}[{':, ' * len(shape)}{added}] for the first, or "
+            f"{name}[{added}] for the last"
+        )
     padding = (1,) * (depth - len(lead))
     return xp.reshape(xp.broadcast_to(array, (*lead, *pooled)), (*padding, *lead, size))
 

@@ -86,7 +86,11 @@ class QuantileBins(Statistic):
         else:
             keys, order = ops.sort_order(keys)
             lightest = xp.min(xp.where(weight > 0, weight, 1.0), axis=-1, keepdims=True)
-            repeats = ops.take(weight, order) / ops.clip(lightest, None, 1.0)
+            # So many repeats leave nothing to interpolate, and more could overflow their total.
+            least_unit = ops.sum(weight)[..., None] * 2.0**-900
+            repeats = ops.take(weight, order) / xp.maximum(
+                ops.clip(lightest, None, 1.0), least_unit
+            )
             through = ops.running_max(ops.running_sum(repeats))
             rising, place = -ops.scores(keys, sure.dtype), (through[..., -1:] - 1) * shares
             last = ops.clip(ops.count(weight > 0) - 1, 0)[..., None]

@@ -107,11 +107,14 @@ def test_long_input_starts_from_a_sample(positives):
 @pytest.mark.parametrize(
     "score", [[1, 2, 3, 4], [4, 3, 2, 1], [1, 2, 2, 3], [[0, 3], [3, 0], [1, 3], [3, 1]]]
 )
-def test_separable_scores_get_a_warning_and_a_steep_map(backend, score):
+def test_separable_scores_get_a_warning_and_a_steep_map_or_nan_under_a_trace(backend, score):
     y, score = np.array([0, 0, 1, 1]), np.array(score)
     with backend.warns("no finite answer"):
         llr = backend.call(lambda y, score: xm.fit_llr(y, score)(score), y, score)
-    assert llr[0] < -10 < 10 < llr[3] < np.inf
+    if backend.traced:
+        assert_spoilt(llr)
+    else:
+        assert llr[0] < -10 < 10 < llr[3] < np.inf
 
 
 def test_so_do_fused_ones_that_overlap_only_on_their_boundary():

@@ -63,7 +63,8 @@ def test_tokens_and_named_classes():
 
 def test_no_finite_answer(backend):
     with backend.warns("no row is wrong"):
-        assert 0 < backend.call(xm.fit_temperature, LOGITS.argmax(1), LOGITS).temperature < 0.01
+        found = backend.call(xm.fit_temperature, LOGITS.argmax(1), LOGITS).temperature
+    assert np.isnan(found) if backend.traced else 0 < found < 0.01
     with backend.warns("no better than chance"):
         assert backend.call(xm.fit_temperature, Y, -LOGITS).temperature == np.inf
 

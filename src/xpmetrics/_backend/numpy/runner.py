@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from xpmetrics._backend.numpy.blas import blas_on_one_thread
 from xpmetrics._backend.numpy.threads import map_in_order, thread_count
 from xpmetrics._backend.runner import Runner, T, U
 from xpmetrics._backend.tree import Array, map_arrays
@@ -62,12 +63,7 @@ class NumPyRunner(HostRunner):
 
     def mapping_products(self, count: int) -> AbstractContextManager[Any]:
         """BLAS's own threads would spin between products, and take the cores from ours."""
-        if not 1 < thread_count() <= count:
-            return nullcontext()
-        from threadpoolctl import threadpool_limits
-
-        limits: AbstractContextManager[Any] = threadpool_limits(1, "blas")
-        return limits
+        return blas_on_one_thread() if 1 < thread_count() <= count else nullcontext()
 
     def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
         for _ in range(times):

@@ -67,7 +67,7 @@ def fit_llr(
                  + (1 - p_target) * mean over negatives of ln(1 + exp(z))
 
     There is no penalty. So if the scores separate the classes, there is no finite answer: the
-    result is then a steep map, with a warning.
+    result is then a steep map, with a warning, or NaN under a JAX trace.
 
     Parameters
     ----------
@@ -152,12 +152,12 @@ def _fitted(prior: float, ctx: Context, samples: Samples) -> Affine:
         is_idle = solve(ops, hessian, gradient)[1][..., 1:]
         is_apart = is_apart | xp.any(is_idle & (slope != 0), axis=-1)
     is_defined = (positives > 0) & (negatives > 0)
-    ctx.warn(
+    ctx.distrust(
         is_defined & is_apart,
         "fit_llr has no finite answer, as the scores separate the classes: the result is a steep "
         "map, whose ratios are too confident",
     )
-    ctx.warn(
+    ctx.distrust(
         is_defined & ~is_apart & ~converged,
         "fit_llr did not converge: leave out any scores that lie far from all the others",
     )

@@ -49,8 +49,8 @@ def fit_temperature(
 
         minimise log_loss(y_true, logits / T, from_logits=True) over T > 0
 
-    There is a warning where no such T exists. If no row is wrong, the result is near 0; if the
-    logits are no better than chance, it is infinite.
+    There is a warning where no such T exists. If no row is wrong, the result is near 0, or NaN
+    under a JAX trace. If the logits are no better than chance, it is infinite.
 
     Parameters
     ----------
@@ -116,8 +116,10 @@ def _fitted(ctx: Context, samples: Samples) -> Temperature:
     )
     none = "fit_temperature has no finite answer, as "
     ctx.warn(is_chance, none + "the logits are no better than chance: the result is infinite")
-    ctx.warn(right & ~wrong, none + "no row is wrong: the result makes every logit too confident")
-    ctx.warn(wrong & ~is_chance & ~converged, "fit_temperature did not converge")
+    ctx.distrust(
+        right & ~wrong, none + "no row is wrong: the result makes every logit too confident"
+    )
+    ctx.distrust(wrong & ~is_chance & ~converged, "fit_temperature did not converge")
     # Where no row is wrong, it would not do to warm logits that are already beyond doubt.
     return Temperature(1 / xp.where(wrong, point[..., 0], ops.clip(point[..., 0], 1.0)))
 

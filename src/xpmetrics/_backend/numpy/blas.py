@@ -1,0 +1,58 @@
+"""Holding BLAS to one thread. That is a setting of the whole process, so its users are counted."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class _Hold:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limits: Any = None  # threadpoolctl's, which remembers the setting from before
+
+    def enter(self) -> None:
+        from threadpoolctl import threadpool_limits
+
+        with self.lock:
+            if not self.users:
+                self.limits = threadpool_limits(1, "blas")
+            self.users += 1
+
+    def leave(self) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.restore()
+
+    def restore(self) -> None:
+        limits, self.limits = self.limits, None
+        if limits is not None:
+            limits.restore_original_limits()
+
+
+_hold = _Hold()
+
+
+def _start_afresh() -> None:
+    """A forked child inherits the setting, but not the threads that would have restored it."""
+    global _hold
+    _hold.restore()
+    _hold = _Hold()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
+
+
+@contextmanager
+def blas_on_one_thread() -> Iterator[None]:
+    """The last thread to leave restores the setting that the first one found."""
+    hold = _hold
+    hold.enter()
+    try:
+        yield
+    finally:
+        hold.leave()

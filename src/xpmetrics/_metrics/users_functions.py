@@ -1,0 +1,67 @@
+"""Trials of a user's functions on a few made-up values, for mistakes that give plausible numbers.
+
+They run on NumPy. A function that cannot, perhaps as it holds another library's array, is not
+judged, and any error of its own is left for the real call to raise.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import HOST, Array
+
+_ROWS = 16
+_ROUNDING = 1e-6  # relative, as a function may work in float32
+
+
+def _tried(function: Callable[..., Any], *arrays: Array) -> Array | None:
+    try:
+        with np.errstate(all="ignore"):
+            return np.asarray(function(HOST.users_xp, *(x.copy() for x in arrays)), float)
+    except Exception:
+        return None
+
+
+def _made_up_rows(columns: int | None, seed: int) -> Array:
+    """Shares. The first few are 0 and 1, for a term that takes labels, so the halves are unlike."""
+    values = np.random.default_rng(seed).random((_ROWS, columns or 1))
+    values[:4] = (np.arange(4)[:, None] >> seed) % 2
+    return values if columns else values[:, 0]
+
+
+def require_term_by_row(
+    term: Callable[..., Any], truth_columns: int | None, pred_columns: int | None
+) -> None:
+    """A term sees a block of the rows at a time, so no row's value may depend on another row."""
+    truth, pred = _made_up_rows(truth_columns, 0), _made_up_rows(pred_columns, 1)
+    whole = _tried(term, truth, pred)
+    if whole is None or whole.shape[:1] != (_ROWS,):
+        return
+    for half in np.split(np.arange(_ROWS), 2):
+        alone = _tried(term, truth[half], pred[half])
+        if alone is None or alone.shape != whole[half].shape:
+            return
+        if not np.allclose(alone, whole[half], _ROUNDING, _ROUNDING**2, equal_nan=True):
+            raise ValueError(
+                "a term must work out each row by itself, as it sees only some of the rows at a "
+                "time, but this one reduces or moves along them: make each mean a term of its "
+                "own, and combine the means in the formula"
+            )
+
+
+def require_rising_cost(cost: Callable[..., Any]) -> None:
+    """Only the thresholds at positives are tried, and a bin's bounds lie at its corners."""
+    rates = np.unique(np.concat([np.linspace(0, 1, 65), 2.0 ** -np.arange(7, 30)]))
+    fpr, fnr = np.meshgrid(rates, rates, indexing="ij")
+    costs = _tried(cost, fpr.ravel(), fnr.ravel())
+    if costs is None or costs.shape != (fpr.size,):
+        return
+    costs = costs.reshape(fpr.shape)
+    for name, along in (("fpr", costs), ("fnr", costs.T)):
+        before, after = along[:-1], along[1:]
+        if np.any((after < before) & ~np.isclose(after, before, _ROUNDING, _ROUNDING**2)):
+            raise ValueError(
+                f"a cost must not fall as an error rate rises, but this one falls with {name}, so "
+                "its least value could be missed: take it over the points of roc_curve instead"
+            )
