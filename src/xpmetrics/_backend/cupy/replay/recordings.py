@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from xpmetrics._backend.call_key import BoundedCache
-from xpmetrics._backend.cupy.replay.steps import Read, Recording, Run, filled
+from xpmetrics._backend.cupy.replay.steps import Read, Recording, Replay, filled
 from xpmetrics._backend.tree import Array
 from xpmetrics._backend.warning import warn_caller
 
@@ -37,7 +37,7 @@ def replay(key: Hashable, inputs: list[Array]) -> Any:
     work it out in full, and raises what a first call would.
     """
     ways: Any = recordings.get(key)
-    run, place = Run(inputs), 0
+    run, place = Replay(inputs), 0
     while ways and place < len(ways[0].steps):
         step = ways[0].steps[place]
         if type(step) is Read:

@@ -13,7 +13,7 @@ import numpy as np
 from xpmetrics._backend.tree import Array, Kept
 
 
-class Run:
+class Replay:
     """The state of one replay. Each has its own, so that threads and streams share nothing."""
 
     def __init__(self, inputs: list[Array]) -> None:
@@ -33,7 +33,7 @@ class View(NamedTuple):
     offset: int = 0  # in bytes
     layout: tuple[Any, ...] | None = None  # the shape, the type and the strides
 
-    def of(self, run: Run) -> Array:
+    def of(self, run: Replay) -> Array:
         array = run.arrays[self.slot]
         if self.layout is None:
             return array
@@ -41,7 +41,7 @@ class View(NamedTuple):
         return cupy.ndarray(shape, dtype, array.data + self.offset, strides)
 
 
-def filled(template: Any, run: Run) -> Any:
+def filled(template: Any, run: Replay) -> Any:
     """A new copy of nested tuples, lists and dicts, with this run's array for each `View`."""
     kind = type(template)
     if kind is View:
@@ -57,11 +57,11 @@ def filled(template: Any, run: Run) -> Any:
 
 @dataclass(frozen=True)
 class Allocate:
-    shape: tuple[int, ...] | int  # a number is the place of its length in `Run.sizes`
+    shape: tuple[int, ...] | int  # a number is the place of its length in `Replay.sizes`
     dtype: Any
     is_zeroed: bool
 
-    def __call__(self, run: Run) -> None:
+    def __call__(self, run: Replay) -> None:
         shape = run.sizes[self.shape] if isinstance(self.shape, int) else self.shape
         run.add((cupy.zeros if self.is_zeroed else cupy.ndarray)(shape, self.dtype))
 
@@ -74,7 +74,7 @@ class Upload:
     shape: tuple[int, ...]
     dtype: Any
 
-    def __call__(self, run: Run) -> None:
+    def __call__(self, run: Replay) -> None:
         run.add(cupy.asarray(np.ndarray(self.shape, self.dtype, self.content)))
 
 
@@ -88,9 +88,9 @@ class Launch:
     arguments: tuple[Any, ...] = field(compare=False)
     bits: bytes  # of those numbers, by which launches are compared, since NaN equals nothing
     pointers: tuple[tuple[int, int, int], ...]  # the place, the slot and the offset of each
-    sizes: tuple[tuple[int, int], ...]  # the place of each, and its place in `Run.sizes`
+    sizes: tuple[tuple[int, int], ...]  # the place of each, and its place in `Replay.sizes`
 
-    def __call__(self, run: Run) -> None:
+    def __call__(self, run: Replay) -> None:
         arguments, addresses = list(self.arguments), run.addresses
         # CuPy passes a Python integer as 64 bits, which is what a pointer or a size takes.
         for place, slot, offset in self.pointers:
@@ -108,7 +108,7 @@ class Call:
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
 
-    def __call__(self, run: Run) -> None:
+    def __call__(self, run: Replay) -> None:
         made = self.function(*filled(self.arguments, run), **filled(self.keywords, run))
         if made is not None:
             run.add(made)
@@ -120,7 +120,7 @@ class Release:
 
     slots: tuple[int, ...]
 
-    def __call__(self, run: Run) -> None:
+    def __call__(self, run: Replay) -> None:
         for slot in self.slots:
             run.arrays[slot] = None
 
@@ -136,7 +136,7 @@ class Read(NamedTuple):
     size_count: int
     outcome: Hashable
 
-    def found(self, run: Run) -> Hashable:
+    def found(self, run: Replay) -> Hashable:
         values = self.view.of(run).get().ravel().tolist()
         run.sizes += values[: self.size_count]
         return tuple(values[self.size_count :])
