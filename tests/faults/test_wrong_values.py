@@ -263,3 +263,55 @@ def test_a_value_for_each_sequence_is_not_taken_for_one_for_each_position(backen
         accuracy(first)
     backend.assert_close(accuracy(first[:, None]), 1.0)
     backend.assert_close(accuracy(first[None]), 2 / 3)
+
+
+OF_CLASS_LOGITS = {
+    "accuracy_score": {},
+    "f1_score": {"average": "macro"},
+    "log_loss": {},
+    "perplexity": {},
+    "brier_score_loss": {},
+    "hinge_loss": {},
+    "calibration_error": {},
+    "top_k_accuracy_score": {},
+    "average_precision_score": {},
+    "roc_auc_score": {"multi_class": "ovr"},
+}
+
+
+@pytest.mark.parametrize("name", OF_CLASS_LOGITS)
+@pytest.mark.parametrize("padding", [-100, -1, 255])
+def test_padding_is_not_taken_for_a_column_of_logits(backend, name, padding):
+    """The truth has as many distinct labels as there are columns, since it lacks a class."""
+    truth, logits = np.array([0, 1, 1, padding]), np.eye(3)[[0, 1, 0, 2]] * 5
+    metric = partial(getattr(xm, name), from_logits=True, **OF_CLASS_LOGITS[name])
+    backend.assert_refused(lambda: backend.call(metric, truth, logits), f"where=.*found {padding}")
+
+
+def test_nor_is_it_in_the_tools_or_for_each_row():
+    truth, logits = np.array([0, 0, -100]), np.array([[5.0, 0]] * 3)
+    for call in (
+        partial(xm.losses.log_loss, from_logits=True),
+        partial(xm.evaluate, ["accuracy_score", "log_loss"], from_logits=True),
+        partial(xm.by_group, "accuracy_score", groups=[0, 0, 1], from_logits=True),
+        xm.fit_temperature,
+    ):
+        with pytest.raises(ValueError, match="found -100 at position 2"):
+            call(truth, logits)
+    assert xm.accuracy_score(truth, logits, from_logits=True, where=truth != -100) == 1
+    assert (
+        xm.evaluate("accuracy_score", [1, 1, 2], logits, from_logits=True, labels=[1, 2]) == 2 / 3
+    )
+
+
+@pytest.mark.parametrize("name", ["log_loss", "perplexity", "brier_score_loss"])
+@pytest.mark.parametrize("dtype", [bool, np.int32, np.float32])
+@pytest.mark.parametrize("row", [[1, 1, 0], [0, 0, 0]], ids=["two", "none"])
+def test_a_softmax_refuses_a_multilabel_truth(backend, name, dtype, row):
+    truth, logits = np.array([[0, 1, 0], row], dtype), np.array([[-1.0, 2, 0], [3, 1, -2]])
+    metric = partial(getattr(xm, name), from_logits=True)
+    backend.assert_refused(lambda: backend.call(metric, truth, logits), "sum to 1.*axis=None")
+    each_label = np.logaddexp(0, np.where(truth, -logits, logits)).mean()
+    backend.assert_close(
+        backend.call(xm.log_loss, truth, logits, from_logits=True, axis=None), each_label
+    )

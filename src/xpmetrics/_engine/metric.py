@@ -128,6 +128,7 @@ class ConfiguredMetric(NamedTuple):
             if name not in rows.columns:
                 raise TypeError(f"{self.metric.name} needs {name}=, with a value for each row")
         rows = rows if self.class_weight is None else rows.weighted_by(self.class_weight)
+        rows = rows.as_logits() if self.options.get("from_logits") else rows
         if self.decision is None or (decided := self.decision.on(rows)) is None:
             return self.planner(rows)
         plan = self.planner(decided.rows)

@@ -70,6 +70,7 @@ class Origin:
     was_column: bool = False  # the prediction had a last axis of length 1
     class_weight: str = "class_weight"
     item: tuple[int, ...] = ()  # if each row is an item, such as an image: its shape
+    is_logits: bool = False  # the caller has said so of the prediction
     start: int = field(default=0, compare=False)  # where a block lies in the whole
     members: Members | None = field(default=None, compare=False)
 
@@ -155,6 +156,9 @@ class Rows:
     def weighted_by(self, class_weight: Any) -> "Rows":
         is_same = class_weight is self.class_weight
         return self if is_same else replace(self, class_weight=class_weight)
+
+    def as_logits(self) -> "Rows":
+        return replace(self, origin=replace(self.origin, is_logits=True))
 
     def whole(self) -> "Rows":
         return self._block(0, self.size) if is_sparse(self.truth) or is_sparse(self.pred) else self

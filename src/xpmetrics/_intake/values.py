@@ -75,6 +75,16 @@ def class_shares(values: Array, role: Role, validator: Validator) -> Array:
     return harmless_where_masked(shares, validator)
 
 
+def one_class_in_all(values: Array, role: Role, validator: Validator) -> Array:
+    """`class_shares` for a softmax, which cannot give a row several true classes, or none."""
+    ops, shares = validator.ops, class_shares(values, role, validator)
+    total = ops.sum(shares)
+    detail = " (rows that sum to 1, for a softmax; for a loss of each label apart, pass axis=None)"
+    # Probabilities have been checked more finely, so this need only tell whole numbers apart.
+    validator.require(role, Rule.DOMAIN, ops.xp.abs(total - 1) < 0.5, total, detail)
+    return shares
+
+
 @spec
 class Above:
     """Finite numbers over a limit."""

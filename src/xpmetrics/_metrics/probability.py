@@ -53,7 +53,7 @@ def true_classes(rows: Rows, labels: Any) -> Decoder:
         warn(f"the columns are taken to be in the sorted order of labels={listed}", UserWarning)
     if rows.truth_columns is not None:
         shapes.require_same_columns(rows)
-        return values.class_shares
+        return values.one_class_in_all if rows.origin.is_logits else values.class_shares
     if rows.pred_columns is not None:
         return column_classes(rows, labels)
     advice = f"; for more, give {rows.origin.arguments[1]} a column per class"
@@ -64,8 +64,9 @@ def true_classes(rows: Rows, labels: Any) -> Decoder:
 
 
 def log_loss_of(rows: Rows, labels: Any, from_logits: bool) -> Loss:
+    rows = rows.as_logits() if options.flag("from_logits", from_logits) else rows
     truth, binary = true_classes(rows, labels), rows.pred_columns is None
-    if options.flag("from_logits", from_logits):
+    if from_logits:
         if binary:
             return Loss(
                 Reader(truth, values.unbounded), Sum(terms.binary_logit_loss, unbounded=True)
@@ -87,6 +88,7 @@ def brier_of(
     scale = (0.5 if halved else 1.0,)
     probability: Decoder = values.probability
     if options.flag("from_logits", from_logits):
+        rows = rows.as_logits()
         probability = Transformed(sigmoid if rows.pred_columns is None else softmax)
     if rows.pred_columns is not None:
         return Loss(Reader(true_classes(rows, labels), probability), Sum(terms.brier, scale))

@@ -89,7 +89,7 @@ def fit_temperature(
             return Plan(Reader(classes, values.unbounded), (SAMPLES,), _fitted)
         if pos_label is not None:
             raise TypeError("pos_label is for log odds; name the columns of logits with labels=")
-        columns = column_classes(rows, labels, must_be_sorted=True)
+        columns = column_classes(rows.as_logits(), labels, must_be_sorted=True)
         return Plan(Reader(columns, values.logits), (SAMPLES,), _fitted)
 
     inputs = Inputs(y_true, logits, sample_weight, where)
