@@ -14,7 +14,7 @@ scikit-learn, pandas and ml_dtypes, and use pytest-xdist if it is there. JAX, Py
 torchmetrics are used where they are installed with CUDA. Options for pytest go in $PYTEST_ADDOPTS.
 
   --all            every benchmark row and every test, with no limit on the time
-  --out FOLDER     for benchmark.md and the tests' logs (default: build/gpu)
+  --out FOLDER     for benchmark.md and each step's log (default: build/gpu)
   --wheels FOLDER  wheels to unpack for this run only, such as array-api-compat
   --scale NUMBER   multiplies the benchmark's sizes
   --stand-in       tries this script on the CPU, with no GPU; its times mean nothing
@@ -86,7 +86,9 @@ start() {
     local step=$1 file=$2 limit=$(($3 > SECONDS ? $3 - SECONDS : 1))
     shift 3
     [[ -z $everything ]] || limit=0
-    timeout --signal=INT --kill-after=10 "$limit" "$@" >"$out/$file" 2>&1 &
+    rm -f "$out/$file" "$out/$step.log"
+    : >"$out/$file"
+    timeout --signal=INT --kill-after=10 "$limit" "$@" >>"$out/$file" 2>>"$out/$step.log" &
     steps+=("$step") files+=("$file") ids+=($!)
 }
 
@@ -107,7 +109,6 @@ benchmark_end=270 tests_end=460 # seconds, which leaves time to stop within 8 mi
 steps=() files=() ids=() summary=() workers=()
 
 if is_wanted benchmark; then
-    : >"$out/benchmark.md"
     start benchmark benchmark.md "$benchmark_end" \
         "$python" -m benchmarks.gpu --scale "$scale" $everything
     tail --lines=+1 --follow --pid="${ids[0]}" "$out/benchmark.md" &
@@ -138,7 +139,7 @@ for place in "${!steps[@]}"; do
         printf '\n== %s\n' "$step"
         tail --lines=15 "$out/${files[place]}"
     fi
-    summary+=("$step: $outcome (${files[place]})")
+    summary+=("$step: $outcome ($step.log)")
 done
 printf '\n%s\n' "After $SECONDS s, with the files in $out:"
 printf '%s\n' "${summary[@]}"

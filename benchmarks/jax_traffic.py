@@ -21,6 +21,10 @@ class Case(NamedTuple):
     function: Callable[..., Any]
     arguments: tuple[Argument, ...] = (_LABELS, _FLOATS)
     bytes_a_row: float | None = None  # the target
+    unseen: float = 0  # bytes a row that the counter's rule for gathers is known to miss
+
+    def moved(self, counts: Counts) -> float:
+        return counts.moved / self.rows + self.unseen
 
     @property
     def rows(self) -> int:
@@ -48,7 +52,8 @@ CASES = {
     ),
     "Spearman's rho": Case(xm.spearman_corrcoef, (_FLOATS, _FLOATS)),
     "Median absolute error": Case(xm.median_absolute_error, (_FLOATS, _FLOATS)),
-    "An update with 4,096 bins": Case(_binned_update, bytes_a_row=40),
+    # Its two scatters gather from the edges, and the counter leaves out what they read of the rows.
+    "An update with 4,096 bins": Case(_binned_update, bytes_a_row=40, unseen=16),
     "MSE": Case(xm.mean_squared_error, (_FLOATS, _FLOATS)),
     "Log loss": Case(xm.log_loss),
     "Calibration error": Case(xm.calibration_error, bytes_a_row=15),
@@ -91,10 +96,10 @@ def run(settings: Settings) -> None:
         "each kernel's operands and results, outside the sorts.",
     )
     for name, case in CASES.items():
-        moved, held, kernels, sorts = counts[name]
+        _, held, kernels, sorts = counts[name]
         table.row(
             name,
-            at_most(moved / case.rows, case.bytes_a_row),
+            at_most(case.moved(counts[name]), case.bytes_a_row),
             number(held / case.rows),
             str(kernels),
             ", ".join(sorts) or "none",

@@ -1,14 +1,15 @@
-"""CUDA tensors, which go through CuPy. Here they are CPU tensors, over the stand-in."""
+"""CUDA tensors, which go through CuPy. Over the stand-in, CPU tensors pass for them."""
 
+from contextlib import nullcontext
 from unittest import mock
 
 import pytest
 
-import cuda_stand_in
 import xpmetrics as xm
+from tests.backend.cupy.spying import fused_runs
 from tests.examples import EXAMPLES
 
-pytestmark = [pytest.mark.core, pytest.mark.only("torch", "cuda", "standin")]
+pytestmark = [pytest.mark.core, pytest.mark.only("torch", "cuda")]
 TRUTH, SCORE = EXAMPLES["roc_auc_score"].inputs()
 AUC = xm.roc_auc_score(TRUTH, SCORE)
 
@@ -23,26 +24,34 @@ def tensors(backend):
     route._probe_cupy.cache_clear()
 
 
-def kernels_used_by_auc(tensors):
-    with cuda_stand_in.metering() as meter:
+def auc_is_fused(tensors):
+    with fused_runs() as runs:
         assert xm.roc_auc_score(*tensors).item() == AUC
-    return meter.generated
+    return bool(runs)
 
 
 def test_they_go_to_cupy_on_their_own_stream_and_take_no_memory_from_it(backend, tensors):
-    from cuda_stand_in.tensors import STREAM
+    import cupy
+    import torch
 
     truth, score = tensors
-    with cuda_stand_in.metering() as meter:
-        assert kernels_used_by_auc(tensors) == kernels_used_by_auc(tensors) > 0
+    with (
+        nullcontext() if "standin" in backend.modes else torch.cuda.stream(torch.cuda.Stream()),
+        cupy.cuda.using_allocator(cupys_pool := mock.Mock(side_effect=MemoryError)),
+        fused_runs() as streams,
+    ):
+        for _ in range(2):  # the second is a replay
+            assert xm.roc_auc_score(truth, score).item() == AUC
         curve = xm.det_curve(truth, score)
         stream = xm.Accumulator(["roc_auc_score", "error_rates"], threshold=score[0])
         found = stream.update(truth, score).update(truth, score).compute()
-    assert meter.streams == {STREAM}
-    assert meter.peak <= 2 * SCORE.nbytes  # which the stand-in counts for a sort's second buffer
+        assert found["roc_auc_score"].item() == AUC  # which also waits for the stream
+        assert set(streams) == {torch.cuda.current_stream().cuda_stream} != {0}
+    assert len(streams) >= 6
+    assert not cupys_pool.called
     backend.assert_close(backend.to_numpy(curve), xm.det_curve(TRUTH, SCORE))
-    assert found["roc_auc_score"].item() == AUC
-    assert found["error_rates"] == xm.error_rates(TRUTH, SCORE, threshold=SCORE[0])
+    expected = xm.error_rates(TRUTH, SCORE, threshold=SCORE[0])
+    backend.assert_close(backend.to_numpy(found["error_rates"]), expected)
 
 
 def test_a_held_batch_is_a_tensor_and_a_copy(tensors):
@@ -78,9 +87,9 @@ def test_one_failure_costs_one_call_the_fast_route(tensors, failing):
         "DLPack": ("torch.from_dlpack", BufferError),
     }[failing]
     with mock.patch(name, side_effect=error) as failed:
-        kernels_used_by_auc(tensors)
+        auc_is_fused(tensors)
     assert failed.call_count == 1
-    assert kernels_used_by_auc(tensors)
+    assert auc_is_fused(tensors)
 
 
 def test_an_old_cupy_is_left_aside(tensors):
@@ -88,4 +97,4 @@ def test_an_old_cupy_is_left_aside(tensors):
 
     route._probe_cupy.cache_clear()
     with mock.patch("cupy.__version__", "14.0.1"):
-        assert not kernels_used_by_auc(tensors)
+        assert not auc_is_fused(tensors)

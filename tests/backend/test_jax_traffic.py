@@ -20,7 +20,7 @@ def test_the_bytes_meet_their_targets_and_every_sort_is_a_radix_sort():
         pytest.skip(reason)
     counts = jax_traffic.counted(list(TARGETS))
     assert counts is not None, "the compiler ended its process"
-    moved = {name: counts[name].moved / case.rows for name, case in TARGETS.items()}
+    moved = {name: case.moved(counts[name]) for name, case in TARGETS.items()}
     assert {name: x for name, x in moved.items() if x > TARGETS[name].bytes_a_row} == {}
     # Every case reads at least 2 bytes of each row, so less means that the counter is blind.
     assert min(moved.values()) >= 2

@@ -6,7 +6,7 @@ of values to `ops.runner`. They use NumPy only for what is on the host anyway: o
 and lists.
 """
 
-from xpmetrics._backend.call_key import key_of
+from xpmetrics._backend.call_key import NoKey, key_of
 from xpmetrics._backend.dispatch import (
     HOST,
     are_plain,
@@ -31,6 +31,7 @@ __all__ = [
     "Backend",
     "EdgeGrid",
     "Kept",
+    "NoKey",
     "Runs",
     "are_plain",
     "arrays_in",

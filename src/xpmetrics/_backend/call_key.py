@@ -23,6 +23,10 @@ class Key(tuple[Any, ...]):
     """What `key_of` gives. An object that keeps its key can give it as its `key_parts`."""
 
 
+class NoKey:
+    """The `key_parts` of an object that has found that it has no key."""
+
+
 class _HasNoKey(Exception):
     pass
 

@@ -181,17 +181,16 @@ def column_classes(rows: Rows, labels: Any = None, *, must_be_sorted: bool = Fal
     hint = (
         f" (0 to {count - 1}, the columns of {pred_name}; others need labels=, and padding where=)"
     )
-    if rows.shows_all_labels:
-        low, high = discovery.span(rows, "truth")
-        if rows.labels.names is None and low >= 0 and high < count:
+    # scikit-learn takes k distinct numbers for the k columns. Beside logits, one of those may well
+    # be padding such as -100, in a batch that lacks a class.
+    is_text = rows.labels.names is not None
+    if rows.shows_all_labels and (is_text or not rows.origin.is_logits):
+        if not is_text and discovery.are_column_numbers(rows, count):
             return Classes(range(count), hint=hint, discovered=True)
-        # scikit-learn takes k distinct numbers for the k columns. Beside logits, one of those may
-        # well be padding such as -100, in a batch that lacks a class.
-        if rows.labels.names is not None or not rows.origin.is_logits:
-            found = discovery.distinct(rows, "truth")
-            if len(found) == count:
-                return Classes(_compact(found), discovered=True)
-    if rows.labels.names is not None:
+        found = discovery.distinct(rows, "truth")
+        if len(found) == count:
+            return Classes(_compact(found), discovered=True)
+    if is_text:
         raise ValueError(
             f"{truth_name} holds strings: pass labels= to name the {count} columns of {pred_name}"
         )

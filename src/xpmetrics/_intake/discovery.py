@@ -21,12 +21,24 @@ def span(rows: Rows, *sources: str) -> tuple[int, int]:
         if is_plain and (plain := ops.runner.if_free(lambda: _plain_span(rows))):
             low, high = plain
         else:
-            parts = ops.runner.map(
-                lambda x: ops.runner.compiled(_ends, x, sources), rows.blocks(_LONG_BLOCK)
-            )
-            low, high = ops.read_pair(*reduce(lambda a, b: _widest(rows, a, b), parts))
+            low, high = ops.read_pair(*_unread_span(rows, sources))
         rows.labels.found[key] = (low, high) if low <= high else (0, 0)
     found: tuple[int, int] = rows.labels.found[key]
+    return found
+
+
+def are_column_numbers(rows: Rows, count: int) -> bool:
+    """Whether the true labels outside masked rows all lie in `0..count-1`.
+
+    A device sends just that answer. The span itself differs from batch to batch where there are
+    many classes, and a call is replayed only if it reads what an earlier one did.
+    """
+    key = ("columns", count)
+    if key not in rows.labels.found:
+        at_no_cost = rows.ops.runner.if_free(lambda: span(rows, "truth"))
+        low, high = at_no_cost or _unread_span(rows, ("truth",))
+        rows.labels.found[key] = bool((low >= 0) & (high < count))
+    found: bool = rows.labels.found[key]
     return found
 
 
@@ -79,6 +91,12 @@ def _plain_span(rows: Rows) -> tuple[int, int] | None:
         ends = np.array(list(rows.ops.runner.map(lambda b: (b.truth.min(), b.truth.max()), blocks)))
         low, high = ends.min().item(), ends.max().item()
     return (int(low), int(high)) if low > -_FAR and high < _FAR else None
+
+
+def _unread_span(rows: Rows, sources: tuple[str, ...]) -> tuple[Array, Array]:
+    runner = rows.ops.runner
+    parts = runner.map(lambda x: runner.compiled(_ends, x, sources), rows.blocks(_LONG_BLOCK))
+    return reduce(lambda a, b: _widest(rows, a, b), parts)
 
 
 def _ends(rows: Rows, sources: tuple[str, ...]) -> tuple[Array, Array]:

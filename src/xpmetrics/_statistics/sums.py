@@ -53,9 +53,9 @@ class LogSum(Sum):
         return -samples.xp.log(super().per_row(samples))
 
     def build(self, samples: Samples) -> WeightedSum:
-        if samples.weight is not None or samples.keep is not None:
+        if samples.weight is not None:
             return super().build(samples)
-        total = -samples.ops.sum_of_logs(super().per_row(samples))
+        total = -samples.ops.sum_of_logs(samples.only_live(super().per_row(samples), 1.0))
         return WeightedSum(samples.per_slice(total), samples.mass())
 
 

@@ -1,6 +1,7 @@
 """A call that comes again is replayed, and nothing but its speed shows that."""
 
 import gc
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -229,6 +230,25 @@ def test_an_update_is_replayed(backend, cupy, recordings, bins):
             on_device = on_device.update(*map(cupy.asarray, trials(seed)))
     found = backend.to_numpy(on_device.compute())
     assert found == pytest.approx(on_host.compute(), rel=1e-12)
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_many_classes_are_replayed_whichever_of_them_a_batch_has(backend, recordings, from_logits):
+    rng = np.random.default_rng(0)
+    metrics = ["log_loss", "accuracy_score", "top_k_accuracy_score"]
+    for turn in range(4):
+        rows = rng.integers(300, size=16), rng.dirichlet(np.ones(300), 16)
+        with only_replays() if turn else nullcontext():
+            found = backend.call(xm.evaluate, metrics, *rows, from_logits=from_logits)
+        assert found == pytest.approx(xm.evaluate(metrics, *rows, from_logits=from_logits), 1e-12)
+
+
+@pytest.mark.core
+def test_a_stream_that_has_no_key_can_be_pickled(cupy):
+    empty = xm.Accumulator("roc_auc_score", bins=np.linspace(0, 1, 5000))
+    stream = pickle.loads(pickle.dumps(empty.update(*map(cupy.asarray, trials(0)))))
+    assert float(stream.compute()) == pytest.approx(empty.update(*trials(0)).compute(), rel=1e-12)
 
 
 def new_modules(call, example, sizes):

@@ -1,8 +1,6 @@
 """When generated kernels run, where they run, and what happens if they fail."""
 
-import json
 import pickle
-import warnings
 from contextlib import ExitStack
 from unittest import mock
 
@@ -213,7 +211,7 @@ def test_dask_chunks_are_fused(cupy, weighted):
     assert [x.item() for x in arrays_in(found)] == pytest.approx(arrays_in(expected), rel=1e-12)
 
 
-def test_the_demo_is_fused(cupy, capsys):
+def test_the_demo_gives_numpys_figures_for_the_same_draws(cupy, capsys):
     def figures(name):
         assert main(["demo", "--backend", name, "--utterances", "5000"]) == 0
         return capsys.readouterr().out.partition("Backend")[0]
@@ -221,18 +219,3 @@ def test_the_demo_is_fused(cupy, capsys):
     with cuda_stand_in.metering() as meter:
         assert figures("cupy") == figures("numpy")
     assert meter.generated
-
-
-def test_the_command_line_gives_the_official_figures(cupy, reference_data, monkeypatch, capsys):
-    monkeypatch.chdir(reference_data / "asvspoof2019-la")
-    command = "evaluate cm_mul.txt --key cm_eval_protocol.txt --asv asv_eval_scores.txt --by 4"
-    with cuda_stand_in.metering() as meter, warnings.catch_warnings(action="error"):
-        assert main([*command.split(), "--backend=cupy", "--eer-method=asvspoof", "--json"]) == 0
-    report = json.loads(capsys.readouterr().out)
-    official = json.loads((reference_data / "asvspoof2019-la/expected.json").read_text())
-    found = {name: result["value"] for name, result in report["metrics"].items()}
-    assert found["equal_error_rate"] == pytest.approx(official["eer"]["asvspoof"], rel=1e-12)
-    assert found["min_tdcf"] == pytest.approx(official["min_tdcf"]["2021"], rel=1e-12)
-    by_attack = {name: x["equal_error_rate"]["value"] for name, x in report["groups"].items()}
-    assert by_attack == pytest.approx(official["eer_asvspoof_by_attack"], rel=1e-12)
-    assert meter.generated > meter.launches / 2

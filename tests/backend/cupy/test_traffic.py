@@ -33,7 +33,7 @@ cases = cache(passes.cases)
         ("Macro F1, int32 labels", 2, 12, 0, 16.1),
         ("Log loss", 2, 7, 0, 6.1),
         ("MSE", 1, 4, 0, 8.1),
-        ("Log loss from logits, per logit", 2, 12, 0, 4.1),
+        ("Log loss from logits, per logit", 1, 11, 0, 4.1),
     ],
 )
 def test_fused_traffic(backend, name, waits, launches, sorts, bytes_a_row):

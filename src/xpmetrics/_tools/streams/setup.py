@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Backend, detached, key_of
+from xpmetrics._backend import HOST, Backend, NoKey, detached, key_of
 from xpmetrics._engine.executor import Executor
 from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.metric import ConfiguredMetric
@@ -99,7 +99,7 @@ class Setup:
     def key_parts(self) -> Any:
         """For `call_key`, which tells apart what `merge` takes as equal, such as 1 and 1.0."""
         parts = self.metrics, self.keys, self.axis, self.given_bins, self.group_count
-        return key_of(parts) or parts
+        return key_of(parts) or NoKey()
 
     @property
     def metrics(self) -> list[ConfiguredMetric]:

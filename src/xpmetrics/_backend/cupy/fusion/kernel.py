@@ -17,7 +17,8 @@ from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.replay.recorder import Size
 from xpmetrics._backend.tree import Array
 
-# A loop's counter may step past the end by as much as there are threads.
+# A loop's counter may step past the end by as much as there are threads. The margin also keeps the
+# doubling step of a search for a tie's end from reaching 2**31.
 _MOST_FOR_32_BITS = (1 << 31) - (1 << 21)
 _SHARED_CELLS = 12 * 1024  # of 4 bytes, which is what a block may have on any card
 

@@ -50,8 +50,17 @@ class _Slot(NamedTuple):
     number: int
     owner: "weakref.ref[Array]"  # the array that CuPy gives as the `base` of each view
     address: int
-    layout: tuple[Any, ...] | None  # None for a part of a block
-    is_sized: bool  # its length is a `Size`
+    layout: tuple[Any, ...] | None = None  # None for a part of a block
+    is_sized: bool = False  # its length is a `Size`
+    start: int = 0  # for a part of a block, its offset there in bytes
+
+
+class _Block(NamedTuple):
+    """An allocation that small arrays are still being added to."""
+
+    slot: int
+    step: int  # the place of the step that makes it
+    size: int  # in bytes
 
 
 def _layout_of(array: Array) -> tuple[Any, ...]:
@@ -74,8 +83,8 @@ class Recorder:
         self._slots: dict[int, _Slot] = {}  # by the id of their owner
         self._slot_count = 0
         self._freed: list[int] = []  # slots, since the last step
-        self._uploaded = self._block_bytes = 0
-        self._block_step: int | None = None  # the place of the latest step that made a block
+        self._uploaded = 0
+        self._block: _Block | None = None
         for array in inputs:
             self._add(array)
 
@@ -149,16 +158,19 @@ class Recorder:
         self._slot_count += 1
 
     def _add_to_block(self, array: Array) -> None:
-        """Small arrays that are made in a row share one allocation, which a replay keeps."""
-        if self._block_step != len(self._steps) - 1:
+        """Small arrays that are made in a row share one allocation, which a replay keeps.
+
+        In this call they lie apart. In a replay each is a view of the block's slot.
+        """
+        if self._block is None or self._block.step != len(self._steps) - 1:
             self._append(Allocate((0,), _BYTE, is_zeroed=False))
-            self._block_step, self._block_bytes = len(self._steps) - 1, 0
+            self._block = _Block(self._slot_count, step=len(self._steps) - 1, size=0)
             self._slot_count += 1
-        # The address is where the block would start, if this array lay in it.
-        start = array.data.ptr - self._block_bytes
-        self._slots[id(array)] = _Slot(self._slot_count - 1, weakref.ref(array), start, None, False)
-        self._block_bytes += (array.nbytes // _ALIGNMENT + 1) * _ALIGNMENT
-        self._steps[-1] = Allocate((self._block_bytes,), _BYTE, is_zeroed=False)
+        slot, step, start = self._block
+        self._slots[id(array)] = _Slot(slot, weakref.ref(array), array.data.ptr, start=start)
+        size = start + (array.nbytes // _ALIGNMENT + 1) * _ALIGNMENT
+        self._block = _Block(slot, step, size)
+        self._steps[step] = Allocate((size,), _BYTE, is_zeroed=False)
 
     def _slot_of(self, array: Array) -> _Slot | None:
         owner = _owner_of(array)
@@ -170,7 +182,7 @@ class Recorder:
         if slot is None:
             self.is_spoilt = True
             return View(0)
-        offset, layout = array.data.ptr - slot.address, _layout_of(array)
+        offset, layout = slot.start + array.data.ptr - slot.address, _layout_of(array)
         if not offset and layout == slot.layout:
             return View(slot.number)
         self.is_spoilt |= slot.is_sized  # the view's shape would be that of this call's data
