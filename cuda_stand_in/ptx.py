@@ -24,6 +24,7 @@ SPECIAL = [
 _MOST_PARAMETER_BYTES = 4096
 
 _TYPE = re.compile(r"pred|bf16|[subf](8|16|32|64)")
+_TRUE = {"f16": 0x3C00, "bf16": 0x3F80, "f32": 0x3F800000, "u32": 2**32 - 1}  # 1.0, or all bits
 _ROUNDINGS = {"rm": 1, "rp": 2, "rz": 3}
 # Hints about caches, ordering and accuracy, which mean nothing where one warp runs at a time.
 _IGNORED = {"rn", "approx", "full", "uni", "sync", "aligned", "nc", "volatile", "relaxed", "wrap"}
@@ -226,6 +227,11 @@ class _Assembler:
             self.emit("sub.u64" if "to." in rest else "add.u64", registers(*operands, start), guard)
         elif operation == "mov" and "{" in operands[0] + operands[1]:
             self.repack(int(rest[1:]), registers(operands[0]), registers(operands[1]), guard)
+        elif operation == "set":  # a comparison whose result is a number
+            *words, result_type, source_type = rest.split(".")
+            holds, (result, *compared) = self.new_register(), registers(*operands)
+            self.emit(".".join(["setp", *words, source_type]), [holds, *compared], guard)
+            self.emit("selp.b64", [result, self.new_register(_TRUE[result_type]), 0, holds], guard)
         elif operation == "shfl":
             result, _, is_in_range = operands[0].partition("|")
             self.emit(opcode, registers(result, is_in_range or "_", *operands[1:]), guard)

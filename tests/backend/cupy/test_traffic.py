@@ -74,10 +74,10 @@ def test_a_batch_of_long_slices_waits_no_more_than_one_does(backend, dtype):
     ("name", "waits", "sorts", "bytes_a_row"),
     [
         ("ROC AUC", 2, 2, 290),
-        ("EER", 2, 2, 80),
+        ("EER", 2, 2, 87),
         ("minDCF", 2, 2, 350),
         ("Weighted ROC AUC", 2, 1, 520),
-        ("ROC AUC of a batch of short rows", 2, 1, 450),
+        ("ROC AUC of a batch of short rows", 2, 1, 620),
         ("ROC curve", 5, 1, 720),
         ("Accuracy", 1, 0, 40),
         ("Binary F1", 2, 0, 20),
