@@ -55,7 +55,7 @@ class _Slot(NamedTuple):
     start: int = 0  # for a part of a block, its offset there in bytes
 
 
-class _Block(NamedTuple):
+class _OpenBlock(NamedTuple):
     """An allocation that small arrays are still being added to."""
 
     slot: int
@@ -84,7 +84,7 @@ class Recorder:
         self._slot_count = 0
         self._freed: list[int] = []  # slots, since the last step
         self._uploaded = 0
-        self._block: _Block | None = None
+        self._block: _OpenBlock | None = None
         for array in inputs:
             self._add(array)
 
@@ -164,12 +164,12 @@ class Recorder:
         """
         if self._block is None or self._block.step != len(self._steps) - 1:
             self._append(Allocate((0,), _BYTE, is_zeroed=False))
-            self._block = _Block(self._slot_count, step=len(self._steps) - 1, size=0)
+            self._block = _OpenBlock(self._slot_count, step=len(self._steps) - 1, size=0)
             self._slot_count += 1
         slot, step, start = self._block
         self._slots[id(array)] = _Slot(slot, weakref.ref(array), array.data.ptr, start=start)
         size = start + (array.nbytes // _ALIGNMENT + 1) * _ALIGNMENT
-        self._block = _Block(slot, step, size)
+        self._block = _OpenBlock(slot, step, size)
         self._steps[step] = Allocate((size,), _BYTE, is_zeroed=False)
 
     def _slot_of(self, array: Array) -> _Slot | None:
