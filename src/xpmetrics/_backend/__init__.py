@@ -9,6 +9,7 @@ and lists.
 from xpmetrics._backend.call_key import NoKey, key_of
 from xpmetrics._backend.dispatch import (
     HOST,
+    PLAIN_DTYPES,
     are_plain,
     backend_for,
     backend_for_state,
@@ -27,6 +28,7 @@ from xpmetrics._backend.warning import warn_caller
 
 __all__ = [
     "HOST",
+    "PLAIN_DTYPES",
     "Array",
     "Backend",
     "EdgeGrid",

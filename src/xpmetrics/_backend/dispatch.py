@@ -13,6 +13,8 @@ from xpmetrics._backend.numpy.runner import to_words
 from xpmetrics._backend.portable import NO_FLOAT64, Backend
 
 HOST = NumPy()
+# The types of NumPy arrays that any backend takes as they are, with nothing to convert or refuse.
+PLAIN_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
 
 _HOST_TYPES = frozenset([np.ndarray, list, tuple, type(None), str, int, float])
 _ARRAY_TYPES = [

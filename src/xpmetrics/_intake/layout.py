@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import PLAIN_DTYPES, Array, Backend
 from xpmetrics._intake import containers, items
 from xpmetrics._intake.axes import Items, Regrouping, RowAxis, Shaper
 from xpmetrics._intake.rows import Inputs, KnownLabels, Origin, Rows
-
-_PLAIN_TYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
 
 
 def lay_out(
@@ -142,8 +140,8 @@ def is_plain_pair(inputs: Inputs, axis: RowAxis) -> bool:
         and axis == 0
         and truth.ndim == pred.ndim == 1
         and truth.size == pred.size > 0
-        and truth.dtype in _PLAIN_TYPES
-        and pred.dtype in _PLAIN_TYPES
+        and truth.dtype in PLAIN_DTYPES
+        and pred.dtype in PLAIN_DTYPES
     )
 
 

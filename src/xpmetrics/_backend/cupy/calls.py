@@ -14,9 +14,8 @@ from xpmetrics._backend.cupy.fusion.passes import deferring
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.replay.recorder import Recorder
 from xpmetrics._backend.cupy.replay.recordings import MISSED, remember, replay
+from xpmetrics._backend.dispatch import PLAIN_DTYPES
 from xpmetrics._backend.tree import Array, Kept, map_leaves
-
-_NUMBERS = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
 
 
 def run_fused(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], recipe: Any) -> Any:
@@ -42,7 +41,7 @@ def _on_device(ops: FusedCuPy, inputs: Sequence[Any]) -> list[Array | None] | No
     for place, x in enumerate(inputs):
         if x is None or (type(x) is cupy.ndarray and x.data.device_id == here):
             continue
-        if not (x.dtype in _NUMBERS if type(x) is np.ndarray else ops.owns(x)):
+        if not (x.dtype in PLAIN_DTYPES if type(x) is np.ndarray else ops.owns(x)):
             return None
         moved[place] = cupy.asarray(ops.as_cupy_input(x))
     return moved
