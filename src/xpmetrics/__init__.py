@@ -8,13 +8,17 @@ class_weight
     For metrics of class labels: a sequence indexed by label, a mapping, or ``"balanced"``.
 where
     A mask, of booleans or of 0 and 1. A row that it masks out does not exist, whatever it holds.
+    For a multilabel truth, it may have a value for each cell.
+ignore_index
+    A true label, such as -100, that masks its row, or its cell of a multilabel truth.
 axis
     The prediction's sample axis. Axes before it are a batch, and one after it holds classes or
     outputs. A tuple pools adjacent axes as samples, and None all the axes of ``y_true``.
 from_logits
     For metrics of class labels: the prediction holds logits. With a class axis they are read
     through a softmax, and else through a sigmoid. A label is the first largest column, or
-    ``logit > 0``. Thresholds stay on the scale of the logits.
+    ``logit > 0``. Thresholds stay on the scale of the logits. To a binary metric of scores, two
+    columns are one score: the logits' difference, or else the positive class's probability.
 
 Each mean, sum and count in a formula is weighted. ``tp``, ``fp``, ``fn`` and ``tn`` are the weights
 of the true and false positives and the false and true negatives. A result lies in the prediction's

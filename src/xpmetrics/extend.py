@@ -17,6 +17,7 @@ from xpmetrics._engine.metric import Metric, Prediction
 from xpmetrics._engine.plan import Context, Plan, Planner
 from xpmetrics._intake import options, shapes, values
 from xpmetrics._intake.classes import two_classes
+from xpmetrics._intake.meaning import require_single_labels
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._intake.spec import spec
@@ -127,7 +128,7 @@ def from_counts(
     _require_function("formula", formula)
 
     def plan(pos_label: Any, rows: Rows) -> Plan:
-        shapes.require_single_labels(rows)
+        require_single_labels(rows)
         labels = two_classes(rows, pos_label)
         return of_binary_counts(labels, partial(_apply, name, formula), "its formula gives NaN")
 
@@ -293,6 +294,7 @@ class MetricOfValues(_UsersMetric):
         y_true: ArrayLike,
         y_pred: ArrayLike,
         *,
+        ignore_index: Label | None = None,
         sample_weight: ArrayLike | None = None,
         class_weight: ClassWeight | None = None,
         where: ArrayLike | None = None,
@@ -312,6 +314,7 @@ class MetricOfLabels(_UsersMetric):
         *,
         pos_label: Label | None = None,
         from_logits: bool = False,
+        ignore_index: Label | None = None,
         sample_weight: ArrayLike | None = None,
         class_weight: ClassWeight | None = None,
         where: ArrayLike | None = None,
@@ -331,6 +334,7 @@ class MetricOfScores(_UsersMetric):
         *,
         pos_label: Label | None = None,
         from_logits: bool = False,
+        ignore_index: Label | None = None,
         sample_weight: ArrayLike | None = None,
         class_weight: ClassWeight | None = None,
         where: ArrayLike | None = None,

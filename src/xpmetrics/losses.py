@@ -32,6 +32,7 @@ def squared_error(
     *,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The squared error of each row and output.
@@ -44,7 +45,7 @@ def squared_error(
     ----------
     y_true, y_pred
         A true and a predicted number per row, or a column per output.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -57,7 +58,7 @@ def squared_error(
     >>> xm.losses.squared_error([1, 2], [1, 4])
     array([0., 4.])
     """
-    inputs = Inputs(y_true, y_pred, sample_weight, where)
+    inputs = Inputs(y_true, y_pred, sample_weight, where, ignore_index=ignore_index)
     return _per_sample("squared_error", _of_values(Sum(terms.squared_error)), inputs, axis)
 
 
@@ -67,6 +68,7 @@ def absolute_error(
     *,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The size of the error of each row and output.
@@ -79,7 +81,7 @@ def absolute_error(
     ----------
     y_true, y_pred
         A true and a predicted number per row, or a column per output.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -92,7 +94,7 @@ def absolute_error(
     >>> xm.losses.absolute_error([1, 2], [1, 4])
     array([0., 2.])
     """
-    inputs = Inputs(y_true, y_pred, sample_weight, where)
+    inputs = Inputs(y_true, y_pred, sample_weight, where, ignore_index=ignore_index)
     return _per_sample("absolute_error", _of_values(Sum(terms.absolute_error)), inputs, axis)
 
 
@@ -103,6 +105,7 @@ def pinball(
     alpha: float = 0.5,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The loss of `mean_pinball_loss`, for each output.
@@ -117,7 +120,7 @@ def pinball(
         A true and a predicted number per row, or a column per output.
     alpha
         The quantile that is predicted, from 0 to 1.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -135,7 +138,7 @@ def pinball(
     array([3., 1.])
     """
     loss = Sum(terms.pinball, (options.number("alpha", alpha, 0, 1, "[]"),))
-    inputs = Inputs(y_true, y_pred, sample_weight, where)
+    inputs = Inputs(y_true, y_pred, sample_weight, where, ignore_index=ignore_index)
     return _per_sample("pinball", _of_values(loss), inputs, axis)
 
 
@@ -148,6 +151,7 @@ def log_loss(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The loss of `xpmetrics.log_loss`, for each row.
@@ -166,7 +170,7 @@ def log_loss(
         The labels of the columns, in sorted order, if they are not 0..k-1.
     from_logits
         `y_proba` holds logits, which go through a sigmoid or softmax, with no clipping.
-    sample_weight, class_weight, where, axis
+    sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -184,7 +188,7 @@ def log_loss(
     >>> xm.losses.log_loss([0, 1], [0.5, 0.25]).round(3)
     array([0.693, 1.386])
     """
-    inputs = Inputs(y_true, y_proba, sample_weight, where)
+    inputs = Inputs(y_true, y_proba, sample_weight, where, ignore_index=ignore_index)
     return _per_sample(
         "log_loss",
         lambda rows: log_loss_of(rows, labels, from_logits),
@@ -206,6 +210,7 @@ def brier(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The loss of `brier_score_loss`, for each row.
@@ -226,7 +231,7 @@ def brier(
         The labels of the columns, in sorted order, if they are not 0..k-1.
     scale_by_half
         Halve it, to lie in [0, 1]. ``"auto"`` does so for two classes.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -243,7 +248,7 @@ def brier(
     >>> xm.losses.brier([0, 1], [0.5, 1.0])
     array([0.25, 0.  ])
     """
-    inputs = Inputs(y_true, y_proba, sample_weight, where)
+    inputs = Inputs(y_true, y_proba, sample_weight, where, ignore_index=ignore_index)
     return _per_sample(
         "brier",
         lambda rows: brier_of(rows, pos_label, labels, scale_by_half, from_logits),
@@ -262,6 +267,7 @@ def hinge(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The loss of `hinge_loss`, for each row.
@@ -278,7 +284,7 @@ def hinge(
         A decision value for the positive class, or a column per class.
     labels
         The labels of the columns, in sorted order, if they are not 0..k-1.
-    sample_weight, class_weight, where, axis
+    sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -295,7 +301,7 @@ def hinge(
     >>> xm.losses.hinge([0, 1], [-2.0, 0.5])
     array([0. , 0.5])
     """
-    inputs = Inputs(y_true, pred_decision, sample_weight, where)
+    inputs = Inputs(y_true, pred_decision, sample_weight, where, ignore_index=ignore_index)
     return _per_sample(
         "hinge",
         lambda rows: hinge_of(rows, labels),
@@ -314,6 +320,7 @@ def zero_one(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """1 where the predicted label, or any column of a multilabel row, is wrong.
@@ -328,7 +335,7 @@ def zero_one(
         The true and the predicted label of each row, or a 0/1 column per class.
     num_classes
         Never needed. If it is given, the labels must be 0..k-1.
-    sample_weight, class_weight, where, axis
+    sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -341,7 +348,7 @@ def zero_one(
     >>> xm.losses.zero_one([0, 1], [0, 2])
     array([0., 1.])
     """
-    inputs = Inputs(y_true, y_pred, sample_weight, where)
+    inputs = Inputs(y_true, y_pred, sample_weight, where, ignore_index=ignore_index)
     return _per_sample(
         "zero_one",
         lambda rows: _of_labels(rows, num_classes),

@@ -23,7 +23,8 @@ def measure(function: Callable[..., T] | Metric, arguments: dict[str, Any]) -> T
     metric, options = metric_of(function), arguments.copy()
     (truth, pred), take = metric.arguments, options.pop
     columns = {name: take(name) for name in metric.columns} if metric.columns else {}
-    inputs = Inputs(take(truth), take(pred), take("sample_weight"), take("where"), columns)
+    arrays = take(truth), take(pred), take("sample_weight"), take("where")
+    inputs = Inputs(*arrays, columns, options["ignore_index"])
     if metric.ignores_truth:
         inputs = inputs.truth_optional()
     configured = metric.with_options(options)

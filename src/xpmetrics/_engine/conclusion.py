@@ -14,7 +14,7 @@ from xpmetrics._engine.plan import Caution, Context, Plan
 from xpmetrics._intake import limits
 from xpmetrics._intake.class_weight import class_factor
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.validation import CLEAN, PRED_FAULTS, Validity, describe
+from xpmetrics._intake.validation import CLEAN, MIXED_STATE, PRED_FAULTS, Validity, describe
 from xpmetrics._statistics.questions import OperatingPoint
 
 
@@ -44,6 +44,9 @@ def conclude(
     speaks = not quiet and ops.runner.can_read
     if plan.may_be_empty:
         validity = validity._replace(weight=1.0)
+    if (lookalike := plan.reader.lookalike) is not None:
+        objection = context.warn if lookalike.only_warns else context.refuse
+        objection(validity.evidence >= lookalike.enough, lookalike.message)
     if plan.ragged and speaks:
         # Its formula reads values, so it must not meet bad ones.
         _objections(rows, name, plan, validity, context)
@@ -84,7 +87,7 @@ def _is_plainly_fine(result: Any, context: Context) -> bool:
 
 
 def _spoilt_slices(validity: Validity) -> list[Array]:
-    faults, weight, low, high = validity
+    faults, weight, low, high, _ = validity
     flags = [faults != 0, (weight <= 0) | _is_too_heavy(weight), low < high]
     return [flag for flag in flags if flag is not False]
 
@@ -105,7 +108,7 @@ def _objections(
     rows: Rows, name: str, plan: Plan, validity: Validity, context: Context
 ) -> tuple[bool, list[str]]:
     """After one wait: raise, or say whether some slices must be NaN, and what to warn of."""
-    ops, (faults, weight, low, high) = rows.ops, validity
+    ops, (faults, weight, low, high, _) = rows.ops, validity
     fatal = faults & ~PRED_FAULTS if rows.batch else faults
     flags = [fatal != 0, low < high, _is_too_heavy(weight), weight > 0, faults != 0, weight <= 0]
     flags += [flag for bad, _ in context.refusals for flag in (~bad, bad)]
@@ -117,6 +120,11 @@ def _objections(
     )
     if is_fatal:
         _raise_fault(rows, plan, fatal)
+    if is_mixed and rows.truth_columns is not None:
+        raise ValueError(
+            f"{rows.origin.arguments[0]} has a column per class, and holds both -1 and 0: if -1 "
+            "means that a cell is not annotated, pass ignore_index=-1, or a where= of its shape"
+        )
     if is_mixed:
         either = " or ".join(rows.origin.arguments)
         raise ValueError(
@@ -154,6 +162,8 @@ def _faults_in(rows: Rows, faults: Array) -> str:
 
 
 def _raise_fault(rows: Rows, plan: Plan, faults: Array) -> NoReturn:
+    if rows.streamed and rows.ops.xp.any(rows.ops.asarray(faults) & MIXED_STATE != 0):
+        raise ValueError(*describe(MIXED_STATE, rows))
     if not rows.streamed:  # read the rows again, to raise the error with its position
         plan.reader.read(rows.whole(), class_factor(rows, plan.reader), may_wait=True)
     raise ValueError(f"an earlier batch held bad values: {_faults_in(rows, faults)}")

@@ -9,7 +9,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast
 from xpmetrics._engine.plan import UNBOUNDED, Plan, Planner, Range
 from xpmetrics._intake import options as checks
 from xpmetrics._intake.axes import RowAxis
+from xpmetrics._intake.classes import require_sorted
 from xpmetrics._intake.decisions import Decision
+from xpmetrics._intake.lookalikes import UNLABELLED, may_be_unlabelled
 from xpmetrics._intake.rows import Rows
 
 Prediction: TypeAlias = Literal["label", "score", "llr", "probability", "value"]
@@ -32,7 +34,8 @@ class Metric:
     columns: tuple[str, ...] = ()  # its own keywords that have a value per row
     # Its samples are queries, which its planner's `row_axis` makes. It can do without `query=`.
     by_query: bool = False
-    masks_cells: bool = False  # a masked cell is left out alone, rather than with its row
+    masks_cells: bool = False  # a masked array's cell is left out alone, rather than with its row
+    labels_only_name_columns: bool = False  # its `labels` neither picks classes nor orders a result
     ignores_truth: bool = False  # so it may be None
     # Picks out the option that may be an array of a backend, even a traced one.
     array_option: Callable[[Mapping[str, Any]], Any] | None = None
@@ -74,13 +77,20 @@ class Metric:
     ) -> "ConfiguredMetric":
         """`options` holds every one, and is taken over. `decision` is what a tool knows."""
         axis, class_weight = options.pop("axis"), options.pop("class_weight", None)
-        from_logits = options.pop("from_logits", None)
+        from_logits, ignore_index = (
+            options.pop("from_logits", None),
+            options.pop("ignore_index", None),
+        )
         if from_logits is None and "from_logits" not in self.parameters:
             planner = self.planner(**options)
         else:
             from_logits = from_logits is not False and checks.flag("from_logits", from_logits)
             transforms = {"from_logits": from_logits} if self.transforms_logits else {}
             planner, options["from_logits"] = self.planner(**options, **transforms), from_logits
+        if ignore_index is not None:
+            options["ignore_index"] = ignore_index
+        if self.labels_only_name_columns and from_logits and decision is None:
+            require_sorted(options["labels"], self.arguments[1])
         if self.prediction == "label" and (from_logits or decision):
             decision = self._with_own_options(decision or Decision(), options)
         if self.by_query:
@@ -97,7 +107,7 @@ class Metric:
     def _with_own_options(self, decision: Decision, options: Mapping[str, Any]) -> Decision:
         own = {name: options.get(name) for name in ("from_logits", "labels", "num_classes")}
         if decision.pos_label is None:
-            own["pos_label"] = self.scored_class(options)
+            own["pos_label"], own["is_own_pos_label"] = self.scored_class(options), True
         known: dict[str, Any] = {name: value for name, value in own.items() if value is not None}
         return decision._replace(**known)
 
@@ -118,6 +128,10 @@ class ConfiguredMetric(NamedTuple):
         return self.metric, self.options, self.axis, self.class_weight, self.decision
 
     @property
+    def ignore_index(self) -> Any:
+        return self.options.get("ignore_index")
+
+    @property
     def array_options(self) -> list[Any]:
         """Those that may be arrays of a backend, or lists or dicts of them."""
         pick = self.metric.array_option
@@ -129,10 +143,13 @@ class ConfiguredMetric(NamedTuple):
                 raise TypeError(f"{self.metric.name} needs {name}=, with a value for each row")
         rows = rows if self.class_weight is None else rows.weighted_by(self.class_weight)
         rows = rows.as_logits() if self.options.get("from_logits") else rows
-        if self.decision is None or (decided := self.decision.on(rows)) is None:
-            return self.planner(rows)
-        plan = self.planner(decided.rows)
-        return plan._replace(reader=decided.reader(plan.reader))
+        if self.decision is not None and (decided := self.decision.on(rows)) is not None:
+            plan = self.planner(decided.rows)
+            return plan._replace(reader=decided.reader(plan.reader))
+        plan = self.planner(rows)
+        if self.metric.prediction == "label" and may_be_unlabelled(rows, plan.reader.pred):
+            return plan._replace(reader=plan.reader._replace(lookalike=UNLABELLED))
+        return plan
 
     def range(self, plan: Plan) -> Range:
         return plan.range or self.metric.range

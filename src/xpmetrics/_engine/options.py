@@ -1,10 +1,17 @@
 """A metric's options as plain values, to compare them and to store them."""
 
+import dis
+import sys
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from functools import partial
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from xpmetrics._backend import backend_for
+
+_LIBRARIES = {"xpmetrics", "numpy", "scipy", "sklearn", "jax", "jaxlib", "torch", "cupy"}
+_LIBRARIES |= sys.stdlib_module_names - {"__main__", "types"}  # `types` has `SimpleNamespace`
 
 
 def fetched(value: Any) -> Any:
@@ -37,3 +44,48 @@ def as_json(value: Any, is_class_weight: bool = False) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     return {"object": getattr(value, "__name__", type(value).__name__)}
+
+
+def constants_in(value: Any, within: tuple[int, ...] = ()) -> list[Any]:
+    """The plain values that a user's function computes with, and that `as_json` does not show.
+
+    Those are its defaults, its closure, the global numbers and arrays that it names, and the
+    attributes of the objects among them. `within` holds the ids of what is being looked into.
+    """
+    if value is None or id(value) in within or isinstance(value, type | ModuleType):
+        return []
+    if _is_plain(value):
+        return [as_json(value)]
+    return [x for part in _parts(value) for x in constants_in(part, (*within, id(value)))]
+
+
+def _is_plain(value: Any) -> bool:
+    is_array = hasattr(value, "dtype") and not isinstance(value, type | ModuleType)
+    return is_array or isinstance(value, str | bytes | int | float | range | set | frozenset)
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return [x for pair in sorted(value.items(), key=lambda pair: repr(pair[0])) for x in pair]
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType):
+        return [value.__self__, value.__func__]
+    # A library's own functions and objects may change with its version, and mean the same.
+    if not _is_users(value):
+        return [getattr(value, "definition", None), getattr(value, "__wrapped__", None)]
+    if isinstance(value, FunctionType):
+        named = {x.argval for x in dis.get_instructions(value) if x.opname == "LOAD_GLOBAL"}
+        outside = [value.__globals__.get(name) for name in sorted(named)]
+        closure = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__defaults__, value.__kwdefaults__, closure, list(filter(_is_plain, outside))]
+    if is_dataclass(value):
+        return [getattr(value, each.name) for each in fields(value)]
+    return [getattr(value, "__dict__", None)]
+
+
+def _is_users(value: Any) -> bool:
+    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    return package not in _LIBRARIES

@@ -9,7 +9,7 @@ import numpy as np
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._intake.logits import Transformed
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._intake.samples import KEPT_CELLS, Reader, Samples
 
 # Smaller chunks are joined as they come, so that bookkeeping stays a small part of the memory.
 _LONG_ENOUGH = 1 << 16
@@ -79,6 +79,11 @@ def joined(ops: Backend, chunks: Sequence[Chunk], depth: int) -> Chunk:
         shape = (*[1] * depth, chunk.pred.shape[depth])
         return ops.full(shape, True, xp.bool) if chunk.keep is None else chunk.keep
 
+    def cells(chunk: Chunk) -> Array:
+        if KEPT_CELLS in chunk.columns:
+            return chunk.columns[KEPT_CELLS]
+        return ops.full(tuple(chunk.truth.shape), True, xp.bool)
+
     def join(parts: list[Array]) -> Array:
         parts = ops.in_one_type(parts)
         lead = np.broadcast_shapes(*{tuple(part.shape[:depth]) for part in parts})
@@ -90,6 +95,9 @@ def joined(ops: Backend, chunks: Sequence[Chunk], depth: int) -> Chunk:
         weight = join([ops.widen(mask(c)) if c.weight is None else c.weight for c in chunks])
     if any(chunk.keep is not None for chunk in chunks):
         keep = join([mask(chunk) for chunk in chunks])
-    columns = {name: join([c.columns[name] for c in chunks]) for name in chunks[0].columns}
+    names = [name for name in chunks[0].columns if name != KEPT_CELLS]
+    columns = {name: join([c.columns[name] for c in chunks]) for name in names}
+    if any(KEPT_CELLS in chunk.columns for chunk in chunks):
+        columns[KEPT_CELLS] = join([cells(chunk) for chunk in chunks])
     truth, pred = join([c.truth for c in chunks]), join([c.pred for c in chunks])
     return Chunk(truth, pred, weight, keep, columns)

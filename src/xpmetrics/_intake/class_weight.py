@@ -1,6 +1,7 @@
 """`class_weight`, as a factor for each row."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,8 @@ def classes_to_balance(rows: Rows, reader: Reader) -> Classes:
     limit = decoder.limit if isinstance(decoder, Classes) else None
     if limit is None and not rows.shows_all_labels:
         return Ranks(range(rows.size))
-    return counted_classes(rows, None, limit, sources=("truth",))
+    # Whether -100 is a class is for the metric's own decoder to say.
+    return replace(counted_classes(rows, None, limit, sources=("truth",)), refuses_padding=False)
 
 
 def balanced(samples: Samples, codes: Array, size: int) -> Samples:

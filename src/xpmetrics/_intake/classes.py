@@ -3,6 +3,7 @@
 import bisect
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from xpmetrics._backend import backend_for
 from xpmetrics._intake import containers, discovery, limits, options
 from xpmetrics._intake.labels import BinaryLabels, Classes, OpenClasses, show
 from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.validation import PADDING
 
 _STANDARD = "0 and 1, -1 and 1, or booleans"
 
@@ -55,6 +57,11 @@ def label_list(labels: Any) -> list[Any]:
     if len(set(listed)) < len(listed):
         raise ValueError(f"labels must not repeat a label: {listed}")
     return listed
+
+
+def require_sorted(labels: Any, pred_name: str) -> None:
+    if labels is not None and (listed := label_list(labels)) != sorted(listed):
+        raise ValueError(f"labels must be sorted, as the columns of {pred_name} are: {listed}")
 
 
 def _codes(rows: Rows, labels: Sequence[Any]) -> range | tuple[int, ...]:
@@ -113,13 +120,26 @@ def two_classes(
         negative, positive = _codes(rows, pair[::-1] if pos_label == pair[0] else pair)
         return BinaryLabels(positive, negative, f" ({pair[0]!r} and {pair[1]!r})", limit)
 
-    if pos_label is not None and one_against_rest:
-        return BinaryLabels(code_of(rows, "pos_label", pos_label), "any", limit=limit)
     span = None
-    if rows.shows_all_labels and sources and not _is_boolean(rows, *sources):
-        span = discovery.span(rows, *sources)
-    if pos_label is None:
-        return _by_default(rows, span, default, limit, advice)
+    if pos_label is not None and one_against_rest:
+        split = BinaryLabels(code_of(rows, "pos_label", pos_label), "any", limit=limit)
+    else:
+        if rows.shows_all_labels and sources and not _is_boolean(rows, *sources):
+            span = discovery.span(rows, *sources)
+        if pos_label is None:
+            split = _by_default(rows, span, default, limit, advice)
+        else:
+            split = _by_pos_label(rows, span, pos_label, limit, advice)
+    unnamed = (split.negative, split.positive) if pos_label is None else (split.negative,)
+    may_be_padding = PADDING in unnamed or split.negative in ("any", "same")
+    return (
+        replace(split, refuses_padding=True) if may_be_padding and pos_label != PADDING else split
+    )
+
+
+def _by_pos_label(
+    rows: Rows, span: tuple[int, int] | None, pos_label: Any, limit: int | None, advice: str
+) -> BinaryLabels:
     positive = code_of(rows, "pos_label", pos_label)
     if span == (0, 1) and positive in span and rows.labels.names is None:
         return BinaryLabels(positive, 1 - positive, f" (two classes, 0 and 1{advice})", limit, True)
@@ -151,11 +171,14 @@ def _by_default(
     if rows.labels.names is None and span is None:
         return BinaryLabels(1, "signed", standard, limit)
     if rows.labels.names is None and span is not None:
-        if span[0] >= -1 and span[1] <= 1 and (span != (-1, 0) or default == "one"):
+        # Only scikit-learn's own calls take the greater label: in a batch of the 1s among 1 and 2,
+        # that would turn the negatives into positives.
+        is_one = default == "one" or rows.origin.is_logits
+        if span[0] >= -1 and span[1] <= 1 and (span != (-1, 0) or is_one):
             return BinaryLabels(1, -1 if span[0] == -1 else 0, standard, limit, span[0] >= 0)
-        if default == "one":
+        if is_one:
             return BinaryLabels(1, 0, standard, limit)
-    if span is None or default == "one":
+    if span is None or default == "one" or (rows.origin.is_logits and span[0] == span[1]):
         raise ValueError(
             f"{rows.origin.arguments[0]} holds strings: say which is "
             "positive with pos_label= (or labels=, where the metric has that)"
@@ -171,15 +194,16 @@ def column_classes(rows: Rows, labels: Any = None, *, must_be_sorted: bool = Fal
     count, (truth_name, pred_name) = rows.pred_columns or 1, rows.origin.arguments
     if labels is not None:
         listed = label_list(labels)
-        if must_be_sorted and listed != sorted(listed):
-            raise ValueError(f"labels must be sorted, as the columns of {pred_name} are: {listed}")
+        if must_be_sorted:
+            require_sorted(listed, pred_name)
         if len(listed) != count:
             raise ValueError(
                 f"labels holds {len(listed)} labels, but {pred_name} has {count} columns"
             )
         return Classes(_codes(rows, sorted(listed)), hint=" (those in labels=)")
     hint = (
-        f" (0 to {count - 1}, the columns of {pred_name}; others need labels=, and padding where=)"
+        f" (0 to {count - 1}, the columns of {pred_name}; others need labels=, and padding "
+        "ignore_index= or where=)"
     )
     # scikit-learn takes k distinct numbers for the k columns. Beside logits, one of those may well
     # be padding such as -100, in a batch that lacks a class.
@@ -189,12 +213,43 @@ def column_classes(rows: Rows, labels: Any = None, *, must_be_sorted: bool = Fal
             return Classes(range(count), hint=hint, discovered=True)
         found = discovery.distinct(rows, "truth")
         if len(found) == count:
-            return Classes(_compact(found), discovered=True)
+            return _found(_compact(found))
     if is_text:
         raise ValueError(
             f"{truth_name} holds strings: pass labels= to name the {count} columns of {pred_name}"
         )
     return Classes(range(count), hint=hint)
+
+
+def _found(codes: range | tuple[int, ...]) -> Classes:
+    """Of classes that the rows have shown, and that the caller has not named."""
+    return Classes(codes, discovered=True, refuses_padding=PADDING in codes)
+
+
+def head_classes(
+    rows: Rows, pos_label: Any, labels: Any, default: Literal["one", "greater"]
+) -> tuple[BinaryLabels, int]:
+    """For a prediction with two columns: the decoder of the labels, and the positive column."""
+    truth_name, pred_name = rows.origin.arguments
+    by_number = f"pass {truth_name} == the second column's label"
+    is_text = rows.labels.names is not None
+    is_named = not is_text or labels is not None
+    if not (is_named or (rows.shows_all_labels and len(discovery.distinct(rows, "truth")) == 2)):
+        raise ValueError(f"the strings of {truth_name} do not name both columns: {by_number}")
+    columns = column_classes(rows, labels)
+    codes, shown = list(columns.codes), [show(rows, code) for code in columns.codes]
+    hint = f" ({shown[0]!r} and {shown[1]!r}, the columns of {pred_name}; for others, {by_number})"
+    if pos_label is not None:
+        positive = code_of(rows, "pos_label", pos_label)
+        if positive not in codes:
+            raise ValueError(f"pos_label={pos_label!r} is not among the labels{hint}")
+    elif default == "greater" or labels is not None or shown in ([0, 1], [-1, 1]):
+        positive = codes[1]
+    else:
+        raise ValueError(f"{truth_name} holds {shown}: say which is positive with pos_label=")
+    column = codes.index(positive)
+    split = BinaryLabels(positive, codes[1 - column], hint, refuses_padding=columns.refuses_padding)
+    return split, column
 
 
 def counted_classes(
@@ -212,11 +267,13 @@ def counted_classes(
     """
     limit = _limit(rows, num_classes)
     if labels is not None:
-        return Classes(_codes(rows, label_list(labels)), closed=False, limit=limit)
+        codes = _codes(rows, label_list(labels))
+        return Classes(codes, closed=False, limit=limit, refuses_padding=PADDING not in codes)
     if limit is not None:
         return Classes(range(limit), hint=f" (0 to {limit - 1}, as num_classes={limit})")
     if rows.labels.all_labels is not None:
-        return Classes(_codes(rows, rows.labels.all_labels))
+        codes = _codes(rows, rows.labels.all_labels)
+        return Classes(codes, refuses_padding=PADDING in codes)
     if not rows.shows_all_labels:
         if _is_boolean(rows, *sources):
             return Classes(range(2))
@@ -229,8 +286,8 @@ def counted_classes(
     # A few absent classes cost less than a second look at the labels.
     affordable = 2 if only_present else 256 if squared else min(max(rows.size, 256), 1 << 20)
     if high - low < affordable:
-        return Classes(range(low, high + 1), discovered=True)
-    return Classes(_compact(discovery.distinct(rows, *sources)), discovered=True)
+        return _found(range(low, high + 1))
+    return _found(_compact(discovery.distinct(rows, *sources)))
 
 
 def require_room_for_matrix(classes: Classes) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import HOST, Array
-from xpmetrics._intake import shapes, values
+from xpmetrics._intake import values
 from xpmetrics._intake.classes import (
     ClassesUnknown,
     code_of,
@@ -16,7 +16,9 @@ from xpmetrics._intake.classes import (
     label_list,
     two_classes,
 )
-from xpmetrics._intake.labels import show
+from xpmetrics._intake.labels import BinaryLabels, show
+from xpmetrics._intake.lookalikes import ONE_CLASS_OR_MANY, ONE_HOT, Lookalike
+from xpmetrics._intake.meaning import Meaning, meaning_of
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Decoder, Reader
 from xpmetrics._intake.spec import spec
@@ -61,10 +63,11 @@ class Decided(NamedTuple):
     truth: Decoder | None  # it gives the place of each row's class among `codes`
     pred: Decoder
     codes: Sequence[int] = ()
+    lookalike: Lookalike | None = None
 
     def reader(self, own: Reader) -> Reader:
         if self.truth is None:
-            return own._replace(pred=self.pred)
+            return own._replace(pred=self.pred, lookalike=self.lookalike)
         codes = np.asarray(self.codes)
         labels = replace(self.rows.labels, text_pred=False)
         origin = replace(self.rows.origin, pooled=None)
@@ -87,23 +90,35 @@ class Decision(NamedTuple):
     labels: Any = None
     num_classes: int | None = None
     others: tuple[tuple[str, Any], ...] = ()  # each metric of the list, and its `pos_label`
+    beside_softmax: bool = False  # another metric takes a softmax of the logits
+    is_own_pos_label: bool = False  # `pos_label` is the metric's, as the tool was given none
 
     def on(self, rows: Rows) -> Decided | None:
         """None if the prediction is to be read as labels."""
-        has_classes = rows.pred_columns is not None and rows.truth_columns is None
-        if has_classes and self.label_threshold is not None:
+        is_scored = self.from_logits or self.label_threshold is not None
+        if not (is_scored or (self.among_scores and rows.truth_columns is None)):
+            return None
+        meaning = meaning_of(rows, "score", each_class=True)
+        if meaning is Meaning.MULTILABEL:
+            return self._by_cell(rows)
+        if meaning is Meaning.BINARY:
+            return self._by_threshold(rows) if is_scored else None
+        if self.label_threshold is not None:
             raise ValueError(
                 f"{rows.origin.arguments[1]} has a column per class, of which the largest gives "
                 "the label: leave label_threshold out"
             )
-        if has_classes:
-            return self._by_column(rows) if self.from_logits or self.among_scores else None
-        if not self.from_logits and self.label_threshold is None:
-            return None
-        if rows.truth_columns is None:
-            return self._by_threshold(rows)
-        shapes.require_same_columns(rows)
-        return Decided(rows, None, _Accepted(self.label_threshold))
+        return self._by_column(rows)
+
+    def _by_cell(self, rows: Rows) -> Decided:
+        if self.from_logits and self.beside_softmax and not rows.origin.is_example:
+            raise ValueError(
+                "y_true has a column per class, so the metrics of labels would read the logits as "
+                f"multilabel, while a loss takes their softmax: {ONE_CLASS_OR_MANY}"
+            )
+        # A threshold for each cell says plainly that the problem is multilabel.
+        lookalike = ONE_HOT if self.label_threshold is None else None
+        return Decided(rows, None, _Accepted(self.label_threshold), lookalike=lookalike)
 
     def _all_labels(self, count: int) -> list[Any] | None:
         """The option `labels`, unless it picks out some of the classes."""
@@ -129,6 +144,8 @@ class Decision(NamedTuple):
         labels = self._all_labels(2) or ([0, 1] if self.num_classes == 2 else None)
         advice = f"; for more, give {rows.origin.arguments[1]} a column per class"
         split = two_classes(rows, self.pos_label, labels=labels, default="greater", advice=advice)
+        if self.is_own_pos_label and not rows.origin.is_example:
+            self._refuse_lesser_as_positive(rows, split)
         for name, label in self.others:
             if label != self.pos_label and split.positive != (
                 two_classes(rows, label, labels=labels, default="greater").positive
@@ -149,6 +166,28 @@ class Decision(NamedTuple):
             negative = code_of(rows, "pos_label", int(split.positive == 0))
         accepted = _Accepted(self.label_threshold)
         return Decided(_of_labels(rows, labels), split, accepted, (negative, split.positive))
+
+    def _refuse_lesser_as_positive(self, rows: Rows, split: BinaryLabels) -> None:
+        """That is how specificity is asked for, of scores that speak for the other class."""
+        if (
+            rows.labels.names is None
+            and split.positive in (0, -1)
+            and split.negative in (1, "same")
+        ):
+            how = (
+                "from_logits=True"
+                if self.label_threshold is None
+                else "threshold=t, inclusive=True"
+            )
+            labels = f"predict_labels(scores, {how})"
+            of_one, of_own = labels, f"1 - {labels}"
+            if split.positive == -1:
+                of_one, of_own = f"2 * {labels} - 1", f"1 - 2 * {labels}"
+            raise ValueError(
+                f"with pos_label={self.pos_label!r}, a high score may stand for either class, so "
+                f"pass labels: {of_one} if it stands for 1, as for specificity, or {of_own} if it "
+                f"stands for {self.pos_label!r}. In a tool, its own pos_label= says which."
+            )
 
 
 def _of_labels(rows: Rows, labels: Sequence[Any] | None) -> Rows:

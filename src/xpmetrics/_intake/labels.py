@@ -10,7 +10,7 @@ import numpy as np
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.spec import spec
-from xpmetrics._intake.validation import Role, Rule, Validator, Validity
+from xpmetrics._intake.validation import PADDING, Role, Rule, Validator, Validity
 
 
 def integers(values: Array, role: Role, validator: Validator) -> Array:
@@ -28,6 +28,21 @@ def integers(values: Array, role: Role, validator: Validator) -> Array:
     return ops.as_int(values)
 
 
+def unpadded(values: Array, role: Role, validator: Validator) -> Array:
+    """`integers`, for class labels."""
+    _refuse_padding(values, role, validator)
+    return integers(values, role, validator)
+
+
+def _refuse_padding(values: Array, role: Role, validator: Validator) -> None:
+    ops = validator.ops
+    is_signed = ops.kind(values) == "float" or ops.xp.isdtype(values.dtype, "signed integer")
+    if role is not Role.TRUTH or not is_signed or not validator.rows.size:
+        return
+    if not ops.runner.if_free(lambda: values.min() > PADDING):  # one pass, with no array of flags
+        validator.require(role, Rule.PADDING, values != PADDING, values)
+
+
 def _advice(role: Role) -> str:
     return " (scores need from_logits=True, or a tool's label_threshold=)" * (role is Role.PRED)
 
@@ -40,11 +55,31 @@ def indicator(values: Array, role: Role, validator: Validator) -> Array:
         raise TypeError(f"{validator.name_of(role)} must hold 0 and 1, not strings")
     if ops.kind(values) == "bool":
         return values
-    on = _equals(ops, values, 1)
-    ok = on | _equals(ops, values, 0) | _equals(ops, values, -1)
+    on, is_zero, is_minus = (equals(ops, values, flag) for flag in (1, 0, -1))
+    ok = on | is_zero | is_minus
     why = "" if role is Role.COLUMN else ", as it has a column per class"
     validator.require(role, Rule.KNOWN, ok, values, f" (0 and 1{why}){_advice(role)}")
+    if role is Role.TRUTH:
+        require_one_negative_flag(is_zero, is_minus, validator)
     return on
+
+
+def require_one_negative_flag(is_zero: Array, is_minus: Array, validator: Validator) -> None:
+    """Either 0 or -1 may be the negative flag. Beside 0, a -1 stands for "not annotated".
+
+    The two may come in different blocks or batches, so they are noted, and judged at the end.
+    """
+    ops, xp, rows = validator.ops, validator.ops.xp, validator.rows
+
+    def is_seen(flags: Array) -> Array:
+        if rows.keep is not None:
+            flags = flags & (rows.keep if flags.ndim == rows.keep.ndim else rows.keep[..., None])
+        flags = flags if rows.kept_cells is None else flags & rows.kept_cells
+        return xp.any(flags, axis=tuple(range(len(rows.batch), flags.ndim)))
+
+    zero, minus, none = is_seen(is_zero), is_seen(is_minus), ops.full((), math.inf)
+    low = xp.where(minus, -1.0, xp.where(zero, 0.0, none))
+    validator.note(Validity(low=low, high=xp.where(zero, 0.0, xp.where(minus, -1.0, -none))))
 
 
 def show(rows: Rows, code: int) -> object:
@@ -61,6 +96,7 @@ class Classes:
     hint: str = ""  # what the labels should be, for an error message
     limit: int | None = None  # `num_classes`, when `codes` picks a subset
     discovered: bool = False  # the codes were found in these very rows
+    refuses_padding: bool = False  # -100 would pass for a class, and the caller has not named it
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -74,6 +110,8 @@ class Classes:
         ops, count = validator.ops, len(self)
         labels = integers(values, role, validator)
         _check_limit(self.limit, values, role, validator)
+        if self.refuses_padding:
+            _refuse_padding(values, role, validator)
         if isinstance(self.codes, range):
             places = labels - self.codes.start if self.codes.start else labels
             if self.discovered and validator.rows.keep is None and ops.kind(values) != "float":
@@ -124,18 +162,21 @@ class BinaryLabels:
     hint: str = ""
     limit: int | None = None
     discovered: bool = False  # the true labels are known to lie within 0 and 1
+    refuses_padding: bool = False  # as in `Classes`
 
     def __call__(self, values: Array, role: Role, validator: Validator) -> Array:
         ops, negative = validator.ops, self.negative
         is_standard = self.positive in (0, 1) and negative in ("signed", "same", 1 - self.positive)
-        positive = _equals(ops, values, self.positive)
+        positive = equals(ops, values, self.positive)
         if ops.kind(values) == "bool" and is_standard:
             return positive
         _check_limit(self.limit, values, role, validator)
+        if self.refuses_padding:
+            _refuse_padding(values, role, validator)
         if self.discovered and role is Role.TRUTH and ops.kind(values) == "integer":
             return positive
         if isinstance(negative, int):
-            ok = positive | _equals(ops, values, negative)
+            ok = positive | equals(ops, values, negative)
             if ops.kind(values) == "float" and not (validator.immediate and ops.all(ok)):
                 integers(
                     values, role, validator
@@ -185,7 +226,7 @@ def _check_limit(limit: int | None, values: Array, role: Role, validator: Valida
         validator.require(role, Rule.KNOWN, (labels >= 0) & (labels < limit), values, hint)
 
 
-def _equals(ops: Backend, labels: Array, code: int) -> Array:
+def equals(ops: Backend, labels: Array, code: int) -> Array:
     """`labels == code`, also where the code does not fit their type."""
     kind = ops.kind(labels)
     if kind == "float":

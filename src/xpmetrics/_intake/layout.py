@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Collection
-from functools import reduce
-from operator import or_
 from typing import Any
 
 import numpy as np
 
 from xpmetrics._backend import PLAIN_DTYPES, Array, Backend
-from xpmetrics._intake import containers, items
+from xpmetrics._intake import containers, items, masks
 from xpmetrics._intake.axes import Items, Regrouping, RowAxis, Shaper
 from xpmetrics._intake.rows import Inputs, KnownLabels, Origin, Rows
 
@@ -24,7 +22,7 @@ def lay_out(
 ) -> Rows:
     """Check that the shapes fit together, and bring them into the common layout.
 
-    `masks_cells` says of each metric whether it leaves out a masked cell alone, or its whole row.
+    `masks_cells` says of each metric whether a masked array's cell is left out without its row.
     """
     if is_plain_pair(inputs, axis) and ops.owns(inputs.pred):
         return as_plain_pair(ops, inputs, arguments, streamed)
@@ -54,30 +52,22 @@ def lay_out(
     _check_types(arrays)
 
     shaper = Shaper.of(ops.xp, arrays[truth_name], arrays[pred_name], axis, arguments)
+    with_columns = (
+        (*arguments, "where") if _has_mask_of_cells(shaper, arrays, truth_name) else arguments
+    )
     for name, array in arrays.items():
-        arrays[name] = shaper.fit(name, array, name in arguments)
-    keep, numeric_keep = arrays.get("where"), None
-    if keep is not None and ops.kind(keep) != "bool":
-        keep, numeric_keep = keep != 0, keep
-    masks = [shaper.fit(name, mask, name in arguments) for name, mask in hidden.items()]
-    of_cells = [mask for mask in masks if mask.ndim > shaper.depth + 1]
-    truth, pred = arrays[truth_name], arrays[pred_name]
-    padded = bool(of_cells) and any(masks_cells) and truth.shape[-1:] == pred.shape[-1:]
-    cells = reduce(or_, of_cells) if padded else None
-    if padded and not all(masks_cells):
-        partly = ops.xp.any(cells, axis=-1) & ~ops.xp.all(cells, axis=-1)
-        if ops.runner.read(ops.xp.any(partly), otherwise=True):
-            raise ValueError(
-                "some of these metrics leave out a masked cell alone, and the others its whole "
-                "row: compute them apart"
-            )
-        padded = False
-    if padded:
-        arrays[truth_name], arrays[pred_name] = _with_padding(ops, truth, pred, cells)
-        masks = [ops.xp.all(cells, axis=-1), *(m for m in masks if m.ndim == shaper.depth + 1)]
-    for mask in masks:
-        shown = ~(ops.xp.any(mask, axis=-1) if mask.ndim > shaper.depth + 1 else mask)
-        keep = shown if keep is None else keep & shown
+        arrays[name] = shaper.fit(name, array, name in with_columns)
+    kept, numeric_keep = [], None
+    if (where := arrays.get("where")) is not None:
+        numeric_keep = None if ops.kind(where) == "bool" else where
+        kept.append(where if numeric_keep is None else where != 0)
+    if inputs.ignore_index is not None:
+        kept.append(masks.not_ignored(ops, arrays[truth_name], labels.names, inputs.ignore_index))
+    if hidden:
+        fitted = [shaper.fit(name, mask, name in with_columns) for name, mask in hidden.items()]
+        fits_truth = arrays[truth_name].shape[-1:] == arrays[pred_name].shape[-1:]
+        kept += masks.not_hidden(ops, fitted, shaper.depth, masks_cells if fits_truth else ())
+    keep, kept_cells = masks.combine(ops, kept, shaper.depth)
 
     batch = shaper.batch(arrays)
     if (
@@ -108,18 +98,21 @@ def lay_out(
         keep,
         {name: arrays[name] for name in inputs.columns if name in arrays},
         streamed,
-        padded,
+        kept_cells,
         numeric_keep=numeric_keep,
     )
 
 
-def _with_padding(ops: Backend, truth: Array, score: Array, cells: Array) -> tuple[Array, Array]:
-    """Masked cells are not relevant, and rank after every other."""
-    xp = ops.xp
-    truth, score = (x.toarray() if containers.is_sparse(x) else x for x in (truth, score))
-    score = ops.in_one_type([score, ops.full((), 0.0)])[0]
-    score = xp.where(score == -math.inf, -np.finfo(np.float64).max, score)
-    return xp.where(cells, xp.zeros_like(truth), truth), xp.where(cells, -math.inf, score)
+def _has_mask_of_cells(shaper: Shaper, arrays: dict[str, Array], truth_name: str) -> bool:
+    """Whether `where` has every axis of the prediction, and ends in the truth's columns."""
+    where, truth = arrays.get("where"), arrays[truth_name]
+    columns = shaper.pred_shape[shaper.depth + len(shaper.pooled or (shaper.size,)) :]
+    return (
+        where is not None
+        and not containers.is_sparse(where)
+        and where.ndim == truth.ndim == len(shaper.pred_shape)
+        and tuple(where.shape[-1:]) == tuple(truth.shape[-1:]) == columns
+    )
 
 
 def as_plain_pair(
@@ -131,9 +124,9 @@ def as_plain_pair(
 
 def is_plain_pair(inputs: Inputs, axis: RowAxis) -> bool:
     """Two NumPy vectors alone need nothing done. For few rows, finding that out is the cost."""
-    truth, pred, weight, keep, columns = inputs
+    truth, pred, weight, keep, columns, ignore_index = inputs
     return (
-        weight is keep is None
+        weight is keep is ignore_index is None
         and not columns
         and type(truth) is type(pred) is np.ndarray
         and type(axis) is int

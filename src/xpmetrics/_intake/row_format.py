@@ -49,7 +49,7 @@ class RowFormat(NamedTuple):
         names: list[str] | None = [] if self.truth_kind == "text" else None
         return Rows(
             ops,
-            Origin(arguments),
+            Origin(arguments, is_example=True),
             KnownLabels(names, self.pred_kind == "text", all_labels=all_labels),
             self.batch,
             size,

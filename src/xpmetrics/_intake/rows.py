@@ -19,6 +19,7 @@ class Inputs(NamedTuple):
     weight: Any = None
     keep: Any = None
     columns: Mapping[str, Any] = {}  # any others that a metric declares, by their keywords
+    ignore_index: Any = None  # a true label that masks its row or cell
 
     @property
     def arrays(self) -> tuple[Any, ...]:
@@ -27,12 +28,14 @@ class Inputs(NamedTuple):
     def holding(self, arrays: Sequence[Any]) -> "Inputs":
         """With the first few of `arrays` in the places of its own."""
         columns = self.columns and dict(zip(self.columns, arrays[4:], strict=False))
-        return Inputs(arrays[0], arrays[1], arrays[2], arrays[3], columns)
+        return Inputs(arrays[0], arrays[1], arrays[2], arrays[3], columns, self.ignore_index)
 
     def truth_optional(self) -> "Inputs":
         """For metrics that ignore the truth: the prediction stands in, and a scalar is a row."""
         if self.truth is not None:
             return self
+        if self.ignore_index is not None:
+            raise TypeError("ignore_index looks for its label in y_true, which is None")
         inputs = self.holding(list(map(_as_rows, self.arrays))) if _is_scalar(self.pred) else self
         return inputs._replace(truth=inputs.pred)
 
@@ -59,6 +62,7 @@ class Members(NamedTuple):
     rows: "Rows"
     example: Array  # for each whole, one of its rows
     whole: Array  # for each of those rows, the place of its whole
+    ids: Any = None  # of the wholes, on the backend or as strings, if they were found in the rows
 
 
 @spec
@@ -71,6 +75,7 @@ class Origin:
     class_weight: str = "class_weight"
     item: tuple[int, ...] = ()  # if each row is an item, such as an image: its shape
     is_logits: bool = False  # the caller has said so of the prediction
+    is_example: bool = False  # no caller gave these rows: a stream only plans by them
     start: int = field(default=0, compare=False)  # where a block lies in the whole
     members: Members | None = field(default=None, compare=False)
 
@@ -123,7 +128,7 @@ class Rows:
     keep: Array | None = None
     columns: Mapping[str, Array] = field(default_factory=dict)
     streamed: bool = False  # more rows may follow, so these do not settle the classes
-    padded: bool = False  # cells that score -inf, and are not relevant, stand for masked ones
+    kept_cells: Array | None = None  # if a row of a truth with columns may be masked in part
     class_weight: Any = field(default=None, compare=False)
     numeric_keep: Array | None = None  # `where` as numbers, which are yet to be checked
 
@@ -178,6 +183,9 @@ class Rows:
             return [self.whole()]
         return (self._block(at, min(at + step, self.size)) for at in range(0, self.size, step))
 
+    def first(self) -> "Rows":
+        return self._block(0, 1)
+
     def _block(self, start: int, stop: int) -> "Rows":
         rows = (*[slice(None)] * len(self.batch), slice(start, stop), ...)
         origin = replace(self.origin, start=self.origin.start + start)
@@ -197,8 +205,10 @@ class Rows:
         ops, labels, arrays = self.ops, self.labels, (self.truth, self.pred, self.weight, self.keep)
         truth, pred, weight, keep = (x if x is None else change(x) for x in arrays)
         columns = {name: change(x) for name, x in self.columns.items()}
-        numeric_keep = None if self.numeric_keep is None else change(self.numeric_keep)
-        rest = self.streamed, self.padded, self.class_weight, numeric_keep
+        cells, numbers = (
+            x if x is None else change(x) for x in (self.kept_cells, self.numeric_keep)
+        )
+        rest = self.streamed, cells, self.class_weight, numbers
         return Rows(
             ops, origin, labels, self.batch, size, truth, pred, weight, keep, columns, *rest
         )

@@ -5,10 +5,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._intake import labels
+from xpmetrics._intake.lookalikes import Lookalike
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.validation import Role, Rule, Validator, Validity
 
 Decoder: TypeAlias = Callable[[Array, Role, Validator], Array]
+
+KEPT_CELLS = "cells"  # the column that holds the mask of a multilabel truth's cells
+
+
+_BY_ELEMENT = " (with axis=None, each cell is a row)"
 
 
 class Samples(NamedTuple):
@@ -27,6 +33,11 @@ class Samples(NamedTuple):
     @property
     def size(self) -> int:
         return int(self.pred.shape[len(self.batch)])
+
+    @property
+    def kept_cells(self) -> Array | None:
+        """If rows may be masked in part. At a masked cell, truth and predicted flag are 0."""
+        return self.columns.get(KEPT_CELLS)
 
     @property
     def live(self) -> Array | None:
@@ -116,6 +127,8 @@ class Reader(NamedTuple):
     pred: Decoder
     columns: tuple[tuple[str, Decoder], ...] = ()
     whole_weights: bool = False
+    by_cell: bool = False  # its statistics can leave out a cell, and keep the rest of the row
+    lookalike: Lookalike | None = None
 
     @property
     def meaning(self) -> tuple[Any, ...]:
@@ -143,6 +156,10 @@ class Reader(NamedTuple):
             validator.column = name
             columns[name] = decode(rows.columns[name], Role.COLUMN, validator)
         samples = Samples(ops, rows.batch, truth, pred, _read_weight(validator), rows.keep, columns)
+        if rows.kept_cells is not None:
+            samples = self._masking_cells(samples, rows.kept_cells, validator)
+        if self.lookalike is not None:
+            validator.note(Validity(evidence=self.lookalike.total(rows)))
         if class_factor is not None:
             samples = samples.scaled(class_factor(rows.truth, Role.TRUTH, validator))
         if self.whole_weights and samples.weight is not None:
@@ -157,6 +174,18 @@ class Reader(NamedTuple):
         elif not rows.size:
             validator.note_weight(0.0)
         return samples, validator.validity
+
+    def _masking_cells(self, samples: Samples, kept: Array, validator: Validator) -> Samples:
+        ops, xp, truth, pred = samples.ops, samples.xp, samples.truth, samples.pred
+        if not self.by_cell:
+            is_whole = xp.all(kept, axis=-1)
+            validator.require(Role.WHERE, Rule.WHOLE_ROWS, is_whole, is_whole, _BY_ELEMENT)
+            return samples
+        truth = truth & kept if ops.kind(truth) == "bool" else ops.masked(kept, truth, 0.0)
+        pred = pred & kept if ops.kind(pred) == "bool" else pred
+        return samples._replace(
+            truth=truth, pred=pred, columns={**samples.columns, KEPT_CELLS: kept}
+        )
 
 
 def _read_weight(validator: Validator) -> Array | None:

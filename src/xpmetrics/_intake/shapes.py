@@ -30,16 +30,3 @@ def require_columns(rows: Rows) -> int:
     if rows.pred_columns is None:
         raise ValueError("{} and {} must have two or more columns".format(*rows.origin.arguments))
     return rows.pred_columns
-
-
-def holds_indicators(rows: Rows) -> bool:
-    """For predicted labels: check that both sides are alike, and say if they are multilabel."""
-    require_same_columns(rows, "; for a score per class, pass from_logits=True or predict_labels")
-    if rows.labels.names is not None and not rows.labels.text_pred:
-        raise TypeError("{} holds strings, but {} holds numbers".format(*rows.origin.arguments))
-    return rows.truth_columns is not None
-
-
-def require_single_labels(rows: Rows) -> None:
-    require_one_per_row(rows)
-    holds_indicators(rows)

@@ -19,6 +19,7 @@ class Role(IntEnum):
     CLASS_WEIGHT = 3
     COLUMN = 4  # any that a metric declares
     WHERE = 5
+    STATE = 6  # of a stream
 
 
 class Rule(Enum):
@@ -30,6 +31,15 @@ class Rule(Enum):
     PROBABILITY = "must hold probabilities in [0, 1]"
     DOMAIN = "must lie in the metric's domain"
     MASK = "must be a boolean mask, or 0 and 1, with no missing value"
+    PADDING = "must not hold the padding label -100, unless labels= lists it"
+    WHOLE_ROWS = "and ignore_index must mask whole rows, as this metric has no multilabel cells"
+    UNMIXED = (
+        "holds bit patterns, so pmean, psum and other arithmetic on its leaves destroy it: use "
+        "all_reduce across devices, and merge between accumulators"
+    )
+
+
+PADDING = -100  # what PyTorch and Hugging Face put where there is no label
 
 
 _OF_VALUES = (Rule.NUMBER, Rule.FINITE, Rule.LABEL, Rule.KNOWN, Rule.PROBABILITY, Rule.DOMAIN)
@@ -40,10 +50,14 @@ _FAULTS = [
     (Role.WEIGHT, Rule.DOMAIN),
     (Role.CLASS_WEIGHT, Rule.WEIGHT),
     (Role.WHERE, Rule.MASK),
+    (Role.TRUTH, Rule.PADDING),
+    (Role.WHERE, Rule.WHOLE_ROWS),
+    (Role.STATE, Rule.UNMIXED),
 ]
 _BITS = {fault: 1 << place for place, fault in enumerate(_FAULTS)}
 PRED_FAULTS = sum(_BITS[Role.PRED, rule] for rule in _OF_VALUES)
 BAD_ID = _BITS[Role.COLUMN, Rule.KNOWN]
+MIXED_STATE = _BITS[Role.STATE, Rule.UNMIXED]
 
 
 def describe(faults: int, rows: Rows) -> Iterator[str]:
@@ -53,6 +67,8 @@ def describe(faults: int, rows: Rows) -> Iterator[str]:
         if faults & bit:
             # The value itself is gone by now, so name the likeliest one that the rule does not.
             also = ", and no NaN" if rule is Rule.PROBABILITY else ""
+            if role is Role.TRUTH and rule in (Rule.KNOWN, Rule.PADDING):
+                also = " (mask padding with ignore_index=)"
             yield f"{validator.name_of(role)} {rule.value}{also}"
 
 
@@ -67,6 +83,7 @@ class Validity(NamedTuple):
     weight: Array = 1.0  # the total; with no weights given, any positive number if a row is left
     low: Array = math.inf  # the least and greatest label taken as the one negative class
     high: Array = -math.inf
+    evidence: Array = 0.0  # for the reader's `Lookalike`
 
     def merge(self, ops: Backend, other: "Validity") -> "Validity":
         if self is other is CLEAN:
@@ -79,7 +96,8 @@ class Validity(NamedTuple):
                 ops.clip(ops.asarray(low), None, other.low),
                 ops.clip(ops.asarray(high), other.high),
             )
-        return Validity(self.faults | other.faults, self.weight + other.weight, low, high)
+        faults, weight = self.faults | other.faults, self.weight + other.weight
+        return Validity(faults, weight, low, high, self.evidence + other.evidence)
 
     def per_subset(self, weight: Array) -> "Validity":
         """For subsets of these weights, along a new last axis. A fault anywhere spoils them all."""
@@ -101,7 +119,7 @@ class Validator:
         self.column = ""  # the declared column that is being read
 
     def name_of(self, role: Role) -> str:
-        others = "sample_weight", "class_weight", self.column, "where"
+        others = "sample_weight", "class_weight", self.column, "where", "an accumulator's state"
         return (*self.rows.origin.arguments, *others)[role]
 
     def require(self, role: Role, rule: Rule, ok: Array, values: Array, detail: str = "") -> bool:
@@ -112,6 +130,8 @@ class Validator:
         depth = len(rows.batch)
         if rows.keep is not None:
             ok = ok | ~(rows.keep if ok.ndim == depth + 1 else rows.keep[..., None])
+        if rows.kept_cells is not None and ok.ndim > depth + 1:
+            ok = ok | ~rows.kept_cells
         # One broken model does not fail a population.
         if self.immediate and not (role is Role.PRED and depth):
             if not xp.all(ok):
@@ -143,10 +163,12 @@ class Validator:
             index[depth : depth + 1] = map(int, np.unravel_index(index[depth], rows.origin.pooled))
         elif math.prod(values.shape[:depth]) == 1:
             index = index[depth:]
-        return f"found {value!r} at position {index[0] if len(index) == 1 else tuple(index)}"
+        found = f"found {value!r} at position {index[0] if len(index) == 1 else tuple(index)}"
+        is_padding = role is Role.TRUTH and value == PADDING
+        return f"{found}; to leave it out, pass ignore_index={PADDING}" if is_padding else found
 
     def note(self, validity: Validity) -> None:
-        """Add what is known of the one negative label."""
+        """Add what else is known, such as the one negative label."""
         weight = self.validity.weight
         self.validity = self.validity.merge(self.ops, validity)._replace(weight=weight)
 

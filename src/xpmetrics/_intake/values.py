@@ -3,7 +3,7 @@
 import math
 
 from xpmetrics._backend import Array
-from xpmetrics._intake.labels import indicator
+from xpmetrics._intake.labels import indicator, require_one_negative_flag
 from xpmetrics._intake.spec import spec
 from xpmetrics._intake.validation import Role, Rule, Validator
 
@@ -12,7 +12,9 @@ def score(values: Array, role: Role, validator: Validator) -> Array:
     """Anything that can be ranked, left in its own type."""
     _refuse_text(role, validator)
     if validator.ops.kind(values) == "float":
-        by_row = not validator.immediate and values.ndim > len(validator.rows.batch) + 1
+        rows = validator.rows
+        has_whole_rows = rows.kept_cells is None and values.ndim > len(rows.batch) + 1
+        by_row = has_whole_rows and not validator.immediate
         ok = validator.ops.is_number(values) if by_row else values == values
         validator.require(role, Rule.NUMBER, ok, values)
     return values
@@ -66,7 +68,9 @@ def class_shares(values: Array, role: Role, validator: Validator) -> Array:
     ops, xp = validator.ops, validator.ops.xp
     if ops.kind(values) != "float":
         return indicator(values, role, validator)
-    shares = xp.where(values == -1, 0.0, ops.widen(values))
+    is_minus = values == -1
+    require_one_negative_flag(values == 0, is_minus, validator)
+    shares = xp.where(is_minus, 0.0, ops.widen(values))
     validator.require(role, Rule.PROBABILITY, (shares >= 0) & (shares <= 1), values)
     total, are_flags = ops.sum(shares), xp.all(shares == xp.floor(shares), axis=-1)
     # Single precision at best, as float64 may hold what was computed in it.

@@ -1,29 +1,35 @@
 """How often predicted labels are right."""
 
+from typing import Any
+
 from xpmetrics._engine.call import measure
 from xpmetrics._engine.plan import NOT_NEGATIVE, ZERO_TO_ONE, Plan, Planner
 from xpmetrics._engine.registry import planner_of
-from xpmetrics._intake import options, shapes
-from xpmetrics._intake.classes import counted_classes
-from xpmetrics._intake.labels import indicator, integers
+from xpmetrics._intake import options
+from xpmetrics._intake.classes import counted_classes, label_list
+from xpmetrics._intake.labels import integers, unpadded
+from xpmetrics._intake.meaning import is_multilabel
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Reader
+from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._intake.validation import PADDING
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.families import (
+    MULTILABEL_FLAGS,
     mean_of,
     of_means,
     total_of,
 )
-from xpmetrics._statistics.sums import Sum
-from xpmetrics._types import ArrayLike, Axis, ClassWeight, ResultArray
+from xpmetrics._statistics.sums import Sum, WeightedSum
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 
-def pair_reader(rows: Rows, num_classes: int | None = None) -> Reader:
+def pair_reader(rows: Rows, num_classes: int | None, labels: Any = None) -> Reader:
     """For metrics that only compare the two labels of a row, and so need no list of classes."""
-    if shapes.holds_indicators(rows):
-        return Reader(indicator, indicator)
+    if is_multilabel(rows):
+        return MULTILABEL_FLAGS
     if num_classes is None:
-        return Reader(integers, integers)
+        is_padding_a_class = labels is not None and PADDING in label_list(labels)
+        return Reader(integers if is_padding_a_class else unpadded, integers)
     classes = counted_classes(rows, None, num_classes)
     return Reader(classes, classes)
 
@@ -34,10 +40,12 @@ def accuracy_score(
     *,
     normalize: bool = True,
     sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
     num_classes: int | None = None,
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of rows that are right.
@@ -54,9 +62,12 @@ def accuracy_score(
         The true and the predicted label of each row, or a 0/1 column per class.
     normalize
         False gives the weighted sum instead of the mean.
+    labels
+        Beside a logit for each class: the label of each column, in sorted order, unless they are
+        0..k-1. It leaves no row out.
     num_classes
         Never needed. If it is given, the labels must be 0..k-1.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -77,15 +88,21 @@ def accuracy_score(
     return measure(accuracy_score, locals())
 
 
-@planner_of(accuracy_score, "label", greater_is_better=True, range=ZERO_TO_ONE)
-def _plan_accuracy(normalize: bool, num_classes: int | None) -> Planner:
+@planner_of(
+    accuracy_score,
+    "label",
+    greater_is_better=True,
+    range=ZERO_TO_ONE,
+    labels_only_name_columns=True,
+)
+def _plan_accuracy(normalize: bool, labels: Any, num_classes: int | None) -> Planner:
     formula, within = (
         (mean_of, None) if options.flag("normalize", normalize) else (total_of, NOT_NEGATIVE)
     )
 
     def plan(rows: Rows) -> Plan:
         term = terms.hit if rows.truth_columns is None else terms.all_hit
-        return Plan(pair_reader(rows, num_classes), (Sum(term),), formula, range=within)
+        return Plan(pair_reader(rows, num_classes, labels), (Sum(term),), formula, range=within)
 
     return plan
 
@@ -96,10 +113,12 @@ def zero_one_loss(
     *,
     normalize: bool = True,
     sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
     num_classes: int | None = None,
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of rows that are wrong.
@@ -116,9 +135,12 @@ def zero_one_loss(
         The true and the predicted label of each row, or a 0/1 column per class.
     normalize
         False gives the weighted sum instead of the mean.
+    labels
+        Beside a logit for each class: the label of each column, in sorted order, unless they are
+        0..k-1. It leaves no row out.
     num_classes
         Never needed. If it is given, the labels must be 0..k-1.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -139,15 +161,21 @@ def zero_one_loss(
     return measure(zero_one_loss, locals())
 
 
-@planner_of(zero_one_loss, "label", greater_is_better=False, range=ZERO_TO_ONE)
-def _plan_zero_one_loss(normalize: bool, num_classes: int | None) -> Planner:
+@planner_of(
+    zero_one_loss,
+    "label",
+    greater_is_better=False,
+    range=ZERO_TO_ONE,
+    labels_only_name_columns=True,
+)
+def _plan_zero_one_loss(normalize: bool, labels: Any, num_classes: int | None) -> Planner:
     formula, within = (
         (mean_of, None) if options.flag("normalize", normalize) else (total_of, NOT_NEGATIVE)
     )
 
     def plan(rows: Rows) -> Plan:
         term = terms.miss if rows.truth_columns is None else terms.any_miss
-        return Plan(pair_reader(rows, num_classes), (Sum(term),), formula, range=within)
+        return Plan(pair_reader(rows, num_classes, labels), (Sum(term),), formula, range=within)
 
     return plan
 
@@ -157,10 +185,12 @@ def hamming_loss(
     y_pred: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
     num_classes: int | None = None,
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of labels that are wrong; each column of a multilabel row counts on its own.
@@ -173,9 +203,12 @@ def hamming_loss(
     ----------
     y_true, y_pred
         The true and the predicted label of each row, or a 0/1 column per class.
+    labels
+        Beside a logit for each class: the label of each column, in sorted order, unless they are
+        0..k-1. It leaves no row out.
     num_classes
         Never needed. If it is given, the labels must be 0..k-1.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -196,10 +229,26 @@ def hamming_loss(
     return measure(hamming_loss, locals())
 
 
-@planner_of(hamming_loss, "label", greater_is_better=False, range=ZERO_TO_ONE)
-def _plan_hamming_loss(num_classes: int | None) -> Planner:
+@planner_of(
+    hamming_loss, "label", greater_is_better=False, range=ZERO_TO_ONE, labels_only_name_columns=True
+)
+def _plan_hamming_loss(labels: Any, num_classes: int | None) -> Planner:
     def plan(rows: Rows) -> Plan:
         over_columns = None if rows.truth_columns is None else lambda ctx, x: ctx.ops.mean(x)
-        return of_means(pair_reader(rows, num_classes), [Sum(terms.miss)], over_columns)
+        return of_means(
+            pair_reader(rows, num_classes, labels), [_MissesOfCells(terms.miss)], over_columns
+        )
 
     return plan
+
+
+class _MissesOfCells(Sum):
+    """A row weighs by the share of its cells that are kept, so that each of those counts alike."""
+
+    def build(self, samples: Samples) -> WeightedSum:
+        summed = super().build(samples)
+        if samples.kept_cells is None:
+            return summed
+        return summed._replace(
+            weight=samples.ops.mean(samples.total(samples.kept_cells))[..., None]
+        )

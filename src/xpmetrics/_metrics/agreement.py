@@ -9,13 +9,14 @@ from xpmetrics._backend import Array, Backend, named_result
 from xpmetrics._engine.call import measure
 from xpmetrics._engine.plan import AT_MOST_ONE, NOT_NEGATIVE, Context, Plan, Planner
 from xpmetrics._engine.registry import planner_of
-from xpmetrics._intake import options, shapes
+from xpmetrics._intake import options
 from xpmetrics._intake.classes import (
     counted_classes,
     label_list,
     require_room_for_matrix,
     two_classes,
 )
+from xpmetrics._intake.meaning import require_single_labels
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._metrics.families import (
@@ -25,7 +26,7 @@ from xpmetrics._metrics.families import (
 from xpmetrics._statistics.base import Statistic
 from xpmetrics._statistics.counts import ClassCounts, Counts, Matrix, RankDistance
 from xpmetrics._statistics.sums import Sum
-from xpmetrics._types import ArrayLike, Axis, ClassWeight, ResultArray
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 _CORRELATION = (-1.0, 1.0)
 _FEW_CLASSES = 32  # whose matrix costs less than ranking the labels
@@ -57,7 +58,7 @@ def _others(ops: Backend, weights: Array) -> Array:
 def _all_classes(
     rows: Rows, labels: Any, num_classes: int | None, formula: Any, **rest: Any
 ) -> Plan:
-    shapes.require_single_labels(rows)
+    require_single_labels(rows)
     classes = counted_classes(rows, labels, num_classes)
     if labels is not None:
         classes = replace(classes, closed=True, hint=" (those in labels=)")
@@ -76,6 +77,7 @@ def balanced_accuracy_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean recall of the classes in `y_true`.
@@ -92,7 +94,7 @@ def balanced_accuracy_score(
         Rescale it so that chance is 0 and a perfect prediction stays 1.
     labels, num_classes
         All the labels, or that they are 0..k-1. Traces and streams need one of the two.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -143,6 +145,7 @@ def matthews_corrcoef(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The correlation of the true and predicted classes, from -1 to 1; 0 if either is constant.
@@ -159,7 +162,7 @@ def matthews_corrcoef(
         The true and the predicted label of each row.
     labels, num_classes
         All the labels, or that they are 0..k-1. Traces and streams need one of the two.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -215,6 +218,7 @@ def cohen_kappa_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """How much more two raters agree than they would by chance.
@@ -235,7 +239,7 @@ def cohen_kappa_score(
         The result, with a warning, when chance would give no disagreement.
     num_classes
         Says that the labels are 0..k-1. Traces and streams need this or `labels`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -296,7 +300,7 @@ def _plan_cohen_kappa(
         return kappa(ctx, observed, expected / ops.sum(counts.true))
 
     def plan(rows: Rows) -> Plan:
-        shapes.require_single_labels(rows)
+        require_single_labels(rows)
         classes = counted_classes(rows, labels, num_classes, squared=weights is not None)
         count, listed = len(classes), labels is not None
         reader, counts = Reader(classes, classes), Counts(count, listed, anonymous=not listed)
@@ -338,6 +342,7 @@ def class_likelihood_ratios(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> LikelihoodRatios:
     """How much a positive and a negative result of a binary test change the odds.
@@ -356,7 +361,7 @@ def class_likelihood_ratios(
     replace_undefined_by
         The value, with a warning, of a ratio that divides by zero: NaN, 1.0, or a dict with the
         keys ``"LR+"`` and ``"LR-"``.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -398,7 +403,7 @@ def _plan_class_likelihood_ratios(
         return LikelihoodRatios(*ratios)
 
     def plan(rows: Rows) -> Plan:
-        shapes.require_single_labels(rows)
+        require_single_labels(rows)
         positive = None if labels is None else label_list(labels)[-1]
         # In a batch, one slice's stray prediction must not decide the classes of the others.
         both = ("truth",) if rows.batch else ("truth", "pred")

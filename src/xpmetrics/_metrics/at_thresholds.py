@@ -10,12 +10,13 @@ from xpmetrics._engine.call import measure
 from xpmetrics._engine.plan import Context, Plan, Planner
 from xpmetrics._engine.registry import find, planner_of
 from xpmetrics._intake import containers, shapes, values
-from xpmetrics._intake.labels import integers
+from xpmetrics._intake.binary import binary_reader, is_binary_head
+from xpmetrics._intake.labels import unpadded
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics.curves import Points, require_static_length, whole_curve
 from xpmetrics._statistics.base import SAMPLES
-from xpmetrics._types import ArrayLike, Axis, ClassWeight, ResultArray
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 
 @named_result
@@ -37,6 +38,7 @@ def metric_at_thresholds(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ThresholdValues:
     """A metric of predicted labels at each distinct score, by falling score.
@@ -59,7 +61,7 @@ def metric_at_thresholds(
         Its options.
     compact
         As in `roc_curve`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -85,7 +87,11 @@ def _plan_metric_at_thresholds(
     params, entry = metric_params or {}, find(metric_func)
 
     def plan(rows: Rows) -> Plan:
-        shapes.require_one_per_row(rows)
+        reader = Reader(unpadded, values.score)
+        if is_binary_head(rows):
+            reader = reader._replace(pred=binary_reader(rows, None, default="greater").pred)
+        else:
+            shapes.require_one_per_row(rows)
         require_static_length(rows, compact)
         is_ours = entry is not None and entry.prediction == "label"
         if rows.labels.names is not None and (is_ours or rows.streamed):
@@ -106,7 +112,6 @@ def _plan_metric_at_thresholds(
                 )
             return ThresholdValues(found, points.threshold)
 
-        reader = Reader(integers, values.score)
         return Plan(reader, (SAMPLES,), formula, None, ragged=True)
 
     return plan

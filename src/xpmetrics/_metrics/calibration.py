@@ -9,7 +9,10 @@ from xpmetrics._engine.call import measure
 from xpmetrics._engine.plan import ZERO_TO_ONE, Context, Plan, Planner
 from xpmetrics._engine.registry import planner_of
 from xpmetrics._intake import limits, options, values
+from xpmetrics._intake.binary import head_probability
+from xpmetrics._intake.classes import head_classes
 from xpmetrics._intake.logits import Transformed, sigmoid
+from xpmetrics._intake.meaning import Meaning, meaning_of
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Decoder, Reader, Samples
 from xpmetrics._metrics import terms
@@ -69,17 +72,22 @@ def binned_planner(
 
     def plan(rows: Rows) -> Plan:
         bins: Any = EvenBins if strategy == "uniform" else QuantileBins
+        truth: Decoder
         pred: Decoder = values.probability
         if rows.truth_columns is not None:
             raise ValueError(
                 f"y_true must have one label per row, but has {rows.truth_columns} columns; "
                 "axis=None pools a multilabel problem"
             )
-        if rows.pred_columns is None:
+        meaning = meaning_of(rows, "probability", each_class=pos_label is None)
+        if meaning is Meaning.BINARY_HEAD:
+            truth, column = head_classes(rows, pos_label, labels, "greater")
+            pred, forecasts = head_probability(rows, column), _of_positive
+        elif meaning is Meaning.BINARY:
             truth, forecasts = class_of_probability(rows, pos_label, labels), _of_positive
             pred = Transformed(sigmoid) if from_logits else pred
         elif pos_label not in (None, 1):
-            raise ValueError(f"pos_label={pos_label!r} is for one probability per row")
+            raise ValueError(f"pos_label={pos_label!r} is for a binary problem")
         else:
             truth, forecasts = true_classes(rows, labels), _of_largest
             if from_logits and strategy == "uniform":
@@ -105,6 +113,7 @@ def calibration_error(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The expected calibration error (ECE): how far confidence lies from the rate of being right.
@@ -131,7 +140,7 @@ def calibration_error(
         ``"l2"`` gives the root of the weighted mean square, and ``"max"`` the worst bin's gap.
     pos_label, labels
         As in `brier_score_loss`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -190,6 +199,7 @@ def calibration_curve(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> CalibrationCurve:
     """The points of a reliability diagram.
@@ -204,7 +214,7 @@ def calibration_curve(
         As in `calibration_error`.
     compact
         Leave out empty bins. False keeps them, as NaN, as batch axes and JAX traces need.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

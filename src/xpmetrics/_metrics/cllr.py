@@ -15,6 +15,7 @@ from xpmetrics._metrics.families import (
     OF_RATES,
     ONE_CLASS,
     detection_reader,
+    llr_reader,
 )
 from xpmetrics._statistics.problems import by_score
 from xpmetrics._statistics.questions import MeanOverPositives, OnHull
@@ -33,6 +34,7 @@ def cllr(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The log loss in bits of natural log-likelihood ratios, with both classes counting equally.
@@ -52,7 +54,7 @@ def cllr(
         A natural log-likelihood ratio per row, of the positive class over the negative.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -76,7 +78,7 @@ def cllr(
 @planner_of(cllr, "llr", depends_on_shares=False, **LOSS)
 def _plan_cllr(pos_label: Any) -> Planner:
     def plan(rows: Rows) -> Plan:
-        reader = detection_reader(rows, pos_label)._replace(pred=values.unbounded)
+        reader = llr_reader(rows, pos_label, values.unbounded)
         return Plan(reader, (Sum(_loss_by_class, unbounded=True),), _balanced_bits, ONE_CLASS)
 
     return plan
@@ -102,6 +104,7 @@ def min_cllr(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """`cllr` after the best recalibration that keeps the order of the scores.
@@ -120,7 +123,7 @@ def min_cllr(
         A score per row; a high one means positive.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

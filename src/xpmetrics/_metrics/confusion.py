@@ -6,14 +6,15 @@ from xpmetrics._backend import Array
 from xpmetrics._engine.call import measure
 from xpmetrics._engine.plan import NOT_NEGATIVE, Context, Plan, Planner
 from xpmetrics._engine.registry import planner_of
-from xpmetrics._intake import options, shapes
+from xpmetrics._intake import options
 from xpmetrics._intake.classes import counted_classes, require_room_for_matrix
+from xpmetrics._intake.meaning import require_single_labels
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics.per_class import PerClass, as_counts, count_within_rows
 from xpmetrics._statistics.base import FromAllRows
-from xpmetrics._statistics.counts import ClassCounts, Matrix
-from xpmetrics._types import ArrayLike, Axis, ClassWeight, ResultArray
+from xpmetrics._statistics.counts import ClassCounts, MaskedCells, Matrix
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 
 def confusion_matrix(
@@ -27,6 +28,7 @@ def confusion_matrix(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The weight of each true class (a row) and predicted class (a column).
@@ -45,7 +47,7 @@ def confusion_matrix(
         Divide by the sum of each row (``"true"``), each column (``"pred"``) or the whole.
     num_classes
         Says that the classes are 0..k-1. Traces and streams need this or `labels`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -70,7 +72,7 @@ def _plan_confusion_matrix(
     options.one_of("normalize", normalize, None, "true", "pred", "all")
 
     def plan(rows: Rows) -> Plan:
-        shapes.require_single_labels(rows)
+        require_single_labels(rows)
         classes = counted_classes(rows, labels, num_classes, only_present=True)
         require_room_for_matrix(classes)
         convert = as_counts(rows)
@@ -99,6 +101,7 @@ def multilabel_confusion_matrix(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """A binary confusion matrix for each class against the rest.
@@ -115,7 +118,7 @@ def multilabel_confusion_matrix(
         As in `precision_score`.
     samplewise
         Give one for each row of a multilabel problem instead. A masked row's is all zero.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -153,8 +156,14 @@ def _plan_multilabel_confusion_matrix(
         def per_class(ctx: Context, counts: ClassCounts) -> Array:
             return tables(ctx, classes.chosen(ctx, counts), counts.weight[..., None])
 
-        if not samplewise:
+        def per_column(ctx: Context, counts: ClassCounts, masked: Array) -> Array:
+            everything = classes.of_chosen(ctx.ops, counts.weight[..., None] - masked)
+            return tables(ctx, classes.chosen(ctx, counts), everything)
+
+        if not samplewise and rows.truth_columns is None:
             return Plan(classes.reader, (classes.counts,), per_class, None)
+        if not samplewise:
+            return Plan(classes.reader, (classes.counts, MaskedCells()), per_column, None)
         if rows.truth_columns is None:
             raise ValueError("samplewise=True is for multilabel input, with a column per class")
         statistics = (FromAllRows(_in_each_row, (classes.columns,)),)
@@ -165,5 +174,7 @@ def _plan_multilabel_confusion_matrix(
 
 def _in_each_row(samples: Samples, columns: tuple[int, ...] | None) -> ClassCounts:
     counts = count_within_rows(samples.ops, samples.truth, samples.pred, columns)
+    if (kept := samples.kept_cells) is not None:
+        counts = counts._replace(weight=count_within_rows(samples.ops, kept, kept, columns).hits)
     weight = 1.0 if samples.row_weight is None else samples.row_weight
     return ClassCounts._make(samples.per_slice(part * weight) for part in counts)

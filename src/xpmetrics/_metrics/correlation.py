@@ -16,7 +16,7 @@ from xpmetrics._metrics.regression import NUMBERS
 from xpmetrics._statistics.base import Statistic
 from xpmetrics._statistics.ranks import RankSpread
 from xpmetrics._statistics.sums import JointMoments, JointSpread, Spread
-from xpmetrics._types import ArrayLike, Axis, ResultArray
+from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 _CORRELATION: Traits = {"greater_is_better": True, "range": (-1.0, 1.0)}
 _MOMENTS = JointSpread(Spread(terms.truth_itself), Spread(terms.prediction_itself))
@@ -45,6 +45,7 @@ def pearson_corrcoef(
     *,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """Pearson's r: how close the points lie to a straight line.
@@ -59,7 +60,7 @@ def pearson_corrcoef(
     ----------
     y_true, y_pred
         A true and a predicted number per row.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -94,6 +95,7 @@ def spearman_corrcoef(
     *,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """Spearman's rho: how alike the truth and the prediction order the rows.
@@ -108,7 +110,7 @@ def spearman_corrcoef(
     ----------
     y_true, y_pred
         A true and a predicted number per row.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -141,6 +143,7 @@ def concordance_corrcoef(
     *,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """Lin's concordance: how close the points lie to the line where the two are equal.
@@ -155,7 +158,7 @@ def concordance_corrcoef(
     ----------
     y_true, y_pred
         A true and a predicted number per row.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

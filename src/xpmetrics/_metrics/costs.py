@@ -16,7 +16,7 @@ from xpmetrics._metrics.detection import rates_of, read_threshold
 from xpmetrics._metrics.families import (
     OF_RATES,
     ONE_CLASS,
-    detection_reader,
+    llr_reader,
     of_minimum_cost,
     undefined_as_nan,
 )
@@ -82,6 +82,7 @@ def min_dcf(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> OperatingPoint:
     """The least normalised detection cost over all thresholds.
@@ -107,7 +108,7 @@ def min_dcf(
         The cost of a miss and of a false accept.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -146,6 +147,7 @@ def actual_dcf(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> OperatingPoint:
     """The cost of `min_dcf` at the Bayes threshold for natural log-likelihood ratios.
@@ -168,7 +170,7 @@ def actual_dcf(
         The cost of a miss and of a false accept.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -199,7 +201,7 @@ def _plan_actual_dcf(p_target: float, c_miss: float, c_fa: float, pos_label: Any
 
     def plan(rows: Rows) -> Plan:
         at, _ = read_threshold(rows, threshold)
-        return Plan(detection_reader(rows, pos_label), (at,), formula, ONE_CLASS)
+        return Plan(llr_reader(rows, pos_label), (at,), formula, ONE_CLASS)
 
     return plan
 
@@ -217,6 +219,7 @@ def min_tdcf(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> OperatingPoint:
     """The least normalised tandem cost of a countermeasure in front of a speaker verifier.
@@ -243,7 +246,7 @@ def min_tdcf(
         For target, nontarget and spoof trials. The defaults are ASVspoof 5's.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

@@ -10,12 +10,12 @@ from xpmetrics._backend import Array, Backend, named_result
 from xpmetrics._engine.call import measure
 from xpmetrics._engine.plan import Context, Plan, Planner
 from xpmetrics._engine.registry import planner_of
-from xpmetrics._intake import options, shapes, values
-from xpmetrics._intake.classes import two_classes
+from xpmetrics._intake import options
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics.families import (
     ONE_CLASS,
+    detection_reader,
 )
 from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.problems import by_score
@@ -113,9 +113,8 @@ def require_static_length(rows: Rows, compact: bool) -> None:
 
 def curve_planner(pos_label: Any, compact: bool, draw: Callable[[Context, Points], Any]) -> Planner:
     def plan(rows: Rows) -> Plan:
-        shapes.require_one_per_row(rows)
+        reader = detection_reader(rows, pos_label)
         require_static_length(rows, compact)
-        reader = Reader(two_classes(rows, pos_label, one_against_rest=True), values.score)
 
         def formula(ctx: Context, curve: Curve) -> Any:
             return draw(ctx, Points.of(ctx.ops, curve, compact))
@@ -136,6 +135,7 @@ def roc_curve(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> RocCurve:
     """False and true positive rates by falling threshold, from +inf, which accepts nothing.
@@ -158,7 +158,7 @@ def roc_curve(
     compact
         False gives a point for every row and one more, so that the length is static, as `jit` and
         batch axes need. Tied and masked rows then repeat a point, and none is dropped.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -201,6 +201,7 @@ def precision_recall_curve(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> PrecisionRecallCurve:
     """Precision and recall by rising threshold, and a last point (1, 0) that has no threshold.
@@ -224,7 +225,7 @@ def precision_recall_curve(
         Leave out points whose true positives are those of both neighbours.
     compact
         As in `roc_curve`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -272,6 +273,7 @@ def det_curve(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> DetCurve:
     """False positive and false negative rates by rising threshold.
@@ -295,7 +297,7 @@ def det_curve(
         Leave out points whose true positives are those of both neighbours.
     compact
         As in `roc_curve`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -344,6 +346,7 @@ def confusion_matrix_at_thresholds(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ThresholdCounts:
     """The four cells of the confusion matrix at each distinct score, by falling score.
@@ -362,7 +365,7 @@ def confusion_matrix_at_thresholds(
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
     compact
         As in `roc_curve`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

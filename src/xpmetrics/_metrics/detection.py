@@ -50,6 +50,7 @@ def tpr_at_fpr(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> OperatingPoint:
     """The largest true positive rate at a false positive rate of at most `max_fpr`.
@@ -69,7 +70,7 @@ def tpr_at_fpr(
         negative gets a warning, unless weights are floats.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -123,6 +124,7 @@ def error_rates(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ErrorRates:
     """The false positive and false negative rates of accepting ``score >= threshold``.
@@ -143,7 +145,7 @@ def error_rates(
         are compared with it in float64, where float32's 0.7 is below 0.7, and +inf accepts nothing.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -190,6 +192,7 @@ def apcer_bpcer(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> PadRates:
     """The acceptance rate of the most successful attack type, and the bona fide rejection rate.
@@ -213,7 +216,7 @@ def apcer_bpcer(
         Says that the types are 0..g-1. Traces and streams need it.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

@@ -31,6 +31,7 @@ def equal_error_rate(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> OperatingPoint:
     """The error rate where false positives and false negatives are as frequent.
@@ -55,7 +56,7 @@ def equal_error_rate(
         first, and gives the last rejected score. It takes only whole weights.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

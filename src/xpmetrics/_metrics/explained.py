@@ -22,7 +22,7 @@ from xpmetrics._statistics.questions import IntegralOverScores
 from xpmetrics._statistics.steps import Steps
 from xpmetrics._statistics.sums import Moments, RowCount, Spread, Sum, WeightedSum
 from xpmetrics._statistics.sweep import FromSweep
-from xpmetrics._types import ArrayLike, Axis, ResultArray
+from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 TOO_FEW = "it needs at least two rows, and a y_true that varies"
 _VARIANCE = Spread(terms.truth_itself)
@@ -51,6 +51,7 @@ def r2_score(
     multioutput: MultioutputOrVariance = "uniform_average",
     force_finite: bool = True,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """R²: the share of the squared error saved over always predicting the mean.
@@ -69,7 +70,7 @@ def r2_score(
     force_finite
         For a constant `y_true`, give 1 if the prediction is perfect and 0 if not, rather than NaN
         and -inf.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -113,6 +114,7 @@ def explained_variance_score(
     multioutput: MultioutputOrVariance = "uniform_average",
     force_finite: bool = True,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """`r2_score` that forgives a constant offset.
@@ -131,7 +133,7 @@ def explained_variance_score(
     force_finite
         For a constant `y_true`, give 1 if the prediction is perfect and 0 if not, rather than NaN
         and -inf.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -174,6 +176,7 @@ def d2_tweedie_score(
     sample_weight: ArrayLike | None = None,
     power: float = 0,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of `mean_tweedie_deviance` saved over always predicting the mean.
@@ -190,7 +193,7 @@ def d2_tweedie_score(
         0 is normal, 1 Poisson and 2 gamma; there is none between 0 and 1. Unless it is 0,
         predictions must be positive. From 1 on, the truth must not be negative, and from 2 on it
         must be positive.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -235,6 +238,7 @@ def d2_pinball_score(
     alpha: float = 0.5,
     multioutput: Multioutput = "uniform_average",
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of `mean_pinball_loss` saved over always predicting the quantile `alpha`.
@@ -252,7 +256,7 @@ def d2_pinball_score(
     multioutput
         How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
         for a value each.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -285,6 +289,7 @@ def d2_absolute_error_score(
     sample_weight: ArrayLike | None = None,
     multioutput: Multioutput = "uniform_average",
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of `mean_absolute_error` saved over always predicting the median.
@@ -300,7 +305,7 @@ def d2_absolute_error_score(
     multioutput
         How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
         for a value each.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

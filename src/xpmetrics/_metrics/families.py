@@ -7,11 +7,11 @@ from typing import Any
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._engine.plan import AT_MOST_ONE, NOT_NEGATIVE, ZERO_TO_ONE, Context, Plan
-from xpmetrics._intake import shapes, values
-from xpmetrics._intake.classes import two_classes
-from xpmetrics._intake.labels import BinaryLabels
+from xpmetrics._intake import values
+from xpmetrics._intake.binary import binary_reader, is_binary_head
+from xpmetrics._intake.labels import BinaryLabels, indicator
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Reader
+from xpmetrics._intake.samples import Decoder, Reader
 from xpmetrics._statistics.counts import Matrix
 from xpmetrics._statistics.problems import by_score
 from xpmetrics._statistics.questions import MinimumCost, OperatingPoint
@@ -20,6 +20,9 @@ from xpmetrics._statistics.sums import Sum, WeightedSum
 from xpmetrics._statistics.sweep import FromSweep
 
 ONE_CLASS = "y_true lacks positives or negatives"
+
+MULTILABEL_FLAGS = Reader(indicator, indicator, by_cell=True)
+MULTILABEL_SCORES = Reader(indicator, values.score, by_cell=True)
 
 # Fields of `Metric`, for `planner_of`.
 Traits = dict[str, Any]
@@ -80,10 +83,16 @@ def of_minimum_cost(rows: Rows, pos_label: Any, cost: Callable[[Steps], Array]) 
 
 
 def detection_reader(rows: Rows, pos_label: Any, sources: tuple[str, ...] = ("truth",)) -> Reader:
-    shapes.require_one_per_row(rows)
-    return Reader(
-        two_classes(rows, pos_label, one_against_rest=True, sources=sources), values.score
-    )
+    return binary_reader(rows, pos_label, one_against_rest=True, sources=sources)
+
+
+def llr_reader(rows: Rows, pos_label: Any, llr: Decoder = values.score) -> Reader:
+    if is_binary_head(rows) and not rows.origin.is_logits:
+        raise ValueError(
+            f"{rows.origin.arguments[1]} has two columns: for logits, whose difference is the "
+            "log-likelihood ratio, pass from_logits=True"
+        )
+    return binary_reader(rows, pos_label, score=llr, one_against_rest=True)
 
 
 def undefined_as_nan(ctx: Context, point: OperatingPoint) -> OperatingPoint:

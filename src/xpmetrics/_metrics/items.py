@@ -99,15 +99,20 @@ class MeanOverItems(Metric):
         **options: Any,
     ) -> ResultArray:
         columns = {name: options.pop(name) for name in self.columns if name in options}
-        inputs = Inputs(y_true, y_pred, sample_weight, where, columns)
+        configured = self.configure(**options)
+        inputs = Inputs(y_true, y_pred, sample_weight, where, columns, configured.ignore_index)
         inputs = inputs.truth_optional() if self.ignores_truth else inputs
-        result: ResultArray = run([self.configure(**options)], inputs)[0]
+        result: ResultArray = run([configured], inputs)[0]
         return result
 
     def configure(self, decision: Decision | None = None, /, **given: Any) -> ConfiguredMetric:
         axis = items_axis(given.pop("axis", 0))
-        inner = self.inner.configure(decision, **(given | self.preset))
+        chosen = given | self.preset
+        inner = self.inner.configure(decision, **chosen)
         options = {**inner.options, "class_weight": inner.class_weight}
+        if "zero_division" in self.parameters and "zero_division" not in chosen:
+            # An item with no defined value is left out, rather than scored 0.
+            inner = self.inner.configure(decision, **chosen, zero_division=math.nan)
         return ConfiguredMetric(self, partial(_plan, inner), options, axis)
 
     def scored_class(self, options: Mapping[str, Any]) -> Any:

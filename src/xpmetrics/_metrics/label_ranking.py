@@ -11,16 +11,17 @@ from xpmetrics._engine.plan import NOT_NEGATIVE, ZERO_TO_ONE, Context, Plan, Pla
 from xpmetrics._engine.registry import planner_of
 from xpmetrics._intake import options, shapes, values
 from xpmetrics._intake.classes import column_classes, two_classes
-from xpmetrics._intake.labels import indicator
+from xpmetrics._intake.meaning import Meaning, meaning_of
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._metrics.families import (
+    MULTILABEL_SCORES,
     of_means,
 )
 from xpmetrics._metrics.ranking import PRECISION_AREA, steps_within_rows
 from xpmetrics._statistics.questions import MeanOverPositives
-from xpmetrics._statistics.sums import Largest, Sum, Term, WeightedSum
-from xpmetrics._types import ArrayLike, Axis, ClassWeight, ResultArray
+from xpmetrics._statistics.sums import Largest, Sum, SumOverKeptCells, Term, WeightedSum
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 
 def top_k_accuracy_score(
@@ -34,6 +35,7 @@ def top_k_accuracy_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of rows whose label is among the `k` highest columns; of tied ones, the later win.
@@ -56,7 +58,7 @@ def top_k_accuracy_score(
         False gives the weighted sum instead of the mean.
     labels
         The labels of the columns, in sorted order, if they are not 0..k-1.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -94,7 +96,7 @@ def _plan_top_k_accuracy(k: int, normalize: bool, labels: Any, from_logits: bool
                 )
             return hits.mean(ctx.ops) if normalize else hits.total
 
-        if rows.pred_columns is not None:
+        if meaning_of(rows, "score", each_class=True) is Meaning.CLASSES:
             reader = Reader(column_classes(rows, labels, must_be_sorted=True), values.score)
             return Plan(reader, (Sum(_in_top, (min(k, classes),)),), formula, range=within)
         reader = Reader(two_classes(rows, labels=labels, default="greater"), values.score)
@@ -134,6 +136,7 @@ def dcg_score(
     sample_weight: ArrayLike | None = None,
     ignore_ties: bool = False,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """Discounted cumulative gain: relevance in the order of the scores, worth less further down.
@@ -154,7 +157,7 @@ def dcg_score(
         Of the discount.
     ignore_ties
         Let the later of tied columns go first. By default they share their discounts.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -184,7 +187,7 @@ def _plan_dcg(k: int | None, log_base: float, ignore_ties: bool) -> Planner:
         options.number("log_base", log_base, 0),
         options.flag("ignore_ties", ignore_ties),
     )
-    return _over_rows(Reader(values.finite, values.score), _gain, *settings)
+    return _over_rows(Reader(values.finite, values.score, by_cell=True), _gain, *settings)
 
 
 def ndcg_score(
@@ -195,6 +198,7 @@ def ndcg_score(
     sample_weight: ArrayLike | None = None,
     ignore_ties: bool = False,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """`dcg_score` over that of the best order, row by row. A row with no relevance scores 0.
@@ -213,7 +217,7 @@ def ndcg_score(
         Only the first k ranks count; None takes all.
     ignore_ties
         Let the later of tied columns go first. By default they share their discounts.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -242,7 +246,7 @@ def _plan_ndcg(k: int | None, ignore_ties: bool) -> Planner:
         None if k is None else options.count("k", k),
         options.flag("ignore_ties", ignore_ties),
     )
-    reader = Reader(values.Above(0, inclusive=True), values.score)
+    reader = Reader(values.Above(0, inclusive=True), values.score, by_cell=True)
     return _over_rows(reader, _normalised_gain, *settings)
 
 
@@ -284,6 +288,7 @@ def coverage_error(
     sample_weight: ArrayLike | None = None,
     from_logits: bool = False,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """How many columns, on average, score at least as high as a row's lowest true label.
@@ -298,7 +303,7 @@ def coverage_error(
         A 0/1 column per label.
     y_score
         A score for each of those cells.
-    from_logits, sample_weight, where, axis
+    from_logits, sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -323,7 +328,7 @@ def coverage_error(
 def _plan_coverage_error() -> Planner:
     def plan(rows: Rows) -> Plan:
         within = (0.0, float(shapes.require_columns(rows)))
-        return _over_rows(Reader(indicator, values.score), _coverage)(rows)._replace(range=within)
+        return _over_rows(MULTILABEL_SCORES, _coverage)(rows)._replace(range=within)
 
     return plan
 
@@ -335,6 +340,7 @@ def label_ranking_loss(
     sample_weight: ArrayLike | None = None,
     from_logits: bool = False,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean share of a row's (true, false) label pairs where the false one scores no lower.
@@ -349,7 +355,7 @@ def label_ranking_loss(
         A 0/1 column per label.
     y_score
         A score for each of those cells.
-    from_logits, sample_weight, where, axis
+    from_logits, sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -375,8 +381,8 @@ def label_ranking_loss(
 )
 def _plan_label_ranking_loss() -> Planner:
     def plan(rows: Rows) -> Plan:
-        reader = Reader(indicator, values.score)
-        return _over_rows(reader, _misordered, rows.padded)(rows)
+        shapes.require_columns(rows)
+        return of_means(MULTILABEL_SCORES, [SumOverKeptCells(_misordered)])
 
     return plan
 
@@ -388,6 +394,7 @@ def label_ranking_average_precision_score(
     sample_weight: ArrayLike | None = None,
     from_logits: bool = False,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean of each row's average precision. A row with no true label scores 1.
@@ -402,7 +409,7 @@ def label_ranking_average_precision_score(
         A 0/1 column per label.
     y_score
         A score for each of those cells.
-    from_logits, sample_weight, where, axis
+    from_logits, sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -431,12 +438,10 @@ def label_ranking_average_precision_score(
     range=ZERO_TO_ONE,
 )
 def _plan_label_ranking_average_precision() -> Planner:
-    reader = Reader(indicator, values.score)
-
     def plan(rows: Rows) -> Plan:
         if rows.origin.was_column and rows.truth_columns is None:
-            return of_means(reader, [Sum(_always)])  # one column is in order
-        return _over_rows(reader, _row_precision)(rows)
+            return of_means(MULTILABEL_SCORES, [Sum(_always)])  # one column is in order
+        return _over_rows(MULTILABEL_SCORES, _row_precision)(rows)
 
     return plan
 
@@ -446,8 +451,8 @@ def _coverage(ops: Backend, truth: Array, pred: Array) -> Array:
     return ops.xp.max(ops.xp.where(steps.tp_added > 0, steps.tp + steps.fp, 0.0), axis=-1)
 
 
-def _misordered(ops: Backend, truth: Array, pred: Array, padded: bool) -> Array:
-    within_rows = steps_within_rows(ops, truth, pred, pred > -math.inf if padded else None)
+def _misordered(ops: Backend, truth: Array, pred: Array, kept: Array | None) -> Array:
+    within_rows = steps_within_rows(ops, truth, pred, kept)
     loss = MeanOverPositives(lambda steps: steps.fpr).answer(within_rows)
     return ops.xp.where(loss == loss, loss, 0.0)
 
@@ -460,6 +465,17 @@ def _row_precision(ops: Backend, truth: Array, pred: Array) -> Array:
 def _over_rows(reader: Reader, term: Term, *settings: Any) -> Planner:
     def plan(rows: Rows) -> Plan:
         shapes.require_columns(rows)
-        return of_means(reader, [Sum(term, settings)])
+        return of_means(reader, [SumOverKeptCells(_with_masked_last, (term, *settings))])
 
     return plan
+
+
+def _with_masked_last(
+    ops: Backend, truth: Array, score: Array, kept: Array | None, term: Term, *settings: Any
+) -> Array:
+    """A masked cell is not relevant, so once it ranks after every other it changes no term."""
+    if kept is not None:
+        xp, score = ops.xp, ops.in_one_type([score, ops.full((), 0.0)])[0]
+        score = xp.where(score == -math.inf, -float(np.finfo(np.float64).max), score)
+        truth, score = xp.broadcast_arrays(truth, xp.where(kept, score, -math.inf))
+    return term(ops, truth, score, *settings)

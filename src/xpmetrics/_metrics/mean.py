@@ -9,7 +9,7 @@ from xpmetrics._intake.samples import Reader
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.families import mean_of
 from xpmetrics._statistics.sums import Sum
-from xpmetrics._types import ArrayLike, Axis, ResultArray
+from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 
 def mean_value(
@@ -18,6 +18,7 @@ def mean_value(
     *,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean of your own value for each row, such as a loss, as a metric that every tool takes.
@@ -32,7 +33,7 @@ def mean_value(
         Ignored, but for its shape. It may be None, and then `y_pred` may be a scalar, as one row.
     y_pred
         A number per row, or a column for each of several. It may be infinite, but not NaN.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

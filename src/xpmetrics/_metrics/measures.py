@@ -23,16 +23,17 @@ class Measure:
     several: bool  # the result has an axis of cutoffs
     ties: TieRule
     worth: Worth
-    skips: bool  # a query with no relevant item is NaN, not 0
+    whole_grades: bool  # the caller has not said which grades between whole ones are relevant
 
     @property
     def key(self) -> str:
         return " ".join(str(getattr(x, "__name__", x)) for x in vars(self).values())
 
     def of(self, ops: Backend, ranks: RelevantRanks) -> Array:
+        """Of each query. It is NaN for one with no relevant item."""
         xp, is_empty = ops.xp, ranks.total[..., 0] == 0
         found = [self.formula(ops, ranks, k) for k in self.cutoffs]
-        found = [xp.where(is_empty, math.nan if self.skips else 0.0, x) for x in found]
+        found = [xp.where(is_empty, math.nan, x) for x in found]
         return xp.stack(found, axis=-1) if self.several else found[0]
 
     def depth(self, most_relevant: Callable[[], int], items: int) -> int:

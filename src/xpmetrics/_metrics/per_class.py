@@ -7,11 +7,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from xpmetrics._backend import Array, Backend
 from xpmetrics._engine.conclusion import warn
 from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._intake import limits, options, shapes
+from xpmetrics._intake import limits, options
 from xpmetrics._intake.classes import counted_classes, label_list, two_classes
-from xpmetrics._intake.labels import indicator
+from xpmetrics._intake.meaning import is_multilabel
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
+from xpmetrics._metrics.families import MULTILABEL_FLAGS
 from xpmetrics._statistics.counts import ClassCounts, Counts, FlagCounts
 from xpmetrics._statistics.sums import Sum, WeightedSum
 
@@ -70,7 +71,7 @@ class PerClass(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, labels: Any, num_classes: int | None, only_present: bool) -> "PerClass":
-        if not shapes.holds_indicators(rows):
+        if not is_multilabel(rows):
             classes = counted_classes(rows, labels, num_classes, only_present=only_present)
             counts = Counts(len(classes), anonymous=labels is None and not only_present)
             return cls(Reader(classes, classes), counts, None, labels is not None)
@@ -81,13 +82,17 @@ class PerClass(NamedTuple):
             columns = tuple(label_list(labels))
             if not all(column in range(count) for column in columns):
                 raise ValueError(f"labels must be columns, 0 to {count - 1}, not {list(columns)}")
-        return cls(Reader(indicator, indicator), FlagCounts(), columns)
+        return cls(MULTILABEL_FLAGS, FlagCounts(), columns)
+
+    def of_chosen(self, ops: Backend, by_class: Array) -> Array:
+        if self.columns is None:
+            return by_class
+        return ops.xp.take(by_class, ops.as_int(ops.asarray(self.columns)), axis=by_class.ndim - 1)
 
     def chosen(self, ctx: Context, counts: ClassCounts) -> ClassCounts:
         """The counts of the selected classes; `seen` is positive for those to average over."""
         if self.columns is not None:
-            index = ctx.ops.as_int(ctx.ops.asarray(self.columns))
-            parts = [ctx.xp.take(part, index, axis=part.ndim - 1) for part in counts[:-1]]
+            parts = [self.of_chosen(ctx.ops, part) for part in counts[:-1]]
             counts = ClassCounts._make([*parts, counts.weight])
         return counts._replace(seen=ctx.xp.ones_like(counts.seen)) if self.listed else counts
 
@@ -218,7 +223,7 @@ class RatioOptions(NamedTuple):
         )
 
     def _classes(self, rows: Rows) -> PerClass:
-        multilabel, average = shapes.holds_indicators(rows), self.average
+        multilabel, average = is_multilabel(rows), self.average
         if average == ("binary" if multilabel else "samples"):
             kind = "multilabel input" if multilabel else "one label per row"
             raise ValueError(f"average={average!r} is not for {kind}: choose another average")

@@ -45,6 +45,7 @@ def precision_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of a class's predictions that are right.
@@ -71,7 +72,7 @@ def precision_score(
     num_classes
         Says that the labels are 0..k-1. Traces and streams need this or `labels`, unless the
         average is binary.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -117,6 +118,7 @@ def recall_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of a class's rows that are found.
@@ -131,7 +133,7 @@ def recall_score(
         The true and the predicted label of each row, or a 0/1 column per class.
     labels, pos_label, average, zero_division, num_classes
         As in `precision_score`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -177,6 +179,7 @@ def f1_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The harmonic mean of precision and recall.
@@ -191,7 +194,7 @@ def f1_score(
         The true and the predicted label of each row, or a 0/1 column per class.
     labels, pos_label, average, zero_division, num_classes
         As in `precision_score`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -238,6 +241,7 @@ def fbeta_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The F-score in which recall counts `beta` times as much as precision.
@@ -254,7 +258,7 @@ def fbeta_score(
         0 gives the precision, and infinity the recall.
     labels, pos_label, average, zero_division, num_classes
         As in `precision_score`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -301,6 +305,7 @@ def jaccard_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """Intersection over union of the true and predicted rows of a class.
@@ -315,7 +320,7 @@ def jaccard_score(
         The true and the predicted label of each row, or a 0/1 column per class.
     labels, pos_label, average, zero_division, num_classes
         As in `precision_score`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -362,6 +367,7 @@ def precision_recall_fscore_support(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> PrecisionRecallFScoreSupport:
     """Precision, recall, F-beta and the true weight of each class, from one pass.
@@ -380,7 +386,7 @@ def precision_recall_fscore_support(
         As in `precision_score`.
     warn_for
         The scores that warn of 0 / 0.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

@@ -12,6 +12,7 @@ from xpmetrics._intake import options, shapes, values
 from xpmetrics._intake.classes import column_classes, label_list, two_classes
 from xpmetrics._intake.labels import indicator
 from xpmetrics._intake.logits import Transformed, sigmoid, softmax
+from xpmetrics._intake.meaning import Meaning, meaning_of
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Decoder, Reader, Samples
 from xpmetrics._metrics import terms
@@ -51,10 +52,10 @@ class _SoftmaxLoss(Sum):
 def true_classes(rows: Rows, labels: Any) -> Decoder:
     if labels is not None and (listed := label_list(labels)) != sorted(listed):
         warn(f"the columns are taken to be in the sorted order of labels={listed}", UserWarning)
-    if rows.truth_columns is not None:
-        shapes.require_same_columns(rows)
+    meaning = meaning_of(rows, "probability", each_class=True)
+    if meaning is Meaning.CLASS_SHARES:
         return values.one_class_in_all if rows.origin.is_logits else values.class_shares
-    if rows.pred_columns is not None:
+    if meaning is Meaning.CLASSES:
         return column_classes(rows, labels)
     advice = f"; for more, give {rows.origin.arguments[1]} a column per class"
     split = two_classes(rows, labels=labels, default="greater", advice=advice)
@@ -142,6 +143,7 @@ def log_loss(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """Cross-entropy: how surprised the prediction is by the truth.
@@ -163,7 +165,7 @@ def log_loss(
         The labels of the columns, in sorted order, if they are not 0..k-1.
     from_logits
         `y_proba` holds logits, which go through a sigmoid or softmax, with no clipping.
-    sample_weight, class_weight, where, axis
+    sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -206,6 +208,7 @@ def perplexity(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The number of equally likely classes that would surprise as much as the prediction does.
@@ -221,7 +224,7 @@ def perplexity(
     ----------
     y_true, y_proba, labels
         As in `log_loss`.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -268,6 +271,7 @@ def brier_score_loss(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean squared distance between the probabilities and the true class, over all classes.
@@ -288,7 +292,7 @@ def brier_score_loss(
         The labels of the columns, in sorted order, if they are not 0..k-1.
     scale_by_half
         Halve it, to lie in [0, 1]. ``"auto"`` does so for two classes.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -329,6 +333,7 @@ def hinge_loss(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """How far, on average, the margin falls short of 1.
@@ -348,7 +353,7 @@ def hinge_loss(
         A decision value for the positive class, or a column per class.
     labels
         The labels of the columns, in sorted order, if they are not 0..k-1.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -386,6 +391,7 @@ def d2_log_loss_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of log loss saved over always predicting the class frequencies.
@@ -402,7 +408,7 @@ def d2_log_loss_score(
         The probability of the positive class, or a column per class.
     labels
         The labels of the columns, in sorted order, if they are not 0..k-1.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -444,6 +450,7 @@ def d2_brier_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of Brier loss saved over always predicting the class frequencies.
@@ -462,7 +469,7 @@ def d2_brier_score(
         The class of a single probability per row.
     labels
         The labels of the columns, in sorted order, if they are not 0..k-1.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

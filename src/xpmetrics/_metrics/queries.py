@@ -16,6 +16,7 @@ from xpmetrics._intake import containers, shapes, values
 from xpmetrics._intake.axes import Regrouping, Shaper, sample_axes
 from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.lookalikes import Lookalike
 from xpmetrics._intake.rows import Inputs, KnownLabels, Members, Origin, Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._intake.spec import spec
@@ -27,6 +28,7 @@ from xpmetrics._statistics.rankings import Lists
 from xpmetrics._types import Axis
 
 _FAULTS = "faults"  # the column that carries what a trace or a batch found wrong in the items
+_ALL_ZERO = "no query has a relevant item, so each counts as 0: are y_true and min_grade right?"
 
 
 @spec
@@ -34,13 +36,15 @@ class Queries(Regrouping):
     axis: Axis = field()
     count: int | None = None
     measures: tuple[Measure, ...] = field(default=(), compare=False)
+    per_query: bool = field(default=False, compare=False)  # so a masked query keeps its place
 
     @property
     def key_parts(self) -> tuple[Any, ...]:
         return self.axis, self.count  # the measures follow from the metrics' options
 
     def joined(self, others: Sequence[Any]) -> "Queries":
-        return replace(self, measures=tuple(dict.fromkeys(x for q in others for x in q.measures)))
+        measures = tuple(dict.fromkeys(x for each in others for x in each.measures))
+        return replace(self, measures=measures, per_query=any(each.per_query for each in others))
 
     def rows(self, ops: Backend, inputs: Inputs, arguments: Any, streamed: bool) -> Rows:
         containers.refuse_shuffled_indexes(inputs.by_name(arguments), self.axis)
@@ -82,7 +86,7 @@ class Queries(Regrouping):
             weight = shaper.fit("sample_weight", weight)
             batch = shaper.batch({"sample_weight": weight, name: ops.full(items.batch, 0.0)})
             items = replace(items, batch=batch)
-        read, validity = _read(items)
+        read, validity = self._read(items)
         given = Lists(read.truth, read.pred, read.keep)
         lists = map_leaves(lambda x: ops.xp.reshape(x, (*x.shape[:-1], size, width)), given)
         step = max(1, (ops.runner.row_block or math.prod(shape)) // (width * math.prod(read.batch)))
@@ -101,11 +105,13 @@ class Queries(Regrouping):
         ops, xp, depth, count = items.ops, items.ops.xp, len(items.batch), self.count
         if not items.size:
             return query_rows(items, 0, {})
-        read, validity = _read(items)
+        read, validity = self._read(items)
         kept = in_any_slice(items)
         ids = per_row(items, "query", ids, kept)
         if count is None and kept is not None and not ops.runner.read(xp.any(kept), otherwise=True):
             ids, count = replace(ids, labels=KnownLabels()), 1  # one query, which is masked
+        elif count is None and kept is not None and self.per_query:
+            ids = replace(ids, keep=kept | (ids.truth == ids.truth))  # a missing id names no query
         grouping = Grouping(ids, count, "num_queries")
         places = xp.reshape(ops.arange(items.size), (*[1] * depth, items.size))
 
@@ -125,22 +131,31 @@ class Queries(Regrouping):
         if grouping.has_bad_id is not False:
             faults = faults | ops.as_int(grouping.has_bad_id) * BAD_ID
         rows = query_rows(items, grouping.count, self._by_key(found), weight, keep, faults)
-        members = Members(items, xp.reshape(row, (-1,)), grouping.group_of_row())
+        found_ids = grouping.ids if count is None and items.streamed else None
+        members = Members(items, xp.reshape(row, (-1,)), grouping.group_of_row(), found_ids)
         return replace(rows, origin=replace(rows.origin, members=members))
 
     def _by_key(self, found: list[Array]) -> dict[str, Array]:
         return {measure.key: x for measure, x in zip(self.measures, found, strict=True)}
 
-
-def _read(items: Rows) -> tuple[Samples, Validity]:
-    shapes.require_one_per_row(items)
-    return Reader(_grades, values.score).read(items.whole(), may_wait=not items.streamed)
+    def _read(self, items: Rows) -> tuple[Samples, Validity]:
+        shapes.require_one_per_row(items)
+        grades = _whole_grades if any(x.whole_grades for x in self.measures) else _grades
+        return Reader(grades, values.score).read(items.whole(), may_wait=not items.streamed)
 
 
 def _grades(given: Array, role: Role, validator: Validator) -> Array:
     if validator.ops.kind(given) == "float":
         validator.require(role, Rule.FINITE, validator.ops.xp.isfinite(given), given)
     return values.score(given, role, validator)
+
+
+def _whole_grades(given: Array, role: Role, validator: Validator) -> Array:
+    grades = _grades(given, role, validator)
+    if validator.ops.kind(given) == "float":
+        detail = " (whole grades, unless min_grade= says from which one an item is relevant)"
+        validator.require(role, Rule.DOMAIN, given == validator.ops.xp.floor(given), given, detail)
+    return grades
 
 
 def _presence(queries: Samples) -> Array:
@@ -194,12 +209,17 @@ class QueryPlanner:
     measure: Measure
     count: int | None
     per_query: bool
+    skips: bool  # a query with no relevant item is left out, not 0
 
     def row_axis(self, axis: Axis) -> Queries:
-        return Queries(axis, self.count, (self.measure,))
+        return Queries(axis, self.count, (self.measure,), self.per_query)
 
     def __call__(self, rows: Rows) -> Plan:
-        reader = Reader(values.ignored, _Values(self.measure))
+        reader = Reader(values.ignored, _Values(self.measure, self.skips))
+        if not self.skips:
+            reader = reader._replace(
+                lookalike=Lookalike(_LacksRelevant(self.measure), 1, _ALL_ZERO, True)
+            )
         if not self.per_query:
             return of_defined_values(reader, "no query has a relevant item")
         if rows.streamed:
@@ -217,13 +237,28 @@ def _each_query(ctx: Context, queries: Samples) -> Array:
 
 
 @spec
-class _Values:
+class _LacksRelevant:
     measure: Measure
 
+    def __call__(self, rows: Rows) -> Array:
+        ops, found = rows.ops, _values_of(rows, self.measure)
+        found = found[..., 0] if self.measure.several else found
+        return ops.xp.where(found != found, ops.full((), 1.0), -math.inf)
+
+
+@spec
+class _Values:
+    measure: Measure
+    skips: bool
+
     def __call__(self, given: Array, role: Role, validator: Validator) -> Array:
-        ops, rows, measure = validator.ops, validator.rows, self.measure
+        rows, found = validator.rows, _values_of(validator.rows, self.measure)
         if _FAULTS in rows.columns:
             validator.note(Validity(rows.columns[_FAULTS][..., 0]))
-        if measure.key not in rows.columns:  # the example rows of a stream
-            return ops.full((*given.shape, *[len(measure.cutoffs)] * measure.several), 0.0)
-        return rows.columns[measure.key]
+        return found if self.skips else rows.ops.xp.where(found == found, found, 0.0)
+
+
+def _values_of(rows: Rows, measure: Measure) -> Array:
+    if measure.key not in rows.columns:  # the example rows of a stream
+        return rows.ops.full((*rows.pred.shape, *[len(measure.cutoffs)] * measure.several), 0.0)
+    return rows.columns[measure.key]

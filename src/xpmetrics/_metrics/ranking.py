@@ -8,14 +8,16 @@ from xpmetrics._backend import Array, Backend
 from xpmetrics._engine.call import measure
 from xpmetrics._engine.plan import ZERO_TO_ONE, Context, Plan, Planner
 from xpmetrics._engine.registry import planner_of
-from xpmetrics._intake import options, shapes, values
+from xpmetrics._intake import options, values
+from xpmetrics._intake.binary import binary_reader
 from xpmetrics._intake.class_weight import balanced
-from xpmetrics._intake.classes import column_classes, two_classes
-from xpmetrics._intake.labels import indicator
+from xpmetrics._intake.classes import column_classes
 from xpmetrics._intake.logits import Transformed, log_odds
+from xpmetrics._intake.meaning import Meaning, meaning_of
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Decoder, Reader, Samples
 from xpmetrics._metrics.families import (
+    MULTILABEL_SCORES,
     ONE_CLASS,
 )
 from xpmetrics._metrics.terms import one_hot
@@ -23,7 +25,7 @@ from xpmetrics._statistics.problems import Problems, by_column, by_score
 from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Question, Totals
 from xpmetrics._statistics.sorted_rows import SortedRows
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sums import Sum, WeightedSum
+from xpmetrics._statistics.sums import SumOverKeptCells, WeightedSum
 from xpmetrics._statistics.sweep import FromSweep
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
@@ -72,6 +74,7 @@ def roc_auc_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """Area under the ROC curve: the chance that a positive outscores a negative, ties at half.
@@ -98,7 +101,7 @@ def roc_auc_score(
         The sorted labels of the columns, if they are not 0..k-1.
     pos_label
         The positive label of a binary problem. By default it is 1, or else the greater label.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -140,20 +143,18 @@ def _plan_roc_auc(
         area = MeanOverPositives(_standardised_partial_area, (limit,))
 
     def plan(rows: Rows) -> Plan:
-        if rows.pred_columns is None:
-            shapes.require_one_per_row(rows)
+        meaning = meaning_of(rows, "score", each_class=average is None or multi_class != "raise")
+        if meaning in (Meaning.BINARY, Meaning.BINARY_HEAD):
             advice = "; for more, give y_score a column per class and pass multi_class"
-            split = two_classes(rows, pos_label, labels=labels, default="greater", advice=advice)
-            binary = _binary(Reader(split, values.score), area, _as_it_is)
-            return binary._replace(depends_on_shares=False)
+            reader = binary_reader(rows, pos_label, labels=labels, default="greater", advice=advice)
+            return _binary(reader, area, _as_it_is)._replace(depends_on_shares=False)
         _refuse_pos_label(pos_label)
-        if rows.truth_columns is not None:
-            shapes.require_same_columns(rows)
-            return _averaged(Reader(indicator, values.score), area, _as_it_is, average)
-        if multi_class == "raise":
+        if meaning is Meaning.MULTILABEL:
+            return _averaged(MULTILABEL_SCORES, area, _as_it_is, average)
+        if multi_class == "raise" and rows.pred_columns != 2:
             raise ValueError(
-                f"y_score has {rows.pred_columns} columns: pass multi_class='ovr' or 'ovo', or for "
-                "a binary problem the positive column alone, or axis=1 for one model per row"
+                f"y_score has {rows.pred_columns} columns: pass multi_class='ovr' or 'ovo', or "
+                "axis=1 for one model per row"
             )
         if area is not ROC_AREA:
             raise ValueError(f"max_fpr={max_fpr} is for binary and multilabel problems only")
@@ -180,6 +181,7 @@ def average_precision_score(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean, over the positives, of the precision at each one's score. Nothing is interpolated.
@@ -196,7 +198,7 @@ def average_precision_score(
         As in `roc_auc_score`. Several classes are ranked each against the rest.
     pos_label
         The positive label of a binary problem.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -224,17 +226,16 @@ def _plan_average_precision(
     options.one_of("average", average, "micro", "macro", "samples", "weighted", None)
 
     def plan(rows: Rows) -> Plan:
-        if rows.pred_columns is None:
-            shapes.require_one_per_row(rows)
+        meaning = meaning_of(rows, "score", each_class=average is None)
+        if meaning in (Meaning.BINARY, Meaning.BINARY_HEAD):
             advice = "; for more, give y_score a column per class"
-            split = two_classes(rows, pos_label, labels=labels, advice=advice)
-            return _binary(Reader(split, values.score), PRECISION_AREA, _zero_without_positives)
+            reader = binary_reader(rows, pos_label, labels=labels, advice=advice)
+            return _binary(reader, PRECISION_AREA, _zero_without_positives)
         _refuse_pos_label(pos_label)
-        if rows.truth_columns is None:
-            reader = Reader(column_classes(rows, labels), _of_classes(from_logits))
+        if meaning is Meaning.MULTILABEL:
+            reader = MULTILABEL_SCORES
         else:
-            shapes.require_same_columns(rows)
-            reader = Reader(indicator, values.score)
+            reader = Reader(column_classes(rows, labels), _of_classes(from_logits))
         return _averaged(reader, PRECISION_AREA, _zero_without_positives, average)
 
     return plan
@@ -260,7 +261,7 @@ def _of_classes(from_logits: bool) -> Decoder:
 
 def _refuse_pos_label(pos_label: Any) -> None:
     if pos_label not in (None, 1):
-        raise ValueError(f"pos_label={pos_label!r} is for binary problems, with one score per row")
+        raise ValueError(f"pos_label={pos_label!r} is for a binary problem, not for several")
 
 
 def _binary(reader: Reader, area: Question, settle: Settle) -> Plan:
@@ -284,7 +285,7 @@ def _averaged(reader: Reader, area: Question, settle: Settle, average: Average) 
 
     if average == "samples":
         undefined = "a row has only one class"
-        return Plan(reader, (Sum(_row_area, (area,)),), over_rows, undefined)
+        return Plan(reader, (SumOverKeptCells(_row_area, (area,)),), over_rows, undefined)
 
     def over_classes(ctx: Context, areas: Array, totals: ClassWeights) -> Array:
         if average != "weighted":
@@ -347,7 +348,8 @@ def _by_cell(samples: Samples) -> Problems:
 
     per_row = (None if x is None else flat(x[..., None]) for x in (samples.weight, samples.keep))
     positive = one_hot(samples.ops, samples.truth, samples.pred)
-    return Problems(flat(positive), flat(samples.pred), *per_row)
+    problems, kept = Problems(flat(positive), flat(samples.pred), *per_row), samples.kept_cells
+    return problems if kept is None else problems.among(samples.ops, flat(kept))
 
 
 def steps_within_rows(ops: Backend, truth: Array, pred: Array, keep: Array | None = None) -> Steps:
@@ -356,7 +358,9 @@ def steps_within_rows(ops: Backend, truth: Array, pred: Array, keep: Array | Non
     return SortedRows(ops, problems).steps(problems)
 
 
-def _row_area(ops: Backend, truth: Array, pred: Array, question: Question) -> Array:
+def _row_area(
+    ops: Backend, truth: Array, pred: Array, kept: Array | None, question: Question
+) -> Array:
     """Each row's area, with NaN moved to a column of its own so that no weight multiplies it."""
-    area = question.answer(steps_within_rows(ops, truth, pred))
+    area = question.answer(steps_within_rows(ops, truth, pred, kept))
     return ops.xp.stack([ops.xp.where(area == area, area, 0.0), ops.widen(area != area)], axis=-1)

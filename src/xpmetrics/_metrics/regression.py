@@ -20,7 +20,7 @@ from xpmetrics._statistics.problems import Problems, by_value
 from xpmetrics._statistics.questions import MEDIAN
 from xpmetrics._statistics.sums import Largest, Sum
 from xpmetrics._statistics.sweep import FromSweep
-from xpmetrics._types import ArrayLike, Axis, ResultArray
+from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 NUMBERS = Reader(values.unrounded, values.unrounded)
 _SQUARED = Sum(terms.squared_error, self_checking=True)
@@ -69,6 +69,7 @@ def mean_squared_error(
     sample_weight: ArrayLike | None = None,
     multioutput: Multioutput = "uniform_average",
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean of the squared errors.
@@ -84,7 +85,7 @@ def mean_squared_error(
     multioutput
         How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
         for a value each.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -117,6 +118,7 @@ def root_mean_squared_error(
     sample_weight: ArrayLike | None = None,
     multioutput: Multioutput = "uniform_average",
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The root of `mean_squared_error`, taken for each output before they are joined.
@@ -132,7 +134,7 @@ def root_mean_squared_error(
     multioutput
         How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
         for a value each.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -165,6 +167,7 @@ def mean_absolute_error(
     sample_weight: ArrayLike | None = None,
     multioutput: Multioutput = "uniform_average",
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean size of the errors.
@@ -180,7 +183,7 @@ def mean_absolute_error(
     multioutput
         How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
         for a value each.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -213,6 +216,7 @@ def mean_absolute_percentage_error(
     sample_weight: ArrayLike | None = None,
     multioutput: Multioutput = "uniform_average",
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean size of the errors relative to the truth, as a fraction.
@@ -228,7 +232,7 @@ def mean_absolute_percentage_error(
     multioutput
         How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
         for a value each.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -261,6 +265,7 @@ def mean_squared_log_error(
     sample_weight: ArrayLike | None = None,
     multioutput: Multioutput = "uniform_average",
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """`mean_squared_error` of ln(1 + y). All values must be greater than -1.
@@ -276,7 +281,7 @@ def mean_squared_log_error(
     multioutput
         How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
         for a value each.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -304,6 +309,7 @@ def root_mean_squared_log_error(
     sample_weight: ArrayLike | None = None,
     multioutput: Multioutput = "uniform_average",
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """`root_mean_squared_error` of ln(1 + y). All values must be greater than -1.
@@ -319,7 +325,7 @@ def root_mean_squared_log_error(
     multioutput
         How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
         for a value each.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -348,6 +354,7 @@ def mean_pinball_loss(
     alpha: float = 0.5,
     multioutput: Multioutput = "uniform_average",
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The loss that the quantile `alpha` minimises.
@@ -365,7 +372,7 @@ def mean_pinball_loss(
     multioutput
         How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
         for a value each.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -398,6 +405,7 @@ def mean_tweedie_deviance(
     sample_weight: ArrayLike | None = None,
     power: float = 0,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean deviance of a Tweedie distribution.
@@ -418,7 +426,7 @@ def mean_tweedie_deviance(
         0 is normal, 1 Poisson and 2 gamma; there is none between 0 and 1. Unless it is 0,
         predictions must be positive. From 1 on, the truth must not be negative, and from 2 on it
         must be positive.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -449,6 +457,7 @@ def mean_poisson_deviance(
     *,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """`mean_tweedie_deviance` with power 1, for counts.
@@ -461,7 +470,7 @@ def mean_poisson_deviance(
     ----------
     y_true, y_pred
         A true number of 0 or more, and a positive prediction, per row.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -492,6 +501,7 @@ def mean_gamma_deviance(
     *,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """`mean_tweedie_deviance` with power 2, which depends only on the ratios.
@@ -504,7 +514,7 @@ def mean_gamma_deviance(
     ----------
     y_true, y_pred
         A true and a predicted positive number per row.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -535,6 +545,7 @@ def max_error(
     *,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The largest error among the rows that carry weight.
@@ -547,7 +558,7 @@ def max_error(
     ----------
     y_true, y_pred
         A true and a predicted number per row.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -579,6 +590,7 @@ def median_absolute_error(
     multioutput: Multioutput = "uniform_average",
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The median size of the errors; midway between two if they split the weight evenly.
@@ -594,7 +606,7 @@ def median_absolute_error(
     multioutput
         How to join several outputs: ``"uniform_average"``, a weight for each, or ``"raw_values"``
         for a value each.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

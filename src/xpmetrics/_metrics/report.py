@@ -23,7 +23,7 @@ from xpmetrics._metrics.per_class import (
 )
 from xpmetrics._statistics.counts import ClassCounts
 from xpmetrics._statistics.sums import Sum, WeightedSum
-from xpmetrics._types import ArrayLike, Axis, ClassWeight
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 _HEADINGS = ("precision", "recall", "f1-score", "support")
 _RATIOS = (PRECISION, RECALL, f_score(1))
@@ -45,6 +45,7 @@ def classification_report(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> Any:  # text or a dict, by `output_dict`
     """Precision, recall, F1 and support for each class and on average, as text or as a dict.
@@ -67,7 +68,7 @@ def classification_report(
         Decimal places of the text.
     output_dict
         Give a dict instead of text.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns

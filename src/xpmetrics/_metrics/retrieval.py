@@ -13,7 +13,7 @@ from xpmetrics._metrics.measures import Measure, Worth
 from xpmetrics._metrics.queries import QueryPlanner
 from xpmetrics._metrics.rank_formulas import Cutoff, RankFormula
 from xpmetrics._statistics.rankings import TieRule
-from xpmetrics._types import ArrayLike, Axis, ResultArray, Shaped
+from xpmetrics._types import ArrayLike, Axis, Label, ResultArray, Shaped
 
 Cutoffs: TypeAlias = int | Sequence[int] | Shaped
 CutoffsOrAll: TypeAlias = Cutoffs | Sequence[int | None] | None
@@ -27,11 +27,12 @@ def precision_at_k(
     query: ArrayLike | None = None,
     num_queries: int | None = None,
     ties: TieRule = "mean",
-    min_grade: float = 1,
+    min_grade: float | None = None,
     no_relevant: Literal["zero", "skip"] = "zero",
     per_query: bool = False,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of the first k ranks that hold a relevant item, over the queries.
@@ -56,7 +57,7 @@ def precision_at_k(
         ``"mean"`` over all their orders, ``"worst"`` or ``"best"`` by grade, or ``"first"`` to
         keep the order of the input.
     min_grade
-        The least grade that is relevant.
+        The least grade that is relevant. Without it, that is 1, and the grades must be whole.
     no_relevant
         A query with no relevant item counts as ``"zero"``, or is left out with ``"skip"``.
     per_query
@@ -94,11 +95,12 @@ def recall_at_k(
     query: ArrayLike | None = None,
     num_queries: int | None = None,
     ties: TieRule = "mean",
-    min_grade: float = 1,
+    min_grade: float | None = None,
     no_relevant: Literal["zero", "skip"] = "zero",
     per_query: bool = False,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of a query's relevant items that rank among the first k, over the queries.
@@ -123,7 +125,7 @@ def recall_at_k(
         ``"mean"`` over all their orders, ``"worst"`` or ``"best"`` by grade, or ``"first"`` to
         keep the order of the input.
     min_grade
-        The least grade that is relevant.
+        The least grade that is relevant. Without it, that is 1, and the grades must be whole.
     no_relevant
         A query with no relevant item counts as ``"zero"``, or is left out with ``"skip"``.
     per_query
@@ -161,11 +163,12 @@ def hit_rate_at_k(
     query: ArrayLike | None = None,
     num_queries: int | None = None,
     ties: TieRule = "mean",
-    min_grade: float = 1,
+    min_grade: float | None = None,
     no_relevant: Literal["zero", "skip"] = "zero",
     per_query: bool = False,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The share of queries with a relevant item among the first k: CMC, or rank-k accuracy.
@@ -190,7 +193,7 @@ def hit_rate_at_k(
         ``"mean"`` over all their orders, ``"worst"`` or ``"best"`` by grade, or ``"first"`` to
         keep the order of the input.
     min_grade
-        The least grade that is relevant.
+        The least grade that is relevant. Without it, that is 1, and the grades must be whole.
     no_relevant
         A query with no relevant item counts as ``"zero"``, or is left out with ``"skip"``.
     per_query
@@ -227,11 +230,12 @@ def r_precision(
     query: ArrayLike | None = None,
     num_queries: int | None = None,
     ties: TieRule = "mean",
-    min_grade: float = 1,
+    min_grade: float | None = None,
     no_relevant: Literal["zero", "skip"] = "zero",
     per_query: bool = False,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The precision at R, where a query has R relevant items, over the queries.
@@ -254,7 +258,7 @@ def r_precision(
         ``"mean"`` over all their orders, ``"worst"`` or ``"best"`` by grade, or ``"first"`` to
         keep the order of the input.
     min_grade
-        The least grade that is relevant.
+        The least grade that is relevant. Without it, that is 1, and the grades must be whole.
     no_relevant
         A query with no relevant item counts as ``"zero"``, or is left out with ``"skip"``.
     per_query
@@ -291,11 +295,12 @@ def reciprocal_rank(
     query: ArrayLike | None = None,
     num_queries: int | None = None,
     ties: TieRule = "mean",
-    min_grade: float = 1,
+    min_grade: float | None = None,
     no_relevant: Literal["zero", "skip"] = "zero",
     per_query: bool = False,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean reciprocal rank (MRR) of the first relevant item, which is 0 past k.
@@ -320,7 +325,7 @@ def reciprocal_rank(
         ``"mean"`` over all their orders, ``"worst"`` or ``"best"`` by grade, or ``"first"`` to
         keep the order of the input.
     min_grade
-        The least grade that is relevant.
+        The least grade that is relevant. Without it, that is 1, and the grades must be whole.
     no_relevant
         A query with no relevant item counts as ``"zero"``, or is left out with ``"skip"``.
     per_query
@@ -358,11 +363,12 @@ def average_precision_at_k(
     query: ArrayLike | None = None,
     num_queries: int | None = None,
     ties: TieRule = "mean",
-    min_grade: float = 1,
+    min_grade: float | None = None,
     no_relevant: Literal["zero", "skip"] = "zero",
     per_query: bool = False,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The mean average precision (MAP), as trec_eval has it.
@@ -388,7 +394,7 @@ def average_precision_at_k(
         ``"mean"`` over all their orders, ``"worst"`` or ``"best"`` by grade, or ``"first"`` to
         keep the order of the input.
     min_grade
-        The least grade that is relevant.
+        The least grade that is relevant. Without it, that is 1, and the grades must be whole.
     no_relevant
         A query with no relevant item counts as ``"zero"``, or is left out with ``"skip"``.
     per_query
@@ -431,6 +437,7 @@ def ndcg_at_k(
     per_query: bool = False,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> ResultArray:
     """The normalised discounted cumulative gain, over the queries.
@@ -497,6 +504,7 @@ def _planner(
     ties: TieRule,
     no_relevant: str,
     per_query: bool,
+    whole_grades: bool = False,
 ) -> QueryPlanner:
     """`words` are what it takes for k beside numbers."""
     options.one_of("ties", ties, "mean", "worst", "best", "first")
@@ -512,14 +520,17 @@ def _planner(
         x if isinstance(x, str | None) and x in words else options.count("k", x, most=limits.RANK)
         for x in (k if several else [k])
     )
-    chosen = Measure(formula, cutoffs, several, ties, worth, no_relevant == "skip")
-    return QueryPlanner(chosen, num_queries, options.flag("per_query", per_query))
+    chosen = Measure(formula, cutoffs, several, ties, worth, whole_grades)
+    return QueryPlanner(
+        chosen, num_queries, options.flag("per_query", per_query), no_relevant == "skip"
+    )
 
 
 def _by_relevance(
-    formula: RankFormula, words: tuple[Cutoff, ...], min_grade: float, **others: Any
+    formula: RankFormula, words: tuple[Cutoff, ...], min_grade: float | None, **others: Any
 ) -> QueryPlanner:
-    return _planner(formula, words, options.number("min_grade", min_grade), **others)
+    least = 1.0 if min_grade is None else options.number("min_grade", min_grade)
+    return _planner(formula, words, least, whole_grades=min_grade is None, **others)
 
 
 def _by_gain(gain: Literal["linear", "exponential"], **others: Any) -> QueryPlanner:

@@ -150,6 +150,7 @@ def _of_rows(
     from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> OperatingPoint:
     """`min_adcf` as the tools take it: targets are positive, and `is_spoof` divides the others."""

@@ -114,6 +114,16 @@ class FlagCounts(Mergeable):
 
 
 @spec
+class MaskedCells(Mergeable):
+    """For each column of a multilabel truth: the weight of its masked cells, in kept rows."""
+
+    def build(self, samples: Samples) -> Array:
+        if samples.kept_cells is None:
+            return samples.ops.full((*samples.batch, samples.truth.shape[-1]), 0.0)
+        return samples.total(~samples.kept_cells)
+
+
+@spec
 class ClassTotals(Mergeable):
     """The weight of each true class."""
 

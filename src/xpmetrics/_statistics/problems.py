@@ -22,6 +22,11 @@ class Problems(NamedTuple):
         """The problems that carry weight, or None for all."""
         return self.keep if self.weight is None else self.weight > 0
 
+    def among(self, ops: Backend, kept: Array) -> "Problems":
+        """With the rows that are not `kept` masked too."""
+        weight = None if self.weight is None else ops.masked(kept, self.weight, 0.0)
+        return self._replace(weight=weight, keep=kept if self.keep is None else self.keep & kept)
+
 
 def by_score(samples: Samples) -> Problems:
     """The problems of a binary problem."""
@@ -31,7 +36,11 @@ def by_score(samples: Samples) -> Problems:
 def by_column(samples: Samples, positive: Array, score: Array) -> Problems:
     """A problem for each column of `score`. `positive` has its columns before its rows."""
     weights = (None if x is None else x[..., None, :] for x in (samples.weight, samples.keep))
-    return Problems(positive, samples.xp.matrix_transpose(score), *weights)
+    problems = Problems(positive, samples.xp.matrix_transpose(score), *weights)
+    kept = samples.kept_cells
+    return (
+        problems if kept is None else problems.among(samples.ops, samples.xp.matrix_transpose(kept))
+    )
 
 
 def by_value(samples: Samples, values: Array) -> Problems:

@@ -46,6 +46,15 @@ class Sum(Mergeable):
         return WeightedSum(a.total + b.total, a.weight + b.weight)
 
 
+class SumOverKeptCells(Sum):
+    """For a term of a row's cells, which also takes their mask, or None, after the prediction."""
+
+    def of_rows(self, samples: Samples) -> Array:
+        return self.term(
+            samples.ops, samples.truth, samples.pred, samples.kept_cells, *self.options
+        )
+
+
 class LogSum(Sum):
     """The sum of -ln(term), for a term from 2**-52 to 1."""
 

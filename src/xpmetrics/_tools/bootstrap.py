@@ -19,7 +19,7 @@ from xpmetrics._tools.resampling import Resampler, slab_bounds
 from xpmetrics._tools.selection import Metrics, Selection, given, select
 from xpmetrics._tools.strata import by_strata, resampler_of_clusters, resampler_of_rows
 from xpmetrics._tools.systems import lay_out_systems
-from xpmetrics._types import ArrayLike, Axis, ClassWeight
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 Method: TypeAlias = Literal["percentile", "bca", "BCa"]
 
@@ -39,6 +39,7 @@ def bootstrap(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
     **options: Any,
 ) -> Any:
@@ -70,7 +71,7 @@ def bootstrap(
         not depend on the classes' shares, such as binary AUC, the EER or macro recall.
     num_groups
         Says that the clusters are just 0..g-1, as a trace needs.
-    sample_weight, class_weight, where, axis
+    sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -93,7 +94,9 @@ def bootstrap(
     >>> bool(found.low < found.estimate < found.high)
     True
     """
-    selection, columns = select(metric, {**options, **given(class_weight=class_weight)})
+    selection, columns = select(
+        metric, {**options, **given(class_weight=class_weight, ignore_index=ignore_index)}
+    )
     inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
     design = _Design(n_resamples, confidence_level, method, rng, stratify, num_groups)
 
@@ -116,6 +119,7 @@ def compare(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
     **options: Any,
 ) -> Any:
@@ -131,7 +135,7 @@ def compare(
         The two systems' predictions, of one shape.
     n_resamples, confidence_level, method, clusters, rng, stratify, num_groups
         As in `bootstrap`.
-    sample_weight, class_weight, where, axis
+    sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -151,7 +155,9 @@ def compare(
     >>> bool(xm.compare("roc_auc_score", y, 3 * y + noise, y + noise, rng=0).pvalue < 0.01)
     True
     """
-    selection, columns = select(metric, {**options, **given(class_weight=class_weight)})
+    selection, columns = select(
+        metric, {**options, **given(class_weight=class_weight, ignore_index=ignore_index)}
+    )
     inputs = selection.inputs(y_true, y_pred_a, sample_weight, where, columns)
     design = _Design(n_resamples, confidence_level, method, rng, stratify, num_groups)
 

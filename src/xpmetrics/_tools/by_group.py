@@ -19,7 +19,7 @@ from xpmetrics._intake.values import ignored
 from xpmetrics._tools.calling import call_on, stack_results
 from xpmetrics._tools.results import Grouped
 from xpmetrics._tools.selection import Metrics, Selected, Selection, given, select
-from xpmetrics._types import ArrayLike, Axis, ClassWeight
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 
 def by_group(
@@ -33,6 +33,7 @@ def by_group(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
     **options: Any,
 ) -> Grouped:
@@ -51,7 +52,7 @@ def by_group(
         each attack.
     num_groups
         Says that the ids are 0..g-1, as a trace needs.
-    sample_weight, class_weight, where, axis
+    sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -68,7 +69,9 @@ def by_group(
     >>> xm.by_group("roc_auc_score", y, score, groups=attack, shared=y == 1)
     Grouped(ids=array(['A1', 'A2'], dtype='<U2'), values=array([1. , 0.5]))
     """
-    selection, columns = select(metrics, {**options, **given(class_weight=class_weight)})
+    selection, columns = select(
+        metrics, {**options, **given(class_weight=class_weight, ignore_index=ignore_index)}
+    )
     inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
 
     refuse_lazy("by_group", *inputs.arrays, groups, shared)
@@ -121,7 +124,9 @@ def _group_by_group(
     )
     common = ops.arange(0) if shared is None else ops.runner.places_of(shared)
     indexes = [ops.sort(ops.xp.concat([own, common])) for own in grouping.members()]
-    live = Reader(ignored, ignored).read(rows.whole(), may_wait=True)[0].live
+    live = (
+        Reader(ignored, ignored).read(replace(rows, kept_cells=None).whole(), may_wait=True)[0].live
+    )
 
     def has_weight(index: Array) -> bool:
         return bool(index.shape[0] and (live is None or ops.xp.any(ops.take(live, index))))

@@ -15,7 +15,11 @@ def call_on(selected: Selected, rows: Rows, index: Array | None) -> Any:
     if depth and not selected.takes("axis"):
         raise TypeError(f"{selected.key} takes no axis=, so it cannot be given batch axes")
     rows = rows.whole()
-    keep = rows.keep
+    keep: Any = rows.keep
+    if rows.kept_cells is not None:
+        if not selected.takes("where"):
+            raise TypeError(f"{selected.key} takes no where=, so no cell can be left out for it")
+        keep = rows.kept_cells & keep[..., None]
     if keep is not None and not selected.takes("where"):
         refusal = TypeError(
             f"{selected.key} takes no where=, and here no row can be left out for it"

@@ -34,7 +34,9 @@ def delong(
     confidence_level: float = 0.95,
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> Interval:
     """The ROC AUC with DeLong's standard error, and a normal interval clipped to [0, 1].
@@ -57,7 +59,7 @@ def delong(
         Between 0 and 1.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    sample_weight, where, axis
+    from_logits, sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -135,7 +137,9 @@ def delong_test(
     confidence_level: float = 0.95,
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> Comparison:
     """The ROC AUC of system a minus that of b on the same rows, with DeLong's paired test.
@@ -154,7 +158,7 @@ def delong_test(
         Between 0 and 1.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    sample_weight, where, axis
+    from_logits, sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -173,7 +177,7 @@ def delong_test(
     (0.25, 0.4795)
     """
     z = normal_limit(options.number("confidence_level", confidence_level, 0, 1))
-    inputs = Inputs(y_true, y_score_a, sample_weight, where)
+    inputs = Inputs(y_true, y_score_a, sample_weight, where, ignore_index=ignore_index)
     refuse_lazy("delong_test", *inputs.arrays, y_score_b)
     containers.refuse_shuffled_indexes({"y_score_a": y_score_a, "y_score_b": y_score_b})
     if y_score_b is None:
@@ -181,6 +185,7 @@ def delong_test(
 
     def work(ops: Backend, inputs: Inputs, rival: Any) -> Comparison:
         a, b = lay_out_systems(ops, inputs, rival, axis, ("y_true", "y_score"))
+        a = a.as_logits() if options.flag("from_logits", from_logits) else a
         reader = detection_reader(a, pos_label)
         of_b = run_plan(
             b, "delong_test", Plan(reader, (FromAllRows(_placements),), lambda _, x: x, None)

@@ -9,7 +9,7 @@ from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._tools.calling import call_on
 from xpmetrics._tools.selection import Metrics, Selected, given, select
-from xpmetrics._types import ArrayLike, Axis, ClassWeight
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 
 def evaluate(
@@ -20,6 +20,7 @@ def evaluate(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
     **options: Any,
 ) -> Any:
@@ -37,7 +38,7 @@ def evaluate(
         metric's own column too, such as ``attack=``. Beside a metric of scores, metrics of labels
         take the largest column. With one score per row, or a multilabel truth, they need
         ``from_logits=True``, or ``label_threshold=``, which accepts at ``>=``.
-    sample_weight, class_weight, where, axis
+    sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -52,7 +53,9 @@ def evaluate(
     (0.75, 0.5)
     """
     selection, columns = select(
-        metrics, {**options, **given(class_weight=class_weight)}, {"axis": axis}
+        metrics,
+        {**options, **given(class_weight=class_weight, ignore_index=ignore_index)},
+        {"axis": axis},
     )
     inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
 
@@ -76,7 +79,8 @@ def evaluate(
 
 def _call(selected: Selected, inputs: Inputs, axis: Axis) -> Any:
     refuse_lazy(f"{selected.key}, a plain function (see xpmetrics.extend),", *inputs.arrays)
-    if (inputs.keep is None or selected.takes("where")) and (axis == 0 or selected.takes("axis")):
+    takes_mask = inputs.ignore_index is None and (inputs.keep is None or selected.takes("where"))
+    if takes_mask and (axis == 0 or selected.takes("axis")):
         columns = {name: x for name, x in inputs.columns.items() if selected.takes(name)}
         per_row = given(sample_weight=inputs.weight, where=inputs.keep, **columns)
         return selected.function(inputs.truth, inputs.pred, **selected.options, **per_row)

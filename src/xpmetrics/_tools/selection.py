@@ -49,6 +49,7 @@ class Selected:
 class Selection(NamedTuple):
     items: list[Selected]
     single: bool
+    ignore_index: Any = None
 
     def pack(self, results: Sequence[Any]) -> Any:
         if self.single:
@@ -74,12 +75,12 @@ class Selection(NamedTuple):
         return given(**{name: keywords.pop(name) for name in sorted(names & keywords.keys())})
 
     def inputs(self, *arrays: Any) -> Inputs:
-        inputs = Inputs(*arrays)
+        inputs = Inputs(*arrays)._replace(ignore_index=self.ignore_index)
         is_ignored = all(item.metric and item.metric.ignores_truth for item in self.items)
         return inputs.truth_optional() if is_ignored else inputs
 
     def only(self, places: Iterable[int]) -> "Selection":
-        return Selection([self.items[place] for place in places], single=False)
+        return Selection([self.items[place] for place in places], False, self.ignore_index)
 
     def common_axis(self, axis: Axis) -> RowAxis:
         """The tool's `axis`, or one that every partial sets."""
@@ -146,7 +147,8 @@ def select(
     for key in keys:
         if keys.count(key) > 1:
             raise ValueError(f"two metrics are named {key!r}: pass a dict to name them apart")
-    selection, options = Selection(items, single), {**keywords, **if_taken}
+    options = {**keywords, **if_taken}
+    selection = Selection(items, single, _share_ignore_index(items, options))
     columns, to_decide = selection.take_columns(options), _share_prediction(items, options)
     for keyword, value in options.items():
         if keyword in _SHARED_COLUMNS:
@@ -159,16 +161,35 @@ def select(
     return selection, columns
 
 
+def _share_ignore_index(items: list[Selected], options: dict[str, Any]) -> Any:
+    """It masks the rows that all the metrics share. It is taken out of `options`."""
+    of_tool = options.pop("ignore_index", None)
+    for item in items:
+        if item.metric is not None and of_tool is not None:
+            item.options.setdefault("ignore_index", of_tool)
+    each = [
+        (item.options | getattr(item.metric, "preset", {})).get("ignore_index")
+        if item.metric
+        else of_tool
+        for item in items
+    ]
+    if any(label != each[0] for label in each):
+        raise ValueError("the metrics must share one ignore_index: pass it to the tool")
+    return each[0]
+
+
 def _share_prediction(items: list[Selected], options: dict[str, Any]) -> tuple[str, ...]:
     """Tell the metrics of labels how to read scores. Returns the keywords that this uses."""
     kinds = [item.metric and item.metric.prediction for item in items]
     of_scores = [item for item, kind in zip(items, kinds, strict=True) if kind in _SCORES]
     threshold = options.get("label_threshold")
+    logits = [(options | item.options).get("from_logits", False) is not False for item in items]
+    beside_softmax = ("probability", True) in zip(kinds, logits, strict=True)
     if "label" not in kinds:
         return ("label_threshold",) if threshold is None else ()
     if threshold is not None:
         threshold = checks.number("label_threshold", threshold, ends="[]")
-    elif not of_scores and options.get("from_logits", False) is False:
+    elif not of_scores and not any(logits):
         return ("label_threshold",)
     pos_label = options.get("pos_label")
     named = (each.get("labels") for each in (options, *(item.options for item in of_scores)))
@@ -182,7 +203,7 @@ def _share_prediction(items: list[Selected], options: dict[str, Any]) -> tuple[s
     for item, kind in zip(items, kinds, strict=True):
         if kind == "label":
             item.decision = Decision(
-                False, threshold, bool(of_scores), pos_label, labels, others=others
+                False, threshold, bool(of_scores), pos_label, labels, None, others, beside_softmax
             )
     return "label_threshold", "pos_label", "labels"
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from xpmetrics._backend import Backend
+from xpmetrics._intake import masks
 from xpmetrics._intake.axes import RowAxis
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs, Rows
@@ -36,6 +37,6 @@ def lay_out_systems(
             f"{a.origin.arguments[1]} and {b.origin.arguments[1]} must have the same shape, but "
             f"have {tuple(a.pred.shape)} and {tuple(b.pred.shape)}"
         )
-    masks = [rows.keep for rows in (a, b) if rows.keep is not None]
-    keep = masks[0] & masks[-1] if masks else None
-    return [replace(rows, keep=keep) for rows in (a, b)]
+    given = [x for rows in (a, b) for x in (rows.keep, rows.kept_cells) if x is not None]
+    keep, kept_cells = masks.combine(ops, given, len(a.batch))
+    return [replace(rows, keep=keep, kept_cells=kept_cells) for rows in (a, b)]

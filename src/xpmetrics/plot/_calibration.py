@@ -33,6 +33,7 @@ def calibration(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
     ax: Axes | None = None,
     label: str | None = None,
@@ -54,7 +55,7 @@ def calibration(
         The axes to draw on; by default, those of a new figure.
     label
         The system's name in the legend.
-    from_logits, sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -72,7 +73,7 @@ def calibration(
     >>> ax = xm.plot.calibration([0, 1, 0, 1], [0.1, 0.3, 0.4, 0.9], n_bins=2)
     """
     error, bins = _from_one_binning(
-        Inputs(y_true, y_proba, sample_weight, where),
+        Inputs(y_true, y_proba, sample_weight, where, ignore_index=ignore_index),
         class_weight,
         axis,
         norm,

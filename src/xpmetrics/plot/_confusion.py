@@ -7,9 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import xpmetrics as xm
-from xpmetrics._backend import Array, backend_for
+from xpmetrics._backend import Backend, backend_for
+from xpmetrics._engine.call import on_backend
+from xpmetrics._intake import discovery
 from xpmetrics._intake.classes import label_list
-from xpmetrics._types import ArrayLike, Axis, ClassWeight
+from xpmetrics._intake.labels import show
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.rows import Inputs
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 from xpmetrics.plot._axes import axes_or_new
 from xpmetrics.plot._thinning import to_host
 
@@ -28,6 +33,7 @@ def confusion_matrix(
     num_classes: int | None = None,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
     display_labels: Sequence[Any] | None = None,
     ax: Axes | None = None,
@@ -47,7 +53,7 @@ def confusion_matrix(
         The axes to draw on; by default, those of a new figure.
     label
         The title.
-    sample_weight, class_weight, where, axis
+    sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -68,6 +74,7 @@ def confusion_matrix(
         num_classes=num_classes,
         class_weight=class_weight,
         where=where,
+        ignore_index=ignore_index,
         axis=axis,
     )
     if counts.ndim != 2:
@@ -78,8 +85,10 @@ def confusion_matrix(
         names = list(display_labels)
     elif labels is not None:
         names = label_list(labels)
+    elif num_classes:
+        names = list(range(size))
     else:
-        names = list(range(size)) if num_classes else _classes_present(y_true, y_pred, where)
+        names = _classes_present(Inputs(y_true, y_pred, None, where, {}, ignore_index), axis)
     if len(names) != size:
         raise ValueError(f"display_labels has {len(names)} names for {size} classes")
 
@@ -112,27 +121,16 @@ def confusion_matrix(
     return ax
 
 
-def _classes_present(y_true: Array, y_pred: Array, where: Array | None) -> list[Any]:
+def _classes_present(inputs: Inputs, axis: Axis) -> list[Any]:
     """The sorted labels of the rows that count, which are the matrix's classes."""
-    arrays = (y_true, y_pred)
-    masks = [~np.ma.getmaskarray(y) for y in (*arrays, where) if np.ma.isMaskedArray(y)]
-    masks += [] if where is None else [where]
-    ops = backend_for(y_pred, y_true, where)
-    found = []
-    with ops.runner.context():
-        xp = ops.xp
-        for labels in arrays:
-            values = xp.reshape(ops.asarray(labels), (-1,))
-            if masks:
-                keep = ops.full(values.shape, True, xp.bool)
-                for mask in masks:
-                    shaped = xp.broadcast_to(ops.asarray(mask), ops.asarray(labels).shape)
-                    keep = keep & xp.reshape(xp.astype(shaped, xp.bool), (-1,))
-                values = ops.compress(keep, values)[0]
-            if not isinstance(values, np.ndarray):
-                values = ops.to_host(ops.distinct(ops.as_int(values)))
-            found += np.unique(values).tolist()
-    return sorted(set(found))
+
+    def work(ops: Backend, inputs: Inputs) -> list[Any]:
+        rows = lay_out(ops, inputs, axis, ("y_true", "y_pred"))
+        found = [show(rows, code) for code in discovery.distinct(rows, "truth", "pred")]
+        are_flags = ops.kind(rows.truth) == ops.kind(rows.pred) == "bool"
+        return list(map(bool, found)) if are_flags else found
+
+    return on_backend(work, inputs)
 
 
 def _as_text(name: Any) -> str:

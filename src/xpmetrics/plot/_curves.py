@@ -23,12 +23,11 @@ _LONG_STEP = 0.005
 _POINTS_PER_LONG_STEP = 32
 
 
-def row_keywords(
-    pos_label: Any, sample_weight: Any, class_weight: Any, where: Any, axis: Axis
-) -> dict[str, Any]:
-    """Leaves out an unset `pos_label`, whose default differs between the metrics."""
-    rows = {"sample_weight": sample_weight, "class_weight": class_weight, "where": where}
-    return rows | {"axis": axis} | ({} if pos_label is None else {"pos_label": pos_label})
+def row_keywords(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Of a plot's `locals()`, without an unset `pos_label`, whose default varies by metric."""
+    shared = "from_logits", "sample_weight", "class_weight", "where", "ignore_index", "axis"
+    names = shared if arguments["pos_label"] is None else (*shared, "pos_label")
+    return {name: arguments[name] for name in names}
 
 
 def roc(
@@ -38,8 +37,10 @@ def roc(
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = True,
+    from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
     ax: Axes | None = None,
     label: str | None = None,
@@ -62,7 +63,7 @@ def roc(
         The axes to draw on; by default, those of a new figure.
     label
         The system's name in the legend.
-    sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -74,7 +75,7 @@ def roc(
     --------
     >>> ax = xm.plot.roc([0, 1, 0, 1], [1, 2, 3, 4], label="baseline")
     """
-    rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
+    rows = row_keywords(locals())
     area, curve = curve_and(xm.roc_auc_score, roc_of, drop_intermediate, y_true, y_score, **rows)
     fpr, tpr = thin_rising(curve.fpr, curve.tpr)
     ax = axes_or_new(ax)
@@ -91,8 +92,10 @@ def precision_recall(
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = True,
+    from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
     ax: Axes | None = None,
     label: str | None = None,
@@ -113,7 +116,7 @@ def precision_recall(
         The axes to draw on; by default, those of a new figure.
     label
         The system's name in the legend.
-    sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -125,7 +128,7 @@ def precision_recall(
     --------
     >>> ax = xm.plot.precision_recall([0, 1, 0, 1], [1, 2, 3, 4])
     """
-    rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
+    rows = row_keywords(locals())
     area, curve = curve_and(
         xm.average_precision_score, precision_recall_of, drop_intermediate, y_true, y_score, **rows
     )
@@ -146,8 +149,10 @@ def det(
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
     drop_intermediate: bool = True,
+    from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
     ax: Axes | None = None,
     label: str | None = None,
@@ -172,7 +177,7 @@ def det(
         The axes to draw on; by default, those of a new figure.
     label
         The system's name in the legend.
-    sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -189,7 +194,7 @@ def det(
     --------
     >>> ax = xm.plot.det([0, 1, 0, 1], [1, 2, 3, 4])
     """
-    rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
+    rows = row_keywords(locals())
     point, curve = curve_and(
         xm.equal_error_rate, roc_of, drop_intermediate, y_true, y_score, method=method, **rows
     )

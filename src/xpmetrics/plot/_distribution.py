@@ -26,8 +26,10 @@ def score_distribution(
     bins: int | Sequence[float] = 80,
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
+    from_logits: bool = False,
     class_weight: ClassWeight | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
     ax: Axes | None = None,
     label: str | None = None,
@@ -51,7 +53,7 @@ def score_distribution(
         The axes to draw on; by default, those of a new figure.
     label
         The system's name in the legend.
-    sample_weight, class_weight, where, axis
+    from_logits, sample_weight, class_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -63,7 +65,7 @@ def score_distribution(
     --------
     >>> ax = xm.plot.score_distribution([0, 1, 0, 1], [1, 2, 3, 4], bins=4)
     """
-    rows = row_keywords(pos_label, sample_weight, class_weight, where, axis)
+    rows = row_keywords(locals())
 
     def histograms(ctx: Context, found: Sorted) -> tuple[list[float], Array]:
         edges = _edges(ctx.ops, found.points.from_origin().threshold, bins)

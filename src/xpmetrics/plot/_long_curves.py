@@ -52,10 +52,11 @@ def from_one_sort(
     sample_weight: Any,
     class_weight: Any,
     where: Any,
+    ignore_index: Any,
     axis: Axis,
     **options: Any,
 ) -> Any:
-    inputs = Inputs(y_true, y_score, sample_weight, where)
+    inputs = Inputs(y_true, y_score, sample_weight, where, ignore_index=ignore_index)
     configured = metric_of(metric).configure(**options)
     refuse_lazy("a plot", *inputs.arrays)
 
@@ -63,6 +64,7 @@ def from_one_sort(
         rows = lay_out(ops, inputs, axis, ("y_true", "y_score")).weighted_by(class_weight)
         if rows.batch:
             raise ValueError("a plot draws one system, so it takes no batch axes")
+        rows = rows.as_logits() if options["from_logits"] else rows
         reader, plan = detection_reader(rows, options.get("pos_label")), configured.plan(rows)
         reader = reader._replace(whole_weights=plan.reader.whole_weights)
         both = Plan(reader, (SAMPLES,), partial(_both, plan, draw), plan.undefined, ragged=True)

@@ -24,6 +24,16 @@ _SCORES = {"y_true": _CLASS % 2, "y_pred": (_NOISE + _CLASS % 2 / 4 + 1 / 32) * 
 _LOGITS = {"y_true": _CLASS, "y_pred": np.eye(3)[_CLASS] + np.outer(_NOISE, [2, -1, 1])}
 _IMAGES = {name: np.stack([x, np.roll(x, 1), np.roll(x, 5)], 1) for name, x in _LABELS.items()}
 _RANKS = ["roc_auc_score", "average_precision_score", "equal_error_rate"]
+_HEAD = {"y_true": _CLASS % 2, "y_pred": np.stack([_NOISE[::-1], _SCORES["y_pred"]], 1)}
+_OF_HEAD = ["average_precision_score", partial(xm.roc_auc_score, multi_class="ovr")]
+
+
+def power_loss(power):
+    def term(xp, y_true, y_pred):
+        return xp.abs(y_true - y_pred) ** power
+
+    return xm.extend.from_means("power_loss", term, greater_is_better=False)
+
 
 # For each file: the metrics, the accumulator's keywords, and the rows, of which it holds 40.
 KINDS = {
@@ -70,6 +80,33 @@ KINDS = {
         _SCORES | _SHARED,
     ),
     "items": (xm.mean_over_items("accuracy_score"), {}, _IMAGES),
+    "multilabel": (
+        ["hamming_loss", "multilabel_confusion_matrix", "accuracy_score", "roc_auc_score"],
+        {"from_logits": True},
+        {"y_true": _IMAGES["y_true"] % 2, "y_pred": _LOGITS["y_pred"] - 0.5} | _SHARED,
+    ),
+    "named": (
+        ["accuracy_score", "confusion_matrix"],
+        {"labels": [2, 1]},
+        _LABELS,
+    ),
+    "named-logits": (
+        ["accuracy_score", "log_loss"],
+        {"labels": [3, 4, 5], "from_logits": True},
+        _LOGITS | {"y_true": _CLASS + 3},
+    ),
+    "head": (_OF_HEAD, {"from_logits": True}, _HEAD | _SHARED),
+    "head-bins": (
+        _OF_HEAD,
+        {"from_logits": True, "bins": [-0.5, 0, 0.5], "group_count": 2},
+        _HEAD | _SHARED | {"groups": _PLACE // 3 % 2},
+    ),
+    "queries": (
+        [partial(xm.recall_at_k, k=2, min_grade=1), "reciprocal_rank"],
+        {},
+        _SCORES | {"query": _PLACE // 5},
+    ),
+    "own": (power_loss(3), {}, _VALUES),
 }
 
 

@@ -29,8 +29,9 @@ def state_of(kind):
 
 
 @each_kind
-def test_a_file_of_version_1_opens_and_goes_on(kind):
-    with np.load(FOLDER / f"version1-{kind}.npz") as file:
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_version_opens_and_goes_on(kind, version):
+    with np.load(FOLDER / f"version{version}-{kind}.npz") as file:
         resumed = empty(kind).load_state_dict(file)
     assert_same(fed(resumed, halves(kind)[1:]).compute(), uninterrupted(kind))
 

@@ -55,7 +55,10 @@ def _queries_whole(inputs: Inputs, parts: chunks.Chunks) -> list[Any]:
     if not isinstance(parts.axis, Regrouping) or inputs.columns.get("query") is None:
         return []
     given = map(inputs.holding, parts.parts)
-    ids = [dask.delayed(tasks.query_ids)(x.columns["query"], x.keep) for x in given]
+    ids = [
+        dask.delayed(tasks.query_ids)(x.columns["query"], x.keep, x.truth, x.ignore_index)
+        for x in given
+    ]
     return [dask.delayed(len)(in_a_tree(tasks.disjoint_queries, ids))]
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from operator import itemgetter
+from operator import and_, itemgetter
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import HOST, Backend, backend_for
@@ -14,7 +14,7 @@ from xpmetrics._engine.grouping import Grouping, unwrapped
 from xpmetrics._engine.lazy import chunks
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._engine.reading import Built, merge_pairwise
-from xpmetrics._intake import discovery
+from xpmetrics._intake import discovery, masks
 from xpmetrics._intake.containers import is_text
 from xpmetrics._intake.labels import show
 from xpmetrics._intake.layout import lay_out
@@ -81,22 +81,25 @@ def labels_of(job: Job, *arrays: Any) -> set[Any]:
     return set(_backend_of(arrays).runner.run_task(work))
 
 
-def query_ids(ids: Any, keep: Any) -> set[Any]:
+def query_ids(ids: Any, keep: Any, grades: Any, ignore_index: Any) -> set[Any]:
     """Of the rows of one chunk that are not masked. Only the distinct ones go to the host."""
 
     def work(ops: Backend) -> list[Any]:
         rows = lay_out(ops, Inputs(ids, ids), 0, ("query", "query"), streamed=True)
         if not rows.size:
             return []
-        if keep is not None:
-            kept = ops.xp.reshape(ops.widen(ops.asarray(keep)) != 0, (-1, rows.size))
+        given = [] if keep is None else [ops.widen(ops.asarray(keep)) != 0]
+        if ignore_index is not None:
+            given.append(masks.not_ignored(ops, ops.asarray(grades), None, ignore_index))
+        if given:
+            kept = ops.xp.reshape(reduce(and_, given), (-1, rows.size))
             rows = replace(rows, keep=ops.xp.any(kept, axis=0))
             if not ops.xp.any(kept):
                 return []
         found = unwrapped(Grouping(rows, None).ids)
         return list((found if is_text(found) else ops.to_host(found)).tolist())
 
-    return set(backend_for(ids, keep).runner.run_task(work))
+    return set(backend_for(ids, keep, grades).runner.run_task(work))
 
 
 def disjoint_queries(*parts: set[Any]) -> set[Any]:

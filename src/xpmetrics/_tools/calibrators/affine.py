@@ -56,6 +56,7 @@ def fit_llr(
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> Affine:
     """The affine map that best turns scores into log-likelihood ratios.
@@ -79,7 +80,7 @@ def fit_llr(
         The prior at which the fit is best. At 0.5 it minimises `cllr`.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -109,7 +110,7 @@ def fit_llr(
         reader = Reader(two_classes(rows, pos_label, one_against_rest=True), values.finite)
         return Plan(reader, (SAMPLES,), partial(_fitted, prior), ONE_CLASS)
 
-    inputs = Inputs(y_true, y_score, sample_weight, where)
+    inputs = Inputs(y_true, y_score, sample_weight, where, ignore_index=ignore_index)
     fitted: Affine = calling.fit("fit_llr", "y_score", plan, inputs, axis)
     return fitted
 

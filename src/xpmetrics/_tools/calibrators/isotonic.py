@@ -48,6 +48,7 @@ def fit_isotonic(
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> Isotonic:
     """The rising function of the scores that is nearest to the labels.
@@ -67,7 +68,7 @@ def fit_isotonic(
         A finite score per row; a high one means positive.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -94,7 +95,7 @@ def fit_isotonic(
         reader = detection_reader(rows, pos_label)._replace(pred=_finite_score)
         return Plan(reader, (FromAllRows(whole_curve),), _fitted, ragged=True)
 
-    inputs = Inputs(y_true, y_score, sample_weight, where)
+    inputs = Inputs(y_true, y_score, sample_weight, where, ignore_index=ignore_index)
     fitted: Isotonic = calling.fit("fit_isotonic", "y_score", plan, inputs, axis)
     return fitted
 

@@ -41,6 +41,7 @@ def fit_temperature(
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> Temperature:
     """The temperature that gives logits their least log loss.
@@ -62,7 +63,7 @@ def fit_temperature(
         The label of each column, in sorted order, unless they are 0..k-1.
     pos_label
         For log odds: the positive label. Not needed for 0 and 1, -1 and 1 or booleans.
-    sample_weight, where, axis
+    sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
     Returns
@@ -92,7 +93,7 @@ def fit_temperature(
         columns = column_classes(rows.as_logits(), labels, must_be_sorted=True)
         return Plan(Reader(columns, values.logits), (SAMPLES,), _fitted)
 
-    inputs = Inputs(y_true, logits, sample_weight, where)
+    inputs = Inputs(y_true, logits, sample_weight, where, ignore_index=ignore_index)
     fitted: Temperature = calling.fit("fit_temperature", "logits", plan, inputs, axis)
     return fitted
 

@@ -23,12 +23,13 @@ from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Rows
 from xpmetrics._tools.results import Grouped
 from xpmetrics._tools.selection import Metrics, given, select
-from xpmetrics._tools.streams import saving, state
+from xpmetrics._tools.streams import saving, seen_queries, state
 from xpmetrics._tools.streams.results import NO_DATA, Results
 from xpmetrics._tools.streams.running import Stored, run, run_beside, store
+from xpmetrics._tools.streams.seen_queries import SeenQueries
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import Fixed, Held
-from xpmetrics._types import ArrayLike, Axis, ClassWeight
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 
 class Accumulator:
@@ -51,7 +52,7 @@ class Accumulator:
         `lax.scan` needs.
     group_count
         Keeps each metric apart for so many groups, whose ids 0..g-1 `update` takes.
-    class_weight, axis
+    class_weight, ignore_index, axis
         The shared keywords: see `xpmetrics`. The classes cannot be ``"balanced"`` in a stream.
 
     Examples
@@ -61,11 +62,12 @@ class Accumulator:
     0.75
     """
 
-    __slots__ = ("_format", "_held", "_setup", "_stored")
+    __slots__ = ("_format", "_held", "_queries", "_setup", "_stored")
     _setup: Setup
     _format: RowFormat | None  # None until the first batch
     _stored: Stored | None
     _held: Held
+    _queries: SeenQueries | None
 
     def __init__(
         self,
@@ -77,14 +79,15 @@ class Accumulator:
         like: ArrayLike | None = None,
         group_count: int | None = None,
         class_weight: ClassWeight | None = None,
+        ignore_index: Label | None = None,
         **options: Any,
     ) -> None:
-        keywords = {**options, **given(class_weight=class_weight)}
+        keywords = {**options, **given(class_weight=class_weight, ignore_index=ignore_index)}
         selection, columns = select(metrics, keywords, given(num_classes=num_classes))
         for name in columns:
             raise TypeError(f"{name} has a value per row: pass it to update")
         setup = Setup(selection, bins, axis, group_count)
-        self.__setstate__((setup, None, None, {}))
+        self.__setstate__((setup, None, None, None, {}))
         if like is not None:
             shaped = self._adding(lambda ops, x: (setup.rows_like(ops, x), None), detached(like))
             self._format, self._stored = shaped._format, shaped._stored
@@ -151,7 +154,8 @@ class Accumulator:
         if self._format is None or other._format is None:
             return other if self._format is None else self
         self._format.require_fit(other._format)
-        return self._merged([self._stored, other._stored], other._held)
+        queries = seen_queries.joined(self._queries, other._queries)
+        return self._merged([self._stored, other._stored], other._held, queries)
 
     def all_reduce(self, axis_name: Any) -> "Accumulator":
         """Inside `shard_map` or `pmap`: merged over the devices along `axis_name`, on each one."""
@@ -162,7 +166,9 @@ class Accumulator:
         per_device = zip(
             *(ops.runner.gather_devices(leaf, axis_name) for leaf in leaves), strict=True
         )
-        return self._merged([with_arrays(self._stored, some) for some in per_device], {})
+        return self._merged(
+            [with_arrays(self._stored, some) for some in per_device], {}, self._queries
+        )
 
     def compute(self) -> Any:
         """What `evaluate`, or `by_group`, gives on all the rows so far. A bin counts as a tie."""
@@ -183,7 +189,7 @@ class Accumulator:
         No array is wider than 32 bits, so JAX without x64 leaves them whole. This copies the state,
         with the rows of an exact stream, to the host.
         """
-        return saving.save(self._setup, self._format, self._stored, self._held)
+        return saving.save(self._setup, self._format, self._stored, self._held, self._queries)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> "Accumulator":
         """A new accumulator of these metrics, whose rows are those of a `state_dict`.
@@ -191,12 +197,12 @@ class Accumulator:
         The arrays may be any library's. Metrics are matched by name and options, in any order, and
         any other difference is a `ValueError`. The state lies on the host until the next update.
         """
-        row_format, stored, held = saving.load(self._setup, state)
+        row_format, stored, held, queries = saving.load(self._setup, state)
         if self._format is not None and row_format is not None:
             self._format.require_fit(row_format)
         elif self._format is not None:
             row_format, stored = self._format, Stored(saving.blank(self._setup, self._format))
-        return self.tree_unflatten((self._setup, row_format), (stored, held))
+        return self.tree_unflatten((self._setup, row_format, queries), (stored, held))
 
     def __repr__(self) -> str:
         names = ", ".join(str(selected.key) for selected in self._setup.selection.items)
@@ -205,15 +211,15 @@ class Accumulator:
     # As a value for pickle and JAX
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._setup, self._format, self._stored, self._held
+        return self._setup, self._format, self._queries, self._stored, self._held
 
     def __setstate__(self, parts: tuple[Any, ...]) -> None:
         register_pytree(Accumulator)
-        self._setup, self._format, self._stored, self._held = parts
+        self._setup, self._format, self._queries, self._stored, self._held = parts
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         stored = self._stored and self._stored.as_leaves(self._setup)
-        return (stored, self._held), (self._setup, self._format)
+        return (stored, self._held), (self._setup, self._format, self._queries)
 
     @classmethod
     def tree_unflatten(cls, static: tuple[Any, ...], children: tuple[Any, ...]) -> "Accumulator":
@@ -237,21 +243,24 @@ class Accumulator:
             layout = setup.layout(ops, row_format)
             fixed, more = state.add(layout, before, rows, setup.grouping(rows, groups))
             state.refuse_growth_in_trace(ops, more)
-            return store(ops, setup, fixed), Kept((row_format, ops.stored(more)))
+            return store(ops, setup, fixed), Kept(
+                (row_format, ops.stored(more), SeenQueries.of(rows))
+            )
 
         found = run(setup, work, [self._stored], *inputs, recipe=recipe)
         if found is None:
             return self
-        stored, (row_format, more) = found[0], found[1].tree
+        stored, (row_format, more, new_queries) = found[0], found[1].tree
+        queries = seen_queries.joined(self._queries, new_queries)
 
         # The held rows differ at each update, so they join in a step of their own, with no recipe.
         def hold(ops: Backend, *arrays: Any) -> Kept:
             return Kept(ops.hand_out(state.merge_held(ops, row_format, self._held, more)))
 
         held = run_beside(self._stored, inputs, hold).tree if more else self._held
-        return self.tree_unflatten((setup, row_format), (stored, held))
+        return self.tree_unflatten((setup, row_format, queries), (stored, held))
 
-    def _merged(self, parts: list[Any], more: Held) -> "Accumulator":
+    def _merged(self, parts: list[Any], more: Held, queries: SeenQueries | None) -> "Accumulator":
         setup, row_format = self._setup, self._require_data()
 
         def work(ops: Backend, *parts: Fixed) -> tuple[Stored, Kept]:
@@ -261,7 +270,7 @@ class Accumulator:
             return store(ops, setup, fixed), Kept(held)
 
         stored, held = run(setup, work, parts)
-        return self.tree_unflatten((setup, row_format), (stored, held.tree))
+        return self.tree_unflatten((setup, row_format, queries), (stored, held.tree))
 
     def _results(self, read: Callable[[Results], list[Any]]) -> Any:
         row_format, setup = self._require_data(), self._setup

@@ -14,6 +14,8 @@ from xpmetrics._backend import (
     safe_from_narrowing,
     with_arrays,
 )
+from xpmetrics._intake.validation import MIXED_STATE
+from xpmetrics._tools.streams.seal import is_broken, plain_seal, seal_of
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import Fixed
 
@@ -25,13 +27,15 @@ class Stored(NamedTuple):
     # JAX stores integers, which no derivative passes through. So under a trace each sum of a
     # differentiable metric has zeros of its shape beside it, which carry its derivative.
     derivatives: dict[str, Any] | None = None
+    seal: Any = None  # for a state that has been, or may become, the leaves of a pytree
 
     def as_leaves(self, setup: Setup) -> "Stored":
         """With the same structure and types, whichever backend made it."""
         fixed, derivatives = map_arrays(safe_from_narrowing, self.fixed), self.derivatives
         if derivatives is None:
             derivatives = map_leaves(_zeros_for, _differentiable_sums(setup, fixed))
-        return Stored(fixed, derivatives)
+        seal = seal_of(fixed) if self.seal is None else self.seal
+        return Stored(fixed, derivatives, plain_seal() if seal is None else seal)
 
 
 def _zeros_for(words: Any) -> Any:
@@ -70,11 +74,18 @@ def run_beside(state: Stored | None, inputs: Sequence[Any], work: Callable[..., 
 
 def store(ops: Backend, setup: Setup, fixed: Fixed) -> Stored:
     derivatives = ops.runner.derivatives_of(_differentiable_sums(setup, fixed))
-    return Stored(map_arrays(ops.runner.store, fixed), derivatives)
+    stored = map_arrays(ops.runner.store, fixed)
+    return Stored(stored, derivatives, seal_of(stored))
 
 
 def _load(ops: Backend, state: Stored) -> Fixed:
+    broken = is_broken(state.seal)
     fixed: Fixed = map_arrays(ops.runner.load, state.fixed)
+    if broken is not None:  # a device cannot raise, so it becomes a fault like any other
+        for key, tally in fixed.tallies.items():
+            faults = ops.xp.where(broken, float(MIXED_STATE), tally.validity.faults)
+            fixed.tallies[key] = tally._replace(validity=tally.validity._replace(faults=faults))
+        fixed = fixed._replace(weights=ops.xp.where(broken, 0.0, fixed.weights))
     for key, derivatives in (state.derivatives or {}).items():
         values = ops.runner.with_derivatives(fixed.tallies[key].values, derivatives)
         fixed.tallies[key] = fixed.tallies[key]._replace(values=values)

@@ -1,5 +1,6 @@
 """`state_dict`: an accumulator's state as a flat dict of arrays. `docs/loops.md` has the format."""
 
+import hashlib
 import json
 import re
 from collections import Counter
@@ -10,32 +11,39 @@ import numpy as np
 
 from xpmetrics._backend import HOST, Array, Backend, arrays_in, backend_for_state, with_arrays
 from xpmetrics._engine import retained
-from xpmetrics._engine.options import as_json, fetched
+from xpmetrics._engine.options import as_json, constants_in, fetched
 from xpmetrics._intake.axes import Items, Regrouping
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._tools.selection import Selected
-from xpmetrics._tools.streams import state
+from xpmetrics._tools.streams import state, version_1
 from xpmetrics._tools.streams.running import Stored
+from xpmetrics._tools.streams.seal import is_broken
+from xpmetrics._tools.streams.seen_queries import SeenQueries
 from xpmetrics._tools.streams.setup import Setup, StreamLayout
 from xpmetrics._tools.streams.state import Fixed, Held
 from xpmetrics._tools.streams.tally import Tally
 
-VERSION = 1
+VERSION = 2
 
 _ROWS = ("batch", "truth_columns", "pred_columns", "truth_kind", "pred_kind")
-_CHECKS = ("faults", "weight", "least_negative", "greatest_negative")
+_CHECKS = ("faults", "weight", "least_negative", "greatest_negative", "evidence")
 _BINS = ("low", "high", "fixed", "even")
 _HELD = ("truth", "pred", "weight", "where")
 
 
 def save(
-    setup: Setup, row_format: RowFormat | None, stored: Stored | None, held: Held
+    setup: Setup,
+    row_format: RowFormat | None,
+    stored: Stored | None,
+    held: Held,
+    queries: SeenQueries | None,
 ) -> dict[str, Any]:
     ops = backend_for_state(arrays_in((stored, held)))
     ops.runner.refuse_trace(TypeError("state_dict copies to the host: call it outside the trace"))
     metrics, names = _described(setup)
     arrays: dict[str, Array] = {}
     if row_format is not None and stored is not None:
+        is_broken(fetched(stored.seal))
         layout = setup.layout(HOST, row_format)
         fixed = with_arrays(
             stored.fixed, (HOST.runner.load(fetched(x)) for x in arrays_in(stored.fixed))
@@ -43,6 +51,8 @@ def save(
         _each_array(layout, names, fixed, arrays.setdefault)
         for key, chunks in held.items():
             arrays |= _rows_on_host(_shared_name(layout, names, key), chunks, len(row_format.batch))
+    if queries is not None:
+        arrays["queries"] = queries.as_array()
     header = {
         **_settings(setup),
         "metrics": metrics,
@@ -57,19 +67,23 @@ def save(
     return saved | {key: _packed(x) for key, x in sorted(arrays.items())}
 
 
-def load(setup: Setup, saved: Mapping[str, Any]) -> tuple[RowFormat | None, Stored | None, Held]:
+def load(
+    setup: Setup, saved: Mapping[str, Any]
+) -> tuple[RowFormat | None, Stored | None, Held, SeenQueries | None]:
     if not isinstance(saved, Mapping):
         raise TypeError(f"state must be what state_dict gave, not {type(saved).__name__}")
-    header = _header(saved)
+    version, header = _header(saved)
     for name, own in _settings(setup).items():
         if header[name] != own:
             raise ValueError(f"the state has {name}={header[name]}, but this accumulator {own}")
-    names = _matched(setup, header["metrics"])
     if others := sorted(saved.keys() - {"version", "header", *header["arrays"]}):
         raise ValueError(f"the state has keys that state_dict did not give it: {others}")
     arrays = {key: _unpacked(saved, key, *form) for key, form in header["arrays"].items()}
+    if version == 1:
+        version_1.upgrade(header, arrays)
+    names = _matched(setup, header["metrics"], version)
     if header["rows"] is None:
-        return None, None, {}
+        return None, None, {}, None
     batch, *rest = (header["rows"][name] for name in _ROWS)
     row_format = RowFormat(tuple(batch), *rest)
     layout = setup.layout(HOST, row_format)
@@ -85,7 +99,9 @@ def load(setup: Setup, saved: Mapping[str, Any]) -> tuple[RowFormat | None, Stor
     held = {
         key: _held_rows(_shared_name(layout, names, key), arrays) for key in sorted(layout.held)
     }
-    return row_format, Stored(fixed), {key: chunks for key, chunks in held.items() if chunks}
+    held = {key: chunks for key, chunks in held.items() if chunks}
+    queries = SeenQueries([arrays["queries"]]) if "queries" in arrays else None
+    return row_format, Stored(fixed), held, queries
 
 
 def blank(setup: Setup, row_format: RowFormat) -> Fixed:
@@ -114,16 +130,24 @@ def _description(item: Selected) -> dict[str, Any]:
     metric, configured = item.configured.metric, item.configured
     options = {"class_weight": configured.class_weight, **configured.options}
     defaults = {name: x.default for name, x in metric.parameters.items()}
-    if (decision := item.decision) and (
-        options.get("from_logits") or decision.label_threshold is not None
-    ):
+    if _is_given_scores(item):
         given = ("label_threshold", "pos_label", "labels")
-        options = {name: getattr(decision, name) for name in given} | options
+        options = {name: getattr(item.decision, name) for name in given} | options
+        if metric.labels_only_name_columns and options["labels"] is None:
+            options["labels"] = item.decision and item.decision.labels
     plain = {name: as_json(value, name == "class_weight") for name, value in options.items()}
     chosen = {name: x for name, x in plain.items() if x != as_json(defaults.get(name))}
     if metric.definition is not None:
         chosen["definition"] = as_json(metric.definition)
-    return {"name": metric.name, "options": chosen}
+    described = {"name": metric.name, "options": chosen}
+    if constants := constants_in([metric.definition, *filter(callable, options.values())]):
+        described["constants"] = hashlib.sha256(json.dumps(constants).encode()).hexdigest()[:16]
+    return described
+
+
+def _is_given_scores(item: Selected) -> bool:
+    decision, from_logits = item.decision, item.configured.options.get("from_logits")
+    return decision is not None and bool(from_logits or decision.label_threshold is not None)
 
 
 def _described(setup: Setup) -> tuple[dict[str, Any], list[str]]:
@@ -138,11 +162,12 @@ def _described(setup: Setup) -> tuple[dict[str, Any], list[str]]:
     return metrics, names
 
 
-def _matched(setup: Setup, saved: dict[str, Any]) -> list[str]:
+def _matched(setup: Setup, saved: dict[str, Any], version: int) -> list[str]:
     """The saved name of each metric."""
     left, names, seen = dict(saved), [], dict[str, Any]()
     for item in setup.selection.items:
         own = _description(item)
+        own = version_1.description(own, _is_given_scores(item)) if version == 1 else own
         # Such as two lambdas, which one name cannot tell apart.
         if seen.setdefault(json.dumps(own, sort_keys=True), item.metric) != item.metric:
             raise ValueError(f"two metrics of your own are named {own['name']!r}: name them apart")
@@ -159,22 +184,23 @@ def _matched(setup: Setup, saved: dict[str, Any]) -> list[str]:
 
 def _shown(metric: dict[str, Any]) -> str:
     options = ", ".join(f"{name}={x!r:.80}" for name, x in sorted(metric["options"].items()))
-    return f"{metric['name']}({options})"
+    constants = f" with the constants {metric['constants']}" if "constants" in metric else ""
+    return f"{metric['name']}({options}){constants}"
 
 
-def _header(saved: Mapping[str, Any]) -> dict[str, Any]:
+def _header(saved: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
     version = _on_host(saved, "version").ravel().tolist()
     if len(version) != 1:
         raise ValueError("the state's 'version' is truncated or damaged")
-    if version != [VERSION]:
+    if version[0] not in range(1, VERSION + 1):
         raise ValueError(
             f"the state has format version {version[0]}, but this release of "
-            f"xpmetrics reads version {VERSION}: a newer one needs an upgrade"
+            f"xpmetrics reads versions 1 to {VERSION}: a newer one needs an upgrade"
         )
     text = _on_host(saved, "header").astype(np.uint8).tobytes()
     try:
         header = json.loads(text)
-        return {
+        return version[0], {
             key: header[key] for key in ("axis", "bins", "group_count", "metrics", "rows", "arrays")
         }
     except (ValueError, KeyError, TypeError):

@@ -69,7 +69,7 @@ class Setup:
                 # Equal ones become one object, so that their metrics share a reading of the rows.
                 options["class_weight"] = class_weights.setdefault(_frozen(weights, True), weights)
             items.append(replace(item, options=options))
-        self.selection = selection = Selection(items, selection.single)
+        self.selection = selection = selection._replace(items=items)
         self.axis, self.masks_cells = selection.common_axis(axis), selection.masks_cells
         self.bins = None if bins is None else Bins(fetched(bins))
         if group_count is not None:

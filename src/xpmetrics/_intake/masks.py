@@ -1,0 +1,58 @@
+"""What is left out of the rows: by `where`, by `ignore_index`, and by a masked array's own mask."""
+
+from collections.abc import Collection, Sequence
+from functools import reduce
+from numbers import Integral
+from operator import and_
+from typing import Any
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._intake.containers import is_sparse
+from xpmetrics._intake.labels import equals
+
+
+def combine(ops: Backend, masks: Sequence[Array], depth: int) -> tuple[Array | None, Array | None]:
+    """Of masks of rows and of cells, after `depth` batch axes: the rows and the cells they keep.
+
+    A row with no cell left is masked. Either result is None if no mask limits it.
+    """
+    of_rows = [mask for mask in masks if mask.ndim == depth + 1]
+    of_cells = [mask for mask in masks if mask.ndim > depth + 1]
+    cells = reduce(and_, of_cells) if of_cells else None
+    if cells is not None:
+        of_rows.append(ops.xp.any(cells, axis=-1))
+    return reduce(and_, of_rows) if of_rows else None, cells
+
+
+def not_ignored(ops: Backend, truth: Array, names: list[str] | None, ignore_index: Any) -> Array:
+    """Where the truth, whose strings are numbered by `names`, holds another label."""
+    if isinstance(ignore_index, bool) or not isinstance(ignore_index, Integral | str):
+        raise TypeError(f"ignore_index must be a plain integer or a string, not {ignore_index!r}")
+    if isinstance(ignore_index, str) != (names is not None):
+        held = "numbers" if names is None else "strings"
+        raise TypeError(f"y_true holds {held}, but ignore_index is {ignore_index!r}")
+    code: Any = ignore_index
+    if names is not None:
+        code = names.index(code) if code in names else -1
+    return ~equals(ops, truth.toarray() if is_sparse(truth) else truth, int(code))
+
+
+def not_hidden(
+    ops: Backend, hidden: Sequence[Array], depth: int, masks_cells: Collection[bool]
+) -> list[Array]:
+    """What the masks of `numpy.ma` arrays keep.
+
+    A hidden cell takes its row with it, unless every metric `masks_cells`.
+    """
+    xp, kept = ops.xp, [~mask for mask in hidden]
+    if masks_cells and all(masks_cells):
+        return kept
+    cells = combine(ops, kept, depth)[1]
+    if cells is not None and any(masks_cells):
+        partly = xp.any(cells, axis=-1) & ~xp.all(cells, axis=-1)
+        if ops.runner.read(xp.any(partly), otherwise=True):
+            raise ValueError(
+                "some of these metrics leave out a masked cell alone, and the others its whole "
+                "row: compute them apart"
+            )
+    return [xp.all(mask, axis=-1) if mask.ndim > depth + 1 else mask for mask in kept]

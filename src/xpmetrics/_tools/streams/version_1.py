@@ -1,0 +1,75 @@
+"""From a state in format version 1 to the current one."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import Array
+
+_NAMING_COLUMNS = ("accuracy_score", "hamming_loss", "zero_one_loss")
+_PRECISION = "average_precision_score"
+
+
+def description(own: dict[str, Any], is_given_scores: bool) -> dict[str, Any]:
+    """How version 1 wrote down the metric that `own` describes."""
+    name, options = _inner_name(own), dict(own["options"])
+    if name in _NAMING_COLUMNS and not is_given_scores:
+        options.pop("labels", None)  # a tool's `labels` did not reach these
+    if options.get("min_grade") == 1:
+        del options["min_grade"]  # it was the default
+    return {"name": own["name"], "options": options}
+
+
+def upgrade(header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Bring both up to date, in place."""
+    rows = header["rows"]
+    if rows is None:
+        return
+    is_head = rows["truth_columns"] is None and rows["pred_columns"] == 2
+    for key, metric in header["metrics"].items():
+        name, options = metric["name"], metric["options"]
+        if (weight := arrays.get(f"{key}-check_weight")) is not None:
+            # The rows so far were accepted, and nothing that follows can make them a lookalike.
+            arrays[f"{key}-check_evidence"] = np.where(weight > 0, -math.inf, 0.0)
+        if name == "multilabel_confusion_matrix" and rows["truth_columns"] is not None:
+            for part in ("sum", "residue"):  # no cell could be masked
+                if (like := arrays.get(f"{key}-{part}_0")) is not None:
+                    arrays[f"{key}-{part}_5"] = np.zeros_like(like)
+        if is_head and name in ("calibration_error", "calibration_curve"):
+            options.pop("pos_label", None)  # it was ignored: these are bins of the top label
+    if is_head:
+        _keep_positive_column(header, arrays)
+
+
+def _keep_positive_column(header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Average precision held both columns of a binary head, of which the second is the score."""
+    before, metrics = dict(arrays), header["metrics"]
+    class_axis = len(header["rows"]["batch"]) + (header["group_count"] is not None)
+    # Metrics that read the rows alike stored them once, under the first of their names.
+    owners: dict[str, str] = {}
+    for key in sorted(metrics):
+        options = metrics[key]["options"]
+        if metrics[key]["name"] not in (_PRECISION, "roc_auc_score"):
+            continue
+        reading = repr([options.get(x) for x in ("class_weight", "from_logits", "labels")])
+        sweep = [options.get("average") == "micro", options.get("multi_class") == "ovo"]
+        owner = owners.setdefault(reading + repr(header["bins"] and sweep), key)
+        is_binary = metrics[key]["name"] == _PRECISION and options.get("average", "macro")
+        for saved_key, x in before.items():
+            part = saved_key.removeprefix(f"{owner}-")
+            if part != saved_key and part.startswith(("rows_", "column_", "bins_")):
+                arrays[f"{key}-{part}"] = _of_second(part, x, class_axis) if is_binary else x
+
+
+def _of_second(part: str, x: Array, class_axis: int) -> Array:
+    if part == "rows_truth":
+        return x == 1
+    if part == "rows_pred":
+        return x[..., 1]
+    has_classes = part.startswith("bins_") and x.shape[class_axis : class_axis + 1] == (2,)
+    return np.take(x, 1, axis=class_axis) if has_classes else x
+
+
+def _inner_name(metric: dict[str, Any]) -> str:
+    return str(metric["name"]).removeprefix("mean_over_items(").removesuffix(")")
