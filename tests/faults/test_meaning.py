@@ -166,7 +166,8 @@ def test_a_stream_warns_only_if_no_batch_had_a_relevant_item():
 
 def test_an_item_with_no_defined_value_is_left_out():
     masks = np.array([[1, 1, 0], [0, 0, 0]])
-    assert xm.mean_over_items("f1_score")(masks, masks) == 1
+    for name in ("f1_score", "average_precision_score", "matthews_corrcoef"):
+        assert xm.mean_over_items(name)(masks, masks) == pytest.approx(1)
     assert xm.evaluate(xm.mean_over_items("jaccard_score"), masks, masks) == 1
     assert xm.mean_over_items("f1_score")(masks, masks, zero_division=0) == 0.5
     assert xm.mean_over_items(partial(xm.f1_score, zero_division=0))(masks, masks) == 0.5
@@ -234,3 +235,15 @@ def test_a_part_of_the_rows_is_read_as_the_whole_is_or_refused(metric, evaluated
                     np.testing.assert_allclose(found, expected, atol=1e-12, err_msg=message)
                     compared += 1
     assert compared > 20
+
+
+def test_labels_of_logits_in_another_order_than_the_columns_are_refused():
+    with pytest.raises(ValueError, match="sorted"):
+        xm.log_loss(["b", "a"], [[2, 0], [0, 2]], labels=["b", "a"], from_logits=True)
+
+
+def test_one_logit_speaks_for_1_unless_an_option_says_otherwise():
+    with pytest.raises(ValueError, match="pos_label= or labels="):
+        xm.log_loss([1, 2], [0.5, 1], from_logits=True)
+    named = xm.log_loss([1, 2], [0.5, 1], from_logits=True, labels=[1, 2])
+    assert named == xm.log_loss([0, 1], [0.5, 1], from_logits=True)

@@ -315,3 +315,12 @@ def test_a_softmax_refuses_a_multilabel_truth(backend, name, dtype, row):
     backend.assert_close(
         backend.call(xm.log_loss, truth, logits, from_logits=True, axis=None), each_label
     )
+
+
+@pytest.mark.parametrize("metric", [xm.average_precision_score, xm.mean_absolute_error])
+def test_tiny_weights_give_the_value_of_ordinary_ones_or_are_refused(metric):
+    call, weight = partial(metric, [1, 0, 1], [0.7, 0.6, 0.3]), np.array([1.0, 2, 3])
+    expected = pytest.approx(call(sample_weight=weight), rel=1e-14)
+    assert call(sample_weight=weight * 2.0**-1000) == expected
+    with pytest.raises(ValueError, match="under the limit"):
+        call(sample_weight=weight * 2.0**-1070)

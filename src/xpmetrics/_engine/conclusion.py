@@ -88,12 +88,13 @@ def _is_plainly_fine(result: Any, context: Context) -> bool:
 
 def _spoilt_slices(validity: Validity) -> list[Array]:
     faults, weight, low, high, _ = validity
-    flags = [faults != 0, (weight <= 0) | _is_too_heavy(weight), low < high]
+    flags = [faults != 0, (weight <= 0) | _is_past_limits(weight), low < high]
     return [flag for flag in flags if flag is not False]
 
 
-def _is_too_heavy(weight: Array) -> Array:
-    return (weight <= limits.TOTAL_WEIGHT) ^ True  # NaN too
+def _is_past_limits(weight: Array) -> Array:
+    is_too_heavy = (weight <= limits.TOTAL_WEIGHT) ^ True  # NaN too
+    return is_too_heavy | ((weight > 0) & (weight < limits.LEAST_TOTAL_WEIGHT))
 
 
 def _spoil(ops: Backend, leaf: Array, bad: Array) -> Array:
@@ -110,12 +111,12 @@ def _objections(
     """After one wait: raise, or say whether some slices must be NaN, and what to warn of."""
     ops, (faults, weight, low, high, _) = rows.ops, validity
     fatal = faults & ~PRED_FAULTS if rows.batch else faults
-    flags = [fatal != 0, low < high, _is_too_heavy(weight), weight > 0, faults != 0, weight <= 0]
+    flags = [fatal != 0, low < high, _is_past_limits(weight), weight > 0, faults != 0, weight <= 0]
     flags += [flag for bad, _ in context.refusals for flag in (~bad, bad)]
     flags += [undefined for undefined, _ in context.warnings]
     unknown = [flag for flag in flags if not isinstance(flag, bool)]
     read = iter(ops.read_flags(unknown) if unknown else ())
-    is_fatal, is_mixed, is_too_heavy, any_live, any_fault, any_empty, *rest = (
+    is_fatal, is_mixed, is_past_limits, any_live, any_fault, any_empty, *rest = (
         flag if isinstance(flag, bool) else next(read) for flag in flags
     )
     if is_fatal:
@@ -130,10 +131,11 @@ def _objections(
         raise ValueError(
             f"{name} needs two classes, but {either} holds more than one negative label"
         )
-    if is_too_heavy:
+    if is_past_limits:
         raise ValueError(
-            "sample_weight, times any class_weight, has a total over the limit of "
-            f"{limits.TOTAL_WEIGHT:g}: scale the weights down"
+            "sample_weight, times any class_weight, has a total under the limit of "
+            f"{limits.LEAST_TOTAL_WEIGHT:g} or over the limit of {limits.TOTAL_WEIGHT:g}: "
+            "scale the weights"
         )
     if not any_live:
         raise ValueError(_nothing_left(rows))

@@ -24,11 +24,15 @@ class Caution(str):
 class Context:
     """What a formula works with: the backend, and a way to object without waiting for it."""
 
-    def __init__(self, ops: Backend, batch: tuple[int, ...]) -> None:
-        self.ops, self.batch = ops, batch
+    def __init__(self, ops: Backend, batch: tuple[int, ...], keeps_undefined: bool = False) -> None:
+        self.ops, self.batch, self._keeps_undefined = ops, batch, keeps_undefined
         self.xp = ops.xp
         self.warnings: list[tuple[Array, str]] = []
         self.refusals: list[tuple[Array, str]] = []
+
+    def stand_in(self, customary: float) -> float:
+        """What to give for an undefined value: NaN if a mean over items will leave it out."""
+        return math.nan if self._keeps_undefined else customary
 
     def warn(self, undefined: Array, message: str) -> None:
         """Warn, when eager, if any element is true."""

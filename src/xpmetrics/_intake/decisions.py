@@ -146,15 +146,7 @@ class Decision(NamedTuple):
         split = two_classes(rows, self.pos_label, labels=labels, default="greater", advice=advice)
         if self.is_own_pos_label and not rows.origin.is_example:
             self._refuse_lesser_as_positive(rows, split)
-        for name, label in self.others:
-            if label != self.pos_label and split.positive != (
-                two_classes(rows, label, labels=labels, default="greater").positive
-            ):
-                theirs = "the greater label" if label is None else repr(label)
-                raise ValueError(
-                    f"{name} reads a high score as {theirs}, and another metric as the other "
-                    "class: pass the tool pos_label=, or booleans as y_true"
-                )
+        self._require_agreement(rows, labels)
         negative = 0 if split.negative == "signed" else split.negative
         if negative == split.positive:
             raise ValueError("y_true holds one label, which may be either class: pass pos_label=")
@@ -166,6 +158,21 @@ class Decision(NamedTuple):
             negative = code_of(rows, "pos_label", int(split.positive == 0))
         accepted = _Accepted(self.label_threshold)
         return Decided(_of_labels(rows, labels), split, accepted, (negative, split.positive))
+
+    def _require_agreement(self, rows: Rows, labels: Any) -> None:
+        """All the metrics of a list must take a high score for the same class."""
+        rows = replace(rows, origin=replace(rows.origin, is_logits=False))  # for the greater label
+
+        def positive(pos_label: Any) -> int:
+            return two_classes(rows, pos_label, labels=labels, default="greater").positive
+
+        for name, label in self.others:
+            if label != self.pos_label and positive(label) != positive(self.pos_label):
+                theirs = "the greater label" if label is None else repr(label)
+                raise ValueError(
+                    f"{name} reads a high score as {theirs}, and another metric as the other "
+                    "class: pass the tool pos_label=, or booleans as y_true"
+                )
 
     def _refuse_lesser_as_positive(self, rows: Rows, split: BinaryLabels) -> None:
         """That is how specificity is asked for, of scores that speak for the other class."""

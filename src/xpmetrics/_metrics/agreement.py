@@ -197,8 +197,11 @@ def _plan_matthews_corrcoef(labels: Any, num_classes: int | None) -> Planner:
         covariance = ops.sum(hits * neither - misses * false_alarms)
         of_true = ops.sum(counts.true * not_true)
         scale = ops.rescaling(of_true)
-        spread = xp.sqrt(of_true * scale * (ops.sum(counts.predicted * not_predicted) * scale))
-        return xp.where(spread > 0, covariance * scale / spread, 0.0)
+        of_predicted = ops.sum(counts.predicted * not_predicted)
+        spread = xp.sqrt(of_true * scale * (of_predicted * scale))
+        # With one constant side the limit is 0. With two there is none.
+        otherwise = xp.where(of_true + of_predicted > 0, ops.full((), 0.0), ctx.stand_in(0.0))
+        return xp.where(spread > 0, covariance * scale / spread, otherwise)
 
     def plan(rows: Rows) -> Plan:
         return _all_classes(rows, labels, num_classes, formula)

@@ -28,9 +28,9 @@ from xpmetrics._types import ArrayLike, Axis, ResultArray
 def mean_over_items(metric: str | Callable[..., Any]) -> "MeanOverItems":
     """A metric that scores each item on its own, and averages: Dice per image, for one.
 
-    The first axis holds the items, and each is scored on its other axes, pooled. Items whose value
-    is NaN are left out. The metric's own warnings are not given, so choose its ``zero_division``:
-    NaN leaves out an item that has nothing to find.
+    The first axis holds the items, and each is scored on its other axes, pooled. An item with no
+    defined value, such as an empty image that is predicted empty, is left out, unless
+    ``zero_division`` gives it one.
 
     Parameters
     ----------
@@ -170,7 +170,7 @@ class _ItemValues:
             return ops.xp.reshape(x, (items.size, math.prod(items.origin.item), *x.shape[1:]))
 
         values, weight = read.build(read.samples.rearranged((items.size,), by_item), by_item)
-        context = Context(ops, (items.size,))
+        context = Context(ops, (items.size,), keeps_undefined=True)
         found = ops.widen(value_of(plan.formula(context, *values)))
         for bad, message in context.refusals:
             ok = ~ops.asarray(bad) | (weight <= 0)

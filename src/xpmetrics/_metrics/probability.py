@@ -9,7 +9,7 @@ from xpmetrics._engine.conclusion import warn
 from xpmetrics._engine.plan import Context, Plan, Planner
 from xpmetrics._engine.registry import planner_of
 from xpmetrics._intake import options, shapes, values
-from xpmetrics._intake.classes import column_classes, label_list, two_classes
+from xpmetrics._intake.classes import column_classes, label_list, require_sorted, two_classes
 from xpmetrics._intake.labels import indicator
 from xpmetrics._intake.logits import Transformed, sigmoid, softmax
 from xpmetrics._intake.meaning import Meaning, meaning_of
@@ -50,7 +50,10 @@ class _SoftmaxLoss(Sum):
 
 
 def true_classes(rows: Rows, labels: Any) -> Decoder:
-    if labels is not None and (listed := label_list(labels)) != sorted(listed):
+    if rows.origin.is_logits and rows.pred_columns is not None and not rows.origin.is_example:
+        require_sorted(labels, rows.origin.arguments[1])
+    elif labels is not None and (listed := label_list(labels)) != sorted(listed):
+        # scikit-learn accepts this call.
         warn(f"the columns are taken to be in the sorted order of labels={listed}", UserWarning)
     meaning = meaning_of(rows, "probability", each_class=True)
     if meaning is Meaning.CLASS_SHARES:

@@ -31,7 +31,7 @@ from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"] | None
 _ABSENT = "a class is absent or alone"
-_TINY = 2.0**-1022  # keeps 0 / 0 a number, at a step that adds no positive; else it rounds away
+_TINY = 2.0**-1022  # keeps 0 / 0 a number, at a step that adds no positive
 
 
 def negatives_beaten(steps: Steps) -> Array:
@@ -49,11 +49,11 @@ def _standardised_partial_area(steps: Steps, max_fpr: float) -> Array:
 
 
 def _precision(steps: Steps) -> Array:
-    return steps.tp / (steps.tp + steps.fp + _TINY)
+    return steps.tp / steps.ops.clip(steps.tp + steps.fp, _TINY)
 
 
 def _least_precision(steps: Steps) -> Array:
-    least = steps.tp_before / (steps.tp_before + steps.fp + _TINY)
+    least = steps.tp_before / steps.ops.clip(steps.tp_before + steps.fp, _TINY)
     return steps.xp.where(steps.one_score, _precision(steps), least)
 
 
@@ -251,7 +251,7 @@ def _as_it_is(ctx: Context, area: Array) -> Array:
 
 def _zero_without_positives(ctx: Context, area: Array) -> Array:
     ctx.warn(area != area, "average precision is set to 0 where y_true has no positives")
-    return ctx.xp.where(area == area, area, 0.0)
+    return ctx.xp.where(area == area, area, ctx.stand_in(0.0))
 
 
 def _of_classes(from_logits: bool) -> Decoder:

@@ -66,6 +66,8 @@ def precision_at_k(
         A weight per query. In flat rows it is the same throughout one.
     where
         A mask of the items.
+    ignore_index
+        A grade that masks its item.
     axis
         That of the queries, or of the flat rows. Axes before it are a batch.
 
@@ -134,6 +136,8 @@ def recall_at_k(
         A weight per query. In flat rows it is the same throughout one.
     where
         A mask of the items.
+    ignore_index
+        A grade that masks its item.
     axis
         That of the queries, or of the flat rows. Axes before it are a batch.
 
@@ -202,6 +206,8 @@ def hit_rate_at_k(
         A weight per query. In flat rows it is the same throughout one.
     where
         A mask of the items.
+    ignore_index
+        A grade that masks its item.
     axis
         That of the queries, or of the flat rows. Axes before it are a batch.
 
@@ -267,6 +273,8 @@ def r_precision(
         A weight per query. In flat rows it is the same throughout one.
     where
         A mask of the items.
+    ignore_index
+        A grade that masks its item.
     axis
         That of the queries, or of the flat rows. Axes before it are a batch.
 
@@ -334,6 +342,8 @@ def reciprocal_rank(
         A weight per query. In flat rows it is the same throughout one.
     where
         A mask of the items.
+    ignore_index
+        A grade that masks its item.
     axis
         That of the queries, or of the flat rows. Axes before it are a batch.
 
@@ -403,6 +413,8 @@ def average_precision_at_k(
         A weight per query. In flat rows it is the same throughout one.
     where
         A mask of the items.
+    ignore_index
+        A grade that masks its item.
     axis
         That of the queries, or of the flat rows. Axes before it are a batch.
 
@@ -471,6 +483,8 @@ def ndcg_at_k(
         A weight per query. In flat rows it is the same throughout one.
     where
         A mask of the items.
+    ignore_index
+        A grade that masks its item.
     axis
         That of the queries, or of the flat rows. Axes before it are a batch.
 

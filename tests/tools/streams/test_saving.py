@@ -158,8 +158,8 @@ def test_each_missing_key_and_each_truncated_array_is_named(kind):
 
 
 def test_a_newer_version_is_refused():
-    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
-        empty("sums").load_state_dict(state_of("sums") | {"version": np.array([2])})
+    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
+        empty("sums").load_state_dict(state_of("sums") | {"version": np.array([3])})
 
 
 @pytest.mark.parametrize(
