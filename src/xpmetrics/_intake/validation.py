@@ -72,6 +72,10 @@ def describe(faults: int, rows: Rows) -> Iterator[str]:
             yield f"{validator.name_of(role)} {rule.value}{also}"
 
 
+class NotAMask(TypeError, ValueError):
+    """Numbers other than 0 and 1 are bad values, and of the wrong type for a mask."""
+
+
 class Validity(NamedTuple):
     """What the checks found, per batch slice. Plain Python values mean that all is well."""
 
@@ -132,7 +136,7 @@ class Validator:
         if self.immediate and not (role is Role.PRED and depth):
             if not xp.all(ok):
                 found = self._first(role, ok, values)
-                error = TypeError if rule is Rule.MASK else ValueError
+                error = NotAMask if rule is Rule.MASK else ValueError
                 raise error(f"{self.name_of(role)} {rule.value}{detail}: {found}")
             return False
         failed = self.ops.as_int(~xp.all(ok, axis=tuple(range(depth, ok.ndim))))
