@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.spec import spec
-from xpmetrics._metrics.rank_formulas import Cutoff, RankFormula
+from xpmetrics._metrics.rank_formulas import Cutoff, RankFormula, at_cutoffs
 from xpmetrics._statistics.rankings import Lists, Ordering, RelevantRanks, TieRule, with_ideal
 
 # A gain, or the least grade that is relevant.
@@ -31,10 +31,9 @@ class Measure:
 
     def of(self, ops: Backend, ranks: RelevantRanks) -> Array:
         """Of each query. It is NaN for one with no relevant item."""
-        xp, is_empty = ops.xp, ranks.total[..., 0] == 0
-        found = [self.formula(ops, ranks, k) for k in self.cutoffs]
-        found = [xp.where(is_empty, math.nan, x) for x in found]
-        return xp.stack(found, axis=-1) if self.several else found[0]
+        found = at_cutoffs(ops, self.formula, ranks, self.cutoffs)
+        found = ops.xp.where(ranks.total == 0, math.nan, found)
+        return found if self.several else found[..., 0]
 
     def depth(self, most_relevant: Callable[[], int], items: int) -> int:
         """The last rank that it looks at."""

@@ -23,6 +23,12 @@ class RelevantRanks(NamedTuple):
     widest: int  # the most ranks up to `depth` that one tie takes
     ideal: "RelevantRanks | None" = None  # in the best order, where worth is a gain
 
+    def at(self, ops: Backend, places: Array) -> "RelevantRanks":
+        """Return the ties at some places of each query."""
+        fields = self.before, self.size, self.worth, self.worth_before
+        before, size, worth, ahead = (None if x is None else ops.take(x, places) for x in fields)
+        return RelevantRanks(before, size, worth, ahead, self.total, self.depth, self.widest)
+
 
 class Lists(NamedTuple):
     """The items of some queries."""
