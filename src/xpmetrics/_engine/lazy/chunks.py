@@ -26,7 +26,7 @@ class Chunks(NamedTuple):
 
 def split(inputs: Inputs, axis: RowAxis) -> Chunks:
     given, names = inputs.by_name(_NAMES), (*_NAMES, "sample_weight", "where", *inputs.columns)
-    apart = frames.shuffled_apart(given)
+    apart = frames.ordered_by_index(given)
     arrays, keys = _as_arrays(frames.cut_alike(given) if apart else given)
     checks = [check for name in apart for check in indexes.require_rising(name, keys[name])]
     depth = 0

@@ -1,42 +1,75 @@
 """Dask's series and dataframes as arrays whose rows stay together.
 
 Dask optimises each column for itself, so after a join or a sort each would get a shuffle of its
-own, and with it its own order of rows.
+own, and with it its own order of rows. So each input is traced back through the steps that are
+known to keep the order. Any other step, and any persisted frame, is an *origin* of an order.
+Inputs are paired if they have the same origins, or none, or if a sorted index orders their rows.
+
+The lists below name only what is safe. What Dask renames or adds is an origin, and is refused.
 """
 
-from collections.abc import Sequence
-from typing import Any
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.core import get_dependencies, istask
 
 from xpmetrics._backend import HOST
+from xpmetrics._engine.lazy.indexes import WAY_OUT
 from xpmetrics._intake import containers
 
-# The tasks of the shuffles whose order of rows changes from run to run: on disk, and peer to peer.
-_UNORDERED = ("diskshuffle-", "shuffle-barrier-")
+# Classes of Dask's expressions. A family stands for its subclasses too.
+_FIXED_SOURCES = {
+    *("FromArray", "FromMap", "FromMapProjectable", "FromPandas", "FromPandasDivisions"),
+    # Parquet's other reader, for filesystem="arrow", takes the files in the order of their listing.
+    *("ReadParquetFSSpec", "Timeseries"),
+}
+_SOURCES_WITH_A_GRAPH = {"FromDelayed", "FromGraph"}
+_ORDERLY_FAMILIES = {"CumulativeAggregations", "Elemwise", "Repartition"}
+_ORDERLY_STEPS = {
+    *("Categorize", "GetDummies", "UFuncElemwise", "BFill", "Diff", "FFill", "FillnaCheck"),
+    *("Shift", "DropnaFrame", "DropnaSeries", "Filter", "Query", "Partitions"),
+    *("Loc", "LocSlice", "LocUnknown", "ConcatIndexed", "ConcatUnindexed"),
+    # The caller's own function answers for its rows, as in pandas. The indexes are still compared.
+    *("MapOverlap", "MapPartitions"),
+}
+
+# An array keeps only the tasks of the dataframe that it was made from. These are their names.
+_JOINS_IN_ORDER = {"_concat", "concat"}
+_REDUCTIONS = {"aggregate", "combine"}
+_PANDAS_SOURCE = "frompandas"
+
+
+class _RowOrder(NamedTuple):
+    """What the order of an input's rows depends on."""
+
+    origins: tuple[Any, ...] = ()  # their names; there are none if the order is fixed
+    has_own_index: bool = True  # it is not just a count of the rows, made after the origins
 
 
 def is_frame(value: Any) -> bool:
     return hasattr(value, "to_dask_array")
 
 
-def shuffled_apart(inputs: dict[str, Any]) -> list[str]:
-    """The inputs that went through shuffles that some others did not.
+def ordered_by_index(inputs: dict[str, Any]) -> list[str]:
+    """Return the inputs that only their index can pair with the others, and refuse if none can.
 
-    Only a sorted index with no repeats gives the rows of those an order to rely on.
+    Whether such an index is sorted and has no repeats shows only when the graph runs.
     """
-    shuffles = {name: _shuffles_in(value) for name, value in inputs.items()}
+    orders = {name: _order_of_input(value) for name, value in inputs.items()}
     apart = []
     for name, value in inputs.items():
-        other = next((x for x in inputs if shuffles[x] != shuffles[name]), None)
-        if shuffles[name] and other is not None:
-            if not (is_frame(value) and value.known_divisions):
+        origins = orders[name].origins
+        other = next((x for x in inputs if orders[x].origins != origins), None)
+        if origins and other is not None:
+            if not (is_frame(value) and value.known_divisions and orders[name].has_own_index):
                 raise ValueError(
-                    f"the rows of {name} and {other} cannot be shown to belong together, as they "
-                    "do not come out of the same join or sort, whose order of rows varies: pass "
-                    "columns of one Dask dataframe, as they are"
+                    f"the rows of {name} and {other} cannot be shown to belong together, as {name} "
+                    "was persisted apart, or went through a step of its own that may reorder rows, "
+                    f"such as a join or a sort: {WAY_OUT}"
                 )
             apart.append(name)
     return apart
@@ -51,17 +84,149 @@ def cut_alike(inputs: dict[str, Any]) -> dict[str, Any]:
     return inputs | {name: inputs[name].repartition(divisions=divisions) for name in cuts}
 
 
-def _shuffles_in(value: Any) -> set[str]:
-    graph = value.__dask_graph__() if dask.is_dask_collection(value) else {}
-    layers = getattr(graph, "layers", {"": graph})
-    names = {
-        key if isinstance(key, str) else key[0]
-        for name, layer in layers.items()
-        if "rechunk" not in name and getattr(layer, "is_materialized", lambda: True)()
-        for key in layer
-        if isinstance(key, str | tuple)
+def _order_of_input(value: Any) -> _RowOrder:
+    if is_frame(value):
+        return _order_of(value.expr, {})
+    # Without that module, no array can have been made from a dataframe.
+    if dask.is_dask_collection(value) and "dask.dataframe" in sys.modules:
+        return _RowOrder(_origins_in_graph(value.__dask_graph__(), is_of_frame=False))
+    return _RowOrder()
+
+
+def _order_of(expression: Any, seen: dict[str, _RowOrder]) -> _RowOrder:
+    """Trace an expression back to its origins. `seen` holds the steps that were traced already."""
+    # A stack, as a frame that was built in a loop can be deeper than Python's recursion limit.
+    waiting = [(expression, _orderly_parents(expression))]
+    while waiting:
+        step, parents = waiting[-1]
+        untraced = next((parent for parent in parents if parent._name not in seen), None)
+        if untraced is not None:
+            waiting.append((untraced, _orderly_parents(untraced)))
+        else:
+            seen[step._name] = _order_after(step, [seen[parent._name] for parent in parents])
+            waiting.pop()
+    return seen[expression._name]
+
+
+def _is_a(step: Any, families: set[str]) -> bool:
+    return any(kind.__name__ in families for kind in type(step).__mro__)
+
+
+def _orderly_parents(step: Any) -> list[Any]:
+    """The expressions whose rows a step is known to pass on in their order, if there are any."""
+    kind = type(step).__name__
+    if kind == "Merge":  # a lookup in a small table needs no shuffle
+        is_lookup = step.right.npartitions == 1 and step.how in ("left", "inner")
+        is_by_column = not (step.left_index or step.right_index)
+        return [step.left, step.right] if is_lookup and is_by_column else []
+    if kind == "Concat" and step.axis == 0:
+        return [] if step.interleave_partitions else list(step.dependencies())
+    if _is_a(step, {"Concat", "MaybeAlignPartitions"}):
+        return [step._lower()]  # only Dask knows whether it takes a shuffle to align the columns
+    is_rolling = _is_a(step, {"RollingReduction"}) and step.groupby_kwargs is None
+    if not (is_rolling or kind in _ORDERLY_STEPS or _is_a(step, _ORDERLY_FAMILIES)):
+        return []
+    # A scalar, or a value for each column such as their means, is the same for every row.
+    parents = [x for x in step.dependencies() if x.ndim]
+    return [x for x in parents if x.npartitions > 1 or x.ndim >= step.ndim] or parents
+
+
+def _order_after(step: Any, parents: list[_RowOrder]) -> _RowOrder:
+    """The order of a step's rows, given that of its `_orderly_parents`."""
+    kind = type(step).__name__
+    if kind in _FIXED_SOURCES:
+        return _RowOrder()
+    if kind in _SOURCES_WITH_A_GRAPH:
+        graph = step.__dask_graph__()
+        origins = _origins_in_graph(graph, is_of_frame=True)
+        # `from_dask_array` numbers the rows in whatever order they come. `persist` has no tasks.
+        is_numbered = kind == "FromGraph" and any(map(_function_of, graph.values()))
+        return _RowOrder(origins, has_own_index=not (origins and is_numbered))
+    if kind == "Merge" and parents and not parents[1].origins:
+        return parents[0]
+    inherited = tuple(parent.origins for parent in parents)
+    has_own_index = all(parent.has_own_index for parent in parents)
+    if kind == "Concat" and step.axis == 0 and any(inherited):
+        return _RowOrder(inherited, has_own_index)
+    return _RowOrder(inherited[0] if len(set(inherited)) == 1 else (step._name,), has_own_index)
+
+
+def _origins_in_graph(graph: Mapping[Any, Any], is_of_frame: bool) -> tuple[str, ...]:
+    """The origins among the tasks that came from a dataframe. Plain arrays have none.
+
+    A shuffle has to gather from several partitions, so every task that does so is an origin,
+    unless it is known to be harmless.
+    """
+    tasks: dict[Any, Any] = {}
+    for layer in getattr(graph, "layers", {"": graph}).values():
+        # Dask writes out the tasks of a dataframe, so a layer that is left implicit is an array's.
+        if getattr(layer, "is_materialized", lambda: True)():
+            modules = set(map(_module_of, _functions_in(layer.values())))
+            is_persisted_frame = is_of_frame and not modules
+            if is_persisted_frame or any(name.startswith("dask.dataframe") for name in modules):
+                tasks.update(layer)
+    keys = dict.fromkeys(graph) if tasks else {}  # a search of the layers for each key is slow
+    origins = {
+        str(key[0] if isinstance(key, tuple) else key)
+        for key, task in tasks.items()
+        if _is_persisted(key, task) or _may_shuffle(task, get_dependencies(keys, task=[task]))
     }
-    return {name for name in names if isinstance(name, str) and name.startswith(_UNORDERED)}
+    return tuple(sorted(origins))
+
+
+def _is_persisted(key: Any, task: Any) -> bool:
+    """Whether this is a partition in memory, here or on a cluster, with no trace of its making."""
+    if not isinstance(key, tuple) or str(key[0]).rpartition("-")[0] == _PANDAS_SOURCE:
+        return False
+    held = task.value if type(task).__name__ == "DataNode" else task
+    # pandas' and cuDF's frames, series and indexes all have the first; a future has the second.
+    return hasattr(type(held), "dropna") or hasattr(type(held), "result")
+
+
+def _may_shuffle(task: Any, needs: set[Any]) -> bool:
+    """Whether a task gathers several partitions of one step, in a way not known to be harmless."""
+    if not _gathers(needs):
+        return False
+    fused = [x for arg in getattr(task, "args", ()) if isinstance(arg, dict) for x in arg.values()]
+    if inner := [x for x in fused if _gathers(getattr(x, "dependencies", ()))]:
+        return any(_may_shuffle(x, x.dependencies) for x in inner)
+    function = _function_of(task)
+    name = getattr(function, "__name__", "")
+    # A whole partition has one number. The pieces that a shuffle joins have two.
+    joins_in_order = name in _JOINS_IN_ORDER and all(len(key) == 2 for key in needs)
+    is_of_arrays = _module_of(function).startswith(("dask.array", "numpy"))
+    return not (joins_in_order or name in _REDUCTIONS or is_of_arrays)
+
+
+def _gathers(needs: Iterable[Any]) -> bool:
+    """Whether some of the keys are partitions of one step."""
+    steps = [key[0] for key in needs if isinstance(key, tuple)]
+    return len(set(steps)) < len(steps)
+
+
+def _function_of(task: Any) -> Any:
+    """What a task calls, or None for data. A task is an object, or in the older form a tuple."""
+    if not istask(task):
+        return None
+    if isinstance(task, tuple):
+        function = task[1] if task[0] is dask.utils.apply else task[0]
+    else:
+        function = getattr(task, "func", None)
+    return getattr(function, "func", function)  # of a `partial`
+
+
+def _module_of(function: Any) -> str:
+    return getattr(function, "__module__", None) or ""
+
+
+def _functions_in(tasks: Iterable[Any]) -> Iterator[Any]:
+    """The functions that some tasks call, also within tasks that were fused into one."""
+    for task in tasks:
+        if (function := _function_of(task)) is not None:
+            yield function
+            yield from _functions_in(task[1:] if isinstance(task, tuple) else task.args)
+        elif isinstance(task, dict):
+            yield from _functions_in(task.values())
 
 
 def as_arrays(frames: dict[str, Any], alone: bool) -> dict[str, tuple[Any, Any]]:
@@ -79,17 +244,30 @@ def as_arrays(frames: dict[str, Any], alone: bool) -> dict[str, tuple[Any, Any]]
 
 
 def _partitions(frames: Sequence[Any]) -> list[list[Any]]:
-    """Of one graph, in which a shuffle that the frames share runs once."""
+    """The partitions of each frame, in one graph in which an origin that they share runs once."""
+    orders = [_order_of(frame.expr, {}).origins for frame in frames]
     if len({frame.npartitions for frame in frames}) == 1:
         import dask.dataframe as dd
 
         # One expression is optimised as a whole, so that unused columns are still not read.
         settings = {"enforce_metadata": False, "align_dataframes": False}
         whole = dd.map_partitions(_together, *frames, meta=(None, object), **settings)
-        parts = whole.to_delayed()
-        if len(_shuffles_in(parts[0])) <= len(_shuffles_in(whole)):
+        if any(orders):
+            # The optimiser may give each column a join of its own, so its work is traced too.
+            whole = whole.optimize(fuse=False)
+        if not any(orders) or _count_orders(whole.expr.dependencies()) <= len(set(orders)):
+            parts = whole.to_delayed(optimize_graph=not any(orders))
             return [[part[place] for part in parts] for place in range(len(frames))]
-    return [frame.to_delayed(optimize_graph=not _shuffles_in(frame)) for frame in frames]
+    # Left as they were written, the frames name a shared origin by the same keys.
+    return [
+        frame.to_delayed(optimize_graph=not origins)
+        for frame, origins in zip(frames, orders, strict=True)
+    ]
+
+
+def _count_orders(expressions: Sequence[Any]) -> int:
+    seen: dict[str, _RowOrder] = {}
+    return len({_order_of(expression, seen).origins for expression in expressions})
 
 
 def _together(*partitions: Any) -> tuple[Any, ...]:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
+WAY_OUT = "pass columns of one Dask dataframe as they are, and persist the frame, not its columns"
+
 
 class _Difference(NamedTuple):
     """Between two indexes, in one chunk."""
@@ -23,7 +25,7 @@ def _require_rising(name: str, keys: Any) -> None:
     if not np.all(keys[1:] > keys[:-1]):
         raise ValueError(
             f"the rows of {name} cannot be shown to belong together with the others, as they were "
-            "shuffled apart, and repeat a key or are not sorted: join them into one Dask dataframe"
+            f"shuffled or persisted apart, and repeat a key or are not sorted: {WAY_OUT}"
         )
 
 
@@ -50,7 +52,7 @@ def _judge(a: str, b: str, must_match: bool, *chunks: _Difference) -> None:
     if must_match and differs:
         raise ValueError(
             f"the rows of {a} and {b} cannot be shown to belong together, as they were shuffled "
-            "apart, and their indexes differ: join them into one Dask dataframe"
+            f"or persisted apart, and their indexes differ: {WAY_OUT}"
         )
     if differs and sum(chunk.checksum for chunk in chunks) % 2**64 == 0:
         raise ValueError(
