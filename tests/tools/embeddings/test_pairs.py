@@ -113,7 +113,7 @@ def test_counts_stay_exact_past_32_bits():
     """Each negative stands for 2**33 + 1, which changes no rate."""
     truth, score = all_pairs(LABEL, VECTORS, "dot")
     positives, negatives, times = np.sort(-score[truth]), np.sort(-score[~truth]), 2**33 + 1
-    job = pair_tasks.PairJob([find("roc_auc_score").configure()], None, 0, 0)
+    job = pair_tasks.PairJob([find("roc_auc_score").configure()], 0, 0)
     questions = job.questions(HOST)
     inquiry = tallies.begin(HOST, questions, positives, negatives.size * times, None, np.float64)
     counts = HOST.tally(np.zeros(2 * inquiry.edges.size, int), -negatives, None, inquiry.edges)
@@ -160,12 +160,14 @@ def test_memory_is_a_few_tiles(monkeypatch):
 def test_a_tile_is_one_product_and_one_pass_with_no_wait(backend, small_tiles):
     def work(ops, vectors):
         outline = tiles.BlockLabels(np.arange(16), np.arange(16))
-        block = tiles.block_of(ops, Scoring("dot", True), vectors, None, outline, True)
+        block = tiles.block_of(
+            ops, Scoring("dot", "single", 2.0**-23), vectors, None, outline, True
+        )
         edges, patch = (
             ops.stored(ops.keys(ops.asarray(np.float32([9, 0])))),
             tiles.Patch([block] * 3, [block] * 3),
         )
-        job = pair_tasks.PairJob([], None, 0, 0)
+        job = pair_tasks.PairJob([], 0, 0)
         with cuda_stand_in.metering() as meter:
             pair_tasks.one_pass(ops, job, edges, True, patch)
         return meter.waits, meter.launches

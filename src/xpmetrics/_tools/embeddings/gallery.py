@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, map_leaves
-from xpmetrics._tools.embeddings import identities
+from xpmetrics._tools.embeddings import identities, survey
 from xpmetrics._tools.embeddings.progress import Track
 from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, rows_of
 
@@ -47,9 +47,8 @@ class Gallery:
         self.keep = identities.read_mask(where, self.matrices)
         sides = identities.sides_of(*labels, self.matrices, self.keep)
         self.queries, self.items = sides[0], sides[-1]
-        self.scoring = Scoring.of(ops, similarity, self.matrices)
-        for (name, matrix), kept in zip(self.matrices.items(), (self.keep, None), strict=False):
-            self.scoring.check(ops, name, matrix, kept)
+        plain = Scoring.plain(ops, similarity, self.matrices)
+        self.scoring = survey.checked_scoring(ops, plain, self.matrices, self.keep)
         self._first = self.items.codes.searchsorted(self.queries.codes)
         self._count = self.items.codes.searchsorted(self.queries.codes, "right") - self._first
 
@@ -83,7 +82,8 @@ class Gallery:
             left = factors(self.matrices["embeddings"], self.queries.rows[places], True)
             own = (ops.asarray(x[places]) for x in (self._first, self._count, self.queries.rows))
             first, count, row = own
-            return function(QueryBlock(ops.products(left, right), first, count, row, width))
+            scores = ops.runner.compiled(Scoring.tile, self.scoring, ops, left, right)
+            return function(QueryBlock(scores, first, count, row, width))
 
         advance, found = track("Queries", len(blocks)), []
         with ops.runner.mapping_products(len(blocks)):

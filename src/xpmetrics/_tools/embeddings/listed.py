@@ -3,9 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from xpmetrics._backend import Array, Backend, backend_for, detached
 from xpmetrics._engine.call import refuse_lazy
 from xpmetrics._intake import containers
+from xpmetrics._tools.embeddings import survey
 from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, check_similarity
 from xpmetrics._types import ArrayLike, ResultArray
 
@@ -34,7 +37,8 @@ def pair_scores(
     Returns
     -------
     array
-        A score for each trial. Under a JAX trace, one with a bad row or vector is NaN.
+        A score for each trial. Under a JAX trace, one with a bad row or vector is NaN. Cosines
+        too close together for the result's type are refused, or under a trace are all NaN.
 
     Examples
     --------
@@ -48,7 +52,7 @@ def pair_scores(
 
     def work(ops: Backend, embeddings: Any, gallery: Any, left: Any, right: Any) -> Array:
         matrices = as_matrices(ops, embeddings, gallery)
-        scoring, names = Scoring.of(ops, similarity, matrices), list(matrices)
+        plain, names = Scoring.plain(ops, similarity, matrices), list(matrices)
         lefts = _row_numbers(ops, "left", left, names[0], matrices)
         rights = _row_numbers(ops, "right", right, names[-1], matrices)
         if lefts.shape != rights.shape:
@@ -56,14 +60,13 @@ def pair_scores(
                 f"left and right must have the same length, but have {lefts.shape[0]} and "
                 f"{rights.shape[0]}"
             )
-        vectors = [_prepared(ops, scoring, name, matrix) for name, matrix in matrices.items()]
-        size, step = lefts.shape[0], _rows_at_once(ops, vectors[0])
-
-        def of_block(start: int) -> Array:
-            some = (x[start : min(start + step, size)] for x in (lefts, rights))
-            return ops.runner.compiled(_scores, ops, similarity, vectors[0], vectors[-1], *some)
-
-        return ops.join(ops.runner.map(of_block, range(0, size, step)), size)
+        epsilon = float(np.finfo(ops.result_float).eps)
+        if not ops.runner.can_read:
+            return _traced(ops, plain, matrices, (lefts, rights), epsilon)
+        scoring = survey.checked_scoring(ops, plain, matrices, None, epsilon)
+        if scoring.precision != "single":  # row by row, every sum has the same order already
+            scoring = scoring._replace(precision="double")
+        return _all_scores(ops, scoring, list(matrices.values()), (lefts, rights))
 
     result: ResultArray = backend_for(*arrays).runner.run(work, *arrays)
     return result
@@ -90,12 +93,49 @@ def _row_numbers(ops: Backend, name: str, given: Any, of: str, matrices: dict[st
     return rows
 
 
-def _prepared(ops: Backend, scoring: Scoring, name: str, matrix: Array) -> Array:
-    if ops.runner.can_read:
-        scoring.check(ops, name, matrix)
-    else:
-        is_good = scoring.faults(ops, matrix)[:, None] == 0
-        matrix = ops.xp.where(is_good, ops.working_float(matrix), math.nan)
+def _traced(
+    ops: Backend,
+    plain: Scoring,
+    matrices: dict[str, Array],
+    trials: tuple[Array, Array],
+    epsilon: float,
+) -> Array:
+    """Score the trials plainly, and again with care if the device finds that to be in doubt."""
+    xp = ops.xp
+    _, is_in_doubt, (unit, _) = survey.glance(ops, plain, matrices, None)
+    careful = plain._replace(precision="double", unit=unit)  # it suits rows that are no codes too
+    are_good = [plain.faults(ops, matrix)[0] == 0 for matrix in matrices.values()]
+    spoilt = [
+        xp.where(is_good[:, None], ops.working_float(matrix), math.nan)
+        for matrix, is_good in zip(matrices.values(), are_good, strict=True)
+    ]
+
+    def again(_: Array) -> Array:
+        parts = [part for matrix in spoilt for part in survey.survey_rows(ops, plain, matrix)]
+        sketch = xp.concat([part.sketch for part in parts])
+        is_refused = survey.are_too_alike(ops, plain, sketch, epsilon)
+        return xp.where(is_refused, math.nan, _all_scores(ops, careful, spoilt, trials))
+
+    # A bad row hides from the glance what the others are like.
+    is_in_doubt = is_in_doubt | ~xp.all(xp.concat(are_good))
+    scores = _all_scores(ops, plain, spoilt, trials)
+    return ops.runner.repeat_while(lambda _: is_in_doubt, again, scores, most=1)
+
+
+def _all_scores(
+    ops: Backend, scoring: Scoring, matrices: list[Array], trials: tuple[Array, Array]
+) -> Array:
+    vectors = [_prepared(ops, scoring, matrix) for matrix in matrices]
+    size, step = trials[0].shape[0], _rows_at_once(ops, vectors[0])
+
+    def of_block(start: int) -> Array:
+        some = (x[start : min(start + step, size)] for x in trials)
+        return ops.runner.compiled(_scores, ops, scoring, vectors[0], vectors[-1], *some)
+
+    return ops.join(ops.runner.map(of_block, range(0, size, step)), size)
+
+
+def _prepared(ops: Backend, scoring: Scoring, matrix: Array) -> Array:
     size, step = matrix.shape[0], _rows_at_once(ops, matrix)
     blocks = (matrix[at : min(at + step, size), :] for at in range(0, size, step))
     run = ops.runner.compiled
@@ -105,14 +145,11 @@ def _prepared(ops: Backend, scoring: Scoring, name: str, matrix: Array) -> Array
 
 
 def _scores(
-    ops: Backend, similarity: Similarity, own: Array, other: Array, left: Array, right: Array
+    ops: Backend, scoring: Scoring, own: Array, other: Array, left: Array, right: Array
 ) -> Array:
     xp, vectors, is_known = ops.xp, [], True
     for matrix, rows in ((own, ops.as_int(left)), (other, ops.as_int(right))):
         within = ops.clip(rows, 0, matrix.shape[0] - 1)
         vectors.append(xp.take(matrix, within, axis=0))
         is_known = (within == rows) & is_known
-    if similarity == "sqeuclidean":
-        apart = vectors[0] - vectors[1]
-        return xp.where(is_known, 0.0 - ops.dots(apart, apart), math.nan)
-    return xp.where(is_known, ops.dots(*vectors), math.nan)
+    return xp.where(is_known, scoring.row_by_row(ops, *vectors), math.nan)

@@ -16,7 +16,6 @@ from xpmetrics._statistics.questions import Question
 from xpmetrics._statistics.tallies import Inquiry
 from xpmetrics._tools.embeddings import tiles
 from xpmetrics._tools.embeddings.tiles import Block, Patch
-from xpmetrics._tools.embeddings.vectors import Scoring
 
 _FORMAT = RowFormat((), None, None, "bool", "float")
 _ARGUMENTS = ("labels", "the score of a pair")
@@ -25,10 +24,8 @@ _ARGUMENTS = ("labels", "the score of a pair")
 class PairJob:
     """It holds no array, as plans are made again wherever a task runs."""
 
-    def __init__(
-        self, metrics: Sequence[ConfiguredMetric], scoring: Scoring, positives: int, negatives: int
-    ) -> None:
-        self.metrics, self.scoring = metrics, scoring
+    def __init__(self, metrics: Sequence[ConfiguredMetric], positives: int, negatives: int) -> None:
+        self.metrics = metrics
         self.positives, self.negatives = positives, negatives
         self.summed = []  # the places of the metrics whose statistics merge
         for place, plan in enumerate(self.executor(HOST).plans):
@@ -67,7 +64,8 @@ def begin(ops: Backend, job: PairJob, parts: list[Array], left: Block, right: Bl
     positives, questions = ops.sort(ops.xp.concat(parts))[: job.positives], job.questions(ops)
     is_guided = any(question.has_crossing for question in questions)
     sample = tiles.sorted_negatives(ops, left, right) if is_guided else None
-    return tallies.begin(ops, questions, positives, job.negatives, sample, job.scoring.float_type)
+    float_type = left.factors.scoring.float_type
+    return tallies.begin(ops, questions, positives, job.negatives, sample, float_type)
 
 
 def edges_of(ops: Backend, inquiry: Inquiry) -> Array | None:

@@ -46,7 +46,7 @@ def evaluate_pairs(
         A string or an integer for each row.
     embeddings
         Of shape ``(rows, width)``. Each pair of two rows counts once. Floats of up to 32 bits are
-        scored in float32, and all else in float64.
+        scored in float32, unless that would break ties or blur close rows, and all else in float64.
     gallery, gallery_labels
         Another set. The pairs are then every row with every row of the gallery.
     similarity
@@ -93,13 +93,13 @@ def evaluate_pairs(
         matrices = {name: _as_dask(x) for name, x in as_matrices(HOST, embeddings, gallery).items()}
         examples = {name: matrix._meta for name, matrix in matrices.items()}
         lazily = OnDask(examples["embeddings"])
-        found = planned(lazily, matrices, Scoring.of(lazily.ops, similarity, examples))
+        found = planned(lazily, matrices, Scoring.plain(lazily.ops, similarity, examples))
         return dask.delayed(selection.pack)(dask.delayed(pair_tasks.conclude_on_worker)(*found))
 
     def work(ops: Backend, embeddings: Any, gallery: Any) -> list[Any]:
         matrices = as_matrices(ops, embeddings, gallery)
         with progress_bar(progress) as track:
-            found = planned(Now(ops, track), matrices, Scoring.of(ops, similarity, matrices))
+            found = planned(Now(ops, track), matrices, Scoring.plain(ops, similarity, matrices))
         return pair_tasks.conclude(ops, *found)
 
     return selection.pack(backend_for(embeddings, gallery).runner.run(work, embeddings, gallery))
@@ -151,13 +151,13 @@ def _count_pairs(sides: list[Side]) -> tuple[int, int]:
 def _go_through(
     schedule: Now | OnDask,
     metrics: list[ConfiguredMetric],
-    scoring: Scoring,
+    plain: Scoring,
     matrices: dict[str, Array],
     sides: list[Side],
     keep: Array | None,
 ) -> tuple[Any, ...]:
     """Make each pass over the tiles, and return what `pair_tasks.conclude` takes."""
-    job = pair_tasks.PairJob(metrics, scoring, *_count_pairs(sides))
+    job = pair_tasks.PairJob(metrics, *_count_pairs(sides))
     questions = job.questions(HOST)
     if questions and job.positives > limits.POSITIVE_PAIRS:
         raise ValueError(
@@ -165,11 +165,11 @@ def _go_through(
             f"the limit is {limits.POSITIVE_PAIRS:,}. Keep fewer rows of each label with where=, "
             "or ask for error_rates at given thresholds, which holds none"
         )
-    checked = [
-        schedule.checked(scoring, name, matrix, kept)
-        for (name, matrix), kept in zip(matrices.items(), (keep, None), strict=False)
-    ]
-    tiling, shared = _Tiling(schedule, scoring, checked, sides), schedule.shared(job)
+    scoring, checked = schedule.surveyed(plain, matrices, keep)
+    tiling, shared = (
+        _Tiling(schedule, scoring, plain.similarity, checked, sides),
+        schedule.shared(job),
+    )
     if not questions:
         return shared, None, _pass(schedule, tiling, shared, None, 0)
     with_positives = tiling.patches(BlockLabels.shares_labels)
@@ -177,7 +177,8 @@ def _go_through(
     parts = schedule.over("Positive pairs", with_positives, *tasks, shared)
     inquiry, first = schedule.call(pair_tasks.begin, shared, parts, *tiling.sample), None
     del parts
-    for number in range(tallies.most_passes(questions, job.negatives, scoring.float_type)):
+    # A graph is built before the survey has chosen the scores' type, so this allows for either.
+    for number in range(tallies.most_passes(questions, job.negatives, np.float64)):
         edges = schedule.call(pair_tasks.edges_of, inquiry)
         if edges is None:  # never known in a graph, whose needless passes do nothing
             break
@@ -201,8 +202,15 @@ class _Tiling:
     """The blocks of the left and the right set, which may be one, and a sample of each."""
 
     def __init__(
-        self, schedule: Now | OnDask, scoring: Scoring, matrices: list[Array], sides: list[Side]
+        self,
+        schedule: Now | OnDask,
+        scoring: Any,
+        similarity: Similarity,
+        matrices: list[Array],
+        sides: list[Side],
     ) -> None:
+        """`scoring` is a `Scoring`, or in a graph a delayed one."""
+        self.similarity = similarity
         self.schedule, self.scoring, self.matrices, self.sides = schedule, scoring, matrices, sides
         side = schedule.ops.runner.tile_side
         sizes = [each.rows.size for each in sides]
@@ -220,7 +228,7 @@ class _Tiling:
     def _blocks(self, places: list[Array]) -> tuple[list[Any], list[Any]]:
         """Of the left set and the right: an outline and a block for each row of its `places`."""
         lefts = list(self._of_side(0, places[0], is_left=True))
-        if len(self.sides) == 1 and self.scoring.similarity != "sqeuclidean":
+        if len(self.sides) == 1 and self.similarity != "sqeuclidean":
             return lefts, lefts
         return lefts, list(self._of_side(len(self.sides) - 1, places[-1], is_left=False))
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from xpmetrics._backend import HOST, Array, Backend, arrays_in, backend_for, backend_for_state
+from xpmetrics._tools.embeddings import survey
 from xpmetrics._tools.embeddings.progress import Track
 from xpmetrics._tools.embeddings.tiles import Patch
 from xpmetrics._tools.embeddings.vectors import Scoring, rows_of
@@ -28,9 +29,11 @@ class Now:
         """The blocks along each side of a patch."""
         return min(max(blocks // 4, 1), _WIDEST_BAND)
 
-    def checked(self, scoring: Scoring, name: str, matrix: Array, keep: Array | None) -> Array:
-        scoring.check(self.ops, name, matrix, keep)
-        return matrix
+    def surveyed(
+        self, plain: Scoring, matrices: dict[str, Array], keep: Array | None
+    ) -> tuple[Any, list[Array]]:
+        """Return the scoring that the matrices call for, and those with their rows checked."""
+        return survey.checked_scoring(self.ops, plain, matrices, keep), list(matrices.values())
 
     def gathered(self, matrix: Array, rows: Array) -> Any:
         """For each row of `rows`, the matrix at those."""
@@ -67,9 +70,21 @@ class OnDask:
     def band(self, blocks: int) -> int:
         return max(-(-blocks // _BANDS), min(max(blocks // 4, 1), _WIDEST_BAND))
 
-    def checked(self, scoring: Scoring, name: str, matrix: Array, keep: Array | None) -> Array:
-        check = partial(_checked_chunk, scoring, name, keep)
-        return matrix.rechunk({1: -1}).map_blocks(check, dtype=matrix.dtype, meta=matrix._meta)
+    def surveyed(
+        self, plain: Scoring, matrices: dict[str, Array], keep: Array | None
+    ) -> tuple[Any, list[Array]]:
+        """A graph cannot skip a step, so it surveys every set in full."""
+        checked, samples = [], []
+        for (name, given), kept in zip(matrices.items(), (keep, None), strict=False):
+            check = partial(_checked_chunk, plain, name, kept)
+            matrix = given.rechunk({1: -1}).map_blocks(check, dtype=given.dtype, meta=given._meta)
+            checked.append(matrix)
+            samples += list(self.gathered(matrix, survey.sampled_rows(matrix.shape[0], kept)[None]))
+        coded = self.call(survey.with_unit, plain, self.call(survey.unit_of, plain, *samples))
+        chunks = [x for matrix in checked for x in matrix.to_delayed(optimize_graph=False).ravel()]
+        surveys = [self.call(survey.survey_rows, coded, chunk) for chunk in chunks]
+        sizes = [matrix.shape[0] for matrix in checked]
+        return self.call(partial(survey.decide, keep=keep), coded, sizes, surveys), checked
 
     def gathered(self, matrix: Array, rows: Array) -> Any:
         taken = matrix[rows.ravel()].rechunk({0: rows.shape[1]})

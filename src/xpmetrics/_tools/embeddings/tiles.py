@@ -19,6 +19,7 @@ class Factors(NamedTuple):
     vectors: Array
     codes: Array
     places: Array  # a pair counts if its left row has the lower one
+    scoring: Scoring
 
 
 class BlockLabels(NamedTuple):
@@ -64,7 +65,11 @@ def block_of(
     is_left: bool,
 ) -> Block:
     made = ops.runner.compiled(Scoring.factors, scoring, ops, vectors, centre, is_left)
-    return Block(outline, Factors(ops.stored(made), *map(ops.asarray, outline)))
+    return Block(outline, Factors(ops.stored(made), *map(ops.asarray, outline), scoring))
+
+
+def _scores(ops: Backend, left: Factors, right: Factors) -> Array:
+    return left.scoring.tile(ops, left.vectors, right.vectors)
 
 
 def scored(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Array, Array]:
@@ -72,7 +77,7 @@ def scored(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Array, A
     codes, others = left.codes[:, None], right.codes[None, :]
     counts = (codes != PADDING) & (others != PADDING)
     counts = counts & (left.places[:, None] < right.places[None, :])
-    return ops.products(left.vectors, right.vectors), counts, codes == others
+    return _scores(ops, left, right), counts, codes == others
 
 
 def _negatives(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Array | None]:
@@ -84,7 +89,7 @@ def _negatives(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Arra
         return bool(is_full and (own[-1] < other[0] or other[-1] < own[0]))
 
     if ops.runner.if_free(is_plain):
-        return ops.products(left.vectors, right.vectors), None
+        return _scores(ops, left, right), None
     scores, counts, is_positive = scored(ops, left, right)
     return scores, counts & ~is_positive
 
@@ -108,7 +113,7 @@ def positives_of(ops: Backend, patch: Patch) -> list[Array]:
                 (0, (1 << max(cells.size - 1, 0).bit_length()) - cells.size),
                 constant_values=-1,
             )
-            arguments = ops, left.factors.vectors, right.factors.vectors, ops.asarray(cells)
+            arguments = ops, left.factors, right.factors, ops.asarray(cells)
             found.append(ops.stored(ops.runner.compiled(_keys_at, *arguments)))
     return found
 
@@ -123,8 +128,8 @@ def _positive_cells(left: BlockLabels, right: BlockLabels) -> Array:
     return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
 
 
-def _keys_at(ops: Backend, left: Array, right: Array, cells: Array) -> Array:
-    scores = ops.xp.reshape(ops.products(left, right), (-1,))
+def _keys_at(ops: Backend, left: Factors, right: Factors, cells: Array) -> Array:
+    scores = ops.xp.reshape(_scores(ops, left, right), (-1,))
     keys = ops.keys(ops.take(scores, ops.clip(cells, 0)))
     return ops.xp.where(cells < 0, ops.last_key(keys), keys)
 

@@ -1,13 +1,18 @@
 """Embeddings, checked and brought into the form whose plain products are their scores."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, is_lazy
 from xpmetrics._intake import containers, options
+from xpmetrics._tools.embeddings import codes, splitting
 
 Similarity: TypeAlias = Literal["cosine", "dot", "sqeuclidean"]
+# The products are of float32; of float64, but rounded to float32, which hides the order of their
+# sums; of float64; or of float64 rows that are split in two, which hides it too.
+Precision: TypeAlias = Literal["single", "rounded", "double", "split"]
 
 _CHECKED_AT_ONCE = 1 << 22  # elements
 _FAULTS = (
@@ -44,19 +49,33 @@ def check_similarity(similarity: Similarity) -> None:
 
 
 class Scoring(NamedTuple):
+    """How vectors become scores. `survey` chooses the precision and the unit."""
+
     similarity: Similarity
-    is_single: bool  # the products are of float32; else of float64
+    precision: Precision
+    epsilon: float  # of the narrowest input, once that is float32 or float64
+    unit: Array | None = None  # a scalar, if the vectors are scored as codes
 
     @classmethod
-    def of(cls, ops: Backend, similarity: Similarity, matrices: dict[str, Array]) -> "Scoring":
-        return cls(similarity, all(ops.epsilon(x) > 2.0**-52 for x in matrices.values()))
+    def plain(cls, ops: Backend, similarity: Similarity, matrices: dict[str, Array]) -> "Scoring":
+        """Return the scoring of ordinary embeddings, which goes by their types alone."""
+        is_narrow = [ops.epsilon(x) > 2.0**-52 for x in matrices.values()]
+        epsilon = 2.0**-23 if any(is_narrow) else 2.0**-52
+        return cls(similarity, "single" if all(is_narrow) else "double", epsilon)
 
     @property
     def float_type(self) -> Any:
-        return np.float32 if self.is_single else np.float64
+        """The type of a tile's scores."""
+        is_narrow = self.precision in ("single", "rounded") and self.unit is None
+        return np.float32 if is_narrow else np.float64
 
-    def faults(self, ops: Backend, vectors: Array) -> Array:
-        """For each row: 0, or one more than the place of what is wrong with it in `_FAULTS`."""
+    @property
+    def _carries_squares(self) -> bool:
+        """Whether the last column of the factors is their squared length."""
+        return self.similarity == "cosine" and self.unit is not None
+
+    def faults(self, ops: Backend, vectors: Array) -> tuple[Array, Array]:
+        """Return each row's fault, as 0 or its number in `_FAULTS`, and its largest magnitude."""
         xp, wide = ops.xp, ops.working_float(vectors)
         largest = ops.widen(xp.max(xp.abs(wide), axis=-1))
         if self.similarity == "cosine":
@@ -64,22 +83,25 @@ class Scoring(NamedTuple):
         else:
             limit = (float(np.finfo(self.float_type).max) / (16 * vectors.shape[1])) ** 0.5
             found = 3 * ops.as_int(largest > limit)
-        return xp.where(xp.all(xp.isfinite(wide), axis=-1), found, 1)
+        return xp.where(xp.all(xp.isfinite(wide), axis=-1), found, 1), largest
 
     def check(
         self, ops: Backend, name: str, vectors: Array, keep: Array | None = None, start: int = 0
     ) -> None:
         """`keep` is on the host, and these rows lie from `start` on."""
-        size, step = vectors.shape[0], max(1, _CHECKED_AT_ONCE // vectors.shape[1])
-        for at in range(0, size, step):
-            stop = min(at + step, size)
-            faults = ops.runner.compiled(Scoring.faults, self, ops, vectors[at:stop, :])
+        for at, chunk in row_chunks(vectors):
+            stop = at + chunk.shape[0]
+            faults = ops.runner.compiled(Scoring.faults, self, ops, chunk)[0]
             if keep is not None:
                 faults = faults * ops.as_int(ops.asarray(keep[start + at : start + stop]))
             if ops.xp.any(faults > 0):
                 row = int(ops.argmin(ops.as_int(faults == 0)))
                 why = _FAULTS[int(faults[row]) - 1]
                 raise ValueError(f"{name} {why}: see row {start + at + row}")
+
+    def in_units(self, ops: Backend, vectors: Array) -> tuple[Array, Array]:
+        """Return the vectors as multiples of the unit, and which of the rows are codes."""
+        return codes.in_units(ops, vectors, self.unit, self.epsilon, self.similarity == "cosine")
 
     def centre(self, ops: Backend, some: Array) -> Array | None:
         """What distances are measured from, or a common offset would cancel their digits.
@@ -88,24 +110,82 @@ class Scoring(NamedTuple):
         """
         if self.similarity != "sqeuclidean":
             return None
+        some = some if self.unit is None else self.in_units(ops, some)[0]
         rising, quarter = ops.sort(ops.xp.matrix_transpose(ops.widen(some))), some.shape[0] // 4
         return ops.clip(rising[:, quarter], 0.0) + ops.clip(rising[:, -1 - quarter], None, 0.0)
 
     def factors(self, ops: Backend, vectors: Array, centre: Array | None, is_left: bool) -> Array:
-        """The product of a left one and a right one is their score."""
+        """Prepare rows for `tile` or, with no centre and no splitting, for `row_by_row`."""
         xp = ops.xp
-        if self.similarity == "cosine":
+        if self.unit is not None:
+            vectors = self.in_units(ops, vectors)[0]
+        elif self.similarity == "cosine":
             vectors = ops.widen(vectors)
             vectors = ops.divide(vectors, xp.max(xp.abs(vectors), axis=-1, keepdims=True))
             vectors = ops.divide(vectors, xp.sqrt(ops.sum(vectors * vectors))[:, None])
-        elif centre is not None:
+        if centre is not None:
             vectors = ops.widen(vectors) - centre
+        made = vectors
+        if self.precision == "split":
+            made = splitting.split(ops, ops.widen(vectors), for_distances=centre is not None)
+        elif centre is not None:
+            if self.precision == "rounded":  # so that duplicates are exactly 0 apart
+                vectors = splitting.leading_part(ops, vectors)
             square = ops.sum(vectors * vectors)[:, None]
             one = xp.ones_like(square)
-            vectors = xp.concat(
+            made = xp.concat(
                 [2 * vectors, -square, -one] if is_left else [vectors, one, square], axis=-1
             )
-        return xp.astype(vectors, xp.float32 if self.is_single else ops.float)
+        if self._carries_squares:
+            made = xp.concat([made, ops.sum(vectors * vectors)[:, None]], axis=-1)
+        return xp.astype(made, xp.float32 if self.precision == "single" else ops.float)
+
+    def tile(self, ops: Backend, left: Array, right: Array) -> Array:
+        """Return the score of each row of the `left` factors with each row of the `right` ones."""
+        squares = None
+        if self._carries_squares:
+            squares = ops.widen(left[:, -1:]) * ops.widen(right[:, -1])[None, :]
+            left, right = left[:, :-1], right[:, :-1]
+        if self.precision == "split":
+            found = splitting.split_scores(ops, left, right, self.similarity == "sqeuclidean")
+            return self._up_to_one(ops, self._from_units(ops, found, squares))
+        found = self._from_units(ops, ops.products(left, right), squares)
+        return ops.xp.astype(found, ops.xp.float32) if self.precision == "rounded" else found
+
+    def row_by_row(self, ops: Backend, left: Array, right: Array) -> Array:
+        """Return the score of each row of the `left` factors with that of the `right` ones."""
+        squares = None
+        if self._carries_squares:
+            squares = ops.widen(left[:, -1]) * ops.widen(right[:, -1])
+            left, right = left[:, :-1], right[:, :-1]
+        if self.similarity == "sqeuclidean":
+            apart = left - right
+            return self._from_units(ops, 0.0 - ops.dots(apart, apart), squares)
+        found = self._from_units(ops, ops.dots(left, right), squares)
+        return found if self.precision == "single" else self._up_to_one(ops, found)
+
+    def _from_units(self, ops: Backend, products: Array, squares: Array | None) -> Array:
+        """Turn the products of codes into scores. `squares` has those of their squared lengths."""
+        if self.unit is None:
+            return products
+        wide = ops.widen(products)
+        if squares is None:
+            return wide * (self.unit * self.unit)
+        # The squared cosine is a ratio of whole numbers, so one rounding keeps equal ones equal,
+        # even 1 / sqrt(2) and 3 / sqrt(18).
+        return ops.xp.sqrt(ops.divide(wide * wide, squares)) * ops.xp.sign(products)
+
+    def _up_to_one(self, ops: Backend, scores: Array) -> Array:
+        """Give duplicates a float64 cosine of just 1, however their lengths were rounded."""
+        if self.similarity != "cosine":
+            return scores
+        return ops.xp.where(scores > 1 - 2.0**-50, 1.0, scores)
+
+
+def row_chunks(matrix: Array) -> Iterator[tuple[int, Array]]:
+    """Yield the first row and the rows of each chunk, whose size bounds the temporaries."""
+    size, step = matrix.shape[0], max(1, _CHECKED_AT_ONCE // matrix.shape[1])
+    return ((at, matrix[at : min(at + step, size), :]) for at in range(0, size, step))
 
 
 def rows_of(ops: Backend, matrix: Array, rows: Array) -> Array:
