@@ -102,12 +102,11 @@ def _traced(
 ) -> Array:
     """Score the trials plainly, and again with care if the device finds that to be in doubt."""
     xp = ops.xp
-    _, is_in_doubt, (unit, _) = survey.glance(ops, plain, matrices, None)
+    is_in_doubt, (unit, _) = survey.glance(ops, plain, matrices, None)
     careful = plain._replace(precision="double", unit=unit)  # it suits rows that are no codes too
-    are_good = [plain.faults(ops, matrix)[0] == 0 for matrix in matrices.values()]
     spoilt = [
-        xp.where(is_good[:, None], ops.working_float(matrix), math.nan)
-        for matrix, is_good in zip(matrices.values(), are_good, strict=True)
+        xp.where(plain.faults(ops, matrix)[:, None] == 0, ops.working_float(matrix), math.nan)
+        for matrix in matrices.values()
     ]
 
     def again(_: Array) -> Array:
@@ -116,8 +115,6 @@ def _traced(
         is_refused = survey.are_too_alike(ops, plain, sketch, epsilon)
         return xp.where(is_refused, math.nan, _all_scores(ops, careful, spoilt, trials))
 
-    # A bad row hides from the glance what the others are like.
-    is_in_doubt = is_in_doubt | ~xp.all(xp.concat(are_good))
     scores = _all_scores(ops, plain, spoilt, trials)
     return ops.runner.repeat_while(lambda _: is_in_doubt, again, scores, most=1)
 

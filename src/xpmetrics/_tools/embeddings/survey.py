@@ -25,6 +25,7 @@ _FEWEST_TO_REFUSE = 16  # rows; a handful may well be copies of one another
 _CLOSE_IN_FLOAT32 = 2.0**-10  # its products keep only about 12 bits of such a distance
 _CLOSE_IN_FLOAT64 = 2.0**-32
 _EQUAL = 2.0**-90  # but for the rounding of a float64 sketch
+_USUAL_SQUARES = 2.0**-50, 2.0**80  # the least and the greatest squared length
 # The products of smaller values come near the denormals.
 _TINY_IN_FLOAT32, _TINY_IN_FLOAT64 = 2.0**-40, 2.0**-460
 
@@ -35,7 +36,7 @@ class RowSurvey(NamedTuple):
     sketch: Array  # of shape (rows, _DIRECTIONS)
     largest: Array  # the largest magnitude
     is_code: Array
-    square: Array  # the squared length in units
+    square: Array  # the squared length in units, where the row is a code
 
 
 def sampled_rows(size: int, keep: Array | None) -> Array:
@@ -58,13 +59,9 @@ def _directions(width: int) -> Array:
     return np.random.default_rng(width).normal(size=(_DIRECTIONS, width))
 
 
-def _sketch(ops: Backend, plain: Scoring, vectors: Array, largest: Array) -> Array:
-    """Project float rows in their own type. Unless distances are wanted, only direction counts."""
-    xp = ops.xp
-    if plain.similarity != "sqeuclidean":
-        scale = xp.astype(xp.where(largest > 0, largest, 1.0), vectors.dtype)
-        vectors = ops.divide(vectors, scale[:, None])
-    directions = xp.astype(ops.asarray(_directions(vectors.shape[1])), vectors.dtype)
+def _project(ops: Backend, vectors: Array) -> Array:
+    """Return the sketch of float rows. It is made in their own type, and given in float64."""
+    directions = ops.xp.astype(ops.asarray(_directions(vectors.shape[1])), vectors.dtype)
     return ops.widen(ops.products(vectors, directions))
 
 
@@ -122,51 +119,55 @@ def _chunks(matrices: dict[str, Array]) -> Iterator[Array]:
     return (chunk for matrix in matrices.values() for _, chunk in row_chunks(matrix))
 
 
-def _glance_at_rows(ops: Backend, plain: Scoring, vectors: Array) -> tuple[Array, Array, Array]:
-    faults, largest = plain.faults(ops, vectors)
-    return faults, largest, _sketch(ops, plain, ops.working_float(vectors), largest)
+def _glance_at_rows(ops: Backend, vectors: Array) -> tuple[Array, Array]:
+    vectors = ops.working_float(vectors)
+    return ops.dots(vectors, vectors), _project(ops, vectors)
 
 
-def _doubts(
+def _is_in_doubt(
     ops: Backend, plain: Scoring, parts: list[tuple[Array, ...]], rows: Array | None, queries: int
-) -> tuple[Array, Array]:
-    faults, largest, sketch = (_joined(ops, list(x), rows) for x in zip(*parts, strict=True))
+) -> Array:
+    squares, sketch = (_joined(ops, list(x), rows) for x in zip(*parts, strict=True))
+    # A row of usual length has none of the faults that `Scoring.check` looks for. NaN fails here.
+    is_short = ~(squares > _USUAL_SQUARES[0])
+    is_odd = ops.xp.any(is_short) if plain.similarity == "cosine" else ops.xp.all(is_short)
+    is_odd = is_odd | ~ops.xp.all(squares < _USUAL_SQUARES[1])
     points = _at_unit_length(ops, plain, sketch)
     order = _by_cell(ops, points)
     gaps = _gaps(ops, points, order)
-    # The first limit also covers duplicates, whose float32 sketches differ by their rounding.
-    is_odd = ops.count(gaps < _CLOSE_IN_FLOAT64) > 0
+    # This limit also covers duplicates, whose float32 sketches differ by their rounding.
+    is_odd = is_odd | (ops.count(gaps < _CLOSE_IN_FLOAT64) > 0)
     if plain.precision == "single":
         is_odd = is_odd | _is_crowded(ops, gaps < _CLOSE_IN_FLOAT32, order, queries)
-    if plain.similarity != "cosine":
-        is_odd = is_odd | (ops.xp.max(largest) < _TINY_IN_FLOAT32)
-    return ops.xp.any(faults > 0), is_odd
+    return is_odd
 
 
 def glance(
     ops: Backend, plain: Scoring, matrices: dict[str, Array], keep: Array | None
-) -> tuple[Array, Array, tuple[Array, Array]]:
-    """Return whether a row is faulty, whether `plain` is in doubt, and `unit_of`. Nothing waits."""
+) -> tuple[Array, tuple[Array, Array]]:
+    """Return whether the rows may be faulty or unfit for `plain`, and `unit_of`. Nothing waits."""
     run, sizes = ops.runner.compiled, [x.shape[0] for x in matrices.values()]
     samples = [
         rows_of(ops, matrix, sampled_rows(matrix.shape[0], kept))
         for matrix, kept in zip(matrices.values(), (keep, None), strict=False)
     ]
     unit, are_codes = run(unit_of, ops, plain, *samples)
-    parts = [ops.stored(run(_glance_at_rows, ops, plain, chunk)) for chunk in _chunks(matrices)]
-    is_faulty, is_odd = run(_doubts, ops, plain, parts, *_kept_rows(ops, sizes, keep))
-    return is_faulty, is_odd | are_codes, (unit, are_codes)
+    parts = [ops.stored(run(_glance_at_rows, ops, chunk)) for chunk in _chunks(matrices)]
+    is_odd = run(_is_in_doubt, ops, plain, parts, *_kept_rows(ops, sizes, keep))
+    return is_odd | are_codes, (unit, are_codes)
 
 
 def _survey_rows(ops: Backend, coded: Scoring, vectors: Array) -> RowSurvey:
     vectors = ops.widen(vectors)
     largest = ops.xp.max(ops.xp.abs(vectors), axis=-1)
+    if coded.similarity == "sqeuclidean":
+        sketch = _project(ops, vectors)
+    else:  # only the direction counts, and at this scale its square stays in range
+        sketch = _project(ops, vectors / ops.xp.where(largest > 0, largest, 1.0)[:, None])
     if coded.unit is None:
-        return RowSurvey(_sketch(ops, coded, vectors, largest), largest, largest < 0, largest)
+        return RowSurvey(sketch, largest, ops.full(largest.shape, False, ops.xp.bool), largest)
     whole, is_code = coded.in_units(ops, vectors)
-    return RowSurvey(
-        _sketch(ops, coded, vectors, largest), largest, is_code, ops.sum(whole * whole)
-    )
+    return RowSurvey(sketch, largest, is_code, ops.dots(whole, whole))
 
 
 def with_unit(ops: Backend, plain: Scoring, found: tuple[Array, Array]) -> Scoring:
@@ -270,13 +271,11 @@ def checked_scoring(
     score_epsilon: float = 2.0**-52,
 ) -> Scoring:
     """Refuse faulty rows, and return the scoring for the rest. `keep` masks the embeddings."""
-    *flags, unit = glance(ops, plain, matrices, keep)
-    is_faulty, is_in_doubt = ops.read_flags(flags)
-    if is_faulty:
-        for (name, matrix), kept in zip(matrices.items(), (keep, None), strict=False):
-            plain.check(ops, name, matrix, kept)
+    is_in_doubt, unit = glance(ops, plain, matrices, keep)
     if not is_in_doubt:
         return plain
+    for (name, matrix), kept in zip(matrices.items(), (keep, None), strict=False):
+        plain.check(ops, name, matrix, kept)
     coded, sizes = with_unit(ops, plain, unit), [x.shape[0] for x in matrices.values()]
     surveys = [survey_rows(ops, coded, matrix) for matrix in matrices.values()]
     return decide(ops, coded, sizes, surveys, keep, score_epsilon)

@@ -65,7 +65,8 @@ def block_of(
     is_left: bool,
 ) -> Block:
     made = ops.runner.compiled(Scoring.factors, scoring, ops, vectors, centre, is_left)
-    return Block(outline, Factors(ops.stored(made), *map(ops.asarray, outline), scoring))
+    codes, places = map(ops.asarray, outline)
+    return Block(outline, Factors(ops.stored(made), codes, places, scoring))
 
 
 def _scores(ops: Backend, left: Factors, right: Factors) -> Array:

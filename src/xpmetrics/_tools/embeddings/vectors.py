@@ -74,8 +74,8 @@ class Scoring(NamedTuple):
         """Whether the last column of the factors is their squared length."""
         return self.similarity == "cosine" and self.unit is not None
 
-    def faults(self, ops: Backend, vectors: Array) -> tuple[Array, Array]:
-        """Return each row's fault, as 0 or its number in `_FAULTS`, and its largest magnitude."""
+    def faults(self, ops: Backend, vectors: Array) -> Array:
+        """For each row: 0, or one more than the place of what is wrong with it in `_FAULTS`."""
         xp, wide = ops.xp, ops.working_float(vectors)
         largest = ops.widen(xp.max(xp.abs(wide), axis=-1))
         if self.similarity == "cosine":
@@ -83,7 +83,7 @@ class Scoring(NamedTuple):
         else:
             limit = (float(np.finfo(self.float_type).max) / (16 * vectors.shape[1])) ** 0.5
             found = 3 * ops.as_int(largest > limit)
-        return xp.where(xp.all(xp.isfinite(wide), axis=-1), found, 1), largest
+        return xp.where(xp.all(xp.isfinite(wide), axis=-1), found, 1)
 
     def check(
         self, ops: Backend, name: str, vectors: Array, keep: Array | None = None, start: int = 0
@@ -91,7 +91,7 @@ class Scoring(NamedTuple):
         """`keep` is on the host, and these rows lie from `start` on."""
         for at, chunk in row_chunks(vectors):
             stop = at + chunk.shape[0]
-            faults = ops.runner.compiled(Scoring.faults, self, ops, chunk)[0]
+            faults = ops.runner.compiled(Scoring.faults, self, ops, chunk)
             if keep is not None:
                 faults = faults * ops.as_int(ops.asarray(keep[start + at : start + stop]))
             if ops.xp.any(faults > 0):
@@ -121,8 +121,12 @@ class Scoring(NamedTuple):
             vectors = self.in_units(ops, vectors)[0]
         elif self.similarity == "cosine":
             vectors = ops.widen(vectors)
-            vectors = ops.divide(vectors, xp.max(xp.abs(vectors), axis=-1, keepdims=True))
-            vectors = ops.divide(vectors, xp.sqrt(ops.sum(vectors * vectors))[:, None])
+            if self.precision == "single":  # float64 holds the square of any float32
+                squares = ops.dots(vectors, vectors)
+            else:
+                vectors = ops.divide(vectors, xp.max(xp.abs(vectors), axis=-1, keepdims=True))
+                squares = ops.sum(vectors * vectors)
+            vectors = ops.divide(vectors, xp.sqrt(squares)[:, None])
         if centre is not None:
             vectors = ops.widen(vectors) - centre
         made = vectors
@@ -138,7 +142,7 @@ class Scoring(NamedTuple):
             )
         if self._carries_squares:
             made = xp.concat([made, ops.sum(vectors * vectors)[:, None]], axis=-1)
-        return xp.astype(made, xp.float32 if self.precision == "single" else ops.float)
+        return xp.astype(made, xp.float32 if self.precision == "single" else ops.float, copy=False)
 
     def tile(self, ops: Backend, left: Array, right: Array) -> Array:
         """Return the score of each row of the `left` factors with each row of the `right` ones."""
