@@ -109,14 +109,16 @@ def _traced(
         for matrix in matrices.values()
     ]
 
-    def again(_: Array) -> Array:
-        parts = [part for matrix in spoilt for part in survey.survey_rows(ops, plain, matrix)]
+    def again(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        # XLA moves out of a loop, and so always runs, whatever does not depend on its state.
+        given = [xp.where(state[0], matrix, math.nan) for matrix in spoilt]
+        parts = [part for matrix in given for part in survey.survey_rows(ops, plain, matrix)]
         sketch = xp.concat([part.sketch for part in parts])
         is_refused = survey.are_too_alike(ops, plain, sketch, epsilon)
-        return xp.where(is_refused, math.nan, _all_scores(ops, careful, spoilt, trials))
+        return ~state[0], xp.where(is_refused, math.nan, _all_scores(ops, careful, given, trials))
 
-    scores = _all_scores(ops, plain, spoilt, trials)
-    return ops.runner.repeat_while(lambda _: is_in_doubt, again, scores, most=1)
+    start = is_in_doubt, _all_scores(ops, plain, spoilt, trials)
+    return ops.runner.repeat_while(lambda state: state[0], again, start, most=1)[1]
 
 
 def _all_scores(
