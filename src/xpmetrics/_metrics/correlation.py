@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 
 from xpmetrics._backend import Array
 from xpmetrics._engine.call import measure
@@ -15,17 +16,34 @@ from xpmetrics._metrics.families import Traits
 from xpmetrics._metrics.regression import NUMBERS
 from xpmetrics._statistics.base import Statistic
 from xpmetrics._statistics.ranks import RankSpread
-from xpmetrics._statistics.sums import JointMoments, JointSpread, Spread
+from xpmetrics._statistics.sums import (
+    JointMoments,
+    JointSpread,
+    Spread,
+    in_one_unit,
+    may_be_extreme,
+)
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 _CORRELATION: Traits = {"greater_is_better": True, "range": (-1.0, 1.0)}
-_MOMENTS = JointSpread(Spread(terms.truth_itself), Spread(terms.prediction_itself))
 
 
-def _planner(reader: Reader, statistic: Statistic, formula: Callable[..., Array]) -> Planner:
+def _moments(rows: Rows) -> JointSpread:
+    return _joint_spread(may_be_extreme(rows))
+
+
+@cache
+def _joint_spread(needs_unit: bool) -> JointSpread:
+    both = terms.truth_itself, terms.prediction_itself
+    return JointSpread(*(Spread(term, needs_unit=needs_unit) for term in both))
+
+
+def _planner(
+    reader: Reader, statistic_for: Callable[[Rows], Statistic], formula: Callable[..., Array]
+) -> Planner:
     def plan(rows: Rows) -> Plan:
         shapes.require_one_per_row(rows)
-        return Plan(reader, (statistic,), formula, "y_true or y_pred is constant")
+        return Plan(reader, (statistic_for(rows),), formula, "y_true or y_pred is constant")
 
     return plan
 
@@ -86,7 +104,7 @@ def _plan_pearson() -> Planner:
     def formula(ctx: Context, moments: JointMoments) -> Array:
         return _correlation(ctx, moments.first.spread, moments.second.spread, moments.cross)
 
-    return _planner(NUMBERS, _MOMENTS, formula)
+    return _planner(NUMBERS, _moments, formula)
 
 
 def spearman_corrcoef(
@@ -134,7 +152,7 @@ def spearman_corrcoef(
 @planner_of(spearman_corrcoef, "value", **_CORRELATION)
 def _plan_spearman() -> Planner:
     reader = Reader(values.score, values.score)
-    return _planner(reader, RankSpread(), lambda ctx, sums: _correlation(ctx, *sums))
+    return _planner(reader, lambda _: RankSpread(), lambda ctx, sums: _correlation(ctx, *sums))
 
 
 def concordance_corrcoef(
@@ -182,9 +200,10 @@ def concordance_corrcoef(
 @planner_of(concordance_corrcoef, "value", differentiable=True, **_CORRELATION)
 def _plan_concordance() -> Planner:
     def formula(ctx: Context, moments: JointMoments) -> Array:
-        x, y, cross = moments
-        varies = (x.spread > 0) & (y.spread > 0)
+        varies = (moments.first.spread > 0) & (moments.second.spread > 0)
+        alike = in_one_unit(ctx.ops, moments.first, moments.second)
+        x, y, cross = moments.with_moments(ctx.ops, *alike)
         apart = ctx.xp.where(varies, x.spread + y.spread + x.weight * x.above(y) ** 2, 1.0)
         return ctx.xp.where(varies, ctx.ops.divide(2 * cross, apart), math.nan)
 
-    return _planner(NUMBERS, _MOMENTS, formula)
+    return _planner(NUMBERS, _moments, formula)

@@ -20,12 +20,22 @@ from xpmetrics._metrics.regression import NUMBERS, tweedie_reader
 from xpmetrics._statistics.problems import Problems, by_value
 from xpmetrics._statistics.questions import IntegralOverScores
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sums import Moments, RowCount, Spread, Sum, WeightedSum
+from xpmetrics._statistics.sums import (
+    Moments,
+    RowCount,
+    ScaledSum,
+    Spread,
+    Sum,
+    TotalError,
+    WeightedSum,
+    converted,
+    may_be_extreme,
+)
 from xpmetrics._statistics.sweep import FromSweep
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 TOO_FEW = "it needs at least two rows, and a y_true that varies"
-_VARIANCE = Spread(terms.truth_itself)
+_LEAST_TOTAL = 1e-305  # a smaller sum is made of denormal terms, which have lost digits
 
 
 def needs_two_rows(ctx: Context, scores: Array, count: Array) -> Array:
@@ -41,6 +51,30 @@ def _saved(ctx: Context, loss: Array, baseline: Array, force_finite: bool = True
     varies = baseline != 0
     saved = 1 - ctx.ops.divide(loss, ctx.xp.where(varies, baseline, 1.0))
     return ctx.xp.where(varies, saved, ctx.ops.widen(loss == 0))
+
+
+def _squares(rows: Rows) -> tuple[TotalError, Spread]:
+    """The statistics of the squared errors, and of the truth's variance."""
+    needs_unit = may_be_extreme(rows)
+    return TotalError(needs_unit=needs_unit), Spread(terms.truth_itself, needs_unit=needs_unit)
+
+
+def _variance_saved(
+    ctx: Context, errors: ScaledSum, truth: Moments, force_finite: bool
+) -> tuple[Array, Array]:
+    """Each output's score, and its weight for ``"variance_weighted"``."""
+    ops, xp = ctx.ops, ctx.xp
+    if ops.runner.if_free(lambda: ops.all((errors.unit == 1) & (truth.unit == 1))):
+        return _saved(ctx, errors.total, truth.spread, force_finite), truth.spread
+    # Beside a constant truth, all that matters is whether the loss is 0, which converting may hide.
+    varies = truth.spread > 0
+    loss = errors.total_in(ops, xp.where(varies, truth.unit, errors.unit))
+    variances = truth.spread
+    if variances.ndim > len(ctx.batch):
+        # The outputs are weighed in the largest unit among those that vary.
+        units = xp.where(varies, truth.unit, xp.min(truth.unit, axis=-1, keepdims=True))
+        variances = converted(ops, variances, units / xp.max(units, axis=-1, keepdims=True))
+    return _saved(ctx, loss, truth.spread, force_finite), variances
 
 
 def r2_score(
@@ -97,11 +131,11 @@ def _plan_r2(multioutput: MultioutputOrVariance, force_finite: bool) -> Planner:
     def plan(rows: Rows) -> Plan:
         join = joiner(rows, multioutput, "variance_weighted")
 
-        def formula(ctx: Context, errors: WeightedSum, truth: Moments, count: Array) -> Array:
-            scores = _saved(ctx, errors.total, truth.spread, force_finite)
-            return join(ctx, needs_two_rows(ctx, scores, count), truth.spread)
+        def formula(ctx: Context, errors: ScaledSum, truth: Moments, count: Array) -> Array:
+            scores, variances = _variance_saved(ctx, errors, truth, force_finite)
+            return join(ctx, needs_two_rows(ctx, scores, count), variances)
 
-        return Plan(NUMBERS, (Sum(terms.squared_error), _VARIANCE, RowCount()), formula, TOO_FEW)
+        return Plan(NUMBERS, (*_squares(rows), RowCount()), formula, TOO_FEW)
 
     return plan
 
@@ -161,9 +195,11 @@ def _plan_explained_variance(multioutput: MultioutputOrVariance, force_finite: b
         join = joiner(rows, multioutput, "variance_weighted")
 
         def formula(ctx: Context, errors: Moments, truth: Moments) -> Array:
-            return join(ctx, _saved(ctx, errors.spread, truth.spread, force_finite), truth.spread)
+            loss = ScaledSum(errors.spread, errors.unit)
+            return join(ctx, *_variance_saved(ctx, loss, truth, force_finite))
 
-        statistics = (Spread(terms.residual), _VARIANCE)
+        variance = _squares(rows)[1]
+        statistics = (Spread(terms.residual, needs_unit=variance.needs_unit), variance)
         return Plan(NUMBERS, statistics, formula, "y_true is constant")
 
     return plan
@@ -217,15 +253,20 @@ def d2_tweedie_score(
 @planner_of(d2_tweedie_score, "value", **SHARE_SAVED)
 def _plan_d2_tweedie(power: float) -> Planner:
     reader, settings = tweedie_reader(power), (float(power),)
+    degree = 2 - float(power)
 
-    def formula(ctx: Context, errors: WeightedSum, truth: Moments, count: Array) -> Array:
+    def formula(ctx: Context, errors: ScaledSum, truth: Moments, count: Array) -> Array:
         baseline = ctx.xp.where(truth.spread > 0, truth.spread, math.nan)
-        return needs_two_rows(ctx, 1 - ctx.ops.divide(errors.total, baseline), count)
+        loss = errors.total_in(ctx.ops, truth.unit, degree)
+        return needs_two_rows(ctx, 1 - ctx.ops.divide(loss, baseline), count)
 
     def plan(rows: Rows) -> Plan:
         shapes.require_one_per_row(rows)
-        spread = Spread(terms.truth_itself, terms.tweedie, settings) if power else _VARIANCE
-        return Plan(reader, (Sum(terms.tweedie, settings), spread, RowCount()), formula, TOO_FEW)
+        errors, spread = _squares(rows)
+        if power:
+            errors = TotalError(terms.tweedie, settings, degree)
+            spread = Spread(terms.truth_itself, terms.tweedie, settings, degree)
+        return Plan(reader, (errors, spread, RowCount()), formula, TOO_FEW)
 
     return plan
 
@@ -340,9 +381,15 @@ def _against_quantile(alpha: float, multioutput: Any) -> Planner:
         ) -> Array:
             too_close = rounding.mean(ctx.ops) > 1e-6 * baseline
             ctx.refuse(
-                too_close if too_close.ndim == count.ndim else ctx.xp.any(too_close, axis=-1),
+                _in_any_output(ctx, too_close),
                 "y_true lies closer together than float64 can tell: subtract an offset from it "
                 "and from y_pred",
+            )
+            vanishes = (baseline > 0) & (errors.total + baseline * errors.weight < _LEAST_TOTAL)
+            ctx.refuse(
+                _in_any_output(ctx, vanishes | ctx.xp.isinf(errors.total) | ctx.xp.isinf(baseline)),
+                "the weighted sum of the errors is beyond the range of float64: bring y_true and "
+                "y_pred, or the weights, nearer to 1 by a common factor",
             )
             return join(
                 ctx, needs_two_rows(ctx, _saved(ctx, errors.mean(ctx.ops), baseline), count)
@@ -353,6 +400,10 @@ def _against_quantile(alpha: float, multioutput: Any) -> Planner:
         return Plan(NUMBERS, statistics, formula, TOO_FEW)
 
     return plan
+
+
+def _in_any_output(ctx: Context, flags: Array) -> Array:
+    return ctx.xp.any(flags, axis=-1) if flags.ndim > len(ctx.batch) else flags
 
 
 def _rounding_of_truth(ops: Backend, truth: Array, pred: Array) -> Array:
