@@ -169,3 +169,25 @@ def test_the_gradient_of_a_deviance_at_a_close_prediction(jax, power):
     truth, pred = np.full(6, 1e4), 1e4 + np.array([-30.0, -2, -1, 1, 3, 30])
     slope = jax.jit(jax.grad(lambda p: xm.mean_tweedie_deviance(truth, p, power=power)))(pred)
     np.testing.assert_allclose(slope, (pred - truth) / pred**power / 3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda y, proba: xm.Accumulator("log_loss").update(y, proba),
+        lambda y, proba: xm.Accumulator("roc_auc_score", bins=8).update(y, proba),
+        lambda y, proba: xm.accuracy_score(y, y),
+        lambda y, proba: xm.mean_absolute_error(y, 2 * y),
+        lambda y, proba: xm.confusion_matrix(y > 0, y > 0),
+        lambda y, proba: xm.Affine(2.0, 1.0)(proba),
+    ],
+    ids=["update", "bins", "accuracy", "error", "counts", "map"],
+)
+def test_work_that_checks_no_value_is_refused_without_float64_too(jax, step):
+    with pytest.raises(TypeError, match=r"no float64.*cpu"):
+        jax.jit(step).trace(TRUTH, PROBA).lower(lowering_platforms=("tpu",))
+    with (
+        mock.patch("xpmetrics._backend.jax.sharding.platform_of", return_value="tpu"),
+        pytest.raises(TypeError, match=r"no float64.*cpu"),
+    ):
+        jax.vmap(step)(TRUTH[None], PROBA[None])

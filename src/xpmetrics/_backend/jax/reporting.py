@@ -14,25 +14,12 @@ from jax.experimental import checkify
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from xpmetrics._backend.portable import NO_FLOAT64, PLATFORMS_WITHOUT_FLOAT64
 from xpmetrics._backend.tree import Array
-
-NEEDS_FLOAT64 = NO_FLOAT64.format(
-    "call it outside jit, on jax.device_put(x, jax.devices('cpu')[0])"
-)
-
-
-def _lower(context: Any, failed: Any, *, message: str) -> list[Any]:
-    # A trace learns of its platform only here.
-    if all(name.lower() in PLATFORMS_WITHOUT_FLOAT64 for name in context.module_context.platforms):
-        raise TypeError(NEEDS_FLOAT64)
-    return [failed]
-
 
 _report: Any = Primitive("xpmetrics_report")
 _report.def_impl(lambda failed, message: failed)
 _report.def_abstract_eval(lambda failed, message: failed)
-mlir.register_lowering(_report, _lower)
+mlir.register_lowering(_report, lambda context, failed, message: [failed])
 batching.primitive_batchers[_report] = lambda args, axes, message: (
     _report.bind(*args, message=message),
     axes[0],

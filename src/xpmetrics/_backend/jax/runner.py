@@ -11,12 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from xpmetrics._backend.jax import reporting, sharding
+from xpmetrics._backend.jax import platforms, reporting, sharding
 from xpmetrics._backend.jax.compiling import call_compiled
 from xpmetrics._backend.jax.derivatives import default_flags, with_derivative_of
 from xpmetrics._backend.numpy import NumPy
 from xpmetrics._backend.numpy.runner import NumPyRunner, from_words, to_words
-from xpmetrics._backend.portable import PLATFORMS_WITHOUT_FLOAT64
 from xpmetrics._backend.runner import Runner, T
 from xpmetrics._backend.tree import Array, map_arrays, map_leaves
 
@@ -61,11 +60,11 @@ class PortableJaxRunner(Runner):
         exact = sharding.for_any_sharding(lambda *arrays: run_on(self, *arrays))
         arrays = [inputs[i] for i in places]
         if not self.ops.traced:
-            if sharding.platform_of(self.ops.like) in PLATFORMS_WITHOUT_FLOAT64:
-                raise TypeError(reporting.NEEDS_FLOAT64)
+            platforms.require_float64(self.ops.like)
             return exact(*arrays)
         with default_flags():
             result = exact(*(lax.stop_gradient(x) for x in arrays))
+            result = map_arrays(platforms.guarded, result)
             if not differentiable:
                 return result
             smooth = sharding.for_any_sharding(lambda *xs: run_on(self.ops.smooth().runner, *xs))
