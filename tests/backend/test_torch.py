@@ -115,3 +115,20 @@ def test_large_unsigned_ids_beside_a_gradient():
     ids = np.array([2**63 + 5, 1, 1, 2**63 + 5], np.uint64)
     values = torch.arange(4.0, requires_grad=True) ** 2
     assert xm.aggregate(values, ids).values.tolist() == [2.5, 4.5]
+
+
+@pytest.mark.parametrize("metric", [xm.mean_squared_error, xm.roc_auc_score, xm.fit_llr])
+def test_vmap_of_a_metric_names_axis(metric):
+    truth, scores = torch.tensor(TRUTH), torch.tensor(np.stack([SCORE, SCORE]))
+    with pytest.raises(TypeError, match=r"torch\.func\.vmap.*axis="):
+        torch.func.vmap(lambda score: metric(truth, score))(scores)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_vmap_around_a_gradient_and_of_work_that_reads_no_value():
+    truth, preds = torch.zeros(2), torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+    with pytest.raises(TypeError, match="axis="):
+        torch.func.vmap(torch.func.grad(lambda x: xm.mean_squared_error(truth, x)))(preds)
+    assert xm.mean_squared_error(truth, preds, axis=1).tolist() == [2.5, 12.5]
+    assert torch.func.jacfwd(lambda x: xm.mean_squared_error(truth, x))(preds[0]).tolist() == [1, 2]
+    assert torch.func.vmap(xm.Affine(2.0, 1.0))(preds).tolist() == [[3, 5], [7, 9]]

@@ -19,8 +19,44 @@ from xpmetrics._backend.tree import Array
 _CUPY_LIMIT = 2**31 - 1
 
 
+class _TorchRunner(Runner):
+    ops: "PortableTorch"
+
+    def run(
+        self,
+        work: Callable[..., Any],
+        *inputs: Any,
+        differentiable: bool = False,
+        calls_user: bool = False,
+        recipe: Any = None,
+    ) -> Any:
+        try:
+            return super().run(work, *inputs)
+        except RuntimeError as error:
+            # Work that reads no value, such as a loss or a fitted map, does run under `vmap`.
+            is_full = isinstance(error, torch.cuda.OutOfMemoryError)
+            if is_full or not any(map(_is_mapped, self.ops.tensors)):
+                raise
+            raise TypeError(
+                "a metric checks its input's values, which torch.func.vmap does not allow: call it "
+                "once on the whole batch, with axis= for the axis of the rows, such as axis=1"
+            ) from error
+
+
+def _is_mapped(x: Array) -> bool:
+    """Whether `torch.func.vmap` maps over the tensor, perhaps beneath other transforms."""
+    functorch = torch._C._functorch
+    while functorch.is_functorch_wrapped_tensor(x):
+        if functorch.is_batchedtensor(x):
+            return True
+        x = functorch.get_unwrapped(x)
+    return False
+
+
 class PortableTorch(Backend):
-    """The portable primitives, which autograd and `torch.func` can follow."""
+    """The portable primitives, which autograd and `torch.func.grad` can follow."""
+
+    runner_type = _TorchRunner
 
     def __init__(self, tensors: list[Array]) -> None:
         super().__init__(array_api_compat.torch, tensors[0].device)
@@ -43,9 +79,7 @@ class PortableTorch(Backend):
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
 
 
-class _BorrowingRunner(Runner):
-    ops: PortableTorch
-
+class _BorrowingRunner(_TorchRunner):
     def run(
         self,
         work: Callable[..., Any],
