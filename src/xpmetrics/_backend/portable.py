@@ -164,6 +164,14 @@ class Backend:
         is_narrow = self.epsilon(x) > 2.0**-52
         return self.xp.astype(x, self.xp.float32, copy=False) if is_narrow else self.widen(x)
 
+    def comparable(self, x: Array) -> Array:
+        """The floats `x`, in a type whose comparisons tell a denormal from 0."""
+        return x
+
+    def single(self, x: Array) -> Array:
+        """`x` rounded to float32, but in the widest float."""
+        return self.widen(self.xp.astype(x, self.xp.float32))
+
     def as_int(self, x: Array) -> Array:
         return self.xp.astype(x, self.int, copy=False)
 

@@ -19,6 +19,12 @@ _SIGN = -(1 << 63)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _MIXING = (30, np.uint64(0xBF58476D1CE4E5B9)), (27, np.uint64(0x94D049BB133111EB))
 
+# CuPy compiles its kernels with -ftz=true, under which a plain cast turns a float32 denormal into
+# 0. This is the same instruction without that flag.
+_WIDENED = cupy.ElementwiseKernel(
+    "float32 x", "float64 wide", 'asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(x))', "widened"
+)
+
 
 class CuPyRunner(Runner):
     row_limit = 2**31 - 1  # CuPy's scans count in 32 bits
@@ -80,7 +86,20 @@ class PortableCuPy(BitKeys):
         return xp.minimum(self.as_int(uniform * high), self.as_int(high) - 1)
 
 
+def _with_denormals(x: Array) -> Array:
+    """Return `x`, in float64 if its type has values that CuPy's own kernels would take for 0."""
+    if x.dtype.name == "bfloat16":  # it is the upper half of a float32
+        x = cupy.left_shift(x.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+    return _WIDENED(x) if x.dtype == np.float32 else x
+
+
 class UnfusedCuPy(PortableCuPy):
+    def widen(self, x: Array) -> Array:
+        return super().widen(_with_denormals(x))
+
+    def comparable(self, x: Array) -> Array:
+        return _with_denormals(x)
+
     def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
         x = x if low is None else cupy.maximum(x, low)
         return x if high is None else cupy.minimum(x, high)
@@ -89,10 +108,10 @@ class UnfusedCuPy(PortableCuPy):
         return cupy.minimum(counts, most, dtype=np.float64)
 
     def _subtract(self, a: Array, b: Array) -> Array:
-        return cupy.subtract(a, b, dtype=np.float64)
+        return cupy.subtract(_with_denormals(a), _with_denormals(b), dtype=np.float64)
 
     def sum(self, x: Array, axis: int = -1) -> Array:
-        return cupy.sum(x, axis=axis, dtype=np.float64)
+        return cupy.sum(_with_denormals(x), axis=axis, dtype=np.float64)
 
     def count(self, mask: Array) -> Array:
         return cupy.sum(mask, axis=-1, dtype=np.int64)

@@ -60,6 +60,21 @@ _OF_FLOATS = (_TESTS | _EXTREMES) | {
     "logaddexp": "logaddexp({0}, {1})",
     **{name: name + "({0})" for name in ("floor", "ceil", "sqrt", "exp", "log", "log1p", "log2")},
 }
+# C's own operators would flush float32 denormals: see `prelude.cuh`.
+_OF_SINGLES = _OF_FLOATS | {
+    "equal": "is_equal({0}, {1})",
+    "not_equal": "!is_equal({0}, {1})",
+    "less": "is_less({0}, {1})",
+    "less_equal": "is_at_most({0}, {1})",
+    "greater": "is_less({1}, {0})",
+    "greater_equal": "is_at_most({1}, {0})",
+    "add": "plus({0}, {1})",
+    "subtract": "minus({0}, {1})",
+    "multiply": "times({0}, {1})",
+    "divide": "over({0}, {1})",
+    "negative": "minus(-0.0f, {0})",
+    "abs": "bitcast<float>(bitcast<unsigned>({0}) & 0x7fffffff)",
+}
 FUNCTIONS = frozenset(_OF_INTEGERS | _OF_FLOATS)
 
 
@@ -89,6 +104,10 @@ def cast(source: DType, target: DType, code: str = "{0}") -> str | None:
         return cast(FLOAT32, target, f"from_{source.name}({code})")
     if (source, target) == (FLOAT32, FLOAT):
         return f"widened({code})"
+    if (source, target) == (FLOAT, FLOAT32):
+        return f"narrowed({code})"
+    if (source, target) == (FLOAT32, BOOL):
+        return f"!is_equal({code}, 0.0f)"
     if source.kind == "f" and target.kind in "iu":
         return None if target == np.uint64 else f"({c_type(target)})truncated({code})"
     return f"({c_type(target)}){code}"
@@ -108,6 +127,7 @@ def operation(name: str, *kinds: DType | type) -> Operation | None:
     *operands, result = getattr(np, name).resolve_dtypes((*seen, None))
     common = operands[0]
     table = {"b": _OF_BOOLEANS, "f": _OF_FLOATS}.get(common.kind, _OF_INTEGERS)
+    table = _OF_SINGLES if common == FLOAT32 else table
     if name not in table or len(set(operands)) > 1 or is_half(common):
         return None
     codes = [

@@ -12,6 +12,31 @@ DEVICE double widened(float x) {
   return wide;
 }
 
+// That flag also has comparisons and arithmetic take a float32 denormal for 0. These are the same
+// instructions without it.
+#define TEST(name, how) \
+  DEVICE bool name(float a, float b) { \
+    unsigned holds; \
+    asm("{ .reg .pred p; setp." how ".f32 p, %1, %2; selp.u32 %0, 1, 0, p; }" \
+        : "=r"(holds) : "f"(a), "f"(b)); \
+    return holds; \
+  }
+TEST(is_equal, "eq") TEST(is_less, "lt") TEST(is_at_most, "le")
+
+#define ARITHMETIC(name, how) \
+  DEVICE float name(float a, float b) { \
+    float result; \
+    asm(how ".rn.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b)); \
+    return result; \
+  }
+ARITHMETIC(plus, "add") ARITHMETIC(minus, "sub") ARITHMETIC(times, "mul") ARITHMETIC(over, "div")
+
+DEVICE float narrowed(double x) {
+  float single;
+  asm("cvt.rn.f32.f64 %0, %1;" : "=f"(single) : "d"(x));
+  return single;
+}
+
 DEVICE float from_float16(unsigned short x) {
   float single;
   asm("cvt.f32.f16 %0, %1;" : "=f"(single) : "h"(x));
@@ -37,8 +62,9 @@ DEVICE bool is_finite(double x) { return fabs(x) < infinity(); }
 DEVICE i64 truncated(double x) { return x >= -0x1p63 && x < 0x1p63 ? (i64)x : 0; }
 
 template <class T> DEVICE T add(T a, T b) { return a + b; }
-template <class T> DEVICE T minimum(T a, T b) { return a < b || a != a ? a : b; }
-template <class T> DEVICE T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> DEVICE bool is_less(T a, T b) { return a < b; }
+template <class T> DEVICE T minimum(T a, T b) { return is_less(a, b) || a != a ? a : b; }
+template <class T> DEVICE T maximum(T a, T b) { return is_less(b, a) || a != a ? a : b; }
 
 template <class T> DEVICE T logaddexp(T a, T b) {
   const T apart = a == b ? (T)0 : (T)fabs(a - b);
