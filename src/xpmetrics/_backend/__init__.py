@@ -19,7 +19,7 @@ from xpmetrics._backend.dispatch import (
     portable_only,
     safe_from_narrowing,
 )
-from xpmetrics._backend.jax_registry import named_result, register_pytree
+from xpmetrics._backend.jax_registry import named_result, register_map, register_pytree
 from xpmetrics._backend.numpy.tiles import floats_between
 from xpmetrics._backend.portable import Backend, EdgeGrid, Runs
 from xpmetrics._backend.select import select_backend
@@ -48,6 +48,7 @@ __all__ = [
     "map_leaves",
     "named_result",
     "portable_only",
+    "register_map",
     "register_pytree",
     "safe_from_narrowing",
     "select_backend",

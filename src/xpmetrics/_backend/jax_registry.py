@@ -1,13 +1,15 @@
 """Making our classes known to JAX, but only once the caller has loaded it."""
 
+import json
 import sys
 from collections.abc import Hashable
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Kind = TypeVar("Kind", bound=type)
 
 _unregistered_results: list[type] = []
+_registered_maps: set[type] = set()
 
 
 def _is_loaded() -> bool:
@@ -22,6 +24,37 @@ def register_pytree(kind: Hashable) -> None:
 @cache
 def _register_pytree(kind: Hashable) -> None:
     sys.modules["jax"].tree_util.register_pytree_node_class(kind)
+
+
+def register_map(kind: Any, name: str) -> bool:
+    """Make a fitted map's class a pytree that can be exported, and say whether it is one by now.
+
+    Its static part is None or a tuple of strings. Serialised exports hold `name`.
+    """
+    if kind not in _registered_maps and _is_loaded():
+        _register_map(kind, name)
+        _registered_maps.add(kind)
+    return kind in _registered_maps
+
+
+@cache
+def _register_map(kind: Any, name: str) -> None:
+    jax = sys.modules["jax"]
+
+    def with_keys(fitted: Any) -> tuple[list[Any], Any]:
+        parts, static = fitted.tree_flatten()
+        return [(jax.tree_util.GetAttrKey(key), part) for key, part in parts.items()], static
+
+    def static_of(text: bytes) -> tuple[str, ...] | None:
+        return None if (names := json.loads(text)) is None else tuple(names)
+
+    jax.tree_util.register_pytree_with_keys(kind, with_keys, kind.tree_unflatten)
+    jax.export.register_pytree_node_serialization(
+        kind,
+        serialized_name=f"xpmetrics.{name}",
+        serialize_auxdata=lambda static: json.dumps(static).encode(),
+        deserialize_auxdata=static_of,
+    )
 
 
 def named_result(kind: Kind) -> Kind:

@@ -95,6 +95,9 @@ class PortableJax(BitKeys):
     def bitcast(self, x: Array, dtype: Any) -> Array:
         return lax.bitcast_convert_type(x, dtype)
 
+    def single(self, x: Array) -> Array:
+        return lax.reduce_precision(x, 8, 23)  # XLA may drop a cast that is undone at once
+
     def divide(self, a: Array, b: Any) -> Array:
         # XLA multiplies by the reciprocal of a constant or broadcast divisor, and 49 * (1 / 49)
         # is below 1. A divisor that depends on `a` is neither.

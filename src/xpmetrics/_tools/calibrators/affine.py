@@ -13,23 +13,33 @@ from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics.families import ONE_CLASS
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._tools.calibrators import calling
+from xpmetrics._tools.calibrators.details import Detailed, remainder_of
 from xpmetrics._tools.calibrators.newton import Probe, minimise, over_rows, rows_at, solve
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 _STRIDE = 61  # of the rows that give a long fit its start; a prime, as labels may take turns
 _LONG = 1 << 18
+_CANCELS = 256  # where terms of this size cancel, float32 leaves a ratio an error of about 3e-5
 
 
 @named_result
 class Affine(NamedTuple):
-    """The map from `fit_llr`. Call it on scores, with the `axis` of the fit."""
+    """The map from `fit_llr`. Call it on scores, with the `axis` of the fit.
+
+    If it fuses the columns of a dataframe, it matches those of another by name.
+    """
 
     scale: ResultArray
     offset: ResultArray
 
     def __call__(self, y_score: ArrayLike | float, *, axis: Axis = 0) -> ResultArray:
+        y_score = calling.in_order_of(getattr(self, "_columns", None), y_score)
         llr: ResultArray = calling.apply(partial(_mapped, axis), self, "y_score", y_score)
         return llr
+
+
+class _DetailedAffine(Detailed, Affine):  # type: ignore[misc]
+    """An `Affine` that knows its columns' names, or whose fields need more digits than float32."""
 
 
 def _mapped(axis: Axis, ops: Backend, score: Array, scale: Array, offset: Array) -> Array:
@@ -108,11 +118,17 @@ def fit_llr(
                 "systems can be fused; if those are the samples of several systems, pass axis"
             )
         reader = Reader(two_classes(rows, pos_label, one_against_rest=True), values.finite)
-        return Plan(reader, (SAMPLES,), partial(_fitted, prior), ONE_CLASS)
+        are_integers = rows.ops.kind(rows.pred) == "integer"
+        is_finer = are_integers and rows.ops.xp.iinfo(rows.pred.dtype).bits > 16
+        return Plan(reader, (SAMPLES,), partial(_fitted, prior, is_finer), ONE_CLASS)
 
     inputs = Inputs(y_true, y_score, sample_weight, where, ignore_index=ignore_index)
-    fitted: Affine = calling.fit("fit_llr", "y_score", plan, inputs, axis)
-    return fitted
+    fields, remainders = calling.fit("fit_llr", "y_score", plan, inputs, axis)
+    fitted = Affine(*fields)
+    labels = calling.column_labels(y_score) if fitted.scale.ndim > fitted.offset.ndim else None
+    if labels is None and remainders is None:
+        return fitted
+    return _DetailedAffine.of(fitted, remainders, tuple(map(str, labels)) if labels else None)
 
 
 class _Regression(NamedTuple):
@@ -128,7 +144,10 @@ class _Regression(NamedTuple):
     prior_odds: Array  # their logarithm
 
 
-def _fitted(prior: float, ctx: Context, samples: Samples) -> Affine:
+def _fitted(
+    prior: float, is_finer_than_float32: bool, ctx: Context, samples: Samples
+) -> tuple[list[Array], list[Array] | None]:
+    """The scale and the offset, and their remainders if float32 may be too coarse for them."""
     ops, xp, fuses = ctx.ops, ctx.xp, samples.pred.ndim > len(samples.batch) + 1
     samples = samples if fuses else samples._replace(pred=samples.pred[..., None])
     positives, negatives = over_rows(samples, _class_weights)
@@ -163,7 +182,12 @@ def _fitted(prior: float, ctx: Context, samples: Samples) -> Affine:
         "fit_llr did not converge: leave out any scores that lie far from all the others",
     )
     scale = xp.where(is_defined[..., None], scale, math.nan)
-    return Affine(scale if fuses else scale[..., 0], xp.where(is_defined, offset, math.nan))
+    fields = [scale if fuses else scale[..., 0], xp.where(is_defined, offset, math.nan)]
+    # Where the values cannot be read for free, the scores' type decides. Float32 scores are
+    # themselves as coarse as a float32 map.
+    cancels = ops.runner.if_free(lambda: bool(xp.any(xp.abs(slope * centre) > _CANCELS)))
+    needs_remainders = is_finer_than_float32 if cancels is None else cancels
+    return fields, [remainder_of(ops, x) for x in fields] if needs_remainders else None
 
 
 def _least(

@@ -1,5 +1,6 @@
 """From the arguments of a fit to its plan, and from a fitted map to the scores that it takes."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from xpmetrics._intake import containers
 from xpmetrics._intake.axes import sample_axes
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._tools.calibrators.details import restored
 from xpmetrics._types import Axis
 
 
@@ -30,13 +32,44 @@ def require_one_label(rows: Rows) -> None:
 
 def apply(formula: Callable[..., Array], fitted: Any, name: str, given: Any) -> Any:
     """`formula(ops, scores, *fitted)`, all in the widest float."""
-    refuse_lazy(type(fitted).__name__, given)
+    refuse_lazy("a fitted map", given)
 
-    def work(ops: Backend, *arrays: Any) -> Array:
-        named = zip((name, *fitted._fields), arrays, strict=True)
-        return formula(ops, *(ops.widen(containers.to_numbers(ops, *each)) for each in named))
+    count = len(fitted)
+    inputs = given, *fitted, *getattr(fitted, "_remainders", [None] * count)
 
-    return backend_for(given, *fitted).runner.run(work, given, *fitted, differentiable=True)
+    def work(ops: Backend, scores: Any, *parts: Any) -> Array:
+        scores, fields = ops.widen(containers.to_numbers(ops, name, scores)), []
+        for key, field, rest in zip(fitted._fields, parts[:count], parts[count:], strict=True):
+            rest = None if rest is None else ops.asarray(rest)
+            fields.append(restored(ops, containers.to_numbers(ops, key, field), rest))
+        return formula(ops, scores, *fields)
+
+    return backend_for(*inputs).runner.run(work, *inputs, differentiable=True)
+
+
+def column_labels(scores: Any) -> list[Any] | None:
+    """The labels of a pandas or Polars frame's columns, or of one row of a pandas frame."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if any(library and isinstance(scores, library.DataFrame) for library in (pandas, polars)):
+        return list(scores.columns)
+    if pandas and isinstance(scores, pandas.Series):
+        return None if isinstance(scores.index, pandas.RangeIndex) else list(scores.index)
+    return None
+
+
+def in_order_of(columns: tuple[str, ...] | None, scores: Any) -> Any:
+    """`scores` with its columns in the order of the fit. Without names, that is their own order."""
+    labels = None if columns is None else column_labels(scores)
+    if columns is None or labels is None or tuple(map(str, labels)) == columns:
+        return scores
+    by_name = {str(label): label for label in labels}
+    if sorted(by_name) != sorted(columns) or len(by_name) < len(labels):
+        raise ValueError(
+            f"this was fitted to the columns {list(columns)}, but y_score has "
+            f"{list(map(str, labels))}: select or rename them, or pass .to_numpy() to match them "
+            "by position"
+        )
+    return scores[[by_name[name] for name in columns]]
 
 
 def lined_up(ops: Backend, parameter: Array, scores: Array, axis: Axis) -> Array:

@@ -1,5 +1,6 @@
 """Scores to probabilities, by the best rising function."""
 
+from functools import partial
 from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend, named_result
@@ -13,6 +14,7 @@ from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.hull import upper_hull, without_dents
 from xpmetrics._statistics.sorted_rows import Curve
 from xpmetrics._tools.calibrators import calling
+from xpmetrics._tools.calibrators.details import Detailed, remainder_of
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 
@@ -27,6 +29,10 @@ class Isotonic(NamedTuple):
         """It maps each score alone, so `axis` has no effect."""
         found: ResultArray = calling.apply(_interpolated, self, "y_score", y_score)
         return found
+
+
+class _DetailedIsotonic(Detailed, Isotonic):  # type: ignore[misc]
+    """An `Isotonic` whose knots stay apart when JAX narrows them to float32."""
 
 
 def _interpolated(ops: Backend, score: Array, knots: Array, heights: Array) -> Array:
@@ -93,11 +99,14 @@ def fit_isotonic(
             raise ValueError(why.format("batch axes: fit each system apart"))
         rows.ops.runner.refuse_trace(ValueError(why.format("JAX trace: fit outside it")))
         reader = detection_reader(rows, pos_label)._replace(pred=_finite_score)
-        return Plan(reader, (FromAllRows(whole_curve),), _fitted, ragged=True)
+        formula = partial(_fitted, rows.ops.epsilon(rows.pred) < 2.0**-23)
+        return Plan(reader, (FromAllRows(whole_curve),), formula, ragged=True)
 
     inputs = Inputs(y_true, y_score, sample_weight, where, ignore_index=ignore_index)
-    fitted: Isotonic = calling.fit("fit_isotonic", "y_score", plan, inputs, axis)
-    return fitted
+    *fields, remainder = calling.fit("fit_isotonic", "y_score", plan, inputs, axis)
+    return (
+        Isotonic(*fields) if remainder is None else _DetailedIsotonic.of(fields, [remainder, None])
+    )
 
 
 def _finite_score(given: Array, role: Role, validator: Validator) -> Array:
@@ -106,7 +115,8 @@ def _finite_score(given: Array, role: Role, validator: Validator) -> Array:
     return given if validator.ops.kind(given) == "float" else wide
 
 
-def _fitted(ctx: Context, curve: Curve) -> Isotonic:
+def _fitted(is_finer_than_float32: bool, ctx: Context, curve: Curve) -> list[Array | None]:
+    """The knots and their probabilities, and the knots' remainders if they can have any."""
     ops, xp = ctx.ops, ctx.xp
     _, _, threshold, tp, fp = Points.of(ops, curve, compact=True).from_origin()
     ctx.warn((tp[-1] == 0) | (fp[-1] == 0), f"fit_isotonic gives a constant: {ONE_CLASS}")
@@ -119,4 +129,5 @@ def _fitted(ctx: Context, curve: Curve) -> Isotonic:
     ends = xp.reshape(xp.stack([place[:-1], place[1:] + 1], axis=-1), (-1,))
     shares = xp.reshape(xp.stack([shares, shares], axis=-1), (-1,))
     is_new = ops.prepend(True, ends[1:] != ends[:-1])
-    return Isotonic(*ops.compress(is_new, ops.take(threshold, ends), shares))
+    knots, shares = ops.compress(is_new, ops.take(threshold, ends), shares)
+    return [knots, shares, remainder_of(ops, knots) if is_finer_than_float32 else None]
