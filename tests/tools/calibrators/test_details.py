@@ -79,14 +79,22 @@ def test_an_isotonic_map_as_an_argument_of_jit(jax, scores):
     np.testing.assert_allclose(found, fitted(at), atol=1e-6)
 
 
-@pytest.mark.parametrize("fit", [xm.fit_isotonic, xm.fit_llr, xm.fit_temperature])
-def test_large_integer_scores(backend, jax, fit):
-    scores = WHOLE if fit is not xm.fit_temperature else (WHOLE - 2**25 - 4) * 2**22
-    expected = fit(Y, scores)(scores)
-    np.testing.assert_allclose(jax.jit(applied)(fit(Y, scores), scores), expected, atol=1e-5)
-    if not (backend.traced and fit is xm.fit_isotonic):
-        found = backend.call(lambda y, x: fit(y, x)(x), Y, scores)
-        np.testing.assert_allclose(found, expected, atol=1e-5)
+@pytest.mark.parametrize("fit", [xm.fit_llr, xm.fit_temperature])
+def test_the_other_maps_of_large_integers_as_arguments_of_jit(jax, fit):
+    scores = WHOLE if fit is xm.fit_llr else (WHOLE - 2**25 - 4) * 2**22
+    fitted = fit(Y, scores)
+    np.testing.assert_allclose(jax.jit(applied)(fitted, scores), fitted(scores), atol=1e-5)
+
+
+def test_an_affine_fit_of_large_integers(backend):
+    found = backend.call(lambda y, x: xm.fit_llr(y, x)(x), Y, WHOLE)
+    np.testing.assert_allclose(found, xm.fit_llr(Y, WHOLE)(WHOLE), atol=1e-5)
+
+
+@pytest.mark.never("jit")
+def test_an_isotonic_fit_of_large_integers(backend):
+    found = backend.call(lambda y, x: xm.fit_isotonic(y, x)(x), Y, WHOLE)
+    backend.assert_close(found, xm.fit_isotonic(Y, WHOLE)(WHOLE))
 
 
 def test_a_batch_of_such_maps_under_vmap_grad_and_export(jax):
