@@ -248,3 +248,15 @@ def test_an_individual_that_predicts_nan_has_no_score_of_labels(metric):
     assert_spoilt(found[1])
     assert xm.accuracy_score([1, 1], [[-1, -1]], axis=1) == 0
     assert xm.accuracy_score([0, 1], [[-1, 1]], axis=1) == 0.5
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [partial(xm.evaluate_pairs, "roc_auc_score"), partial(xm.evaluate_search, "r_precision")],
+)
+def test_ignore_index_leaves_embeddings_out(tool):
+    labels, vectors = np.arange(24) % 4 - 1, np.random.default_rng(0).normal(size=(24, 3))
+    found = tool(labels, vectors, ignore_index=-1, where=REAL)
+    assert found == tool(labels, vectors, where=REAL & (labels != -1))
+    with pytest.raises(ValueError, match="out of the gallery"):
+        tool(labels, vectors, gallery=vectors, gallery_labels=labels, ignore_index=-1)

@@ -36,11 +36,10 @@ def unpadded(values: Array, role: Role, validator: Validator) -> Array:
 
 def _refuse_padding(values: Array, role: Role, validator: Validator) -> None:
     ops = validator.ops
-    is_signed = ops.kind(values) == "float" or ops.xp.isdtype(values.dtype, "signed integer")
-    if role is not Role.TRUTH or not is_signed or not validator.rows.size:
+    if role is not Role.TRUTH or not validator.rows.size:
         return
     if not ops.runner.if_free(lambda: values.min() > PADDING):  # one pass, with no array of flags
-        validator.require(role, Rule.PADDING, values != PADDING, values)
+        validator.require(role, Rule.PADDING, ~equals(ops, values, PADDING), values)
 
 
 def _advice(role: Role) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from xpmetrics._backend import Array
-from xpmetrics._intake.labels import Classes, integers
+from xpmetrics._intake.labels import Classes, equals, integers
 from xpmetrics._intake.rows import Rows
 
 
@@ -38,9 +38,11 @@ def _is_one_hot(rows: Rows) -> Array:
 
 
 def _has_no_label(rows: Rows) -> Array:
-    ops, truth = rows.ops, rows.ops.widen(rows.truth)
+    ops, truth = rows.ops, rows.truth
     # Beside a true 1, a predicted -1 may just be the other class.
-    return ops.xp.where((rows.pred == -1) & (truth != -1), ops.widen(truth != 1), -math.inf)
+    return ops.xp.where(
+        (rows.pred == -1) & ~equals(ops, truth, -1), ops.widen(~equals(ops, truth, 1)), -math.inf
+    )
 
 
 def may_be_unlabelled(rows: Rows, decoder: object) -> bool:

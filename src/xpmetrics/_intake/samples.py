@@ -193,6 +193,10 @@ def _read_weight(validator: Validator) -> Array | None:
     if rows.weight is None:
         return None
     weight = validator.ops.widen(rows.weight)
-    checked = rows.weight if validator.ops.kind(rows.weight) == "float" else weight
+    checked = (
+        validator.ops.comparable(rows.weight)
+        if validator.ops.kind(rows.weight) == "float"
+        else weight
+    )
     validator.require(Role.WEIGHT, Rule.WEIGHT, (checked >= 0) & (checked < xp.inf), rows.weight)
     return weight if rows.keep is None else validator.ops.masked(rows.keep, weight, 0.0)

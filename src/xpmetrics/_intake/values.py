@@ -58,7 +58,8 @@ def unrounded(values: Array, role: Role, validator: Validator) -> Array:
 
 def probability(values: Array, role: Role, validator: Validator) -> Array:
     _refuse_text(role, validator)
-    checked = values if validator.ops.kind(values) == "float" else validator.ops.widen(values)
+    ops = validator.ops
+    checked = ops.comparable(values) if ops.kind(values) == "float" else ops.widen(values)
     validator.require(role, Rule.PROBABILITY, (checked >= 0) & (checked <= 1), values)
     return unchecked(values, role, validator)
 

@@ -15,14 +15,9 @@ from xpmetrics._metrics import terms
 from xpmetrics._metrics.families import Traits
 from xpmetrics._metrics.regression import NUMBERS
 from xpmetrics._statistics.base import Statistic
+from xpmetrics._statistics.moments import JointMoments, JointSpread, Spread, in_one_unit
 from xpmetrics._statistics.ranks import RankSpread
-from xpmetrics._statistics.sums import (
-    JointMoments,
-    JointSpread,
-    Spread,
-    in_one_unit,
-    may_be_extreme,
-)
+from xpmetrics._statistics.units import may_be_extreme
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 _CORRELATION: Traits = {"greater_is_better": True, "range": (-1.0, 1.0)}

@@ -17,21 +17,13 @@ from xpmetrics._metrics.families import (
 )
 from xpmetrics._metrics.multioutput import Multioutput, MultioutputOrVariance, joiner
 from xpmetrics._metrics.regression import NUMBERS, tweedie_reader
+from xpmetrics._statistics.moments import Moments, Spread
 from xpmetrics._statistics.problems import Problems, by_value
 from xpmetrics._statistics.questions import IntegralOverScores
 from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sums import (
-    Moments,
-    RowCount,
-    ScaledSum,
-    Spread,
-    Sum,
-    TotalError,
-    WeightedSum,
-    converted,
-    may_be_extreme,
-)
+from xpmetrics._statistics.sums import RowCount, Sum, WeightedSum
 from xpmetrics._statistics.sweep import FromSweep
+from xpmetrics._statistics.units import ScaledSum, TotalError, converted, may_be_extreme
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 TOO_FEW = "it needs at least two rows, and a y_true that varies"

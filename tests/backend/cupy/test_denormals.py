@@ -35,7 +35,6 @@ def test_values_scores_and_weights(backend, dtype):
             np.testing.assert_allclose(*pair, rtol=1e-12)
 
 
-@pytest.mark.never("unfused")
 def test_a_negative_weight_or_probability_is_refused(backend):
     negative = np.float32(np.where(np.arange(40) == 7, -1e-40, 0.5))
     with pytest.raises(ValueError, match="sample_weight"):

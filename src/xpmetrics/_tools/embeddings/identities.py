@@ -31,6 +31,21 @@ def refuse_shuffled(own: dict[str, Any], of_gallery: dict[str, Any]) -> None:
         containers.refuse_shuffled_indexes({k: x for k, x in arrays.items() if x is not None})
 
 
+def without_ignored(ignore_index: Any, labels: Any, gallery_labels: Any, where: Any) -> Any:
+    """`where`, which also masks the rows whose label is `ignore_index`."""
+    if ignore_index is None:
+        return where
+
+    def kept(name: str, given: Any, mask: Any = None) -> Array:
+        given, mask = (_fetched(backend_for(x), x) for x in (given, mask))
+        rows = lay_out(HOST, Inputs(given, given, None, mask, {}, ignore_index), 0, (name, name))
+        return Reader(values.ignored, values.ignored).read(rows)[0].keep
+
+    if gallery_labels is not None and not kept("gallery_labels", gallery_labels).all():
+        raise ValueError("gallery_labels holds ignore_index: leave those rows out of the gallery")
+    return kept("labels", labels, where)
+
+
 def read_mask(where: Any, matrices: dict[str, Array]) -> Array | None:
     if where is None:
         return None

@@ -78,6 +78,7 @@ def evaluate_pairs(
         {"embeddings": embeddings, "labels": labels, "where": where},
         {"gallery": gallery, "gallery_labels": gallery_labels},
     )
+    where = identities.without_ignored(selection.ignore_index, labels, gallery_labels, where)
     identities.refuse_trace("evaluate_pairs", embeddings, gallery)
 
     def planned(schedule: Now | OnDask, matrices: dict[str, Array], scoring: Scoring) -> Any:

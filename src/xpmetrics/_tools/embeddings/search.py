@@ -73,6 +73,7 @@ def evaluate_search(
         own | {"sample_weight": sample_weight},
         {"gallery": gallery, "gallery_labels": gallery_labels, "gallery_source": gallery_source},
     )
+    where = identities.without_ignored(selection.ignore_index, labels, gallery_labels, where)
     identities.refuse_trace("evaluate_search", *arrays)
 
     def work(ops: Backend, embeddings: Any, gallery: Any, weight: Any) -> list[Any]:

@@ -76,7 +76,7 @@ class Scoring(NamedTuple):
 
     def faults(self, ops: Backend, vectors: Array) -> Array:
         """For each row: 0, or one more than the place of what is wrong with it in `_FAULTS`."""
-        xp, wide = ops.xp, ops.working_float(vectors)
+        xp, wide = ops.xp, ops.comparable(ops.working_float(vectors))
         largest = ops.widen(xp.max(xp.abs(wide), axis=-1))
         if self.similarity == "cosine":
             found = 2 * ops.as_int(largest == 0)

@@ -9,6 +9,16 @@ from xpmetrics._backend import Array
 
 _NAMING_COLUMNS = ("accuracy_score", "hamming_loss", "zero_one_loss")
 _PRECISION = "average_precision_score"
+# Today's sums of each metric of moments: the place that each had, or None for a new unit.
+_PAIR = (0, 1, 2, 3, None, 4, 5, 6, 7, None)
+_ERRORS_AND_SPREAD = (0, None, 2, 3, 4, 5, None, 6)
+_MOMENTS = {
+    "pearson_corrcoef": (*_PAIR, 8),
+    "concordance_corrcoef": (*_PAIR, 8),
+    "explained_variance_score": _PAIR,
+    "r2_score": _ERRORS_AND_SPREAD,
+    "d2_tweedie_score": _ERRORS_AND_SPREAD,
+}
 
 
 def description(own: dict[str, Any], is_given_scores: bool) -> dict[str, Any]:
@@ -36,10 +46,24 @@ def upgrade(header: dict[str, Any], arrays: dict[str, Array]) -> None:
             for part in ("sum", "residue"):  # no cell could be masked
                 if (like := arrays.get(f"{key}-{part}_0")) is not None:
                     arrays[f"{key}-{part}_5"] = np.zeros_like(like)
+        if name in _MOMENTS and f"{key}-sum_0" in arrays:
+            _add_units(key, _MOMENTS[name], arrays)
         if is_head and name in ("calibration_error", "calibration_curve"):
             options.pop("pos_label", None)  # it was ignored: these are bins of the top label
     if is_head:
         _keep_positive_column(header, arrays)
+
+
+def _add_units(key: str, places: tuple[int | None, ...], arrays: dict[str, Array]) -> None:
+    """Every value was in a unit of 1."""
+    old = {place: arrays[f"{key}-sum_{place}"] for place in places if place is not None}
+    if places == _ERRORS_AND_SPREAD:  # of the sums, only the count of rows still has a residue
+        old[0] = old[0] + arrays[f"{key}-residue_0"]
+        arrays[f"{key}-residue_0"] = arrays[f"{key}-residue_2"]
+    for at, place in enumerate(places):
+        arrays[f"{key}-sum_{at}"] = (
+            np.ones_like(arrays[f"{key}-sum_{at - 1}"]) if place is None else old[place]
+        )
 
 
 def _keep_positive_column(header: dict[str, Any], arrays: dict[str, Array]) -> None:

@@ -1,0 +1,194 @@
+"""Means, variances and covariances, which merge without losing digits."""
+
+from typing import Any, NamedTuple
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._intake.samples import Samples
+from xpmetrics._intake.spec import spec
+from xpmetrics._statistics.base import Mergeable
+from xpmetrics._statistics.sums import Term, beside
+from xpmetrics._statistics.units import common_unit, converted, divided, is_moderate, unit_for
+
+
+class Moments(NamedTuple):
+    """The moments of some values, after those were divided by `unit`."""
+
+    weight: Array
+    mean: Array
+    rounding: Array  # what `mean` lacks of the true one, which matters where values lie close
+    spread: Array  # the weighted sum of the divergences from the mean
+    unit: Array
+
+    @property
+    def is_zero(self) -> Array:
+        return (self.mean == 0) & (self.spread == 0)
+
+    def above(self, other: "Moments") -> Array:
+        """How far its mean lies above the other's, which has the same unit."""
+        return (self.mean - other.mean) + (self.rounding - other.rounding)
+
+    def in_unit(self, ops: Backend, unit: Array, degree: float = 2) -> "Moments":
+        """The same moments in a unit that is no smaller, or in any if they are zero."""
+        factor = ops.clip(self.unit / unit, None, 1.0)
+        spread = converted(ops, self.spread, factor, degree)
+        return Moments(self.weight, self.mean * factor, self.rounding * factor, spread, unit)
+
+
+def in_one_unit(ops: Backend, a: Moments, b: Moments, degree: float = 2) -> tuple[Moments, Moments]:
+    """Return both in the same unit, so that they can be compared or merged."""
+    if a.unit is b.unit or ops.runner.if_free(lambda: ops.all(a.unit == b.unit)):
+        return a, b
+    unit = common_unit(ops, a, b)
+    return a.in_unit(ops, unit, degree), b.in_unit(ops, unit, degree)
+
+
+@spec
+class Spread(Mergeable):
+    """How far a term lies from its own mean, without the cancellation of a sum of squares.
+
+    With no `divergence` this is the variance. Any Bregman divergence, such as a Tweedie deviance,
+    merges by the same rule: the parts' spreads, plus that of their means.
+    """
+
+    term: Term
+    divergence: Term | None = None
+    options: tuple[Any, ...] = ()
+    degree: float = 2  # doubling the values multiplies the divergence by 2**degree
+    needs_unit: bool = True  # see `may_be_extreme`
+    additive = False
+
+    def build(self, samples: Samples) -> Moments:
+        return self.centred(samples)[0]
+
+    def centred(self, samples: Samples) -> tuple[Moments, Array, Array]:
+        """Also each row's distance from the mean, and what rounding leaves as the mean of those."""
+        ops = samples.ops
+        values = self.term(ops, samples.truth, samples.pred)
+        # Dividing would round 64-bit integers, which are never extreme.
+        if not self.needs_unit or ops.kind(values) != "float":
+            return self._centred(samples, values, None)
+        # On the host, the result shows at no cost whether a unit was needed.
+        found = ops.runner.if_free(lambda: self._centred(samples, values, None))
+        if found and self.divergence is None and _lost_nothing(ops, found[0]):
+            return found
+        unit = unit_for(samples, values, degree=self.degree)
+        if found and ops.all(unit == 1):
+            return found
+        return self._centred(samples, divided(samples, values, unit), unit)
+
+    def _centred(
+        self, samples: Samples, values: Array, unit: Array | None
+    ) -> tuple[Moments, Array, Array]:
+        """`centred`, of values that are already in `unit`. None stands for a unit of 1."""
+        ops, xp, depth = samples.ops, samples.xp, len(samples.batch)
+        total = samples.total(values)
+        unit = ops.full(tuple(total.shape), 1.0) if unit is None else unit
+        weight = beside(total, samples.mass())
+        divisor = xp.where(weight > 0, weight, 1.0)
+        per_row = (*[slice(None)] * depth, None, ...)
+        # The second pass makes the mean of a constant exact, and so its spread 0.
+        rough = total / divisor
+        apart = ops.difference(values, rough[per_row])
+        slip = samples.total(apart) / divisor
+        mean, rounding = _two_sum(rough, slip)
+        centre = mean[per_row]
+
+        def about_rough_mean() -> tuple[Moments, Array, Array] | None:
+            """That spares a pass, and loses nothing where the values lie far wider apart."""
+            squares, excess = samples.total_of_products(apart, apart), weight * slip**2
+            is_wide = ops.all(excess < squares * 2.0**-60)
+            return (
+                (Moments(weight, mean, rounding, squares, unit), apart, slip) if is_wide else None
+            )
+
+        if self.divergence is None:
+            if samples.weight_or_mask is None and (found := ops.runner.if_free(about_rough_mean)):
+                return found
+            apart = samples.only_live(ops.difference(values, centre), 0.0)
+            if ops.exceeds_float(values):  # a constant may then lie beside its rounded mean
+                apart = samples.only_live(apart - rounding[per_row], 0.0)
+                return Moments(weight, mean, rounding, samples.total(apart**2), unit), apart, 0.0
+            spread = samples.total_of_products(apart, apart)
+            rounding = xp.where(spread > 0, rounding, 0.0)
+            spread = ops.clip(spread - weight * rounding**2, 0.0)
+            return Moments(weight, mean, rounding, spread, unit), apart, rounding
+        values = samples.only_live(values, centre)
+        spread = samples.total(self.divergence(ops, values, centre, *self.options))
+        spread = xp.where(weight > 0, spread, 0.0)
+        return Moments(weight, mean, xp.zeros_like(mean), spread, unit), None, None
+
+    def merge(self, ops: Backend, a: Moments, b: Moments) -> Moments:
+        a, b = in_one_unit(ops, a, b, self.degree)
+        xp, weight, unit = ops.xp, a.weight + b.weight, a.unit
+        # The step is from the heavier part, so that an empty one changes nothing.
+        a, b = (
+            Moments._make(
+                xp.where(a.weight >= b.weight, *pair) for pair in zip(*order, strict=True)
+            )
+            for order in ((a, b), (b, a))
+        )
+        share = b.weight / xp.where(weight > 0, weight, 1.0)
+        gap = xp.where(b.weight > 0, b.above(a), 0.0)
+        mean, rounding = _two_sum(a.mean, a.rounding + gap * share)
+        spread = a.spread + b.spread
+        if self.divergence is None:
+            return Moments(weight, mean, rounding, spread + gap**2 * a.weight * share, unit)
+        for part in (a, b):
+            apart = part.weight * self.divergence(ops, part.mean, mean, *self.options)
+            spread = spread + xp.where(part.weight > 0, apart, 0.0)
+        return Moments(weight, mean, rounding, spread, unit)
+
+
+def _lost_nothing(ops: Backend, moments: Moments) -> bool:
+    """Whether a variance that was taken in a unit of 1 is sure to be right. It reads values."""
+    weight, mean, _, spread, _ = moments
+    if ops.all(is_fine := is_moderate(spread)):
+        return True
+    is_constant = (spread == 0) & is_moderate(weight * mean**2) & is_moderate(mean**2)
+    return bool(ops.all(is_fine | is_constant | (weight == 0)))
+
+
+class JointMoments(NamedTuple):
+    first: Moments
+    second: Moments
+    cross: Array  # the weighted sum of the products of their distances from the means
+
+    def with_moments(self, ops: Backend, first: Moments, second: Moments) -> "JointMoments":
+        """With its own two moments in other units, and `cross` converted to match."""
+        cross = self.cross
+        for old, new in ((self.first, first), (self.second, second)):
+            if new is not old:
+                cross = cross * ops.clip(old.unit / new.unit, None, 1.0)
+        return JointMoments(first, second, cross)
+
+
+@spec
+class JointSpread(Mergeable):
+    """Two variances, and the covariance between their terms."""
+
+    first: Spread
+    second: Spread
+    additive = False
+
+    def build(self, samples: Samples) -> JointMoments:
+        (x, dx, x_off), (y, dy, y_off) = self.first.centred(samples), self.second.centred(samples)
+        return JointMoments(x, y, samples.total_of_products(dx, dy) - x.weight * x_off * y_off)
+
+    def merge(self, ops: Backend, a: JointMoments, b: JointMoments) -> JointMoments:
+        firsts = in_one_unit(ops, a.first, b.first)
+        seconds = in_one_unit(ops, a.second, b.second)
+        a, b = (
+            a.with_moments(ops, firsts[0], seconds[0]),
+            b.with_moments(ops, firsts[1], seconds[1]),
+        )
+        x, y = self.first.merge(ops, a.first, b.first), self.second.merge(ops, a.second, b.second)
+        both = a.first.weight * (b.first.weight / ops.xp.where(x.weight > 0, x.weight, 1.0))
+        between = both * b.first.above(a.first) * b.second.above(a.second)
+        return JointMoments(x, y, a.cross + b.cross + between)
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum, and what it lacks."""
+    total = a + b
+    of_b = total - a
+    return total, (a - (total - of_b)) + (b - of_b)

@@ -1,0 +1,134 @@
+"""Sums of powers of values so large or small that float64 cannot hold those powers."""
+
+import math
+from functools import reduce
+from typing import Any, NamedTuple, Protocol
+
+from xpmetrics._backend import Array, Backend
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Samples
+from xpmetrics._intake.spec import spec
+from xpmetrics._statistics.base import Mergeable
+from xpmetrics._statistics.sums import Term, beside
+
+
+def may_be_extreme(rows: Rows) -> bool:
+    """Whether the inputs' types have such values. If not, no unit need be searched for."""
+    ops, given = rows.ops, [x for x in (rows.truth, rows.pred, rows.weight) if x is not None]
+    return any(ops.kind(x) == "float" and ops.epsilon(x) <= 2.0**-52 for x in given)
+
+
+def unit_for(samples: Samples, *arrays: Array, degree: float) -> Array:
+    """For each slice and column, a unit in which powers of these can be weighted and summed."""
+    ops, xp, depth = samples.ops, samples.xp, len(samples.batch)
+    live = [samples.only_live(ops.widen(values), 0.0) for values in arrays]
+    if not samples.size:
+        return xp.ones_like(samples.total(live[0]))
+    # Two extremes cost less than an array of absolute values.
+    ends = [end for x in live for end in (xp.max(x, axis=depth), -xp.min(x, axis=depth))]
+    largest = samples.per_slice(reduce(xp.maximum, ends))
+    bits, of_weight = (
+        xp.floor(xp.log2(xp.where(x > 0, x, 1.0)))
+        for x in (largest, beside(largest, samples.mass()))
+    )
+    # A Tweedie deviance also takes the power below its degree.
+    reach = bits * max(abs(degree), abs(degree - 1))
+    is_plain = (xp.abs(reach) < 400) & (xp.abs(bits * degree + of_weight) < 600)
+    return 2.0 ** xp.where(is_plain, 0.0, ops.clip(bits, -1000.0, 1000.0))
+
+
+def divided(samples: Samples, values: Array, unit: Array) -> Array:
+    """`values` in `unit`. A row of no weight may be far larger than the rest, so it becomes 1."""
+    xp, per_row = samples.xp, (*[slice(None)] * len(samples.batch), None, ...)
+    scaled = values * (1 / unit)[per_row]
+    if samples.live is None:
+        return scaled
+    # Moderate values stay, as they give the gradient of a weight of 0.
+    is_plain = xp.abs(scaled) < math.sqrt(xp.finfo(samples.ops.float).max) / 4
+    return xp.where(is_plain, scaled, samples.only_live(scaled, 1.0))
+
+
+def is_moderate(total: Array) -> Array:
+    """Whether a sum is so far from both ends of float64 that none of its terms can be lost."""
+    return (total > 2.0**-600) & (total < 2.0**600)
+
+
+class _Scaled(Protocol):
+    @property
+    def unit(self) -> Array: ...
+
+    @property
+    def is_zero(self) -> Array: ...
+
+
+def common_unit(ops: Backend, a: _Scaled, b: _Scaled) -> Array:
+    """The larger of two units. Zeros are the same in any unit, so theirs does not count."""
+    xp = ops.xp
+    return xp.where(a.is_zero, b.unit, xp.where(b.is_zero, a.unit, xp.maximum(a.unit, b.unit)))
+
+
+def converted(ops: Backend, total: Array, factor: Array, degree: float = 2) -> Array:
+    """`total * factor**degree`. The power is taken in halves, as it may overflow by itself."""
+    half = factor if degree == 2 else factor ** (degree / 2)
+    return ops.xp.where((total == 0) & ops.xp.isinf(half), 0.0, total * half * half)
+
+
+class ScaledSum(NamedTuple):
+    total: Array
+    unit: Array  # of the values whose losses are in `total`
+
+    @property
+    def is_zero(self) -> Array:
+        return self.total == 0
+
+    def total_in(self, ops: Backend, unit: Array, degree: float = 2) -> Array:
+        """The total that the values would give in another unit."""
+        return converted(ops, self.total, self.unit / unit, degree)
+
+
+@spec
+class TotalError(Mergeable):
+    """The weighted sum of the squared errors, or of a `divergence`, for values of any size."""
+
+    divergence: Term | None = None
+    options: tuple[Any, ...] = ()
+    degree: float = 2  # doubling the values multiplies the loss by 2**degree
+    needs_unit: bool = True  # see `may_be_extreme`
+    additive = False
+
+    def build(self, samples: Samples) -> ScaledSum:
+        ops = samples.ops
+        if self.divergence is None:
+            return self._of_squares(samples)
+        unit = unit_for(samples, samples.truth, samples.pred, degree=self.degree)
+        pair = samples.truth, samples.pred
+        if not ops.runner.if_free(lambda: ops.all(unit == 1)):
+            pair = divided(samples, samples.truth, unit), divided(samples, samples.pred, unit)
+        return ScaledSum(samples.total(self.divergence(ops, *pair, *self.options)), unit)
+
+    def _of_squares(self, samples: Samples) -> ScaledSum:
+        ops = samples.ops
+
+        def as_they_are() -> ScaledSum:
+            total = samples.total(ops.difference(samples.truth, samples.pred) ** 2)
+            return ScaledSum(total, ops.full(tuple(total.shape), 1.0))
+
+        if not self.needs_unit:
+            return as_they_are()
+        # On the host, the result shows at no cost whether a unit was needed.
+        found = ops.runner.if_free(as_they_are)
+        if found and ops.all(is_moderate(found.total)):
+            return found
+        # The inputs bound the errors, which a device would have to store to go over them twice.
+        unit = unit_for(samples, samples.truth, samples.pred, degree=self.degree)
+        if found and ops.all(unit == 1):
+            return found
+        errors = ops.difference(samples.truth, samples.pred)
+        return ScaledSum(samples.total(divided(samples, errors, unit) ** 2), unit)
+
+    def merge(self, ops: Backend, a: ScaledSum, b: ScaledSum) -> ScaledSum:
+        if ops.runner.if_free(lambda: ops.all(a.unit == b.unit)):
+            return ScaledSum(a.total + b.total, a.unit)
+        unit = common_unit(ops, a, b)
+        first, second = (part.total_in(ops, unit, self.degree) for part in (a, b))
+        return ScaledSum(first + second, unit)
