@@ -81,6 +81,13 @@ class Runner:
         """The result of a shortcut that looks at values, or None where that would wait."""
         return None
 
+    def quick_or_sure(
+        self, quick: Callable[[], T], is_right: Callable[[T], Array], sure: Callable[[], T]
+    ) -> T:
+        """The result of `quick` if, with no wait, it proves right throughout; else of `sure`."""
+        found = self.if_free(quick)
+        return found if found is not None and self.ops.all(is_right(found)) else sure()
+
     def read(self, scalar: Array, otherwise: float) -> float:
         """The number, after a wait; under a trace, `otherwise`."""
         return float(scalar) if self.can_read else otherwise

@@ -1,5 +1,6 @@
 """Means, variances and covariances, which merge without losing digits."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend
@@ -58,22 +59,24 @@ class Spread(Mergeable):
     additive = False
 
     def build(self, samples: Samples) -> Moments:
-        return self.centred(samples)[0]
+        def moments(in_a_unit: bool) -> Moments:
+            return self.centred(samples, in_a_unit)[0]
 
-    def centred(self, samples: Samples) -> tuple[Moments, Array, Array]:
+        if not self.needs_unit or self.divergence is not None:
+            return moments(self.needs_unit)
+        quick, sure = partial(moments, False), partial(moments, True)
+        return samples.ops.runner.quick_or_sure(quick, _lost_nothing, sure)
+
+    def centred(self, samples: Samples, in_a_unit: bool) -> tuple[Moments, Array, Array]:
         """Also each row's distance from the mean, and what rounding leaves as the mean of those."""
         ops = samples.ops
         values = self.term(ops, samples.truth, samples.pred)
         # Dividing would round 64-bit integers, which are never extreme.
-        if not self.needs_unit or ops.kind(values) != "float":
+        if not in_a_unit or ops.kind(values) != "float":
             return self._centred(samples, values, None)
-        # On the host, the result shows at no cost whether a unit was needed.
-        found = ops.runner.if_free(lambda: self._centred(samples, values, None))
-        if found and self.divergence is None and _lost_nothing(ops, found[0]):
-            return found
         unit = unit_for(samples, values, degree=self.degree)
-        if found and ops.all(unit == 1):
-            return found
+        if ops.runner.if_free(lambda: ops.all(unit == 1)):
+            return self._centred(samples, values, None)
         return self._centred(samples, divided(samples, values, unit), unit)
 
     def _centred(
@@ -139,13 +142,11 @@ class Spread(Mergeable):
         return Moments(weight, mean, rounding, spread, unit)
 
 
-def _lost_nothing(ops: Backend, moments: Moments) -> bool:
-    """Whether a variance that was taken in a unit of 1 is sure to be right. It reads values."""
+def _lost_nothing(moments: Moments) -> Array:
+    """Where a variance that was taken in a unit of 1 is sure to be right."""
     weight, mean, _, spread, _ = moments
-    if ops.all(is_fine := is_moderate(spread)):
-        return True
     is_constant = (spread == 0) & is_moderate(weight * mean**2) & is_moderate(mean**2)
-    return bool(ops.all(is_fine | is_constant | (weight == 0)))
+    return is_moderate(spread) | is_constant | (weight == 0)
 
 
 class JointMoments(NamedTuple):
@@ -171,8 +172,18 @@ class JointSpread(Mergeable):
     additive = False
 
     def build(self, samples: Samples) -> JointMoments:
-        (x, dx, x_off), (y, dy, y_off) = self.first.centred(samples), self.second.centred(samples)
-        return JointMoments(x, y, samples.total_of_products(dx, dy) - x.weight * x_off * y_off)
+        def moments(in_a_unit: bool) -> JointMoments:
+            x, dx, x_off = self.first.centred(samples, in_a_unit)
+            y, dy, y_off = self.second.centred(samples, in_a_unit)
+            return JointMoments(x, y, samples.total_of_products(dx, dy) - x.weight * x_off * y_off)
+
+        def is_right(found: JointMoments) -> Array:
+            return _lost_nothing(found.first) & _lost_nothing(found.second)
+
+        if not self.first.needs_unit:
+            return moments(False)
+        quick, sure = partial(moments, False), partial(moments, True)
+        return samples.ops.runner.quick_or_sure(quick, is_right, sure)
 
     def merge(self, ops: Backend, a: JointMoments, b: JointMoments) -> JointMoments:
         firsts = in_one_unit(ops, a.first, b.first)

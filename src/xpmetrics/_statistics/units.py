@@ -113,18 +113,17 @@ class TotalError(Mergeable):
             total = samples.total(ops.difference(samples.truth, samples.pred) ** 2)
             return ScaledSum(total, ops.full(tuple(total.shape), 1.0))
 
+        def in_a_unit() -> ScaledSum:
+            # The inputs bound the errors, which a device would have to store to go over them twice.
+            unit = unit_for(samples, samples.truth, samples.pred, degree=self.degree)
+            if ops.runner.if_free(lambda: ops.all(unit == 1)):
+                return as_they_are()
+            errors = ops.difference(samples.truth, samples.pred)
+            return ScaledSum(samples.total(divided(samples, errors, unit) ** 2), unit)
+
         if not self.needs_unit:
             return as_they_are()
-        # On the host, the result shows at no cost whether a unit was needed.
-        found = ops.runner.if_free(as_they_are)
-        if found and ops.all(is_moderate(found.total)):
-            return found
-        # The inputs bound the errors, which a device would have to store to go over them twice.
-        unit = unit_for(samples, samples.truth, samples.pred, degree=self.degree)
-        if found and ops.all(unit == 1):
-            return found
-        errors = ops.difference(samples.truth, samples.pred)
-        return ScaledSum(samples.total(divided(samples, errors, unit) ** 2), unit)
+        return ops.runner.quick_or_sure(as_they_are, lambda x: is_moderate(x.total), in_a_unit)
 
     def merge(self, ops: Backend, a: ScaledSum, b: ScaledSum) -> ScaledSum:
         if ops.runner.if_free(lambda: ops.all(a.unit == b.unit)):

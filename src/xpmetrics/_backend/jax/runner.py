@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -76,6 +76,21 @@ class PortableJaxRunner(Runner):
         # Its error codes must have the integer type of the caller's own checks.
         with jax.enable_x64(_callers_x64.get()):
             return reporting.report(failed, message)
+
+    def quick_or_sure(
+        self, quick: Callable[[], T], is_right: Callable[[T], Array], sure: Callable[[], T]
+    ) -> T:
+        if self.can_read or self.differentiates:
+            return sure()
+        found = quick()
+        flag = jnp.all(is_right(found))
+
+        def varying(result: T) -> T:
+            """Inside `shard_map`, both branches must vary over the same devices."""
+            return cast(T, map_leaves(lambda x: jnp.where(flag, x, x), result))
+
+        chosen: T = lax.cond(flag, lambda: varying(found), lambda: varying(sure()))
+        return chosen
 
     def sorts_by_class(self, slices: int, rows: int) -> bool:
         return False  # XLA fuses the passes over one sorted array; a loop it would unroll
