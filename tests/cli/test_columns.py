@@ -174,3 +174,20 @@ def test_unused_parquet_columns_may_be_of_any_type(command):
     pq.write_table(pa.table(columns), "s.parquet")
     (note,) = assert_three_quarters(command, "s.parquet")["notes"]
     assert "ignored 'month', 'at', 'cost', 'run'" in note
+
+
+def test_two_columns_of_scores_follow_the_positive_class(command):
+    command.write(
+        "w", "label,p_fraud,p_ok / ok,.1,.9 / fraud,.9,.1 / fraud,.4,.6 / ok,.5,.5 / ok,.2,.8"
+    )
+    given = "evaluate w --score p_fraud,p_ok --metrics ap"
+    found = command.values(given, "--positive fraud")["average_precision_score"]
+    assert found == pytest.approx(5 / 6)
+    assert "needs --positive" in command.error(given)
+
+
+@pytest.mark.parametrize("flags", ["--metrics accuracy", "--metrics auc --positive 1"])
+def test_a_padding_label_is_refused_and_the_filter_that_is_named_works(command, flags):
+    command.write("p", "label,pred / 0,0 / 1,1 / -100,2 / 0,0")
+    way_out = command.error("evaluate p --score pred", flags).split("with ")[-1].replace("'", "")
+    assert list(command.values("evaluate p --score pred", flags, way_out).values()) == [1]

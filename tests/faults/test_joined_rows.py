@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import xpmetrics as xm
-from tests.tools.streams.saved_states import FOLDER, power_loss
+from tests.tools.streams.saved_states import FOLDER, KINDS, power_loss
 
 TRUTH = np.arange(40).reshape(4, 10) % 2
 PRED = np.where(np.arange(10) < np.array([[1], [2], [4], [5]]), 1 - TRUTH, TRUTH)
@@ -122,7 +122,16 @@ def by_global(power):
     return xm.extend.from_means("power_loss", term, greater_is_better=False)
 
 
-@pytest.mark.parametrize("make", [power_loss, by_dataclass, by_default_argument, by_global])
+def by_global_settings(power):
+    known = {"CONFIG": {"loss": Settings(power)}}
+    known["helper"] = eval("lambda x: x ** CONFIG['loss'].power", known)
+    term = eval("lambda xp, a, b: helper(xp.abs(a - b))", known)
+    return xm.extend.from_means("power_loss", term, greater_is_better=False)
+
+
+@pytest.mark.parametrize(
+    "make", [power_loss, by_dataclass, by_default_argument, by_global, by_global_settings]
+)
 def test_a_state_of_your_own_metric_with_another_constant_is_refused(make):
     state = xm.Accumulator(make(2)).update([0], [3]).state_dict()
     assert xm.Accumulator(make(2.0)).load_state_dict(state).compute() == 9
@@ -135,3 +144,17 @@ def test_a_state_of_version_1_gains_the_constants_when_it_is_saved_again():
         state = xm.Accumulator(power_loss(3)).load_state_dict(file).state_dict()
     with pytest.raises(ValueError, match="constants"):
         xm.Accumulator(power_loss(2)).load_state_dict(state)
+
+
+def test_a_state_of_version_1_opens_with_ignore_index():
+    metrics, options, _ = KINDS["logits"]
+    with np.load(FOLDER / "version1-logits.npz") as file:
+        plain = xm.Accumulator(metrics, **options).load_state_dict(file)
+        masking = xm.Accumulator(metrics, **options, ignore_index=-100).load_state_dict(file)
+    assert masking.update([-100], [[0.0, 1, 2]]).compute() == plain.compute()
+
+
+def test_accumulators_of_the_same_queries_have_one_structure():
+    jax = pytest.importorskip("jax")
+    a, b = (xm.Accumulator("reciprocal_rank").update([1], [1], query=[7]) for _ in range(2))
+    assert jax.tree.structure(a) == jax.tree.structure(b)

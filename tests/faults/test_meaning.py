@@ -205,11 +205,17 @@ def in_one_call(metric, truth, pred, **options):
     return metric(truth, pred, from_logits=True, **options)
 
 
+def at_a_threshold(metric, truth, pred, **options):
+    if find(metric).prediction != "label":
+        return in_one_call(metric, truth, pred - 0.5, **options)
+    return xm.evaluate(metric, truth, pred, label_threshold=0.5, **options)
+
+
 def in_a_stream(metric, truth, pred, sample_weight=None, **options):
     return xm.Accumulator(metric, **options).update(truth, pred, sample_weight).compute()
 
 
-@pytest.mark.parametrize("evaluated", [in_one_call, in_a_stream])
+@pytest.mark.parametrize("evaluated", [in_one_call, at_a_threshold, in_a_stream])
 @pytest.mark.parametrize("metric", OF_CLASSES, ids=lambda x: find(x).name)
 def test_a_part_of_the_rows_is_read_as_the_whole_is_or_refused(metric, evaluated):
     """One eager call without logits is scikit-learn's, which finds its classes in the rows."""
@@ -243,7 +249,34 @@ def test_labels_of_logits_in_another_order_than_the_columns_are_refused():
 
 
 def test_one_logit_speaks_for_1_unless_an_option_says_otherwise():
-    with pytest.raises(ValueError, match="pos_label= or labels="):
+    with pytest.raises(ValueError, match="labels="):
         xm.log_loss([1, 2], [0.5, 1], from_logits=True)
     named = xm.log_loss([1, 2], [0.5, 1], from_logits=True, labels=[1, 2])
     assert named == xm.log_loss([0, 1], [0.5, 1], from_logits=True)
+
+
+@pytest.mark.parametrize("metric", [xm.d2_log_loss_score, xm.d2_brier_score])
+def test_d2_of_a_softmax_refuses_a_multi_hot_truth(metric):
+    truth = np.array([[1, 1, 0], [0, 1, 1], [1, 0, 0]])
+    with pytest.raises(ValueError, match="axis=None"):
+        metric(truth, 6.0 * truth - 3, from_logits=True)
+
+
+def test_a_stream_of_two_named_columns():
+    names, call = np.array(["a", "b"])[TRUTH], partial(xm.Accumulator, "average_precision_score")
+    found = call(labels=["a", "b"]).update(names, CHANCES).compute()
+    assert found == xm.average_precision_score(TRUTH, CHANCE)
+    with pytest.raises(ValueError, match="'a' and 'b'"):
+        call(labels=["a", "b"], pos_label="c").update(names, CHANCES)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        lambda xp, a, b: (xp.log(a - 5) - xp.mean(xp.log(a - 5))) ** 2,
+        lambda xp, a, b: xp.where(a > 100, a - xp.mean(a), 0.0),
+    ],
+)
+def test_a_term_that_reduces_only_large_values_is_refused(term):
+    with pytest.raises(ValueError, match="each row by itself"):
+        xm.extend.from_means("spread", term, greater_is_better=False)([6, 700], [1, 2])

@@ -260,3 +260,8 @@ def test_ignore_index_leaves_embeddings_out(tool):
     assert found == tool(labels, vectors, where=REAL & (labels != -1))
     with pytest.raises(ValueError, match="out of the gallery"):
         tool(labels, vectors, gallery=vectors, gallery_labels=labels, ignore_index=-1)
+
+
+def test_padding_is_no_grade():
+    with pytest.raises(ValueError, match="ignore_index=-100"):
+        xm.reciprocal_rank([[-100, 1, 0]], [[3, 2, 1]])

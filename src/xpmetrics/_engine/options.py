@@ -5,12 +5,23 @@ import sys
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from functools import partial
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
 from xpmetrics._backend import backend_for
 
-_LIBRARIES = {"xpmetrics", "numpy", "scipy", "sklearn", "jax", "jaxlib", "torch", "cupy"}
+_LIBRARIES = {
+    "xpmetrics",
+    "numpy",
+    "scipy",
+    "sklearn",
+    "pandas",
+    "polars",
+    "jax",
+    "jaxlib",
+    "torch",
+    "cupy",
+}
 _LIBRARIES |= sys.stdlib_module_names - {"__main__", "types"}  # `types` has `SimpleNamespace`
 
 
@@ -46,17 +57,20 @@ def as_json(value: Any, is_class_weight: bool = False) -> Any:
     return {"object": getattr(value, "__name__", type(value).__name__)}
 
 
-def constants_in(value: Any, within: tuple[int, ...] = ()) -> list[Any]:
+def constants_in(value: Any) -> list[Any]:
     """The plain values that a user's function computes with, and that `as_json` does not show.
 
-    Those are its defaults, its closure, the global numbers and arrays that it names, and the
-    attributes of the objects among them. `within` holds the ids of what is being looked into.
+    They lie in its defaults, its closure and the globals that it names, however deep.
     """
-    if value is None or id(value) in within or isinstance(value, type | ModuleType):
-        return []
-    if _is_plain(value):
-        return [as_json(value)]
-    return [x for part in _parts(value) for x in constants_in(part, (*within, id(value)))]
+    found, pending, visited = [], [value], {}
+    while pending:
+        value = pending.pop()
+        if _is_plain(value):
+            found.append(as_json(value))
+        elif id(value) not in visited and not isinstance(value, ModuleType | NoneType):
+            visited[id(value)] = value  # which keeps its id from being used again
+            pending += _parts(value)
+    return found
 
 
 def _is_plain(value: Any) -> bool:
@@ -80,12 +94,14 @@ def _parts(value: Any) -> list[Any]:
         named = {x.argval for x in dis.get_instructions(value) if x.opname == "LOAD_GLOBAL"}
         outside = [value.__globals__.get(name) for name in sorted(named)]
         closure = [cell.cell_contents for cell in value.__closure__ or ()]
-        return [value.__defaults__, value.__kwdefaults__, closure, list(filter(_is_plain, outside))]
+        return [value.__defaults__, value.__kwdefaults__, closure, outside]
+    if isinstance(value, type):  # which may serve as a namespace of settings
+        return [x for name, x in sorted(vars(value).items()) if not name.startswith("_")]
     if is_dataclass(value):
         return [getattr(value, each.name) for each in fields(value)]
     return [getattr(value, "__dict__", None)]
 
 
 def _is_users(value: Any) -> bool:
-    package = str(getattr(value, "__module__", "")).partition(".")[0]
+    package = str(getattr(value, "__module__", type(value).__module__)).partition(".")[0]
     return package not in _LIBRARIES

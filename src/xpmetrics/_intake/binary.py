@@ -15,8 +15,8 @@ from xpmetrics._intake.validation import Role, Rule, Validator
 # Probabilities may have been rounded to bfloat16, or to two decimals, whatever their type is now.
 _OFF_ONE = 2.0**-6
 _NEITHER = (
-    " (two columns are probabilities that sum to 1, or logits with from_logits=True; for a system "
-    "in each column, transpose them and pass axis=1)"
+    " (two columns are probabilities that sum to 1, or logits with from_logits=True; otherwise "
+    "pass one score for each row, or for a system in each row of the scores, axis=1)"
 )
 
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from xpmetrics._backend import backend_for
 from xpmetrics._intake import containers, discovery, limits, options
@@ -14,6 +14,13 @@ from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.validation import PADDING
 
 _STANDARD = "0 and 1, -1 and 1, or booleans"
+_ZERO_OR_ONE = ((0, 0), (0, 1), (1, 1))
+
+# Which label is positive if no option says. Among the standard labels it is always 1. Among others,
+# the call is refused ("one"), or it is the greater of any two, or only of two strings. A batch of
+# the 1s among 1 and 2 would turn negatives into positives, so only scikit-learn's own calls
+# take any two.
+DefaultPositive: TypeAlias = Literal["one", "greater", "greater string"]
 
 
 class ClassesUnknown(ValueError):
@@ -96,7 +103,7 @@ def two_classes(
     pos_label: Any = None,
     *,
     labels: Any = None,
-    default: Literal["one", "greater"] = "one",
+    default: DefaultPositive = "one",
     one_against_rest: bool = False,
     num_classes: int | None = None,
     advice: str = "",
@@ -104,10 +111,11 @@ def two_classes(
 ) -> BinaryLabels:
     """The decoder for a binary problem.
 
-    Without `pos_label`, 1 is positive among the standard labels. Among others, it is the greater
-    if `default` says so, and else an error. `advice` is added to the error about a third label.
-    The labels are looked for in `sources`; with none, they are checked as in a stream.
+    `advice` is added to the error about a third label. The labels are looked for in `sources`; with
+    none, they are checked as in a stream.
     """
+    if default == "greater" and rows.origin.is_logits:
+        default = "greater string"
     limit = _limit(rows, num_classes)
     if labels is not None:
         pair = sorted(label_list(labels))
@@ -163,22 +171,26 @@ def _by_pos_label(
 
 
 def _by_default(
-    rows: Rows, span: tuple[int, int] | None, default: str, limit: int | None, advice: str
+    rows: Rows,
+    span: tuple[int, int] | None,
+    default: DefaultPositive,
+    limit: int | None,
+    advice: str,
 ) -> BinaryLabels:
-    standard = f" ({_STANDARD}; others need pos_label= or labels={advice})"
-    if default == "one":
-        standard = f" ({_STANDARD}; others need pos_label={advice})"
-    if rows.labels.names is None and span is None:
-        return BinaryLabels(1, "signed", standard, limit)
-    if rows.labels.names is None and span is not None:
-        # Only scikit-learn's own calls take the greater label: in a batch of the 1s among 1 and 2,
-        # that would turn the negatives into positives.
-        is_one = default == "one" or rows.origin.is_logits
-        if span[0] >= -1 and span[1] <= 1 and (span != (-1, 0) or is_one):
-            return BinaryLabels(1, -1 if span[0] == -1 else 0, standard, limit, span[0] >= 0)
-        if is_one:
-            return BinaryLabels(1, 0, standard, limit)
-    if span is None or default == "one" or (rows.origin.is_logits and span[0] == span[1]):
+    """`span` holds the least and the greatest label, if the rows can show them."""
+    option = "pos_label=" if default == "one" else "labels=, or pos_label= where there is one"
+    standard = f" ({_STANDARD}; others need {option}{advice})"
+    if span == (-1, 1):
+        standard = f" ({_STANDARD}; if -1 means no label, pass ignore_index=-1{advice})"
+    if rows.labels.names is None:
+        if span is None:
+            return BinaryLabels(1, "signed", standard, limit)
+        is_standard = span[0] >= -1 and span[1] <= 1 and span != (-1, 0)
+        if is_standard or default != "greater":
+            return BinaryLabels(
+                1, -1 if span[0] == -1 else 0, standard, limit, span in _ZERO_OR_ONE
+            )
+    elif span is None or default == "one" or (default == "greater string" and span[0] == span[1]):
         raise ValueError(
             f"{rows.origin.arguments[0]} holds strings: say which is "
             "positive with pos_label= (or labels=, where the metric has that)"
@@ -231,13 +243,16 @@ def head_classes(
 ) -> tuple[BinaryLabels, int]:
     """For a prediction with two columns: the decoder of the labels, and the positive column."""
     truth_name, pred_name = rows.origin.arguments
-    by_number = f"pass {truth_name} == the second column's label"
+    by_number = f"pass labels= where there is one, or {truth_name} == the second column's label"
     is_text = rows.labels.names is not None
     is_named = not is_text or labels is not None
     if not (is_named or (rows.shows_all_labels and len(discovery.distinct(rows, "truth")) == 2)):
         raise ValueError(f"the strings of {truth_name} do not name both columns: {by_number}")
     columns = column_classes(rows, labels)
-    codes, shown = list(columns.codes), [show(rows, code) for code in columns.codes]
+    codes = list(columns.codes)
+    shown = [show(rows, code) for code in codes] if labels is None else sorted(label_list(labels))
+    if is_text and pos_label == 1:  # the default of average precision, which no string can be
+        pos_label = None
     hint = f" ({shown[0]!r} and {shown[1]!r}, the columns of {pred_name}; for others, {by_number})"
     if pos_label is not None:
         positive = code_of(rows, "pos_label", pos_label)

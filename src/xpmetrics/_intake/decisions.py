@@ -143,7 +143,9 @@ class Decision(NamedTuple):
     def _by_threshold(self, rows: Rows) -> Decided:
         labels = self._all_labels(2) or ([0, 1] if self.num_classes == 2 else None)
         advice = f"; for more, give {rows.origin.arguments[1]} a column per class"
-        split = two_classes(rows, self.pos_label, labels=labels, default="greater", advice=advice)
+        split = two_classes(
+            rows, self.pos_label, labels=labels, default="greater string", advice=advice
+        )
         if self.is_own_pos_label and not rows.origin.is_example:
             self._refuse_lesser_as_positive(rows, split)
         self._require_agreement(rows, labels)
@@ -161,7 +163,9 @@ class Decision(NamedTuple):
 
     def _require_agreement(self, rows: Rows, labels: Any) -> None:
         """All the metrics of a list must take a high score for the same class."""
-        rows = replace(rows, origin=replace(rows.origin, is_logits=False))  # for the greater label
+        # Each is asked as it would read plain scores, so that a conflict is named as such even
+        # where the labels would not do for logits.
+        rows = replace(rows, origin=replace(rows.origin, is_logits=False))
 
         def positive(pos_label: Any) -> int:
             return two_classes(rows, pos_label, labels=labels, default="greater").positive

@@ -30,11 +30,11 @@ def integers(values: Array, role: Role, validator: Validator) -> Array:
 
 def unpadded(values: Array, role: Role, validator: Validator) -> Array:
     """`integers`, for class labels."""
-    _refuse_padding(values, role, validator)
+    refuse_padding(values, role, validator)
     return integers(values, role, validator)
 
 
-def _refuse_padding(values: Array, role: Role, validator: Validator) -> None:
+def refuse_padding(values: Array, role: Role, validator: Validator) -> None:
     ops = validator.ops
     if role is not Role.TRUTH or not validator.rows.size:
         return
@@ -110,7 +110,7 @@ class Classes:
         labels = integers(values, role, validator)
         _check_limit(self.limit, values, role, validator)
         if self.refuses_padding:
-            _refuse_padding(values, role, validator)
+            refuse_padding(values, role, validator)
         if isinstance(self.codes, range):
             places = labels - self.codes.start if self.codes.start else labels
             if self.discovered and validator.rows.keep is None and ops.kind(values) != "float":
@@ -171,7 +171,7 @@ class BinaryLabels:
             return positive
         _check_limit(self.limit, values, role, validator)
         if self.refuses_padding:
-            _refuse_padding(values, role, validator)
+            refuse_padding(values, role, validator)
         if self.discovered and role is Role.TRUTH and ops.kind(values) == "integer":
             return positive
         if isinstance(negative, int):

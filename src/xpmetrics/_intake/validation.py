@@ -31,7 +31,7 @@ class Rule(Enum):
     PROBABILITY = "must hold probabilities in [0, 1]"
     DOMAIN = "must lie in the metric's domain"
     MASK = "must be a boolean mask, or 0 and 1, with no missing value"
-    PADDING = "must not hold the padding label -100, unless labels= lists it"
+    PADDING = "must not hold the padding label -100, unless the metric's labels= lists it"
     WHOLE_ROWS = "and ignore_index must mask whole rows, as this metric has no multilabel cells"
     UNMIXED = (
         "holds bit patterns, so pmean, psum and other arithmetic on its leaves destroy it: use "

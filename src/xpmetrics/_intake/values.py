@@ -90,6 +90,13 @@ def one_class_in_all(values: Array, role: Role, validator: Validator) -> Array:
     return shares
 
 
+def one_flag_in_all(values: Array, role: Role, validator: Validator) -> Array:
+    """`one_class_in_all`, of hard labels alone."""
+    flags = indicator(values, role, validator)
+    one_class_in_all(values, role, validator)
+    return flags
+
+
 @spec
 class Above:
     """Finite numbers over a limit."""

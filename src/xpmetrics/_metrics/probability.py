@@ -515,5 +515,6 @@ def _against_frequencies(rows: Rows, loss: Loss, loss_of_frequencies: Any) -> Pl
         return needs_two_rows(ctx, 1 - ctx.ops.divide(summed.mean(ctx.ops), baseline), count)
 
     # The baseline is that of hard labels.
-    reader = loss.reader._replace(truth=indicator) if rows.truth_columns else loss.reader
+    flags = values.one_flag_in_all if rows.origin.is_logits else indicator
+    reader = loss.reader._replace(truth=flags) if rows.truth_columns else loss.reader
     return checking_row_sums(rows, Plan(reader, (loss.sum, classes, RowCount()), formula, TOO_FEW))

@@ -15,6 +15,7 @@ from xpmetrics._engine.reading import Arrange
 from xpmetrics._intake import containers, shapes, values
 from xpmetrics._intake.axes import Regrouping, Shaper, sample_axes
 from xpmetrics._intake.ids import in_any_slice, per_row
+from xpmetrics._intake.labels import refuse_padding
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.lookalikes import Lookalike
 from xpmetrics._intake.rows import Inputs, KnownLabels, Members, Origin, Rows
@@ -147,6 +148,7 @@ class Queries(Regrouping):
 def _grades(given: Array, role: Role, validator: Validator) -> Array:
     if validator.ops.kind(given) == "float":
         validator.require(role, Rule.FINITE, validator.ops.xp.isfinite(given), given)
+    refuse_padding(given, role, validator)
     return values.score(given, role, validator)
 
 

@@ -30,6 +30,7 @@ from xpmetrics._statistics.sweep import FromSweep
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"] | None
+_OF_EACH_CLASS = (None, "micro", "samples")  # these have no meaning for one score per row
 _ABSENT = "a class is absent or alone"
 _TINY = 2.0**-1022  # keeps 0 / 0 a number, at a step that adds no positive
 
@@ -143,7 +144,9 @@ def _plan_roc_auc(
         area = MeanOverPositives(_standardised_partial_area, (limit,))
 
     def plan(rows: Rows) -> Plan:
-        meaning = meaning_of(rows, "score", each_class=average is None or multi_class != "raise")
+        meaning = meaning_of(
+            rows, "score", each_class=average in _OF_EACH_CLASS or multi_class != "raise"
+        )
         if meaning in (Meaning.BINARY, Meaning.BINARY_HEAD):
             advice = "; for more, give y_score a column per class and pass multi_class"
             reader = binary_reader(rows, pos_label, labels=labels, default="greater", advice=advice)
@@ -226,7 +229,7 @@ def _plan_average_precision(
     options.one_of("average", average, "micro", "macro", "samples", "weighted", None)
 
     def plan(rows: Rows) -> Plan:
-        meaning = meaning_of(rows, "score", each_class=average is None)
+        meaning = meaning_of(rows, "score", each_class=average in _OF_EACH_CLASS)
         if meaning in (Meaning.BINARY, Meaning.BINARY_HEAD):
             advice = "; for more, give y_score a column per class"
             reader = binary_reader(rows, pos_label, labels=labels, advice=advice)

@@ -12,6 +12,7 @@ import numpy as np
 from xpmetrics._backend import HOST, Array
 
 _ROWS = 16
+_SCALES = (1, -10, 30, 1e3, 1e6)  # as a term may be defined, or reduce, for only some values
 _ROUNDING = 1e-6  # relative, as a function may work in float32
 
 
@@ -35,6 +36,11 @@ def require_term_by_row(
 ) -> None:
     """A term sees a block of the rows at a time, so no row's value may depend on another row."""
     truth, pred = _made_up_rows(truth_columns, 0), _made_up_rows(pred_columns, 1)
+    for scale in _SCALES:
+        _require_equal_in_halves(term, truth * scale, pred * scale)
+
+
+def _require_equal_in_halves(term: Callable[..., Any], truth: Array, pred: Array) -> None:
     whole = _tried(term, truth, pred)
     if whole is None or whole.shape[:1] != (_ROWS,):
         return

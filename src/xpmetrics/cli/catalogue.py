@@ -221,4 +221,19 @@ def _options(name: str, names: list[str], arguments: Namespace, trials: Trials) 
             )
         if value is not None:
             options[keyword] = value
-    return options
+    return options | _positive_of_two_columns(name, trials)
+
+
+def _positive_of_two_columns(name: str, trials: Trials) -> dict[str, int]:
+    """The option that picks the column of a binary metric. The AUC is the same for both."""
+    metric = METRICS[name]
+    is_binary = metric.prediction in ("score", "llr") and "pos_label" in metric.parameters
+    is_head = trials.predictions[0].shape[1:] == (2,) and not trials.is_binary  # nor fused systems
+    if not (is_head and is_binary) or name == "roc_auc_score":
+        return {}
+    if trials.positive_column is None:
+        raise InputError(
+            f"{name} needs --positive, to choose among the classes"
+            f" {trials.account.choices['classes']}"
+        )
+    return {"pos_label": trials.positive_column}

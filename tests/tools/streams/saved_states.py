@@ -96,6 +96,15 @@ KINDS = {
         _LOGITS | {"y_true": _CLASS + 3},
     ),
     "head": (_OF_HEAD, {"from_logits": True}, _HEAD | _SHARED),
+    "head-named": (
+        {
+            "first": "average_precision_score",
+            "cells": partial(xm.average_precision_score, average="micro"),
+            "rows": partial(xm.average_precision_score, average="samples"),
+        },
+        {"from_logits": True, "labels": [1, 2]},
+        _HEAD | {"y_true": _CLASS % 2 + 1},
+    ),
     "head-bins": (
         _OF_HEAD,
         {"from_logits": True, "bins": [-0.5, 0, 0.5], "group_count": 2},

@@ -63,7 +63,7 @@ def evaluate_pairs(
 
     Examples
     --------
-    >>> faces = [[5, 1], [4, 2], [1, 5], [3, 3]]
+    >>> faces = [[5, 1], [4, 2], [1, 5], [4, 5]]
     >>> float(xm.evaluate_pairs("roc_auc_score", ["a", "a", "b", "b"], faces))
     0.875
     """

@@ -59,7 +59,7 @@ def evaluate_search(
 
     Examples
     --------
-    >>> faces = [[5, 1], [4, 2], [1, 5], [3, 3]]
+    >>> faces = [[5, 1], [4, 2], [1, 5], [4, 5]]
     >>> xm.evaluate_search("hit_rate_at_k", ["a", "a", "b", "b"], faces, k=[1, 2])
     array([0.75, 1.  ])
     """

@@ -81,7 +81,10 @@ def load(
     arrays = {key: _unpacked(saved, key, *form) for key, form in header["arrays"].items()}
     if version == 1:
         version_1.upgrade(header, arrays)
-    names = _matched(setup, header["metrics"], version)
+    names = _matched(setup, header, version)
+    if version == 1 and version_1.is_head(header):
+        pos_labels = (metric.options.get("pos_label") for metric in setup.metrics)
+        version_1.keep_positive_column(header, arrays, dict(zip(names, pos_labels, strict=True)))
     if header["rows"] is None:
         return None, None, {}, None
     batch, *rest = (header["rows"][name] for name in _ROWS)
@@ -162,12 +165,14 @@ def _described(setup: Setup) -> tuple[dict[str, Any], list[str]]:
     return metrics, names
 
 
-def _matched(setup: Setup, saved: dict[str, Any], version: int) -> list[str]:
+def _matched(setup: Setup, header: dict[str, Any], version: int) -> list[str]:
     """The saved name of each metric."""
+    saved = header["metrics"]
     left, names, seen = dict(saved), [], dict[str, Any]()
     for item in setup.selection.items:
         own = _description(item)
-        own = version_1.description(own, _is_given_scores(item)) if version == 1 else own
+        if version == 1:
+            own = version_1.description(own, _is_given_scores(item), version_1.is_head(header))
         # Such as two lambdas, which one name cannot tell apart.
         if seen.setdefault(json.dumps(own, sort_keys=True), item.metric) != item.metric:
             raise ValueError(f"two metrics of your own are named {own['name']!r}: name them apart")

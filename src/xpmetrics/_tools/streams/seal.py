@@ -3,7 +3,8 @@
 As a pytree, the state is float64 values in 32-bit words. A sum or mean of those is again some
 words, which would read as a plausible state. So the leaves include a seal: a checksum and its
 complement. A sum, mean or extreme of several seals no longer has that form, and one taken whole
-from among them, as by `x[0]` or `jnp.where`, still does.
+from among them, as by `x[0]` or `jnp.where`, still does. Only that form is checked: the checksum is
+there so that unlike states have unlike seals, which is how `pmax` shows.
 """
 
 from typing import Any

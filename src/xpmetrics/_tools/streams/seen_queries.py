@@ -36,6 +36,13 @@ class SeenQueries:
         order = np.argsort(ids := ids.astype(np.int64))
         return cls([ids[order]], given[order])
 
+    def __eq__(self, other: object) -> bool:
+        """JAX compares the static parts of two pytrees."""
+        return isinstance(other, SeenQueries) and np.array_equal(self.as_array(), other.as_array())
+
+    def __hash__(self) -> int:
+        return sum(run.size for run in self.runs)
+
     def as_array(self) -> Array:
         return np.sort(np.concatenate(self.runs))
 

@@ -209,7 +209,7 @@ class _Loader:
                 [table.name_of(column) for column in scores]
                 for table, scores in zip(self.tables, self.choice.scores, strict=True)
             ]
-            labels.for_class_scores(trials, headings)
+            labels.for_class_scores(trials, headings, self.request)
         elif self.request.task is Task.LABELS:
             labels.for_predicted_labels(trials, [system[0] for system in gathered], self.request)
         else:

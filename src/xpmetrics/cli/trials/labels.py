@@ -1,11 +1,13 @@
 """From the labels and predictions in a file to the arrays that a metric takes."""
 
+import shlex
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from xpmetrics._intake.validation import PADDING
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, counted, quoted
 from xpmetrics.cli.request import Request
@@ -14,6 +16,7 @@ from xpmetrics.cli.trials.model import Trials
 from xpmetrics.cli.vocabulary import fold, is_number
 
 _MOST_CLASSES_IN_A_SAMPLE = 50
+_PADDING = str(PADDING)
 
 
 class Labels:
@@ -27,6 +30,7 @@ class Labels:
     def for_scores(self, trials: Trials, request: Request) -> None:
         self._refuse_continuous()
         labels = Categories.of(self.cells)
+        self._refuse_padding(labels.words)
         positive = choose_positive(labels, request.positive)
         if positive is None:
             raise self._no_positive(labels)
@@ -37,10 +41,11 @@ class Labels:
         elif "spoof" in set(labels.words) - positive:
             trials.spoof = labels.among({"spoof"})
 
-    def for_class_scores(self, trials: Trials, headings: list[list[str]]) -> None:
+    def for_class_scores(self, trials: Trials, headings: list[list[str]], request: Request) -> None:
         """Several score columns: one for each class."""
         self._refuse_continuous()
         labels = Categories.of(self.cells)
+        self._refuse_padding(labels.words)
         names = headings[0]
         words = [fold(name) for name in names]
         if any(list(map(fold, other)) != words for other in headings):
@@ -59,6 +64,12 @@ class Labels:
         trials.truth = np.array([classes.index(word) for word in labels.words])[labels.codes]
         trials.classes = classes
         trials.account.choices["classes"] = ", ".join(map(quoted, classes)) + ", as the columns"
+        if (
+            len(classes) == 2
+            and len(positive := choose_positive(labels, request.positive) or ()) == 1
+        ):
+            trials.positive_column = classes.index(*positive)
+            trials.account.choices["positive"] = labels.listing(positive)
 
     def for_predicted_labels(
         self, trials: Trials, predicted: list[pl.Series], request: Request
@@ -74,6 +85,8 @@ class Labels:
                 )
         labels = Categories.of(pl.concat([truth, *predicted]))
         true_codes, *predicted_codes = np.split(labels.codes, 1 + len(predicted))
+        if _PADDING in labels.words:
+            self._refuse_padding([labels.words[code] for code in np.unique(true_codes)])
         for name, codes in zip(trials.systems, predicted_codes, strict=True):
             unseen = np.setdiff1d(codes, true_codes)
             strangers = labels.listing(labels.words[code] for code in unseen)
@@ -97,6 +110,13 @@ class Labels:
 
     def _place(self) -> str:
         return f"{self.table.name}, {self.table.title(self.column)}"
+
+    def _refuse_padding(self, words: list[str]) -> None:
+        if _PADDING in words:
+            raise InputError(
+                f"{self._place()} holds {_PADDING}, which marks a row that has no label; leave "
+                f"those out with --filter {shlex.quote(f'{self.column + 1}!={_PADDING}')}"
+            )
 
     def _refuse_continuous(self) -> None:
         words = set(map(fold, self.cells.head(1000).cast(pl.String)))

@@ -31,3 +31,4 @@ class Trials:
     attacks: Categories | None = None
     spoof: Mask | None = None
     queries: NDArray[Any] | None = None
+    positive_column: int | None = None  # of two columns of scores, if the labels or a flag say
