@@ -14,6 +14,7 @@ SUITES = (
     "shapes",
     "everyday",
     "frameworks",
+    "training",
     "loops",
     "retrieval",
     "embeddings",
