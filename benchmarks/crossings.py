@@ -52,8 +52,7 @@ def defeating_inputs(rows: int) -> Iterator[tuple[str, Any, Any, dict[str, Any]]
     labels, scores, weights = make_trials(rows, weighted=True)
     yield "two values", labels, np.sign(scores), {}
     yield "100 positives", *make_trials(rows, positive_share=100 / rows)[:2], {}
-    if (sampled := sample_places(NumPy(), rows, [])) is None:
-        return
+    sampled = sample_places(NumPy(), rows)
     shifted = scores.copy()
     shifted[sampled] += 1
     yield "the sampled rows shifted", labels, shifted, {}

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import xpmetrics as xm
-from xpmetrics._engine.registry import METRICS, find
+from xpmetrics._engine.metric import METRICS, find
 
 SIZE = 24
 CLASSES = 3

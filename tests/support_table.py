@@ -5,9 +5,10 @@ from pathlib import Path
 
 from tests.examples import EXAMPLES
 from xpmetrics._backend import HOST
+from xpmetrics._engine.metric import METRICS
 from xpmetrics._engine.plan import UNBOUNDED
-from xpmetrics._engine.registry import METRICS
 from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Inputs
 
@@ -21,7 +22,7 @@ def cells(name):
     row_format = RowFormat.of(lay_out(HOST, Inputs(*example.inputs()), 0, metric.arguments))
     options = example.options | example.static | ({"num_classes": 3} if example.is_text else {})
     rows = row_format.example_rows(HOST, metric.arguments, metric.columns)
-    plan = metric.configure(**options).plan(rows)
+    plan = metric.configure(**options).plan(Outline.of(rows))
     low, high = (
         f"{end:g}".replace("inf", "∞").replace("-", "\N{MINUS SIGN}") for end in metric.range
     )

@@ -30,23 +30,58 @@ from typing import TYPE_CHECKING, Any
 
 from xpmetrics._backend import select_backend
 from xpmetrics._engine.conclusion import UndefinedMetricWarning
-from xpmetrics._engine.registry import MetricInfo, metric_info
-from xpmetrics._metrics.accuracy import accuracy_score, hamming_loss, zero_one_loss
-from xpmetrics._metrics.agreement import (
+from xpmetrics._engine.metric import MetricInfo, metric_info
+from xpmetrics._metrics.classification.accuracy import accuracy_score, hamming_loss, zero_one_loss
+from xpmetrics._metrics.classification.agreement import (
     LikelihoodRatios,
     balanced_accuracy_score,
     class_likelihood_ratios,
     cohen_kappa_score,
     matthews_corrcoef,
 )
-from xpmetrics._metrics.area import auc
-from xpmetrics._metrics.at_thresholds import ThresholdValues, metric_at_thresholds
-from xpmetrics._metrics.calibration import CalibrationCurve, calibration_curve, calibration_error
-from xpmetrics._metrics.cllr import cllr, min_cllr
-from xpmetrics._metrics.confusion import confusion_matrix, multilabel_confusion_matrix
-from xpmetrics._metrics.correlation import concordance_corrcoef, pearson_corrcoef, spearman_corrcoef
-from xpmetrics._metrics.costs import actual_dcf, min_dcf, min_tdcf
-from xpmetrics._metrics.curves import (
+from xpmetrics._metrics.classification.confusion import (
+    confusion_matrix,
+    multilabel_confusion_matrix,
+)
+from xpmetrics._metrics.classification.precision_recall import (
+    PrecisionRecallFScoreSupport,
+    f1_score,
+    fbeta_score,
+    jaccard_score,
+    precision_recall_fscore_support,
+    precision_score,
+    recall_score,
+)
+from xpmetrics._metrics.classification.predict import predict_labels
+from xpmetrics._metrics.classification.report import classification_report
+from xpmetrics._metrics.custom.mean import mean_value
+from xpmetrics._metrics.detection.cllr import cllr, min_cllr
+from xpmetrics._metrics.detection.costs import actual_dcf, min_dcf, min_tdcf
+from xpmetrics._metrics.detection.equal_error import equal_error_rate
+from xpmetrics._metrics.detection.error_rates import (
+    ErrorRates,
+    PadRates,
+    apcer_bpcer,
+    error_rates,
+    tpr_at_fpr,
+)
+from xpmetrics._metrics.detection.verification import AsvErrorRates, asv_error_rates, min_adcf
+from xpmetrics._metrics.probability.calibration import (
+    CalibrationCurve,
+    calibration_curve,
+    calibration_error,
+)
+from xpmetrics._metrics.probability.scoring_rules import (
+    brier_score_loss,
+    d2_brier_score,
+    d2_log_loss_score,
+    hinge_loss,
+    log_loss,
+    perplexity,
+)
+from xpmetrics._metrics.ranking.areas import average_precision_score, roc_auc_score
+from xpmetrics._metrics.ranking.at_thresholds import ThresholdValues, metric_at_thresholds
+from xpmetrics._metrics.ranking.curves import (
     DetCurve,
     PrecisionRecallCurve,
     RocCurve,
@@ -56,16 +91,7 @@ from xpmetrics._metrics.curves import (
     precision_recall_curve,
     roc_curve,
 )
-from xpmetrics._metrics.detection import ErrorRates, PadRates, apcer_bpcer, error_rates, tpr_at_fpr
-from xpmetrics._metrics.equal_error import equal_error_rate
-from xpmetrics._metrics.explained import (
-    d2_absolute_error_score,
-    d2_pinball_score,
-    d2_tweedie_score,
-    explained_variance_score,
-    r2_score,
-)
-from xpmetrics._metrics.label_ranking import (
+from xpmetrics._metrics.ranking.label_ranking import (
     coverage_error,
     dcg_score,
     label_ranking_average_precision_score,
@@ -73,27 +99,13 @@ from xpmetrics._metrics.label_ranking import (
     ndcg_score,
     top_k_accuracy_score,
 )
-from xpmetrics._metrics.mean import mean_value
-from xpmetrics._metrics.precision_recall import (
-    PrecisionRecallFScoreSupport,
-    f1_score,
-    fbeta_score,
-    jaccard_score,
-    precision_recall_fscore_support,
-    precision_score,
-    recall_score,
+from xpmetrics._metrics.ranking.trapezoids import auc
+from xpmetrics._metrics.regression.correlation import (
+    concordance_corrcoef,
+    pearson_corrcoef,
+    spearman_corrcoef,
 )
-from xpmetrics._metrics.predict import predict_labels
-from xpmetrics._metrics.probability import (
-    brier_score_loss,
-    d2_brier_score,
-    d2_log_loss_score,
-    hinge_loss,
-    log_loss,
-    perplexity,
-)
-from xpmetrics._metrics.ranking import average_precision_score, roc_auc_score
-from xpmetrics._metrics.regression import (
+from xpmetrics._metrics.regression.errors import (
     max_error,
     mean_absolute_error,
     mean_absolute_percentage_error,
@@ -107,8 +119,14 @@ from xpmetrics._metrics.regression import (
     root_mean_squared_error,
     root_mean_squared_log_error,
 )
-from xpmetrics._metrics.report import classification_report
-from xpmetrics._metrics.retrieval import (
+from xpmetrics._metrics.regression.explained import (
+    d2_absolute_error_score,
+    d2_pinball_score,
+    d2_tweedie_score,
+    explained_variance_score,
+    r2_score,
+)
+from xpmetrics._metrics.retrieval.functions import (
     average_precision_at_k,
     hit_rate_at_k,
     ndcg_at_k,
@@ -117,7 +135,6 @@ from xpmetrics._metrics.retrieval import (
     recall_at_k,
     reciprocal_rank,
 )
-from xpmetrics._metrics.verification import AsvErrorRates, asv_error_rates, min_adcf
 from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._tools.results import Aggregated, Bounds, Comparison, Grouped, Interval
 
@@ -126,8 +143,8 @@ if TYPE_CHECKING:
     from xpmetrics import extend as extend
     from xpmetrics import losses as losses
     from xpmetrics import plot as plot
-    from xpmetrics._metrics.items import mean_over_items
-    from xpmetrics._metrics.tandem import TandemRates, tandem_eer
+    from xpmetrics._metrics.custom.items import mean_over_items
+    from xpmetrics._metrics.detection.tandem import TandemRates, tandem_eer
     from xpmetrics._tools.aggregate import aggregate
     from xpmetrics._tools.bootstrap import bootstrap, compare
     from xpmetrics._tools.by_group import by_group
@@ -281,14 +298,14 @@ _TOOLS = {
     "delong_test": "_tools.delong",
     "evaluate": "_tools.evaluate",
     "Accumulator": "_tools.streams",
-    "mean_over_items": "_metrics.items",
+    "mean_over_items": "_metrics.custom.items",
     "scorer": "_tools.scorer",
     "evaluate_pairs": "_tools.embeddings.pairs",
     "evaluate_search": "_tools.embeddings.search",
     "fnir_at_fpir": "_tools.embeddings.open_set",
     "pair_scores": "_tools.embeddings.listed",
-    "tandem_eer": "_metrics.tandem",
-    "TandemRates": "_metrics.tandem",
+    "tandem_eer": "_metrics.detection.tandem",
+    "TandemRates": "_metrics.detection.tandem",
     "fit_llr": "_tools.calibrators.affine",
     "Affine": "_tools.calibrators.affine",
     "fit_isotonic": "_tools.calibrators.isotonic",

@@ -13,18 +13,17 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend, backend_for, map_leaves
 from xpmetrics._engine.call import measure
+from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.metric import Metric, Prediction
-from xpmetrics._engine.plan import Context, Plan, Planner
-from xpmetrics._intake import options, shapes, values
+from xpmetrics._engine.plan import Plan, Planner
+from xpmetrics._intake import decoders, options, outline
 from xpmetrics._intake.classes import two_classes
-from xpmetrics._intake.meaning import require_single_labels
-from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.outline import Outline, require_single_labels
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._intake.spec import spec
+from xpmetrics._metrics.custom.users_functions import require_rising_cost, require_term_by_row
 from xpmetrics._metrics.families import of_binary_counts, of_means, of_minimum_cost
-from xpmetrics._metrics.users_functions import require_rising_cost, require_term_by_row
-from xpmetrics._statistics.questions import OperatingPoint
-from xpmetrics._statistics.steps import Steps
+from xpmetrics._statistics.questions import OperatingPoint, Steps
 from xpmetrics._statistics.sums import Sum
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
@@ -81,17 +80,17 @@ def from_means(
 
     tried: set[tuple[int | None, int | None]] = set()  # the columns with which the terms passed
 
-    def plan(rows: Rows) -> Plan:
+    def plan(rows: Outline) -> Plan:
         if rows.truth_columns and rows.pred_columns:
-            shapes.require_same_columns(rows)
-        is_column = rows.origin.was_column and not rows.truth_columns
+            outline.require_same_columns(rows)
+        is_column = rows.was_column and not rows.truth_columns
         columns = (1, 1) if is_column else (rows.truth_columns, rows.pred_columns)
         if columns not in tried:
             for term in listed:
                 require_term_by_row(term, *columns)
             tried.add(columns)
         sums = [_UsersSum(term, (is_column,), unbounded=True) for term in listed]
-        reader = Reader(values.finite, values.finite)
+        reader = Reader(decoders.finite, decoders.finite)
         return of_means(reader, sums, formula and partial(_apply, name, formula))
 
     made_by = from_means, (name, listed, formula), {"greater_is_better": greater_is_better}
@@ -127,7 +126,7 @@ def from_counts(
     """
     _require_function("formula", formula)
 
-    def plan(pos_label: Any, rows: Rows) -> Plan:
+    def plan(pos_label: Any, rows: Outline) -> Plan:
         require_single_labels(rows)
         labels = two_classes(rows, pos_label)
         return of_binary_counts(labels, partial(_apply, name, formula), "its formula gives NaN")

@@ -8,17 +8,18 @@ masks a row. Under a JAX trace, a bad value makes its whole batch slice NaN.
 from collections.abc import Callable
 from typing import Any, Literal
 
-from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.call import on_backend, refuse_lazy, run_plan
+from xpmetrics._backend import Array
+from xpmetrics._engine.call import on_rows, run_plan
 from xpmetrics._engine.plan import Plan
-from xpmetrics._intake import options, shapes
-from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake import options, outline
+from xpmetrics._intake.layout import RowKind
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.accuracy import pair_reader
-from xpmetrics._metrics.probability import Loss, brier_of, hinge_of, log_loss_of
-from xpmetrics._metrics.regression import NUMBERS
+from xpmetrics._metrics.classification.accuracy import pair_reader
+from xpmetrics._metrics.probability.scoring_rules import Loss, brier_of, hinge_of, log_loss_of
+from xpmetrics._metrics.regression.errors import NUMBERS
 from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.sums import Sum
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
@@ -358,45 +359,54 @@ def zero_one(
     )
 
 
-def _of_values(loss: Sum) -> Callable[[Rows], Loss]:
-    def choose(rows: Rows) -> Loss:
-        shapes.require_same_columns(rows)
+def _of_values(loss: Sum) -> Callable[[Outline], Loss]:
+    def choose(rows: Outline) -> Loss:
+        outline.require_same_columns(rows)
         return Loss(NUMBERS, loss)
 
     return choose
 
 
-def _of_labels(rows: Rows, num_classes: int | None) -> Loss:
+def _of_labels(rows: Outline, num_classes: int | None) -> Loss:
     term = terms.miss if rows.truth_columns is None else terms.any_miss
     return Loss(pair_reader(rows, num_classes), Sum(term))
 
 
 def _weighted(samples: Samples, loss: Sum) -> Array:
-    return samples.per_slice(samples.weighted(loss.per_row(loss.prepare(samples))))
+    return samples.per_slice(samples.weighted(loss.per_row(loss.prepared(samples))))
 
 
 def _per_sample(
     name: str,
-    choose: Callable[[Rows], Loss],
+    choose: Callable[[Outline], Loss],
     inputs: Inputs,
     axis: Axis,
     prediction: str = "y_pred",
     class_weight: Any = None,
 ) -> ResultArray:
-    refuse_lazy(f"losses.{name}", *inputs.arrays)
+    name = f"losses.{name}"
 
-    def work(ops: Backend, inputs: Inputs) -> Any:
-        rows = lay_out(ops, inputs, axis, ("y_true", prediction)).weighted_by(class_weight)
-        reader, loss = choose(rows)
+    def work(rows: Rows) -> Any:
+        rows = rows.weighted_by(class_weight)
+        reader, loss = choose(Outline.of(rows))
         statistics = (FromAllRows(_weighted, (loss,)),)
         plan = Plan(reader, statistics, lambda ctx, losses: losses, None, may_be_empty=True)
-        losses = run_plan(rows, f"losses.{name}", plan)
+        losses = run_plan(rows, name, plan)
         if reader is NUMBERS and rows.origin.was_column:
             losses = losses[..., None]
         if rows.origin.pooled is None:
             return losses
         columns = losses.shape[len(rows.batch) + 1 :]
-        return ops.xp.reshape(losses, (*rows.batch, *rows.origin.pooled, *columns))
+        return rows.ops.xp.reshape(losses, (*rows.batch, *rows.origin.pooled, *columns))
 
-    result: ResultArray = on_backend(work, inputs, options=[class_weight], differentiable=True)
+    arguments = "y_true", prediction
+    result: ResultArray = on_rows(
+        work,
+        inputs,
+        RowKind(axis),
+        arguments,
+        name=name,
+        options=[class_weight],
+        differentiable=True,
+    )
     return result

@@ -6,8 +6,8 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
-from xpmetrics._backend.call_key import BoundedCache, call_key, key_of
-from xpmetrics._engine.registry import find
+from xpmetrics._backend.dispatch import BoundedCache, call_key, key_of
+from xpmetrics._engine.metric import find
 from xpmetrics.extend import from_means
 
 OPTIONS = [

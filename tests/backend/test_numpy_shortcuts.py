@@ -7,7 +7,7 @@ import pytest
 
 import xpmetrics as xm
 from xpmetrics._backend import portable_only
-from xpmetrics._backend.numpy import arrays, search, ties
+from xpmetrics._backend.numpy import arrays, sweep
 
 ROWS = 2 * arrays.BLOCK + 77
 METRICS = ["roc_auc_score", "average_precision_score", "equal_error_rate"]
@@ -39,21 +39,21 @@ def test_tallied_ties(dtype, extra):
     values = {"where": rng.random(ROWS) < 0.8, "sample_weight": rng.integers(0, 5, ROWS) / 4}
     if extra == "where" and score.dtype.kind == "f":
         score[~values["where"]] = np.nan
-    assert ties.common_scores(score) is not None
+    assert sweep.common_scores(score) is not None
     assert_matches_portable(truth, score, **({extra: values[extra]} if extra else {}))
 
 
 def test_tallied_ties_in_a_strided_column():
     rng = np.random.default_rng(0)
     columns = np.stack([mostly_tied(rng, "float32"), rng.random(ROWS, np.float32)], axis=1)
-    assert ties.common_scores(columns[:, 1]) is None
+    assert sweep.common_scores(columns[:, 1]) is None
     assert_matches_portable((columns[:, 1] < 0.5)[::-1], columns[::-1, 0])
 
 
 def test_a_tally_of_weights_does_not_drift():
     score, truth = np.ones(ROWS), np.arange(ROWS) > 0
-    table = ties.common_scores(score)
-    *_, weights = ties.tallied(table, score, truth, np.full(ROWS, 0.1))
+    table = sweep.common_scores(score)
+    *_, weights = sweep.tallied(table, score, truth, np.full(ROWS, 0.1))
     np.testing.assert_allclose(weights, [0.1, math.fsum([0.1] * (ROWS - 1))], rtol=1e-15)
 
 
@@ -83,7 +83,7 @@ def test_merging_finds_what_searching_does(dtype):
         for stop in range(start + 1, pool.size + 1):
             keys, needles = (np.sort(rng.choice(x, 1500)) for x in (pool, pool[start:stop]))
             expected = keys.searchsorted(needles), keys.searchsorted(needles, "right")
-            np.testing.assert_array_equal(search.locate(keys, needles), expected)
+            np.testing.assert_array_equal(sweep.locate(keys, needles), expected)
 
 
 @pytest.mark.parametrize("tied", [False, True])

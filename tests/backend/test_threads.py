@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import xpmetrics as xm
 from tests.backend.fresh_process import printed_by
-from xpmetrics._backend.numpy import threads
+from xpmetrics._backend.numpy import runner
 from xpmetrics._backend.numpy.blas import blas_on_one_thread
 
 ROWS = 600_000
@@ -42,7 +42,7 @@ def test_results_are_the_same_to_the_bit_on_any_number_of_threads(monkeypatch, m
     results = set()
     for count in (1, 2, 5):
         monkeypatch.setenv("OMP_NUM_THREADS", str(count))
-        assert threads.thread_count() == count
+        assert runner.thread_count() == count
         results.add(metric(truth, score, sample_weight=weight))
     assert len(results) == 1
 
@@ -53,7 +53,7 @@ def test_results_are_the_same_to_the_bit_on_any_number_of_threads(monkeypatch, m
 )
 def test_omp_num_threads_and_affinity_limit_the_threads(monkeypatch, setting, expected):
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
-    assert threads.thread_count() == expected
+    assert runner.thread_count() == expected
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 import xpmetrics as xm
 from tests.examples import EXAMPLES
-from xpmetrics._engine.registry import METRICS
+from xpmetrics._engine.metric import METRICS
 
 pytest.importorskip("matplotlib")
 

@@ -1,58 +1,13 @@
-"""What the one executor offers beyond a call: sources that are never held, and declared columns."""
+"""Declared columns, which the one executor carries along, and the names of the source's classes."""
 
 import ast
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import xpmetrics as xm
-from xpmetrics._backend import HOST
-from xpmetrics._engine.executor import Executor
-from xpmetrics._engine.registry import find
-from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs
-
-
-def made_up(index):
-    truth = index % 3 == 0
-    return truth, truth + np.sin(index * 12.9898)
-
-
-class Generated:
-    """Rows that are made as they are asked for."""
-
-    size = 1 << 20
-
-    def is_one_block(self):
-        return False
-
-    def blocks(self, least=0):
-        return map(self.only, np.arange(self.size).reshape(16, -1))
-
-    def only(self, index):
-        return lay_out(HOST, Inputs(*made_up(index)), 0, ("y_true", "y_score"), streamed=True)
-
-    def whole(self):
-        raise MemoryError("these rows cannot be held")
-
-
-def run_on(source, name):
-    like = replace(source.only(np.arange(1)), size=0)
-    return HOST.runner.run(lambda ops: Executor([find(name).configure()], like).run(source))[0]
-
-
-@pytest.mark.parametrize("name", ["cllr", "equal_error_rate"])
-def test_a_source_that_is_replayed_but_never_held(name):
-    expected = xm.evaluate(name, *made_up(np.arange(Generated.size)))
-    assert run_on(Generated(), name) == pytest.approx(expected, rel=1e-12)
-
-
-def test_a_source_decides_whether_it_can_be_held():
-    with pytest.raises(MemoryError):
-        run_on(Generated(), "roc_auc_score")
 
 
 def test_min_adcf_takes_rows_in_the_tools():

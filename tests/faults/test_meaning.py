@@ -10,7 +10,7 @@ import pytest
 import xpmetrics as xm
 from tests.examples import EXAMPLES, binary_scores
 from tests.tools.streams.rows import assert_same
-from xpmetrics._engine.registry import find
+from xpmetrics._engine.metric import find
 
 OF_ONE_SCORE = [
     example

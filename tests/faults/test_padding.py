@@ -10,7 +10,7 @@ import xpmetrics as xm
 from tests.backends import assert_spoilt
 from tests.examples import ALL_EXAMPLES, EXAMPLES, multilabel_scores
 from tests.tools.streams.rows import assert_same
-from xpmetrics._engine.registry import find
+from xpmetrics._engine.metric import find
 
 OF_ONE_LABEL = [
     example

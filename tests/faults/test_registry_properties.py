@@ -11,8 +11,9 @@ import xpmetrics as xm
 from tests.backends import leaves
 from tests.examples import ALL_EXAMPLES, CLASSES, EXAMPLES, SIZE, Example, multiclass_labels
 from xpmetrics._backend import HOST, map_leaves
-from xpmetrics._engine.registry import find
+from xpmetrics._engine.metric import find
 from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._statistics.questions import value_of
 
@@ -201,7 +202,7 @@ def test_each_metric_knows_whether_it_depends_on_the_shares_of_the_classes(examp
     per_row = example.per_row(size=300)
     rows = lay_out(HOST, Inputs(truth, pred, columns=per_row), 0, ("a", "b"))
     own = find(example.function).configure(**example.options, **example.static)
-    declared = own.depends_on_shares(own.plan(rows))
+    declared = own.depends_on_shares(own.plan(Outline.of(rows)))
     with warnings.catch_warnings(action="ignore"):
         even, uneven = (
             leaves(value_of(metric(truth, pred, class_weight=weights, **per_row)))

@@ -12,7 +12,7 @@ import xpmetrics as xm
 from tests.backends import assert_spoilt, leaves
 from tests.examples import ALL_EXAMPLES, BY_QUERY, EXAMPLES, SIZE, VARIANTS
 from xpmetrics._backend import backend_for, map_leaves
-from xpmetrics._engine.registry import METRICS
+from xpmetrics._engine.metric import METRICS
 
 NUMERIC = [example for example in ALL_EXAMPLES if not example.is_text]
 ONE_EACH = [example for example in EXAMPLES.values() if not example.is_text]

@@ -53,7 +53,7 @@ def outcomes(backend, monkeypatch):
     for kind in kinds:
         monkeypatch.setattr(kind.runner_type, "least_bracketed", 1000)
     monkeypatch.setattr(NumPy.runner_type, "row_block", 9000)
-    monkeypatch.setattr("xpmetrics._engine.reading._BRACKET_BLOCK", 9000)
+    monkeypatch.setattr("xpmetrics._engine.executor._BRACKET_BLOCK", 9000)
     monkeypatch.setattr(brackets, "_LEAST_STRIDE", STRIDE)
     held, answers = [], brackets.Bracket.answers
 
@@ -108,7 +108,7 @@ def test_any_bracket_at_all_gives_the_same(backend, outcomes, monkeypatch, name)
 @pytest.mark.parametrize("name", ["nearest", "one in ten", "median"])
 def test_rows_that_mislead_the_sample(backend, outcomes, name):
     truth, score = draw()
-    sampled = brackets.sample_places(NumPy(), ROWS, [])
+    sampled = brackets.sample_places(NumPy(), ROWS)
     assert_as_sorted(backend, METRICS[name], truth, score + 5 * np.isin(np.arange(ROWS), sampled))
     heavy = np.ones(ROWS)
     heavy[np.setdiff1d(np.flatnonzero((truth == 0) & (score > 3)), sampled)[0]] = ROWS / 2

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from xpmetrics._backend import backend_for
-from xpmetrics._statistics.problems import Problems
+from xpmetrics._statistics.questions import Problems
 from xpmetrics._statistics.sorted_rows import SortedRows
 
 FIELDS = "threshold tp fp tp_before fp_before tp_added distinct above below"

@@ -22,7 +22,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import xpmetrics as xm
 from tests.examples import EXAMPLES
-from xpmetrics._engine.registry import METRICS
+from xpmetrics._engine.metric import METRICS
 from xpmetrics._statistics.questions import value_of
 
 SIZE = 90

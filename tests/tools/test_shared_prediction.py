@@ -12,7 +12,7 @@ from tests.examples import ALL_EXAMPLES
 from tests.optional import require_jax_devices
 from tests.peers import peer_case
 from tests.tools.streams.rows import assert_same, metric_of
-from xpmetrics._engine.registry import find
+from xpmetrics._engine.metric import find
 
 LANGUAGE_MODEL = ["log_loss", "accuracy_score", "perplexity", "calibration_error"]
 TAKE_LOGITS = [

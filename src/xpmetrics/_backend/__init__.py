@@ -6,34 +6,41 @@ of values to `ops.runner`. They use NumPy only for what is on the host anyway: o
 and lists.
 """
 
-from xpmetrics._backend.call_key import NoKey, key_of
 from xpmetrics._backend.dispatch import (
     HOST,
     PLAIN_DTYPES,
+    BoundedCache,
+    Key,
+    NoKey,
     are_plain,
     backend_for,
     backend_for_state,
     detached,
+    is_foreign,
     is_lazy,
     is_traced,
+    key_of,
     portable_only,
     safe_from_narrowing,
 )
 from xpmetrics._backend.jax_registry import named_result, register_map, register_pytree
 from xpmetrics._backend.numpy.tiles import floats_between
-from xpmetrics._backend.portable import Backend, EdgeGrid, Runs
+from xpmetrics._backend.portable import Backend, EdgeGrid, NumberType, Runs
 from xpmetrics._backend.select import select_backend
 from xpmetrics._backend.tree import Array, Kept, arrays_in, map_arrays, map_leaves, with_arrays
-from xpmetrics._backend.warning import warn_caller
+from xpmetrics._backend.warning import listening, warn_caller
 
 __all__ = [
     "HOST",
     "PLAIN_DTYPES",
     "Array",
     "Backend",
+    "BoundedCache",
     "EdgeGrid",
     "Kept",
+    "Key",
     "NoKey",
+    "NumberType",
     "Runs",
     "are_plain",
     "arrays_in",
@@ -41,9 +48,11 @@ __all__ = [
     "backend_for_state",
     "detached",
     "floats_between",
+    "is_foreign",
     "is_lazy",
     "is_traced",
     "key_of",
+    "listening",
     "map_arrays",
     "map_leaves",
     "named_result",

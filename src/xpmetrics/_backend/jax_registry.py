@@ -22,8 +22,15 @@ def register_pytree(kind: Hashable) -> None:
 
 
 @cache
-def _register_pytree(kind: Hashable) -> None:
-    sys.modules["jax"].tree_util.register_pytree_node_class(kind)
+def _register_pytree(kind: Any) -> None:
+    """Its `tree_flatten` gives a dict of children, whose keys become their key paths."""
+    tree_util = sys.modules["jax"].tree_util
+
+    def with_keys(value: Any) -> tuple[list[Any], Any]:
+        children, static = value.tree_flatten()
+        return [(tree_util.DictKey(key), child) for key, child in children.items()], static
+
+    tree_util.register_pytree_with_keys(kind, with_keys, kind.tree_unflatten)
 
 
 def register_map(kind: Any, name: str) -> bool:

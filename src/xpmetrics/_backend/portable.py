@@ -20,6 +20,18 @@ PLATFORMS_WITHOUT_FLOAT64 = ("tpu", "metal")  # as JAX names them
 NO_FLOAT64 = "this device has no float64, which exact metrics need: {}"
 
 
+class NumberType(NamedTuple):
+    """What a plan may know of an array's type, in the same terms for every library."""
+
+    kind: Kind
+    epsilon: float  # see `Backend.epsilon`
+    is_signed_integer: bool
+    integer_bits: int  # 0 for the other kinds
+
+
+_NUMBER_TYPES: dict[tuple[type, Any], NumberType] = {}  # by the backend's class and the dtype
+
+
 class Runs(NamedTuple):
     """Stretches of equal keys in a sorted array. A tie may be cut into several."""
 
@@ -125,6 +137,15 @@ class Backend:
     def epsilon(self, x: Array) -> float:
         """The machine epsilon of a float array; float64's for any other."""
         return float(self.xp.finfo(x.dtype).eps) if self.kind(x) == "float" else 2.0**-52
+
+    def number_type(self, x: Array) -> NumberType:
+        key = type(self), x.dtype
+        if (found := _NUMBER_TYPES.get(key)) is None:
+            kind = self.kind(x)
+            limits = self.xp.iinfo(x.dtype) if kind == "integer" else None
+            integer = (False, 0) if limits is None else (bool(limits.min < 0), int(limits.bits))
+            found = _NUMBER_TYPES[key] = NumberType(kind, self.epsilon(x), *integer)
+        return found
 
     def widen(self, x: Array) -> Array:
         return self.xp.astype(x, self.float, copy=False)

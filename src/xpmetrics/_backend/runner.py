@@ -31,6 +31,8 @@ class Runner:
     least_bracketed: int | None = None
     tile_side = 1 << 13  # the rows of a block of embeddings
     row_limit: int | None = None
+    stores_words = False  # `store` gives each float64 as two 32-bit words
+    keeps_state_on_host = False  # as NumPy arrays, which need no `store` whoever the caller is
 
     def __init__(self, ops: "Backend") -> None:
         self.ops = ops

@@ -2,16 +2,30 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeAlias
 
-# While a call is recorded, its warnings are listed here too, so that a replay can give them again.
-issued: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("issued", default=None)
+Issued: TypeAlias = list[tuple[str, type[Warning]]]
+
+_listeners: ContextVar[tuple[Issued, ...]] = ContextVar("listeners", default=())
+
+
+@contextmanager
+def listening(issued: Issued) -> Iterator[None]:
+    """Also list in `issued` the warnings of work that is to be cached, and not done again."""
+    token = _listeners.set((*_listeners.get(), issued))
+    try:
+        yield
+    finally:
+        _listeners.reset(token)
 
 
 def warn_caller(message: str, category: type[Warning]) -> None:
     """Warn at the first frame outside this package."""
-    if (listed := issued.get()) is not None:
-        listed.append((message, category))
+    for issued in _listeners.get():
+        issued.append((message, category))
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("xpmetrics."):
         frame, level = frame.f_back, level + 1

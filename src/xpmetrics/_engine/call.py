@@ -1,118 +1,124 @@
-"""From the arguments of a call to the executor, on the backend that they call for."""
+"""The way in: from the arguments of a call to its rows, on the backend that they call for."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 from xpmetrics._backend import Backend, backend_for, is_lazy
 from xpmetrics._engine.executor import Executor
-from xpmetrics._engine.metric import ConfiguredMetric, Metric
-from xpmetrics._engine.plan import Plan
-from xpmetrics._engine.registry import metric_of
-from xpmetrics._intake.axes import shared_axis
-from xpmetrics._intake.layout import as_plain_pair, is_plain_pair, lay_out
+from xpmetrics._engine.metric import ConfiguredMetric, Metric, metric_of
+from xpmetrics._engine.plan import Plan, Planner
+from xpmetrics._intake.layout import RowKind
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs, Rows
 
 T = TypeVar("T")
 
-_NO_ARRAYS = frozenset([type(None), str, int, float])
+_LONG_OPTION = 10_000  # a list of so many is data on the host, not a few traced numbers
 
 
 def measure(function: Callable[..., T] | Metric, arguments: dict[str, Any]) -> T:
     """The body of a metric's function, which passes on its `locals()`."""
     metric, options = metric_of(function), arguments.copy()
     (truth, pred), take = metric.arguments, options.pop
-    columns = {name: take(name) for name in metric.columns} if metric.columns else {}
+    columns = {name: take(name) for name in metric.columns}
     arrays = take(truth), take(pred), take("sample_weight"), take("where")
     inputs = Inputs(*arrays, columns, options["ignore_index"])
     if metric.ignores_truth:
         inputs = inputs.truth_optional()
-    configured = metric.with_options(options)
-    result: T
-    is_plain = is_plain_pair(inputs, configured.axis)
-    if is_plain and _NO_ARRAYS.issuperset(map(type, configured.array_options)):
-        # The usual call on NumPy. For few rows, the general way would take longer than the work.
-        result = backend_for(inputs.pred).runner.run(_of_plain_pair, configured, inputs)[0]
-    else:
-        result = run([configured], inputs)[0]
+    result: T = run([metric.with_options(options)], inputs)[0]
     return result
 
 
-def _of_plain_pair(ops: Backend, metric: ConfiguredMetric, inputs: Inputs) -> list[Any]:
-    return Executor([metric], as_plain_pair(ops, inputs, metric.metric.arguments)).run()
-
-
 def run(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]:
-    """The result of each metric on the same inputs. All have one `axis`."""
+    """The result of each metric on the same inputs. They must agree on what a row is."""
+    row_kind = shared_row_kind(metrics)
     if is_lazy(*inputs.arrays):
         from xpmetrics._engine.lazy import run_lazily  # which imports Dask
 
-        return run_lazily(metrics, inputs)
-    first, differentiable, masks_cells, options = metrics[0], False, [], []
+        return run_lazily(metrics, inputs, row_kind)
+    options, differentiable = [], False
     for each in metrics:
-        differentiable |= each.metric.differentiable
-        masks_cells.append(each.metric.masks_cells)
         options += each.array_options
-
-    def work(ops: Backend, inputs: Inputs) -> list[Any]:
-        axis = shared_axis([each.axis for each in metrics])
-        rows = lay_out(ops, inputs, axis, first.metric.arguments, False, masks_cells)
-        return Executor(metrics, rows).run()
-
-    return on_backend(work, inputs, options=options, differentiable=differentiable, recipe=metrics)
-
-
-def run_plan(rows: Rows, name: str, plan: Plan) -> Any:
-    """For a public function that lays out its own rows, and that no tool takes."""
-    metric = _one_off(name)
-    configured = ConfiguredMetric(metric, metric.planner(plan), {}, 0, rows.class_weight)
-    return Executor([configured], rows).run()[0]
+        differentiable |= each.metric.differentiable
+    return on_rows(
+        lambda rows: Executor(metrics, rows).run(),
+        inputs,
+        row_kind,
+        metrics[0].metric.arguments,
+        options=options,
+        differentiable=differentiable,
+        recipe=metrics,
+    )
 
 
-@cache
-def _one_off(name: str) -> Metric:
-    """Its one option is the plan itself."""
-    return Metric(name, run_plan, lambda plan: lambda rows: plan)
+def shared_row_kind(metrics: Sequence[ConfiguredMetric]) -> RowKind:
+    return reduce(lambda a, b: a.joined(b), [metric.row_kind for metric in metrics])
 
 
-def on_backend(
+def on_rows(
     work: Callable[..., T],
     inputs: Inputs,
+    row_kind: RowKind,
+    arguments: tuple[str, str],
     *others: Any,
+    name: str | None = None,
     options: Iterable[Any] = (),
     differentiable: bool = False,
     calls_user: bool = False,
     recipe: Any = None,
 ) -> T:
-    """`work(ops, inputs, *others)`, as `Runner.run` does it.
+    """`work(rows, *others)`, with the inputs laid out on the backend of the prediction.
 
-    `options` are those that `work` closes over and that may be arrays, or lists or dicts of them.
+    `arguments` are the caller's names for the truth and the prediction. `others` are further arrays
+    of the call, such as its groups. `options` are those that `work` closes over and that may be
+    arrays, or lists or dicts of them. Dask inputs are refused in the `name` of the public function.
+    `Runner.run` explains the other keywords.
     """
     arrays, in_options = inputs.arrays, []
+    if name is not None:
+        refuse_lazy(name, *arrays, *others)
     for option in options:
         if option is not None:
             in_options += _parts(option)
-    ops = backend_for(inputs.pred, *arrays, *others, *in_options)
 
-    def unpacked(ops: Backend, *values: Any) -> T:
-        return work(ops, inputs.holding(values), *values[len(arrays) :])
+    def lay_out_and_work(ops: Backend, *values: Any) -> T:
+        rows = row_kind.lay_out(ops, inputs.holding(values), arguments)
+        return work(rows, *values[len(arrays) :])
 
-    result: T = ops.runner.run(
-        unpacked,
+    result: T = backend_for(inputs.pred, *arrays, *others, *in_options).runner.run(
+        lay_out_and_work,
         *arrays,
         *others,
         differentiable=differentiable,
         calls_user=calls_user,
-        recipe=recipe and (recipe, tuple(inputs.columns)),
+        recipe=recipe and (recipe, tuple(inputs.columns), inputs.ignore_index),
     )
     return result
 
 
 def _parts(option: Any) -> Any:
+    """The values within an option that may be arrays of a backend."""
     if isinstance(option, dict):
         return option.values()
-    # A long list is data on the host, not a few traced numbers.
-    return option if isinstance(option, (list, tuple)) and len(option) < 10_000 else [option]
+    return option if isinstance(option, list | tuple) and len(option) < _LONG_OPTION else [option]
+
+
+def run_planner(rows: Rows, name: str, planner: Planner) -> Any:
+    """The result of a plan that is no registered metric's, for the public function `name`."""
+    return run_plan(rows, name, planner(Outline.of(rows)))
+
+
+def run_plan(rows: Rows, name: str, plan: Plan) -> Any:
+    """The same for a plan at hand, whose formula may close over arrays of this call."""
+    configured = ConfiguredMetric(_one_off(name), lambda _: plan, class_weight=rows.class_weight)
+    return Executor([configured], rows).run()[0]
+
+
+@cache
+def _one_off(name: str) -> Metric:
+    """A metric with nothing but a name for the messages."""
+    return Metric(name, run_plan, run_plan)
 
 
 def refuse_lazy(name: str, *values: Any) -> None:

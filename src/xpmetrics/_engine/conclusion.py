@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from itertools import compress
 from operator import or_
 from typing import Any, NoReturn
 
@@ -10,11 +11,11 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend, arrays_in, map_arrays, warn_caller
 from xpmetrics._engine.metric import ConfiguredMetric
-from xpmetrics._engine.plan import Caution, Context, Plan
+from xpmetrics._engine.plan import Plan
 from xpmetrics._intake import limits
 from xpmetrics._intake.class_weight import class_factor
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.validation import CLEAN, MIXED_STATE, PRED_FAULTS, Validity, describe
+from xpmetrics._intake.samples import MIXED_STATE, PRED_FAULTS, Validity, describe
 from xpmetrics._statistics.questions import OperatingPoint
 
 
@@ -24,6 +25,37 @@ class UndefinedMetricWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None:
     warn_caller(message, category)
+
+
+class Caution(str):
+    """A warning about a value that is defined, and so no `UndefinedMetricWarning`."""
+
+
+class Context:
+    """What a formula works with: the backend, and a way to object without waiting for it."""
+
+    def __init__(self, ops: Backend, batch: tuple[int, ...], keeps_undefined: bool = False) -> None:
+        self.ops, self.batch, self._keeps_undefined = ops, batch, keeps_undefined
+        self.xp = ops.xp
+        self.warnings: list[tuple[Array, str]] = []
+        self.refusals: list[tuple[Array, str]] = []
+
+    def stand_in(self, customary: float) -> float:
+        """What to give for an undefined value: NaN if a mean over items will leave it out."""
+        return math.nan if self._keeps_undefined else customary
+
+    def warn(self, undefined: Array, message: str) -> None:
+        """Warn, when eager, if any element is true."""
+        self.warnings.append((undefined, message))
+
+    def distrust(self, arbitrary: Array, message: str) -> None:
+        """Warn of a value that looks like an answer. Under a trace, which cannot warn, give NaN."""
+        (self.warn if self.ops.runner.can_read else self.refuse)(arbitrary, message)
+
+    def refuse(self, bad: Array, message: str) -> None:
+        """Raise if this holds for every batch slice; else, or under a trace, give NaN."""
+        if bad is not False:
+            self.refusals.append((bad, message))
 
 
 def conclude(
@@ -51,8 +83,6 @@ def conclude(
         # Its formula reads values, so it must not meet bad ones.
         _objections(rows, name, plan, validity, context)
     result = _within(ops, plan.formula(context, *values), *metric.range(plan))
-    if validity is CLEAN and _is_plainly_fine(result, context):
-        return result
     if speaks:
         if plan.undefined is not None:
             for leaf in arrays_in(result):
@@ -65,7 +95,7 @@ def conclude(
     spoilt = [bad for bad, _ in context.refusals] + _spoilt_slices(validity)
     if not spoilt:
         return result
-    message = "{}: bad values in {}, {} or the weights".format(name, *rows.origin.arguments)
+    message = "{}: bad values in {}, {} or the weights".format(name, *rows.arguments)
     bad = reduce(or_, (ops.runner.report(ops.asarray(flag), message) for flag in spoilt))
     return map_arrays(lambda leaf: _spoil(ops, leaf, bad), result)
 
@@ -80,21 +110,17 @@ def _within(ops: Backend, result: Any, low: float, high: float) -> Any:
     return map_arrays(lambda leaf: ops.clip(leaf, low, high), result)
 
 
-def _is_plainly_fine(result: Any, context: Context) -> bool:
-    """The usual end on the host, told apart at no cost: for few rows, the rest would dominate."""
-    fine = isinstance(result, np.float64) and result == result and not context.refusals
-    return fine and not (context.warnings and any(np.count_nonzero(x) for x, _ in context.warnings))
-
-
 def _spoilt_slices(validity: Validity) -> list[Array]:
+    """Flags for the slices that must be NaN. Those known on the host to be false are left out."""
     faults, weight, low, high, _ = validity
     flags = [faults != 0, (weight <= 0) | _is_past_limits(weight), low < high]
     return [flag for flag in flags if flag is not False]
 
 
 def _is_past_limits(weight: Array) -> Array:
-    is_too_heavy = (weight <= limits.TOTAL_WEIGHT) ^ True  # NaN too
-    return is_too_heavy | ((weight > 0) & (weight < limits.LEAST_TOTAL_WEIGHT))
+    """Whether a total weight is NaN, too heavy to add up, or so light that it loses digits."""
+    is_too_light = (weight > 0) & (weight < limits.LEAST_TOTAL_WEIGHT)
+    return is_too_light | (weight > limits.TOTAL_WEIGHT) | (weight != weight)
 
 
 def _spoil(ops: Backend, leaf: Array, bad: Array) -> Array:
@@ -114,20 +140,17 @@ def _objections(
     flags = [fatal != 0, low < high, _is_past_limits(weight), weight > 0, faults != 0, weight <= 0]
     flags += [flag for bad, _ in context.refusals for flag in (~bad, bad)]
     flags += [undefined for undefined, _ in context.warnings]
-    unknown = [flag for flag in flags if not isinstance(flag, bool)]
-    read = iter(ops.read_flags(unknown) if unknown else ())
-    is_fatal, is_mixed, is_past_limits, any_live, any_fault, any_empty, *rest = (
-        flag if isinstance(flag, bool) else next(read) for flag in flags
-    )
+    found = _any_of_each(ops, flags)
+    is_fatal, is_mixed, is_past_limits, any_live, any_fault, any_empty, *rest = found
     if is_fatal:
         _raise_fault(rows, plan, fatal)
     if is_mixed and rows.truth_columns is not None:
         raise ValueError(
-            f"{rows.origin.arguments[0]} has a column per class, and holds both -1 and 0: if -1 "
+            f"{rows.arguments[0]} has a column per class, and holds both -1 and 0: if -1 "
             "means that a cell is not annotated, pass ignore_index=-1, or a where= of its shape"
         )
     if is_mixed:
-        either = " or ".join(rows.origin.arguments)
+        either = " or ".join(rows.arguments)
         raise ValueError(
             f"{name} needs two classes, but {either} holds more than one negative label"
         )
@@ -154,8 +177,18 @@ def _objections(
             messages.append(f"{name} is NaN for some slices or groups: {message}")
     if messages:
         return True, messages[:1]  # what else is undefined there follows from this
-    notes = zip(context.warnings, rest, strict=True)
-    return False, list(dict.fromkeys(message for (_, message), is_so in notes if is_so))
+    return False, list(dict.fromkeys([text for _, text in compress(context.warnings, rest)]))
+
+
+def _any_of_each(ops: Backend, flags: list[Any]) -> list[bool]:
+    """Whether each flag holds anywhere. Some are Python's own booleans; the rest take one wait."""
+    places = [place for place, flag in enumerate(flags) if type(flag) is not bool]
+    known = flags.copy()
+    if places:
+        read = ops.read_flags([flags[place] for place in places])
+        for place, value in zip(places, read, strict=True):
+            known[place] = value
+    return known
 
 
 def _faults_in(rows: Rows, faults: Array) -> str:

@@ -1,85 +1,73 @@
-"""Read, build, merge, conclude: the steps that a call, a stream, a group and Dask all take."""
+"""The second half of a call: read the rows, build the statistics, merge them, and conclude.
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+A call, groups, intervals, a stream, Dask and the embeddings all take these steps.
+"""
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from xpmetrics._backend import Array, Backend
 from xpmetrics._engine.conclusion import conclude
 from xpmetrics._engine.metric import ConfiguredMetric
-from xpmetrics._engine.reading import Built, Reading, Splitter, merge_built
-from xpmetrics._intake.rows import Rows, Source
-from xpmetrics._intake.samples import Samples
-from xpmetrics._intake.validation import Validity
-from xpmetrics._statistics.base import SAMPLES
-from xpmetrics._statistics.problems import Problems
-from xpmetrics._statistics.questions import Question
-from xpmetrics._statistics.sweep import by_sort
+from xpmetrics._engine.planning import Address, PlanCache, Reading, joint_plan
+from xpmetrics._intake.class_weight import class_factor
+from xpmetrics._intake.decoders import ignored
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Decoder, Reader, Samples, Validity
+from xpmetrics._statistics import brackets
+from xpmetrics._statistics.base import Statistic
+from xpmetrics._statistics.questions import Problems
+from xpmetrics._statistics.sweep import build_all, by_sort, is_worth_bracketing
 
-# The place of a reading, and that of a statistic within it.
-Address: TypeAlias = tuple[int, int]
+T = TypeVar("T")
+
+# Brings any array with a value per row into the layout of the subsets.
+Arrange: TypeAlias = Callable[[Array], Array]
+# Of all the samples, a function, and the size of one subset's statistics by its number of rows:
+# that function of the subsets, which are a last batch axis, and of their `Arrange`.
+Splitter: TypeAlias = Callable[
+    [Samples, Callable[[Samples, Arrange], Any], Callable[[int], int]], Any
+]
+
+_UNCHECKED = Reader(ignored, ignored)
+_BRACKET_BLOCK = 1 << 18  # rows; the work on each is so light that Python's share would show
 
 
-class Use(NamedTuple):
-    """The places of what one metric takes: its reading, and its reader and statistics there."""
+class PartialResult(NamedTuple):
+    """One metric on a part of the rows: what the checks found, and its mergeable statistics."""
 
-    reading: int
-    reader: int
-    statistics: list[int]
+    validity: Validity
+    values: list[Any]
 
 
-class Sweep(NamedTuple):
-    """One sort, and every question about it."""
+class ReadingResult(NamedTuple):
+    """What each reader of a `Reading` found, and the value of each of its statistics."""
 
-    problems: Callable[[Samples], Problems]
-    questions: dict[Address, Question]
-    metrics: list[int]
+    validities: list[Validity]
+    values: list[Any]
+    samples: Samples | None = None  # only if the caller asked to keep them
 
 
 class Executor:
-    """Metrics planned for the same rows. Lists of results follow the order of the metrics.
+    """Metrics and the rows to run them on. Lists of results follow the order of the metrics.
 
     Rows that come in parts take one executor for each part, which `build_part` reads, and one for
     example rows of their format, which merges and concludes.
     """
 
-    def __init__(self, metrics: Sequence[ConfiguredMetric], rows: Rows) -> None:
-        self.metrics, self.rows = metrics, rows
-        self.plans = [metric.plan(rows) for metric in metrics]
+    def __init__(
+        self, metrics: Sequence[ConfiguredMetric], rows: Rows, own_cache: PlanCache | None = None
+    ) -> None:
+        self.rows, self.joint = rows, joint_plan(metrics, rows, own_cache)
 
-    @cached_property
-    def _shared(self) -> tuple[list[Reading], list[Use]]:
-        readings: list[Reading] = []
-        meanings: list[Any] = []
-        uses = []
-        for metric, plan in zip(self.metrics, self.plans, strict=True):
-            place = _place_in(meanings, (id(metric.class_weight), plan.reader.meaning))
-            if place == len(readings):
-                readings.append(Reading([], [], metric.class_weight))
-            statistics = [_place_in(readings[place].statistics, each) for each in plan.statistics]
-            uses.append(Use(place, _place_in(readings[place].readers, plan.reader), statistics))
-        return readings, uses
-
-    @property
-    def readings(self) -> list[Reading]:
-        return self._shared[0]
-
-    @property
-    def uses(self) -> list[Use]:
-        return self._shared[1]
-
-    def run(self, source: Source | None = None) -> list[Any]:
-        """On the executor's own rows, or on a source of rows like them."""
-        rows, source = self.rows, source or self.rows
-        if len(self.plans) == 1:  # for few rows, to look for what to share would take longest
-            plan, class_weight = self.plans[0], self.metrics[0].class_weight
-            validity, values = Reading([plan.reader], list(plan.statistics), class_weight).build(
-                rows, source
-            )
-            return [self.conclude(0, validity[0], values)]
-        built, results = [reading.build(rows, source) for reading in self.readings], []
-        for place, (reading, reader, statistics) in enumerate(self.uses):
-            validity, values = built[reading]
-            results.append(self.conclude(place, validity[reader], [values[i] for i in statistics]))
+    def run(self) -> list[Any]:
+        """Each metric's result on these rows."""
+        built, results = [build(reading, self.rows) for reading in self.joint.readings], []
+        for place, needs in enumerate(self.joint.needs):
+            validities, values, _ = built[needs.reading]
+            own = [values[at] for at in needs.statistics]
+            results.append(self.conclude(place, validities[needs.reader], own))
         return results
 
     def conclude(
@@ -87,12 +75,13 @@ class Executor:
         place: int,
         validity: Validity,
         values: Sequence[Any],
+        *,
         quiet: bool = False,
         formula: Callable[..., Any] | None = None,
         subsets: tuple[int, ...] = (),
     ) -> Any:
         """One metric's result. `formula` stands in for its plan's; `subsets` extend the batch."""
-        metric, plan = self.metrics[place], self.plans[place]
+        metric, plan = self.joint.metrics[place], self.joint.plans[place]
         plan = plan if formula is None else plan._replace(formula=formula)
         return conclude(self.rows, metric, plan, validity, values, quiet, subsets)
 
@@ -100,80 +89,201 @@ class Executor:
 
     def build_part(
         self, may_wait: bool = False, split: Splitter | None = None
-    ) -> tuple[list[Built], list[Any]]:
-        """For each metric: its mergeable statistics, and the samples if its others need them.
+    ) -> tuple[list[PartialResult], list[Any]]:
+        """For each metric: its partial result, and the samples if some statistics need more.
 
-        With `split`, those statistics have a last batch axis of subsets.
+        With `split`, the mergeable statistics have a last batch axis of subsets.
         """
-        found: list[tuple[list[Validity], dict[int, Any]]] = []
-        for reading in self.readings:
-            own = {at: each for at, each in enumerate(reading.statistics) if each.mergeable}
-            if split is not None:
-                part = Reading(reading.readers, list(own.values()), reading.class_weight)
-                (validity, values), read = part.build_subsets(self.rows, split)
-                found.append((validity, {**dict(zip(own, values, strict=True)), -1: read}))
-                continue
-            if len(own) < len(reading.statistics):
-                own[-1] = SAMPLES
-            part = Reading(reading.readers, list(own.values()), reading.class_weight)
-            validity, values = part.build(self.rows, self.rows, may_wait)
-            found.append((validity, dict(zip(own, values, strict=True))))
-        built, samples = [], []
-        for reading_at, reader, statistics in self.uses:
-            validity, by_place = found[reading_at]
-            built.append(
-                Built([validity[reader]], [by_place[i] for i in statistics if i in by_place])
-            )
-            samples.append(by_place.get(-1))
-        return built, samples
+        built = [
+            _build_subsets(reading.in_parts, self.rows, split)
+            if split is not None
+            else build(reading.in_parts, self.rows, may_wait, keep_samples=bool(reading.unmerged))
+            for reading in self.joint.readings
+        ]
+        results, samples = [], []
+        for needs in self.joint.needs:
+            validities, values, read = built[needs.reading]
+            own = [values[at] for at in needs.mergeable]
+            results.append(PartialResult(validities[needs.reader], own))
+            samples.append(read)
+        return results, samples
 
-    def merge(self, place: int, a: Built, b: Built) -> Built:
+    def merge(self, place: int, a: PartialResult, b: PartialResult) -> PartialResult:
         """Two parts of one metric."""
-        return merge_built(self.rows.ops, self.plans[place].mergeable_statistics, a, b)
+        ops, statistics = self.rows.ops, self.joint.plans[place].mergeable_statistics
+        values = _merge_values(ops, statistics, a.values, b.values)
+        return PartialResult(a.validity.merge(ops, b.validity), values)
 
     def conclude_parts(
         self,
-        merged: Sequence[Built],
-        others: Mapping[Address, Any],
+        merged: Sequence[PartialResult],
+        unmerged: Mapping[Address, Any],
+        *,
         quiet: bool = False,
         subsets: tuple[int, ...] = (),
     ) -> list[Any]:
-        """From all the parts merged, and the value of each statistic that is `unmerged`."""
+        """From all the parts merged, and the value of each statistic that cannot be merged."""
         results = []
-        for place, (built, use, plan) in enumerate(zip(merged, self.uses, self.plans, strict=True)):
-            supply = iter(built.values)
+        for place, (validity, mergeable) in enumerate(merged):
+            needs, supply = self.joint.needs[place], iter(mergeable)
+            statistics = self.joint.readings[needs.reading].statistics
             values = [
-                next(supply) if statistic.mergeable else others[use.reading, at]
-                for statistic, at in zip(plan.statistics, use.statistics, strict=True)
+                next(supply) if statistics[at].mergeable else unmerged[needs.reading, at]
+                for at in needs.statistics
             ]
-            results.append(self.conclude(place, built.validity[0], values, quiet, None, subsets))
+            results.append(self.conclude(place, validity, values, quiet=quiet, subsets=subsets))
         return results
 
-    def unmerged(self, reading: int) -> list[int]:
-        """The places of the statistics that need more than `merge`."""
-        return [at for at, x in enumerate(self.readings[reading].statistics) if not x.mergeable]
 
-    def users(self, reading: int, statistics: Sequence[int]) -> list[int]:
-        """The metrics that take any of these statistics."""
-        uses, wanted = enumerate(self.uses), set(statistics)
-        return [at for at, use in uses if use.reading == reading and wanted & set(use.statistics)]
-
-    @cached_property
-    def sweeps(self) -> list[Sweep]:
-        return [
-            Sweep(
-                problems,
-                {(at, place): reading.statistics[place].question for place in places},
-                self.users(at, places),
-            )
-            for at, reading in enumerate(self.readings)
-            for problems, places in by_sort(reading.statistics).items()
-        ]
+def class_factor_of(reading: Reading, rows: Rows) -> Decoder | None:
+    """A decoder from the labels to the reading's class weights, if it has any."""
+    if reading.class_weight is None:
+        return None
+    return class_factor(rows.weighted_by(reading.class_weight), reading.readers[0])
 
 
-def _place_in(items: list[Any], item: Any) -> int:
-    """It is added if it is new."""
-    if item not in items:
-        items.append(item)
-        return len(items) - 1
-    return items.index(item)
+def read_samples(
+    reading: Reading,
+    rows: Rows,
+    factor: Decoder | None,
+    *,
+    may_wait: bool = False,
+    defer: bool = False,
+) -> tuple[Samples, list[Validity]]:
+    """The decoded rows, and what each reader found of them. See `Reader.read`."""
+    validities = []
+    for reader in reading.readers:
+        samples, validity = reader.read(rows, factor, may_wait=may_wait, defer=defer)
+        validities.append(validity)
+    return samples, validities
+
+
+def build(
+    reading: Reading, rows: Rows, may_wait: bool = False, *, keep_samples: bool = False
+) -> ReadingResult:
+    """The statistics of a reading. They are built block by block if they can, to bound the memory.
+
+    With `may_wait`, a bad value raises at once, even where that takes a wait for the device.
+    """
+    runner, factor = rows.ops.runner, class_factor_of(reading, rows)
+    if not keep_samples and _is_checked_by_its_sum(reading, rows):
+        unchecked = runner.if_free(lambda: build(Reading([_UNCHECKED], reading.statistics), rows))
+        if unchecked and rows.ops.all(rows.ops.xp.isfinite(unchecked.values[0].total)):
+            return unchecked
+
+    def of_block(block: Rows, may_bracket: bool = True) -> ReadingResult:
+        is_all = block.size == rows.size and not rows.streamed
+        settings = _BlockSettings(is_all, may_wait, may_bracket, keep_samples)
+        if may_wait:  # a compiled program cannot raise
+            return _build_block(reading, block, factor, settings)
+        return runner.compiled(_build_block, reading, block, factor, settings)
+
+    if rows.is_one_block() or keep_samples:
+        return of_block(rows.whole())
+    if not reading.unmerged:
+        # Merging two values must cost less than reading a block.
+        blocks = rows.blocks(least=2 * sum(each.cells for each in reading.statistics))
+        merge = partial(_merge_results, rows.ops, reading.statistics)
+        return merge_pairwise(merge, runner.map(of_block, blocks))
+    if _may_bracket_as_read(reading, rows):
+        found = _build_in_brackets(reading, rows, factor)
+        return found or of_block(rows.whole(), may_bracket=False)
+    return of_block(rows.whole())
+
+
+class _BlockSettings(NamedTuple):
+    is_all: bool  # the block holds all the rows, so its statistics will not be merged
+    may_wait: bool
+    may_bracket: bool
+    keep_samples: bool
+
+
+def _build_block(
+    reading: Reading, block: Rows, factor: Decoder | None, settings: _BlockSettings
+) -> ReadingResult:
+    samples, validities = read_samples(reading, block, factor, may_wait=settings.may_wait)
+    statistics = reading.for_whole_slices(block.size) if settings.is_all else reading.statistics
+    values = build_all(samples, statistics, may_bracket=settings.may_bracket)
+    return ReadingResult(validities, values, samples if settings.keep_samples else None)
+
+
+def _build_subsets(reading: Reading, rows: Rows, split: Splitter) -> ReadingResult:
+    """Mergeable statistics with a last batch axis of subsets, beside all the samples."""
+    samples, validities = read_samples(reading, rows.whole(), class_factor_of(reading, rows))
+    cells = sum(each.cells for each in reading.statistics)
+
+    def of_subsets(subsets: Samples, arrange: Arrange) -> tuple[list[Any], Array]:
+        return rows.ops.runner.compiled(build_all, subsets, reading.statistics), subsets.mass()
+
+    values, weight = split(samples, of_subsets, lambda _: cells)
+    return ReadingResult([each.per_subset(weight) for each in validities], values, samples)
+
+
+def _is_checked_by_its_sum(reading: Reading, rows: Rows) -> bool:
+    """Whether a finite sum would prove the input good, which spares the dearer checks."""
+    if len(reading.statistics) != 1 or not reading.statistics[0].self_checking:
+        return False
+    is_weighted = rows.weight is not None or reading.class_weight is not None
+    return (
+        len(reading.readers) == 1
+        and reading.readers[0] is not _UNCHECKED
+        and not is_weighted
+        and rows.keep is None
+        and rows.labels.names is None
+        and rows.ops.kind(rows.truth) == rows.ops.kind(rows.pred) == "float"
+    )
+
+
+def _may_bracket_as_read(reading: Reading, rows: Rows) -> bool:
+    """Whether all the statistics lie at crossings of one long problem that each row adds to."""
+    statistics = reading.statistics
+    return (
+        all(each.problems and each.by_row for each in statistics)
+        and len(by_sort(statistics)) == 1
+        and not (rows.batch or rows.pred_columns)
+        and is_worth_bracketing(rows.ops, rows.size, [each.question for each in statistics])
+    )
+
+
+def _build_in_brackets(
+    reading: Reading, rows: Rows, factor: Decoder | None
+) -> ReadingResult | None:
+    """None if the brackets fail. Otherwise the decoded rows were never held all at once."""
+    ops, problem_of = rows.ops, reading.statistics[0].problems
+    sampled = rows.only(brackets.sample_places(ops, rows.size))
+    # A bad value is left for its block to raise, which knows its position.
+    sample = problem_of(read_samples(reading, sampled, factor, defer=True)[0])
+
+    def read_block(block: Rows) -> tuple[Problems, ReadingResult]:
+        samples, validities = read_samples(reading, block, factor)
+        return problem_of(samples), ReadingResult(validities, [])
+
+    questions = [each.question for each in reading.statistics]
+    found = brackets.answer(ops, questions, sample, rows.blocks(_BRACKET_BLOCK), read_block)
+    if found is None:
+        return None
+    answers, checks = found
+    return merge_pairwise(partial(_merge_results, ops, []), checks)._replace(values=answers)
+
+
+def _merge_results(
+    ops: Backend, statistics: Sequence[Statistic], a: ReadingResult, b: ReadingResult
+) -> ReadingResult:
+    validities = [x.merge(ops, y) for x, y in zip(a.validities, b.validities, strict=True)]
+    return ReadingResult(validities, _merge_values(ops, statistics, a.values, b.values))
+
+
+def _merge_values(
+    ops: Backend, statistics: Sequence[Statistic], a: list[Any], b: list[Any]
+) -> list[Any]:
+    return [each.merge(ops, x, y) for each, x, y in zip(statistics, a, b, strict=True)]
+
+
+def merge_pairwise(merge: Callable[[T, T], T], parts: Iterable[T]) -> T:
+    """Merge in a binary tree, so that rounding error grows with the logarithm of their number."""
+    pending: list[T] = []
+    for count, part in enumerate(parts, 1):
+        while count % 2 == 0:
+            part, count = merge(pending.pop(), part), count // 2
+        pending.append(part)
+    return reduce(merge, pending)

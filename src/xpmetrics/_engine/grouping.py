@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array, map_leaves
-from xpmetrics._intake import containers, discovery, limits, options, values
-from xpmetrics._intake.labels import Classes, integers
-from xpmetrics._intake.rows import Rows
+from xpmetrics._intake import containers, decoders, limits, options
+from xpmetrics._intake.decoders import Classes, integers
+from xpmetrics._intake.rows import Rows, label_span
 from xpmetrics._intake.samples import Reader, Samples
 
 # A size class spans a ratio of 1.5, which bounds the padding.
@@ -28,7 +28,7 @@ class Grouping:
     """
 
     def __init__(self, ids: Rows, num_groups: int | None, option: str = "num_groups") -> None:
-        ops, xp, name = ids.ops, ids.ops.xp, ids.origin.arguments[0]
+        ops, xp, name = ids.ops, ids.ops.xp, ids.arguments[0]
         self.ops = ops
         if ids.labels.names is not None and num_groups is not None:
             raise TypeError(f"{option} is for the ids 0..g-1, but {name} holds strings")
@@ -45,7 +45,7 @@ class Grouping:
             ops.runner.refuse_trace(
                 ValueError(f"the groups cannot be found under a JAX trace: {advice}")
             )
-        read, validity = Reader(decoder, values.ignored).read(ids, may_wait=True)
+        read, validity = Reader(decoder, decoders.ignored).read(ids, may_wait=True)
         self.has_bad_id = validity.faults != 0  # only under a trace; else that has raised
         codes = read.truth
         if num_groups is not None:
@@ -207,7 +207,7 @@ def unwrapped(ids: Any) -> Array:
 def _numbered(ids: Rows, labels: Array) -> tuple[Array, Array]:
     """Rising candidates for the ids, and each row's place among them."""
     ops = ids.ops
-    low, high = discovery.span(ids, "truth")
+    low, high = label_span(ids, "truth")
     if high - low < 2 * ids.size:
         return ops.arange(high - low + 1) + low, labels - low if low else labels
     ordered, order = ops.sort_order(labels)

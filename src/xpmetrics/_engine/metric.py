@@ -1,20 +1,24 @@
-"""A metric as an object: what it is, what it takes, and how to plan it from its options."""
+"""A metric as an object, with its options, and the registry of the built-in ones."""
 
 import inspect
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias, cast
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
+from xpmetrics._backend import BoundedCache, Key, NoKey, key_of, listening
 from xpmetrics._engine.plan import UNBOUNDED, Plan, Planner, Range
 from xpmetrics._intake import options as checks
-from xpmetrics._intake.axes import RowAxis
 from xpmetrics._intake.classes import require_sorted
 from xpmetrics._intake.decisions import Decision
+from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.lookalikes import UNLABELLED, may_be_unlabelled
-from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.outline import Outline
 
 Prediction: TypeAlias = Literal["label", "score", "llr", "probability", "value"]
+
+_configured: "BoundedCache[ConfiguredMetric]" = BoundedCache(256)
 
 
 @dataclass(eq=False, repr=False)
@@ -32,7 +36,7 @@ class Metric:
     depends_on_shares: bool = True
     differentiable: bool = False
     columns: tuple[str, ...] = ()  # its own keywords that have a value per row
-    # Its samples are queries, which its planner's `row_axis` makes. It can do without `query=`.
+    # Its samples are queries, which its planner's `row_kind` makes. It can do without `query=`.
     by_query: bool = False
     masks_cells: bool = False  # a masked array's cell is left out alone, rather than with its row
     labels_only_name_columns: bool = False  # its `labels` neither picks classes nor orders a result
@@ -40,6 +44,11 @@ class Metric:
     # Picks out the option that may be an array of a backend, even a traced one.
     array_option: Callable[[Mapping[str, Any]], Any] | None = None
     definition: Any = None  # the functions of a user's metric, by which a saved state knows it
+
+    @property
+    def key_parts(self) -> str | NoKey:
+        """A user's metric has none, as its functions may read values that change between calls."""
+        return NoKey()
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -75,7 +84,23 @@ class Metric:
     def with_options(
         self, options: dict[str, Any], decision: Decision | None = None
     ) -> "ConfiguredMetric":
-        """`options` holds every one, and is taken over. `decision` is what a tool knows."""
+        """`options` holds every one, and is taken over. `decision` is what a tool knows.
+
+        The options are checked once, and the result is found again by their values and types.
+        """
+        key = key_of((self.key_parts, decision, *options, *options.values()), with_arrays=False)
+        if key is None:
+            return self._checking(options, decision)
+        if (configured := _configured.get(key)) is None:
+            warnings: list[Any] = []
+            with listening(warnings):
+                # Copies, as the caller may later change a list that the planner closes over.
+                configured = self._checking(*deepcopy((options, decision)))._replace(key=key)
+            if not warnings:  # else the next call must give them too
+                _configured.put(key, configured)
+        return configured
+
+    def _checking(self, options: dict[str, Any], decision: Decision | None) -> "ConfiguredMetric":
         axis, class_weight = options.pop("axis"), options.pop("class_weight", None)
         from_logits, ignore_index = (
             options.pop("from_logits", None),
@@ -94,8 +119,10 @@ class Metric:
         if self.prediction == "label" and (from_logits or decision):
             decision = self._with_own_options(decision or Decision(), options)
         if self.by_query:
-            axis = cast(Any, planner).row_axis(axis)
-        return ConfiguredMetric(self, planner, options, axis, class_weight, decision)
+            row_kind = cast(Any, planner).row_kind(axis)
+        else:
+            row_kind = RowKind(axis, frozenset([self.masks_cells]))
+        return ConfiguredMetric(self, planner, options, row_kind, class_weight, decision)
 
     def scored_class(self, options: Mapping[str, Any]) -> Any:
         """The label that one score per row speaks for. None stands for the greater."""
@@ -118,14 +145,16 @@ class ConfiguredMetric(NamedTuple):
     metric: Metric
     planner: Planner
     options: Mapping[str, Any] = {}
-    axis: RowAxis = 0
+    row_kind: RowKind = RowKind()
     class_weight: Any = None
     decision: Decision | None = None  # for a metric of labels that may be given scores
+    key: Key | None = None  # by which its plans are found again; None if they must not be kept
 
     @property
     def key_parts(self) -> tuple[Any, ...]:
         """All that its plans follow from, beside the rows. See `call_key`."""
-        return self.metric, self.options, self.axis, self.class_weight, self.decision
+        parts = self.metric, self.options, self.row_kind, self.class_weight, self.decision
+        return parts if self.key is None else self.key
 
     @property
     def ignore_index(self) -> Any:
@@ -137,12 +166,13 @@ class ConfiguredMetric(NamedTuple):
         pick = self.metric.array_option
         return [self.class_weight] if pick is None else [self.class_weight, pick(self.options)]
 
-    def plan(self, rows: Rows) -> Plan:
+    def plan(self, rows: Outline) -> Plan:
         for name in self.metric.required_columns:
-            if name not in rows.columns:
+            if name not in dict(rows.columns):
                 raise TypeError(f"{self.metric.name} needs {name}=, with a value for each row")
-        rows = rows if self.class_weight is None else rows.weighted_by(self.class_weight)
-        rows = rows.as_logits() if self.options.get("from_logits") else rows
+        if self.class_weight is not None:
+            rows = rows._replace(has_class_weight=True)
+        rows = rows.as_logits(bool(self.options.get("from_logits")))
         if self.decision is not None and (decided := self.decision.on(rows)) is not None:
             plan = self.planner(decided.rows)
             return plan._replace(reader=decided.reader(plan.reader))
@@ -157,3 +187,95 @@ class ConfiguredMetric(NamedTuple):
     def depends_on_shares(self, plan: Plan) -> bool:
         declared = plan.depends_on_shares
         return self.metric.depends_on_shares if declared is None else declared
+
+
+MakesPlanner = TypeVar("MakesPlanner", bound=Callable[..., Planner])
+
+METRICS: dict[str, Metric] = {}
+_BY_FUNCTION: dict[int, Metric] = {}  # by identity, as a caller's function may not be hashable
+
+
+class _BuiltIn(Metric):
+    @property
+    def key_parts(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find, (self.name,)
+
+
+def planner_of(
+    function: Callable[..., Any],
+    prediction: Prediction,
+    *,
+    known_as: Callable[..., Any] | None = None,
+    **traits: Any,
+) -> Callable[[MakesPlanner], MakesPlanner]:
+    """Make a metric of a function that calls `measure`, and of the decorated one, which plans it.
+
+    `traits` are fields of `Metric`. It is `known_as` a public function that takes no rows.
+    """
+
+    def register(planner: MakesPlanner) -> MakesPlanner:
+        public = known_as or function
+        metric = _BuiltIn(public.__name__, function, planner, prediction, **traits)
+        METRICS[metric.name] = _BY_FUNCTION[id(function)] = _BY_FUNCTION[id(public)] = metric
+        return planner
+
+    return register
+
+
+def metric_of(function: Any) -> Metric:
+    """For a built-in metric's function. Any other metric stands for itself."""
+    return _BY_FUNCTION.get(id(function), function)
+
+
+def find(metric: Any) -> Metric | None:
+    """The object for a metric, its name or a partial of it; None for a user's plain function."""
+    while isinstance(metric, partial):
+        metric = metric.func
+    if isinstance(metric, str):
+        if metric not in METRICS:
+            import difflib
+
+            close = difflib.get_close_matches(metric, METRICS, cutoff=0.5)
+            hint = f": did you mean {' or '.join(map(repr, close))}?" if close else ""
+            raise ValueError(f"there is no metric named {metric!r}{hint}")
+        return METRICS[metric]
+    if not callable(metric):
+        raise TypeError(f"a metric is a function or its name, not {metric!r}")
+    return metric if isinstance(metric, Metric) else _BY_FUNCTION.get(id(metric))
+
+
+class MetricInfo(NamedTuple):
+    """What a metric is. `greater_is_better` is None for curves, tables and pairs of ratios."""
+
+    name: str
+    greater_is_better: bool | None
+    prediction: Prediction
+
+
+def metric_info(metric: str | Callable[..., Any]) -> MetricInfo:
+    """A metric's name, whether greater is better, and what it takes as a prediction.
+
+    Parameters
+    ----------
+    metric
+        A metric of this library or of `xpmetrics.extend`, its name, or a `functools.partial` of it.
+
+    Returns
+    -------
+    MetricInfo
+        ``prediction`` is ``"label"``, ``"score"`` (anything that ranks), ``"llr"`` (a natural
+        log-likelihood ratio), ``"probability"`` or ``"value"``. ``greater_is_better`` is None
+        where the result is not one figure of merit.
+
+    Examples
+    --------
+    >>> xm.metric_info("log_loss")
+    MetricInfo(name='log_loss', greater_is_better=False, prediction='probability')
+    """
+    found = find(metric)
+    if found is None:
+        raise ValueError(f"{metric!r} is not a metric of (y_true, y_pred) from xpmetrics")
+    return MetricInfo(found.name, found.greater_is_better, found.prediction)

@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from xpmetrics._backend import Array, Backend
-from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.samples import Reader
-from xpmetrics._statistics.base import Statistic
+from xpmetrics._statistics.base import Mergeable, Statistic
 
 Range: TypeAlias = tuple[float, float]
 
@@ -15,37 +14,6 @@ ZERO_TO_ONE = (0.0, 1.0)
 NOT_NEGATIVE = (0.0, math.inf)
 AT_MOST_ONE = (-math.inf, 1.0)
 UNBOUNDED = (-math.inf, math.inf)
-
-
-class Caution(str):
-    """A warning about a value that is defined, and so no `UndefinedMetricWarning`."""
-
-
-class Context:
-    """What a formula works with: the backend, and a way to object without waiting for it."""
-
-    def __init__(self, ops: Backend, batch: tuple[int, ...], keeps_undefined: bool = False) -> None:
-        self.ops, self.batch, self._keeps_undefined = ops, batch, keeps_undefined
-        self.xp = ops.xp
-        self.warnings: list[tuple[Array, str]] = []
-        self.refusals: list[tuple[Array, str]] = []
-
-    def stand_in(self, customary: float) -> float:
-        """What to give for an undefined value: NaN if a mean over items will leave it out."""
-        return math.nan if self._keeps_undefined else customary
-
-    def warn(self, undefined: Array, message: str) -> None:
-        """Warn, when eager, if any element is true."""
-        self.warnings.append((undefined, message))
-
-    def distrust(self, arbitrary: Array, message: str) -> None:
-        """Warn of a value that looks like an answer. Under a trace, which cannot warn, give NaN."""
-        (self.warn if self.ops.runner.can_read else self.refuse)(arbitrary, message)
-
-    def refuse(self, bad: Array, message: str) -> None:
-        """Raise if this holds for every batch slice; else, or under a trace, give NaN."""
-        if bad is not False:
-            self.refusals.append((bad, message))
 
 
 class Plan(NamedTuple):
@@ -66,8 +34,8 @@ class Plan(NamedTuple):
         return not self.ragged and all(statistic.stackable for statistic in self.statistics)
 
     @property
-    def mergeable_statistics(self) -> list[Statistic]:
-        return [statistic for statistic in self.statistics if statistic.mergeable]
+    def mergeable_statistics(self) -> list[Mergeable]:
+        return [statistic for statistic in self.statistics if isinstance(statistic, Mergeable)]
 
 
-Planner: TypeAlias = Callable[[Rows], Plan]
+Planner: TypeAlias = Callable[[Outline], Plan]

@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array
-from xpmetrics._engine.executor import Executor
-from xpmetrics._engine.plan import Context
-from xpmetrics._engine.reading import Arrange, Reading, Splitter
-from xpmetrics._intake import values
+from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.executor import Arrange, Executor, Splitter, class_factor_of, read_samples
+from xpmetrics._engine.planning import Reading
+from xpmetrics._intake import decoders
 from xpmetrics._intake.class_weight import balanced, classes_to_balance, is_balanced
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
@@ -25,10 +25,10 @@ class ReadRows:
                 raise ValueError("class_weight='balanced' does not give the whole weights needed")
             # The classes are to be balanced within each subset.
             decoder = classes_to_balance(rows, reading.readers[0])
-            self.classes = Reader(decoder, values.ignored).read(rows, defer=True)[0].truth
+            self.classes = Reader(decoder, decoders.ignored).read(rows, defer=True)[0].truth
             self.class_count = len(decoder) + 1
-        factor = reading.class_factor(rows) if self.classes is None else None
-        self.samples, self.validity = reading.read(rows, factor, **checks)
+        factor = class_factor_of(reading, rows) if self.classes is None else None
+        self.samples, self.validities = read_samples(reading, rows, factor, **checks)
 
     def cells(self, rows: int) -> int:
         return sum(each.cells for each in self.reading.for_whole_slices(rows)) + self.class_count
@@ -74,7 +74,7 @@ class Subsets:
 
     def __init__(self, executor: Executor, reuse_sorts: bool = False) -> None:
         self.executor, rows = executor, executor.rows.whole()
-        self._read = [ReadRows(rows, reading, reuse_sorts) for reading in executor.readings]
+        self._read = [ReadRows(rows, reading, reuse_sorts) for reading in executor.joint.readings]
 
     def cells(self, rows: int) -> int:
         """The size of the statistics of one subset of so many rows."""
@@ -84,13 +84,13 @@ class Subsets:
         """Each metric's result, with a last batch axis of subsets. `spoilt` makes all NaN."""
         executor, results = self.executor, {}
         for at, read in enumerate(self._read):
-            users = [place for place, use in enumerate(executor.uses) if use.reading == at]
+            users = [place for place, use in enumerate(executor.joint.needs) if use.reading == at]
             apply = partial(self._outcomes, read, users, quiet)
             outcomes, weight = split(read.samples, apply, read.cells)
             for place, outcome in zip(users, outcomes, strict=True):
-                validity = read.validity[executor.uses[place].reader].per_subset(weight)
+                validity = read.validities[executor.joint.needs[place].reader].per_subset(weight)
                 results[place] = executor.conclude(
-                    place, validity, [outcome, spoilt], quiet, _replay
+                    place, validity, [outcome, spoilt], quiet=quiet, formula=_replay
                 )
         return [results[place] for place in sorted(results)]
 
@@ -100,6 +100,8 @@ class Subsets:
         """Formulas run on each slab of subsets, as all their statistics may be too large."""
         (values, weight), outcomes = read.build(subsets, arrange), []
         for place in users:
-            own = [values[at] for at in self.executor.uses[place].statistics]
-            outcomes.append(_Outcome.of(subsets, self.executor.plans[place].formula, own, quiet))
+            own = [values[at] for at in self.executor.joint.needs[place].statistics]
+            outcomes.append(
+                _Outcome.of(subsets, self.executor.joint.plans[place].formula, own, quiet)
+            )
         return outcomes, weight

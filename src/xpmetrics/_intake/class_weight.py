@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, is_traced
-from xpmetrics._intake import containers, values
+from xpmetrics._intake import containers, decoders
 from xpmetrics._intake.classes import code_of, counted_classes
-from xpmetrics._intake.labels import BinaryLabels, Classes, Ranks
+from xpmetrics._intake.decoders import BinaryLabels, Classes, Ranks
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Decoder, Reader, Samples
+from xpmetrics._intake.samples import Decoder, Reader, Role, Rule, Samples, Validator
 from xpmetrics._intake.spec import spec
-from xpmetrics._intake.validation import Role, Rule, Validator
 
 
 def is_balanced(class_weight: Any) -> bool:
@@ -30,7 +30,7 @@ def class_factor(rows: Rows, reader: Reader) -> Decoder | None:
         return None
     if rows.truth_columns is not None:
         raise ValueError(
-            f"class_weight needs one label per row, but {rows.origin.arguments[0]} has "
+            f"class_weight needs one label per row, but {rows.arguments[0]} has "
             f"{rows.truth_columns} columns"
         )
     return _balanced(rows, reader) if is_balanced(rows.class_weight) else _given(rows)
@@ -63,16 +63,14 @@ def _given(rows: Rows) -> _Factor:
             and not all(isinstance(key, str) for key in keys)
         ):
             raise TypeError(
-                f"{rows.origin.arguments[0]} holds strings, but class_weight has the keys {keys}"
+                f"{rows.arguments[0]} holds strings, but class_weight has the keys {keys}"
             )
         codes = tuple(code_of(rows, "class_weight", key) for key in keys)
         if rows.labels.names is not None and not rows.streamed and len(given) and max(codes) < 0:
-            raise ValueError(f"no key of {name} is a label of {rows.origin.arguments[0]}: {keys}")
+            raise ValueError(f"no key of {name} is a label of {rows.arguments[0]}: {keys}")
         classes, given = Classes(codes, closed=False), [*weights, 1.0]
     elif rows.labels.names is not None:
-        raise TypeError(
-            f"{rows.origin.arguments[0]} holds strings, so class_weight must be a mapping"
-        )
+        raise TypeError(f"{rows.arguments[0]} holds strings, so class_weight must be a mapping")
     else:
         is_flat = isinstance(given, list | tuple | range) or getattr(given, "ndim", 0) == 1
         count = (given.shape[0] if hasattr(given, "shape") else len(given)) if is_flat else 0
@@ -97,7 +95,7 @@ def _balanced(rows: Rows, reader: Reader) -> _Factor:
             "class_weight='balanced' needs all the rows at once: in a stream, give the weights"
         )
     classes = classes_to_balance(rows, reader)
-    counting = Reader(classes, values.ignored)
+    counting = Reader(classes, decoders.ignored)
 
     def totals(block: Rows) -> Array:
         samples, _ = counting.read(block, defer=True)
@@ -118,7 +116,8 @@ def classes_to_balance(rows: Rows, reader: Reader) -> Classes:
     if limit is None and not rows.shows_all_labels:
         return Ranks(range(rows.size))
     # Whether -100 is a class is for the metric's own decoder to say.
-    return replace(counted_classes(rows, None, limit, sources=("truth",)), refuses_padding=False)
+    classes = counted_classes(Outline.of(rows), None, limit, sources=("truth",))
+    return replace(classes, refuses_padding=False)
 
 
 def balanced(samples: Samples, codes: Array, size: int) -> Samples:

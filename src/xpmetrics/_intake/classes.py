@@ -7,11 +7,14 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
-from xpmetrics._backend import backend_for
-from xpmetrics._intake import containers, discovery, limits, options
-from xpmetrics._intake.labels import BinaryLabels, Classes, OpenClasses, show
+from xpmetrics._backend import Array, Backend, backend_for
+from xpmetrics._intake import containers, decoders, limits, options, outline
+from xpmetrics._intake.decoders import BinaryLabels, Classes, OpenClasses, show
+from xpmetrics._intake.logits import Transformed, sigmoid
+from xpmetrics._intake.outline import Meaning, Outline, meaning_of
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.validation import PADDING
+from xpmetrics._intake.samples import PADDING, Decoder, Reader, Role, Rule, Validator
+from xpmetrics._intake.spec import spec
 
 _STANDARD = "0 and 1, -1 and 1, or booleans"
 _ZERO_OR_ONE = ((0, 0), (0, 1), (1, 1))
@@ -27,7 +30,7 @@ class ClassesUnknown(ValueError):
     """The classes would have to be found in rows that are not at hand."""
 
 
-def code_of(rows: Rows, name: str, label: Any) -> int:
+def code_of(rows: Rows | Outline, name: str, label: Any) -> int:
     """The integer that stands for `label` in the rows; a negative one for a string they lack."""
     if isinstance(label, bytes):
         label = label.decode()
@@ -71,13 +74,13 @@ def require_sorted(labels: Any, pred_name: str) -> None:
         raise ValueError(f"labels must be sorted, as the columns of {pred_name} are: {listed}")
 
 
-def _codes(rows: Rows, labels: Sequence[Any]) -> range | tuple[int, ...]:
+def _codes(rows: Outline, labels: Sequence[Any]) -> range | tuple[int, ...]:
     if rows.labels.names is None and isinstance(labels, range):
         return labels
     if rows.labels.names is not None and not all(
         isinstance(label, str | bytes) for label in labels
     ):
-        raise TypeError(f"{rows.origin.arguments[0]} holds strings, but labels holds {labels[0]!r}")
+        raise TypeError(f"{rows.arguments[0]} holds strings, but labels holds {labels[0]!r}")
     return _compact([code_of(rows, "labels", label) for label in labels])
 
 
@@ -86,7 +89,7 @@ def _compact(codes: list[int]) -> range | tuple[int, ...]:
     return run if list(run) == codes else tuple(codes)
 
 
-def _limit(rows: Rows, num_classes: int | None) -> int | None:
+def _limit(rows: Outline, num_classes: int | None) -> int | None:
     if num_classes is None:
         return None
     if rows.labels.names is not None:
@@ -94,12 +97,12 @@ def _limit(rows: Rows, num_classes: int | None) -> int | None:
     return options.count("num_classes", num_classes, most=limits.CLASSES)
 
 
-def _is_boolean(rows: Rows, *sources: str) -> bool:
-    return {rows.ops.kind(rows.array(source)) for source in sources} == {"bool"}
+def _is_boolean(rows: Outline, *sources: str) -> bool:
+    return {rows.type_of(source).kind for source in sources} == {"bool"}
 
 
 def two_classes(
-    rows: Rows,
+    rows: Outline,
     pos_label: Any = None,
     *,
     labels: Any = None,
@@ -114,14 +117,14 @@ def two_classes(
     `advice` is added to the error about a third label. The labels are looked for in `sources`; with
     none, they are checked as in a stream.
     """
-    if default == "greater" and rows.origin.is_logits:
+    if default == "greater" and rows.is_logits:
         default = "greater string"
     limit = _limit(rows, num_classes)
     if labels is not None:
         pair = sorted(label_list(labels))
         if len(pair) != 2:
             raise ValueError(
-                f"{rows.origin.arguments[1]} is binary, so labels must hold two labels, not {pair}"
+                f"{rows.arguments[1]} is binary, so labels must hold two labels, not {pair}"
             )
         if pos_label is not None and pos_label not in pair:
             raise ValueError(f"pos_label={pos_label!r} is not among labels={pair}")
@@ -132,8 +135,8 @@ def two_classes(
     if pos_label is not None and one_against_rest:
         split = BinaryLabels(code_of(rows, "pos_label", pos_label), "any", limit=limit)
     else:
-        if rows.shows_all_labels and sources and not _is_boolean(rows, *sources):
-            span = discovery.span(rows, *sources)
+        if rows.search and sources and not _is_boolean(rows, *sources):
+            span = rows.search.span(*sources)
         if pos_label is None:
             split = _by_default(rows, span, default, limit, advice)
         else:
@@ -146,17 +149,17 @@ def two_classes(
 
 
 def _by_pos_label(
-    rows: Rows, span: tuple[int, int] | None, pos_label: Any, limit: int | None, advice: str
+    rows: Outline, span: tuple[int, int] | None, pos_label: Any, limit: int | None, advice: str
 ) -> BinaryLabels:
     positive = code_of(rows, "pos_label", pos_label)
     if span == (0, 1) and positive in span and rows.labels.names is None:
         return BinaryLabels(positive, 1 - positive, f" (two classes, 0 and 1{advice})", limit, True)
     if span is not None and span[0] < span[1]:
         low, high = (show(rows, code) for code in span)
-        if positive not in span and len(discovery.distinct(rows, "truth")) == 2:
+        if positive not in span and rows.search and len(rows.search.distinct("truth")) == 2:
             raise ValueError(
                 f"pos_label={pos_label!r} is not a valid label: "
-                f"{rows.origin.arguments[0]} holds {low!r} and {high!r}"
+                f"{rows.arguments[0]} holds {low!r} and {high!r}"
             )
         negative = span[span[0] == positive]
         return BinaryLabels(
@@ -171,7 +174,7 @@ def _by_pos_label(
 
 
 def _by_default(
-    rows: Rows,
+    rows: Outline,
     span: tuple[int, int] | None,
     default: DefaultPositive,
     limit: int | None,
@@ -192,7 +195,7 @@ def _by_default(
             )
     elif span is None or default == "one" or (default == "greater string" and span[0] == span[1]):
         raise ValueError(
-            f"{rows.origin.arguments[0]} holds strings: say which is "
+            f"{rows.arguments[0]} holds strings: say which is "
             "positive with pos_label= (or labels=, where the metric has that)"
         )
     low, high = (show(rows, code) for code in span)
@@ -201,9 +204,9 @@ def _by_default(
     )
 
 
-def column_classes(rows: Rows, labels: Any = None, *, must_be_sorted: bool = False) -> Classes:
+def column_classes(rows: Outline, labels: Any = None, *, must_be_sorted: bool = False) -> Classes:
     """The decoder that gives each label its column in the prediction."""
-    count, (truth_name, pred_name) = rows.pred_columns or 1, rows.origin.arguments
+    count, (truth_name, pred_name) = rows.pred_columns or 1, rows.arguments
     if labels is not None:
         listed = label_list(labels)
         if must_be_sorted:
@@ -220,10 +223,10 @@ def column_classes(rows: Rows, labels: Any = None, *, must_be_sorted: bool = Fal
     # scikit-learn takes k distinct numbers for the k columns. Beside logits, one of those may well
     # be padding such as -100, in a batch that lacks a class.
     is_text = rows.labels.names is not None
-    if rows.shows_all_labels and (is_text or not rows.origin.is_logits):
-        if not is_text and discovery.are_column_numbers(rows, count):
+    if rows.search and (is_text or not rows.is_logits):
+        if not is_text and rows.search.are_column_numbers(count):
             return Classes(range(count), hint=hint, discovered=True)
-        found = discovery.distinct(rows, "truth")
+        found = rows.search.distinct("truth")
         if len(found) == count:
             return _found(_compact(found))
     if is_text:
@@ -239,14 +242,14 @@ def _found(codes: range | tuple[int, ...]) -> Classes:
 
 
 def head_classes(
-    rows: Rows, pos_label: Any, labels: Any, default: Literal["one", "greater"]
+    rows: Outline, pos_label: Any, labels: Any, default: Literal["one", "greater"]
 ) -> tuple[BinaryLabels, int]:
     """For a prediction with two columns: the decoder of the labels, and the positive column."""
-    truth_name, pred_name = rows.origin.arguments
+    truth_name, pred_name = rows.arguments
     by_number = f"pass labels= where there is one, or {truth_name} == the second column's label"
     is_text = rows.labels.names is not None
     is_named = not is_text or labels is not None
-    if not (is_named or (rows.shows_all_labels and len(discovery.distinct(rows, "truth")) == 2)):
+    if not (is_named or (rows.search and len(rows.search.distinct("truth")) == 2)):
         raise ValueError(f"the strings of {truth_name} do not name both columns: {by_number}")
     columns = column_classes(rows, labels)
     codes = list(columns.codes)
@@ -268,7 +271,7 @@ def head_classes(
 
 
 def counted_classes(
-    rows: Rows,
+    rows: Outline,
     labels: Any,
     num_classes: int | None,
     *,
@@ -289,20 +292,21 @@ def counted_classes(
     if rows.labels.all_labels is not None:
         codes = _codes(rows, rows.labels.all_labels)
         return Classes(codes, refuses_padding=PADDING in codes)
-    if not rows.shows_all_labels:
+    if rows.search is None:
         if _is_boolean(rows, *sources):
             return Classes(range(2))
-        place = "in a stream" if rows.streamed else "under a JAX trace"
+        place = "under a JAX trace" if rows.is_traced else "beside scores"
+        place = "in a stream" if rows.streamed else place
         raise ClassesUnknown(
             f"the classes cannot be found from the data {place}: "
             "pass num_classes= (for labels 0..k-1) or labels="
         )
-    low, high = discovery.span(rows, *sources)
+    low, high = rows.search.span(*sources)
     # A few absent classes cost less than a second look at the labels.
     affordable = 2 if only_present else 256 if squared else min(max(rows.size, 256), 1 << 20)
     if high - low < affordable:
         return _found(range(low, high + 1))
-    return _found(_compact(discovery.distinct(rows, *sources)))
+    return _found(_compact(rows.search.distinct(*sources)))
 
 
 def require_room_for_matrix(classes: Classes) -> None:
@@ -313,7 +317,7 @@ def require_room_for_matrix(classes: Classes) -> None:
         )
 
 
-def categories(rows: Rows, column: str, num_groups: int | None) -> OpenClasses:
+def categories(rows: Outline, column: str, num_groups: int | None) -> OpenClasses:
     """The decoder for a declared column that gives each row a type."""
     names = rows.labels.column_names.get(column)
     if names is not None and not rows.streamed:
@@ -321,12 +325,78 @@ def categories(rows: Rows, column: str, num_groups: int | None) -> OpenClasses:
     if num_groups is not None and names is None:
         count = options.count("num_groups", num_groups, most=limits.GROUPS)
         return OpenClasses(range(count), closed=False)
-    if not rows.shows_all_labels:
+    if rows.search is None:
         raise ValueError(
             f"the {column} types cannot be found from the data in a trace or a stream: "
             "number them 0..g-1 and pass num_groups="
         )
-    low, high = discovery.span(rows, column)
+    low, high = rows.search.span(column)
     dense = high - low < max(rows.size, 256)
-    codes = range(low, high + 1) if dense else _compact(discovery.distinct(rows, column))
+    codes = range(low, high + 1) if dense else _compact(rows.search.distinct(column))
     return OpenClasses(codes, closed=False)
+
+
+# Probabilities may have been rounded to bfloat16, or to two decimals, whatever their type is now.
+_OFF_ONE = 2.0**-6
+_NEITHER = (
+    " (two columns are probabilities that sum to 1, or logits with from_logits=True; otherwise "
+    "pass one score for each row, or for a system in each row of the scores, axis=1)"
+)
+
+
+def is_binary_head(rows: Outline) -> bool:
+    return rows.truth_columns is None and meaning_of(rows, "score") is Meaning.BINARY_HEAD
+
+
+def binary_reader(
+    rows: Outline,
+    pos_label: Any,
+    *,
+    labels: Any = None,
+    default: Literal["one", "greater"] = "one",
+    score: Decoder = decoders.score,
+    **of_labels: Any,
+) -> Reader:
+    """`score` decodes one score per row. The other keywords are those of `two_classes`."""
+    if not is_binary_head(rows):
+        outline.require_one_per_row(rows)
+        split = two_classes(rows, pos_label, labels=labels, default=default, **of_labels)
+        return Reader(split, score)
+    split, column = head_classes(rows, pos_label, labels, default)
+    if rows.is_logits:
+        return Reader(split, Transformed(_LogitDifference(column)))
+    return Reader(split, _ProbabilityOf(column))
+
+
+def head_probability(rows: Outline, positive_column: int) -> Decoder:
+    """From two columns to the positive class's probability, in the widest float."""
+    if rows.is_logits:
+        return Transformed(_LogitDifference(positive_column, as_probability=True))
+    return _ProbabilityOf(positive_column, for_arithmetic=True)
+
+
+@spec
+class _LogitDifference:
+    positive_column: int
+    as_probability: bool = False
+
+    def __call__(self, ops: Backend, logits: Array) -> Array:
+        own, other = (logits[..., at] for at in (self.positive_column, 1 - self.positive_column))
+        log_odds = ops.less(ops.widen(own), ops.widen(other))
+        return sigmoid(ops, log_odds) if self.as_probability else log_odds
+
+
+@spec
+class _ProbabilityOf:
+    positive_column: int
+    for_arithmetic: bool = False  # else it is only ranked, in its own type
+
+    def __call__(self, given: Array, role: Role, validator: Validator) -> Array:
+        ops, both = validator.ops, decoders.score(given, role, validator)
+        first, second = ops.widen(both[..., 0]), ops.widen(both[..., 1])
+        total = first + second
+        validator.require(role, Rule.DOMAIN, ops.xp.abs(total - 1) <= _OFF_ONE, total, _NEITHER)
+        for column in (first, second):
+            validator.require(role, Rule.PROBABILITY, (column >= 0) & (column <= 1), column)
+        own = both[..., self.positive_column]
+        return decoders.unchecked(own, role, validator) if self.for_arithmetic else own

@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, are_plain, backend_for
+from xpmetrics._backend import (
+    HOST,
+    PLAIN_DTYPES,
+    Array,
+    Backend,
+    are_plain,
+    backend_for,
+    is_foreign,
+)
 
 
 def is_sparse(value: Any) -> bool:
@@ -25,6 +33,8 @@ def to_array(ops: Backend, name: str, value: Any) -> tuple[Array, Array | None]:
     The second result marks the masked elements of a masked array.
     """
     hidden = None
+    if type(value) is np.ndarray and value.dtype in PLAIN_DTYPES:
+        return ops.asarray(value), None
     if type(value) is not np.ndarray:
         if is_sparse(value):
             return value.tocsr(), None
@@ -62,6 +72,20 @@ def to_numbers(ops: Backend, name: str, value: Any) -> Array:
     if hidden is not None:
         raise ValueError(f"{name} cannot have masked elements")
     return array
+
+
+def numeric_option(name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
+    """An option of numbers, checked as far as it can be with no backend, and its shape.
+
+    Host data becomes a NumPy array. Another library's array, or a list of its scalars, stays as it
+    is until the work passes it to `to_numbers`.
+    """
+    if is_foreign(value):
+        return value, tuple(value.shape)
+    if isinstance(value, list | tuple) and (lead := list(filter(is_foreign, value))):
+        return value, (len(value), *lead[0].shape)
+    array = to_numbers(HOST, name, value)
+    return array, array.shape
 
 
 def _numeric(ops: Backend, name: str, array: Array) -> Array:
@@ -177,7 +201,7 @@ def number_strings(*arrays: Array) -> tuple[list[str], list[Array]]:
 def refuse_shuffled_indexes(inputs: dict[str, Any], axis: object = 0) -> None:
     """Rows are paired by position, which is wrong when pandas indexes say otherwise."""
     pandas = sys.modules.get("pandas")
-    if pandas is None:
+    if pandas is None or are_plain(inputs.values()):
         return
     indexes = [
         (name, value.axes[-1 if axis in (1, -1) else 0])

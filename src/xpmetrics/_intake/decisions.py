@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import HOST, Array
-from xpmetrics._intake import values
+from xpmetrics._intake import decoders
 from xpmetrics._intake.classes import (
     ClassesUnknown,
     code_of,
@@ -16,17 +16,16 @@ from xpmetrics._intake.classes import (
     label_list,
     two_classes,
 )
-from xpmetrics._intake.labels import BinaryLabels, show
-from xpmetrics._intake.lookalikes import ONE_CLASS_OR_MANY, ONE_HOT, Lookalike
-from xpmetrics._intake.meaning import Meaning, meaning_of
-from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Decoder, Reader
+from xpmetrics._intake.decoders import BinaryLabels, show
+from xpmetrics._intake.lookalikes import ONE_CLASS_OR_MANY, ONE_HOT
+from xpmetrics._intake.outline import Meaning, Outline, meaning_of
+from xpmetrics._intake.rows import Origin, Rows
+from xpmetrics._intake.samples import Decoder, Lookalike, Reader, Role, Validator
 from xpmetrics._intake.spec import spec
-from xpmetrics._intake.validation import Role, Validator
 
 
 def _largest_column(given: Array, role: Role, validator: Validator) -> Array:
-    return validator.ops.argmax(values.score(given, role, validator))
+    return validator.ops.argmax(decoders.score(given, role, validator))
 
 
 @spec
@@ -34,7 +33,7 @@ class _Accepted:
     threshold: float | None  # None for the sign of a logit
 
     def __call__(self, given: Array, role: Role, validator: Validator) -> Array:
-        ops, scores = validator.ops, values.score(given, role, validator)
+        ops, scores = validator.ops, decoders.score(given, role, validator)
         if self.threshold is None:
             return ops.keys(scores) < ops.keys(ops.full((), 0, scores.dtype))  # denormals too
         scores = ops.widen(scores)
@@ -56,10 +55,10 @@ class _Recoded:
         return codes != 0 if self.as_flags else codes
 
 
-class Decided(NamedTuple):
+class PredictedLabels(NamedTuple):
     """Rows of predicted labels to plan a metric by, and how to read the real ones for that plan."""
 
-    rows: Rows
+    rows: Outline
     truth: Decoder | None  # it gives the place of each row's class among `codes`
     pred: Decoder
     codes: Sequence[int] = ()
@@ -69,9 +68,8 @@ class Decided(NamedTuple):
         if self.truth is None:
             return own._replace(pred=self.pred, lookalike=self.lookalike)
         codes = np.asarray(self.codes)
-        labels = replace(self.rows.labels, text_pred=False)
-        origin = replace(self.rows.origin, pooled=None)
-        listed = Rows(HOST, origin, labels, (), codes.size, codes, codes)
+        labels = replace(self.rows.labels, text_pred=False, found={})
+        listed = Rows(HOST, Origin(self.rows.arguments), labels, (), codes.size, codes, codes)
         decoded = own.pred(codes, Role.PRED, Validator(listed, immediate=True))
         is_same = np.array_equal(decoded, np.arange(codes.size))
         recoding = None if is_same else tuple(decoded.astype(int).tolist()), decoded.dtype == bool
@@ -93,7 +91,7 @@ class Decision(NamedTuple):
     beside_softmax: bool = False  # another metric takes a softmax of the logits
     is_own_pos_label: bool = False  # `pos_label` is the metric's, as the tool was given none
 
-    def on(self, rows: Rows) -> Decided | None:
+    def on(self, rows: Outline) -> PredictedLabels | None:
         """None if the prediction is to be read as labels."""
         is_scored = self.from_logits or self.label_threshold is not None
         if not (is_scored or (self.among_scores and rows.truth_columns is None)):
@@ -105,48 +103,48 @@ class Decision(NamedTuple):
             return self._by_threshold(rows) if is_scored else None
         if self.label_threshold is not None:
             raise ValueError(
-                f"{rows.origin.arguments[1]} has a column per class, of which the largest gives "
+                f"{rows.arguments[1]} has a column per class, of which the largest gives "
                 "the label: leave label_threshold out"
             )
         return self._by_column(rows)
 
-    def _by_cell(self, rows: Rows) -> Decided:
-        if self.from_logits and self.beside_softmax and not rows.origin.is_example:
+    def _by_cell(self, rows: Outline) -> PredictedLabels:
+        if self.from_logits and self.beside_softmax and not rows.is_example:
             raise ValueError(
                 "y_true has a column per class, so the metrics of labels would read the logits as "
                 f"multilabel, while a loss takes their softmax: {ONE_CLASS_OR_MANY}"
             )
         # A threshold for each cell says plainly that the problem is multilabel.
         lookalike = ONE_HOT if self.label_threshold is None else None
-        return Decided(rows, None, _Accepted(self.label_threshold), lookalike=lookalike)
+        return PredictedLabels(rows, None, _Accepted(self.label_threshold), lookalike=lookalike)
 
     def _all_labels(self, count: int) -> list[Any] | None:
         """The option `labels`, unless it picks out some of the classes."""
         listed = None if self.labels is None else label_list(self.labels)
         return sorted(listed) if listed and len(listed) == count else None
 
-    def _by_column(self, rows: Rows) -> Decided:
+    def _by_column(self, rows: Outline) -> PredictedLabels:
         labels: Sequence[Any] | None = self._all_labels(rows.pred_columns or 0)
         if labels is None and self.num_classes is not None:
             if self.num_classes != rows.pred_columns:
                 raise ValueError(
-                    f"num_classes={self.num_classes}, but {rows.origin.arguments[1]} has "
+                    f"num_classes={self.num_classes}, but {rows.arguments[1]} has "
                     f"{rows.pred_columns} columns"
                 )
-            rows = replace(rows, streamed=True)  # the labels are known, so none is looked for
+            rows = rows._replace(search=None)  # the labels are known, so none is looked for
         classes = column_classes(rows, labels)
         if labels is None:
             is_text = rows.labels.names is not None
             labels = [show(rows, code) for code in classes.codes] if is_text else classes.codes
-        return Decided(_of_labels(rows, labels), classes, _largest_column, classes.codes)
+        return PredictedLabels(_of_labels(rows, labels), classes, _largest_column, classes.codes)
 
-    def _by_threshold(self, rows: Rows) -> Decided:
+    def _by_threshold(self, rows: Outline) -> PredictedLabels:
         labels = self._all_labels(2) or ([0, 1] if self.num_classes == 2 else None)
-        advice = f"; for more, give {rows.origin.arguments[1]} a column per class"
+        advice = f"; for more, give {rows.arguments[1]} a column per class"
         split = two_classes(
             rows, self.pos_label, labels=labels, default="greater string", advice=advice
         )
-        if self.is_own_pos_label and not rows.origin.is_example:
+        if self.is_own_pos_label and not rows.is_example:
             self._refuse_lesser_as_positive(rows, split)
         self._require_agreement(rows, labels)
         negative = 0 if split.negative == "signed" else split.negative
@@ -159,13 +157,15 @@ class Decision(NamedTuple):
         else:  # a metric that needs the label itself will ask for it
             negative = code_of(rows, "pos_label", int(split.positive == 0))
         accepted = _Accepted(self.label_threshold)
-        return Decided(_of_labels(rows, labels), split, accepted, (negative, split.positive))
+        return PredictedLabels(
+            _of_labels(rows, labels), split, accepted, (negative, split.positive)
+        )
 
-    def _require_agreement(self, rows: Rows, labels: Any) -> None:
+    def _require_agreement(self, rows: Outline, labels: Any) -> None:
         """All the metrics of a list must take a high score for the same class."""
         # Each is asked as it would read plain scores, so that a conflict is named as such even
         # where the labels would not do for logits.
-        rows = replace(rows, origin=replace(rows.origin, is_logits=False))
+        rows = rows._replace(is_logits=False)
 
         def positive(pos_label: Any) -> int:
             return two_classes(rows, pos_label, labels=labels, default="greater").positive
@@ -178,7 +178,7 @@ class Decision(NamedTuple):
                     "class: pass the tool pos_label=, or booleans as y_true"
                 )
 
-    def _refuse_lesser_as_positive(self, rows: Rows, split: BinaryLabels) -> None:
+    def _refuse_lesser_as_positive(self, rows: Outline, split: BinaryLabels) -> None:
         """That is how specificity is asked for, of scores that speak for the other class."""
         if (
             rows.labels.names is None
@@ -201,7 +201,9 @@ class Decision(NamedTuple):
             )
 
 
-def _of_labels(rows: Rows, labels: Sequence[Any] | None) -> Rows:
-    """As in a stream, so that no plan looks for labels among the scores."""
+def _of_labels(rows: Outline, labels: Sequence[Any] | None) -> Outline:
+    """The rows as if the prediction held labels. No plan may look for them among the scores."""
     known = replace(rows.labels, text_pred=rows.labels.names is not None, all_labels=labels)
-    return replace(rows, pred=rows.truth, labels=known, streamed=True)
+    return rows._replace(
+        pred_columns=rows.truth_columns, pred_type=rows.truth_type, labels=known, search=None
+    )

@@ -7,8 +7,7 @@ import numpy as np
 
 from xpmetrics._backend import Array
 from xpmetrics._intake import containers
-from xpmetrics._intake.axes import pool
-from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.layout import lay_out, pooling
 from xpmetrics._intake.rows import Inputs, Members, Rows
 
 
@@ -22,7 +21,8 @@ def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Row
     if hidden is not None:
         raise ValueError(f"{name} cannot have masked elements: leave those rows out with where=")
     if rows.origin.pooled is not None and shape not in ((), (rows.size, 1)):
-        array = pool(np if containers.is_text(array) else ops.xp, name, array, rows.origin.pooled)
+        xp = np if containers.is_text(array) else ops.xp
+        array = pooling(name, shape, rows.origin.pooled).apply(xp, array)
     if tuple(array.shape) not in ((rows.size,), (rows.size, 1)):
         raise ValueError(
             f"{name} must have one value for each of {rows.size} rows, but has shape {shape}"

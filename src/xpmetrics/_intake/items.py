@@ -3,16 +3,30 @@
 import math
 from dataclasses import replace
 
-from xpmetrics._backend import Array
+from xpmetrics._backend import Array, Backend
 from xpmetrics._intake import containers
+from xpmetrics._intake.layout import RowKind, lay_out
+from xpmetrics._intake.outline import LabelSearch, Outline
 from xpmetrics._intake.rows import Inputs, Rows
 
 _MASK = "where"  # the column that holds the mask of the elements
 
 
-def as_items(elements: Rows, inputs: Inputs) -> Rows:
+class ItemRows(RowKind):
+    """Each row is an item along the first axis, and holds all its elements."""
+
+    unit = "item"
+
+    def lay_out(
+        self, ops: Backend, inputs: Inputs, arguments: tuple[str, str], streamed: bool = False
+    ) -> Rows:
+        elements = lay_out(ops, inputs._replace(weight=None), None, arguments, streamed)
+        return _as_items(elements, inputs)
+
+
+def _as_items(elements: Rows, inputs: Inputs) -> Rows:
     """From the pooled elements, which have no weights: a row for each place on the first axis."""
-    ops, shape, name = elements.ops, elements.origin.pooled, elements.origin.arguments[0]
+    ops, shape, name = elements.ops, elements.origin.pooled, elements.arguments[0]
     if shape is None or len(shape) < 2:
         raise ValueError(f"{name} needs an axis of items and one or more of their elements")
     if inputs.keep is not None and containers.to_array(ops, _MASK, inputs.keep)[0].ndim < len(
@@ -82,4 +96,15 @@ def elements_of(items: Rows) -> Rows:
         keep=keep,
         columns=columns,
         numeric_keep=numeric_keep,
+    )
+
+
+def outline_of_elements(items: Outline) -> Outline:
+    """The outline of `elements_of` those items."""
+    return items._replace(
+        size=items.size * math.prod(items.item),
+        item=(),
+        weight_type=None,
+        columns=tuple(column for column in items.columns if column[0] != _MASK),
+        search=items.search and LabelSearch(elements_of(items.search.rows)),
     )

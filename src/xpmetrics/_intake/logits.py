@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._intake import values
+from xpmetrics._intake import decoders
+from xpmetrics._intake.samples import Role, Validator
 from xpmetrics._intake.spec import spec
-from xpmetrics._intake.validation import Role, Validator
 
 
 def sigmoid(ops: Backend, logits: Array) -> Array:
@@ -41,5 +41,5 @@ class Transformed:
     function: Callable[[Backend, Array], Array]
 
     def __call__(self, given: Array, role: Role, validator: Validator) -> Array:
-        found = self.function(validator.ops, values.logits(given, role, validator))
-        return values.harmless_where_masked(found, validator)
+        found = self.function(validator.ops, decoders.logits(given, role, validator))
+        return decoders.harmless_where_masked(found, validator)

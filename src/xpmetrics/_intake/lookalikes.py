@@ -1,31 +1,12 @@
 """Input that is valid row by row, but that as a whole is almost surely of another kind."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 from xpmetrics._backend import Array
-from xpmetrics._intake.labels import Classes, equals, integers
+from xpmetrics._intake.decoders import Classes, equals, integers
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Rows
-
-
-class Lookalike(NamedTuple):
-    """The evidence of all the rows is summed, so it merges over blocks, batches and chunks."""
-
-    # It gives `(*batch, rows)`: 1 if a row looks so, 0 if it cannot tell, -inf if it is not so.
-    evidence: Callable[[Rows], Array]
-    enough: int
-    message: str
-    only_warns: bool = False
-
-    def total(self, rows: Rows) -> Array:
-        """The evidence of the rows that are not masked, for each batch slice."""
-        ops = rows.ops
-        # The first row nearly always rules it out, which on the host spares a pass over the rest.
-        if rows.size > 1 and ops.runner.if_free(lambda: ops.all(self.total(rows.first()) < 0)):
-            return -math.inf
-        found = self.evidence(rows)
-        return ops.sum(found if rows.keep is None else ops.masked(rows.keep, found, 0.0))
+from xpmetrics._intake.samples import Lookalike
 
 
 def _is_one_hot(rows: Rows) -> Array:
@@ -45,23 +26,19 @@ def _has_no_label(rows: Rows) -> Array:
     )
 
 
-def may_be_unlabelled(rows: Rows, decoder: object) -> bool:
+def may_be_unlabelled(rows: Outline, decoder: object) -> bool:
     """Whether `predict_labels` may have marked a whole slice with -1, and `decoder` would count it.
 
     It does so only in a batch or under a trace. Elsewhere it raises.
     """
-    ops = rows.ops
-    if not rows.batch and (rows.streamed or ops.runner.can_read):
+    if not rows.batch and (rows.streamed or not rows.is_traced):
         return False
     if isinstance(decoder, Classes):
         # It was found among the predictions, or is one of the others beside `labels`.
         counts_it = decoder.discovered if -1 in decoder.codes else not decoder.closed
     else:
         counts_it = decoder is integers
-    is_signed = ops.kind(rows.pred) == "integer" and ops.xp.isdtype(
-        rows.pred.dtype, "signed integer"
-    )
-    return counts_it and is_signed and rows.labels.names is None
+    return counts_it and rows.pred_type.is_signed_integer and rows.labels.names is None
 
 
 ONE_CLASS_OR_MANY = (

@@ -8,7 +8,7 @@ from typing import Any
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.containers import is_sparse
-from xpmetrics._intake.labels import equals
+from xpmetrics._intake.decoders import equals
 
 
 def combine(ops: Backend, masks: Sequence[Array], depth: int) -> tuple[Array | None, Array | None]:

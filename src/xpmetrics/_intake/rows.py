@@ -1,10 +1,13 @@
 """The inputs of a call: as they were passed, and as `(*batch, rows[, columns])`."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
+from functools import reduce
 from numbers import Real
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.containers import is_sparse
@@ -74,7 +77,6 @@ class Origin:
     was_column: bool = False  # the prediction had a last axis of length 1
     class_weight: str = "class_weight"
     item: tuple[int, ...] = ()  # if each row is an item, such as an image: its shape
-    is_logits: bool = False  # the caller has said so of the prediction
     is_example: bool = False  # no caller gave these rows: a stream only plans by them
     start: int = field(default=0, compare=False)  # where a block lies in the whole
     members: Members | None = field(default=None, compare=False)
@@ -88,30 +90,14 @@ class KnownLabels:
     text_pred: bool = False
     column_names: dict[str, list[str]] = field(default_factory=dict)
     all_labels: Sequence[Any] | None = None  # if they are known without a look at these rows
-    found: dict[Any, Any] = field(default_factory=dict, compare=False)  # `discovery` remembers here
-
-
-class Source(Protocol):
-    """Rows that can be gone through any number of times, and need never be held all at once."""
-
-    @property
-    def size(self) -> int: ...
-
-    def is_one_block(self) -> bool: ...
-
-    def blocks(self, least: int = 0) -> Iterable["Rows"]:
-        """All the rows in order, `least` or more at a time."""
-
-    def only(self, index: Array) -> "Rows":
-        """The rows at a 1-D index."""
-
-    def whole(self) -> "Rows":
-        """All the rows at once. A source that cannot hold them raises."""
+    found: dict[Any, Any] = field(
+        default_factory=dict, compare=False
+    )  # the searches below remember here
 
 
 @spec
 class Rows:
-    """Inputs on one backend and in one layout: a `Source` in memory. No value is checked yet.
+    """Inputs on one backend and in one layout. No value is checked yet.
 
     A batch axis of an array may have size 1, to be broadcast. `Runner.compiled` leaves behind any
     field that is not compared.
@@ -143,14 +129,13 @@ class Rows:
         return self.pred.shape[-1] if self.pred.ndim > depth + 1 else None
 
     @property
-    def shows_all_labels(self) -> bool:
-        return not self.streamed and self.ops.runner.can_read
+    def arguments(self) -> tuple[str, str]:
+        """The caller's names for the truth and the prediction."""
+        return self.origin.arguments
 
     @property
-    def has_whole_weights(self) -> bool:
-        """By their type."""
-        is_whole = self.weight is None or self.ops.kind(self.weight) != "float"
-        return is_whole and self.class_weight is None
+    def shows_all_labels(self) -> bool:
+        return not self.streamed and self.ops.runner.can_read
 
     def array(self, name: str) -> Array:
         """``"truth"``, ``"pred"``, or a declared column."""
@@ -161,9 +146,6 @@ class Rows:
     def weighted_by(self, class_weight: Any) -> "Rows":
         is_same = class_weight is self.class_weight
         return self if is_same else replace(self, class_weight=class_weight)
-
-    def as_logits(self) -> "Rows":
-        return replace(self, origin=replace(self.origin, is_logits=True))
 
     def whole(self) -> "Rows":
         return self._block(0, self.size) if is_sparse(self.truth) or is_sparse(self.pred) else self
@@ -212,3 +194,113 @@ class Rows:
         return Rows(
             ops, origin, labels, self.batch, size, truth, pred, weight, keep, columns, *rest
         )
+
+
+# Finding out which labels the rows hold. On a device this is one of a metric's two waits.
+
+_FAR = 1 << 62
+_LONG_BLOCK = 1 << 19
+
+
+def label_span(rows: Rows, *sources: str) -> tuple[int, int]:
+    """The least and greatest whole label in the named arrays, outside masked rows."""
+    key = ("span", sources)
+    if key not in rows.labels.found:
+        ops = rows.ops
+        is_plain = sources == ("truth",) and rows.keep is None
+        if is_plain and (plain := ops.runner.if_free(lambda: _plain_span(rows))):
+            low, high = plain
+        else:
+            low, high = ops.read_pair(*_unread_span(rows, sources))
+        rows.labels.found[key] = (low, high) if low <= high else (0, 0)
+    found: tuple[int, int] = rows.labels.found[key]
+    return found
+
+
+def are_column_numbers(rows: Rows, count: int) -> bool:
+    """Whether the true labels outside masked rows all lie in `0..count-1`.
+
+    A device sends just that answer. The span itself differs from batch to batch where there are
+    many classes, and a call is replayed only if it reads what an earlier one did.
+    """
+    key = ("columns", count)
+    if key not in rows.labels.found:
+        at_no_cost = rows.ops.runner.if_free(lambda: label_span(rows, "truth"))
+        low, high = at_no_cost or _unread_span(rows, ("truth",))
+        rows.labels.found[key] = bool((low >= 0) & (high < count))
+    found: bool = rows.labels.found[key]
+    return found
+
+
+def distinct_labels(rows: Rows, *sources: str) -> list[int]:
+    """The sorted whole labels in the named arrays, outside masked rows."""
+    key = ("distinct", sources)
+    if key not in rows.labels.found:
+        xp, ops = rows.ops.xp, rows.ops
+        low, high = label_span(rows, *sources)
+
+        def present(block: Rows) -> Iterator[Array]:
+            for labels, valid in _labels(block, sources):
+                labels = ops.as_int(labels)
+                labels = labels if valid is None else ops.masked(valid, labels, low)
+                labels = xp.reshape(labels, (-1,))
+                if high - low < _LONG_BLOCK:
+                    seen = ops.scatter_add(labels - low, None, high - low + 1) > 0
+                    yield np.flatnonzero(ops.to_host(seen)) + low
+                else:
+                    yield ops.to_host(ops.distinct(labels))
+
+        labels: set[int] = set()
+        for part in ops.runner.map(lambda block: list(present(block)), rows.blocks(_LONG_BLOCK)):
+            labels.update(*(some.tolist() for some in part))
+        rows.labels.found[key] = sorted(labels)
+    found: list[int] = rows.labels.found[key]
+    return found
+
+
+def _labels(rows: Rows, sources: tuple[str, ...]) -> Iterator[tuple[Array, Array | None]]:
+    """Each source as integers, with a mask of those that count. Bad ones are the reader's job."""
+    xp, ops = rows.ops.xp, rows.ops
+    for source in sources:
+        labels, valid = rows.array(source), rows.keep
+        if ops.kind(labels) == "float":
+            labels = ops.widen(labels)
+            whole = (labels == xp.floor(labels)) & (xp.abs(labels) < float(_FAR))
+            labels, valid = xp.where(whole, labels, 0.0), whole if valid is None else whole & valid
+        is_integer = ops.kind(labels) == "integer"
+        narrow = is_integer and (valid is None or xp.isdtype(labels.dtype, "signed integer"))
+        yield labels if narrow else ops.as_int(labels), valid
+
+
+def _plain_span(rows: Rows) -> tuple[int, int] | None:
+    """The span of unmasked true labels on the host, in two passes even if they are floats."""
+    if rows.size <= _LONG_BLOCK:
+        truth = rows.truth  # on few rows, `argmin` is several times as fast as `min`
+        low, high = truth.item(truth.argmin()), truth.item(truth.argmax())
+    else:
+        blocks = rows.blocks(_LONG_BLOCK)
+        ends = np.array(list(rows.ops.runner.map(lambda b: (b.truth.min(), b.truth.max()), blocks)))
+        low, high = ends.min().item(), ends.max().item()
+    return (int(low), int(high)) if low > -_FAR and high < _FAR else None
+
+
+def _unread_span(rows: Rows, sources: tuple[str, ...]) -> tuple[Array, Array]:
+    runner = rows.ops.runner
+    parts = runner.map(lambda x: runner.compiled(_ends, x, sources), rows.blocks(_LONG_BLOCK))
+    return reduce(lambda a, b: _widest(rows, a, b), parts)
+
+
+def _ends(rows: Rows, sources: tuple[str, ...]) -> tuple[Array, Array]:
+    xp, ops, found = rows.ops.xp, rows.ops, []
+    for labels, valid in _labels(rows, sources):
+        if valid is None:
+            found.append((ops.as_int(xp.min(labels)), ops.as_int(xp.max(labels))))
+        else:
+            ends = xp.iinfo(labels.dtype)
+            low, high = (ops.masked(valid, labels, int(end)) for end in (ends.max, ends.min))
+            found.append((ops.as_int(xp.min(low)), ops.as_int(xp.max(high))))
+    return reduce(lambda a, b: _widest(rows, a, b), found)
+
+
+def _widest(rows: Rows, a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    return rows.ops.xp.minimum(a[0], b[0]), rows.ops.xp.maximum(a[1], b[1])

@@ -6,23 +6,22 @@ from operator import itemgetter
 from typing import Any
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.plan import AT_MOST_ONE, NOT_NEGATIVE, ZERO_TO_ONE, Context, Plan
-from xpmetrics._intake import values
-from xpmetrics._intake.binary import binary_reader, is_binary_head
-from xpmetrics._intake.labels import BinaryLabels, indicator
-from xpmetrics._intake.rows import Rows
+from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.plan import AT_MOST_ONE, NOT_NEGATIVE, ZERO_TO_ONE, Plan
+from xpmetrics._intake import decoders
+from xpmetrics._intake.classes import binary_reader, is_binary_head
+from xpmetrics._intake.decoders import BinaryLabels, indicator
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.samples import Decoder, Reader
 from xpmetrics._statistics.counts import Matrix
-from xpmetrics._statistics.problems import by_score
-from xpmetrics._statistics.questions import MinimumCost, OperatingPoint
-from xpmetrics._statistics.steps import Steps
+from xpmetrics._statistics.questions import MinimumCost, OperatingPoint, Steps
 from xpmetrics._statistics.sums import Sum, WeightedSum
-from xpmetrics._statistics.sweep import FromSweep
+from xpmetrics._statistics.sweep import FromSweep, by_score
 
 ONE_CLASS = "y_true lacks positives or negatives"
 
 MULTILABEL_FLAGS = Reader(indicator, indicator, by_cell=True)
-MULTILABEL_SCORES = Reader(indicator, values.score, by_cell=True)
+MULTILABEL_SCORES = Reader(indicator, decoders.score, by_cell=True)
 
 # Fields of `Metric`, for `planner_of`.
 Traits = dict[str, Any]
@@ -76,20 +75,22 @@ def of_binary_counts(labels: BinaryLabels, formula: Callable[..., Any], undefine
     return Plan(Reader(labels, labels), (Matrix(2),), of_matrix, undefined)
 
 
-def of_minimum_cost(rows: Rows, pos_label: Any, cost: Callable[[Steps], Array]) -> Plan:
+def of_minimum_cost(rows: Outline, pos_label: Any, cost: Callable[[Steps], Array]) -> Plan:
     """The operating point of the least cost, which must not fall as an error rate rises."""
     reader, least = detection_reader(rows, pos_label), FromSweep(by_score, MinimumCost(cost))
     return Plan(reader, (least,), undefined_as_nan, ONE_CLASS, binnable=True)
 
 
-def detection_reader(rows: Rows, pos_label: Any, sources: tuple[str, ...] = ("truth",)) -> Reader:
+def detection_reader(
+    rows: Outline, pos_label: Any, sources: tuple[str, ...] = ("truth",)
+) -> Reader:
     return binary_reader(rows, pos_label, one_against_rest=True, sources=sources)
 
 
-def llr_reader(rows: Rows, pos_label: Any, llr: Decoder = values.score) -> Reader:
-    if is_binary_head(rows) and not rows.origin.is_logits:
+def llr_reader(rows: Outline, pos_label: Any, llr: Decoder = decoders.score) -> Reader:
+    if is_binary_head(rows) and not rows.is_logits:
         raise ValueError(
-            f"{rows.origin.arguments[1]} has two columns: for logits, whose difference is the "
+            f"{rows.arguments[1]} has two columns: for logits, whose difference is the "
             "log-likelihood ratio, pass from_logits=True"
         )
     return binary_reader(rows, pos_label, score=llr, one_against_rest=True)

@@ -1,7 +1,7 @@
 """What a metric's formula is computed from. Each statistic says for itself how it can be built."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from xpmetrics._backend import Backend, map_leaves
 from xpmetrics._intake.samples import Samples
@@ -17,6 +17,8 @@ class Statistic:
     stackable = True  # groups or resamples can be a batch axis of it
     additive = False  # to merge is to add
     self_checking = False  # it takes any floats, and its total is finite only if they all are
+    # Work on the samples before `build`, which the statistics with the same function share.
+    prepare: Callable[[Samples], Samples] | None = None
     # For `FromSweep`: what is sorted, and what is asked of it.
     problems: Any = None
     question: Any = None
@@ -26,14 +28,8 @@ class Statistic:
         """The size of one slice's state, if that follows the classes or the thresholds."""
         return 0
 
-    def for_whole_slices(self, rows: int) -> "Statistic":
-        """A cheaper stand-in for slices of so many rows, whose state will not be merged."""
-        return self
-
-    @staticmethod
-    def prepare(samples: Samples) -> Samples:
-        """What `build` is given. Statistics with the same function share its work."""
-        return samples
+    def prepared(self, samples: Samples) -> Samples:
+        return samples if self.prepare is None else self.prepare(samples)
 
     def build(self, samples: Samples) -> Any:
         raise NotImplementedError
@@ -43,9 +39,16 @@ class Statistic:
 
 
 class Mergeable(Statistic):
-    """Its state is a float array, or a named tuple of them, with the batch axes first."""
+    """Its value is a float array, or a named tuple of them, with the batch axes first."""
 
     mergeable = by_row = additive = True
+    # The named tuple that `build` returns, or None for one array. A stream's state has an array
+    # for each of its fields.
+    value_type: ClassVar[type | None] = None
+
+    def for_whole_slices(self, rows: int) -> Statistic:
+        """A cheaper stand-in for slices of so many rows, whose value will not be merged."""
+        return self
 
     def merge(self, ops: Backend, a: Any, b: Any) -> Any:
         return map_leaves(lambda x, y: x + y, a, b)

@@ -14,8 +14,7 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend, EdgeGrid
 from xpmetrics._intake import limits, options
-from xpmetrics._statistics.problems import Problems, slices_of
-from xpmetrics._statistics.steps import CumulativeSteps, Steps
+from xpmetrics._statistics.questions import CumulativeSteps, Problems, Steps, slices_of
 
 # A lookup, as `2.0 ** k` need not be exact on an accelerator.
 _POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1000, 1024))

@@ -5,14 +5,12 @@ above and below them, and only those between are sorted. The bracket is then che
 that misleads costs time and never changes an answer.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from xpmetrics._backend import Array, Backend, map_leaves
-from xpmetrics._statistics.problems import Problems
-from xpmetrics._statistics.questions import Question
+from xpmetrics._statistics.questions import GivenSteps, Problems, Question, Steps
 from xpmetrics._statistics.sorted_classes import Frame, SortedClasses
-from xpmetrics._statistics.steps import GivenSteps, Steps
 
 _LEAST_STRIDE = 128
 _LARGEST_SAMPLE = 1 << 18
@@ -22,12 +20,12 @@ _STANDARD_ERRORS = 3.5
 _PASS, _BUDGET = 0.13, 0.45
 
 
-def sample_places(ops: Backend, size: int, questions: Sequence[Question]) -> Array | None:
-    """The rows to sample, or None if brackets are of no use here."""
-    if ops.runner.least_bracketed is None or size < ops.runner.least_bracketed:
-        return None
-    if not all(question.has_crossing for question in questions):
-        return None
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def sample_places(ops: Backend, size: int) -> Array:
+    """The rows to sample, in order."""
     stride = max(_LEAST_STRIDE, size // _LARGEST_SAMPLE)
     place = ops.arange(size // stride)
     # One row of each stretch, by the golden ratio, so that no period in the rows lines up.
@@ -145,17 +143,29 @@ def _shifted(steps: Steps, sizes: Sequence[Array], errors: float) -> Steps:
     return GivenSteps(ops, tp=tp, fp=fp, positives=ops.full((), 1.0), negatives=ops.full((), 1.0))
 
 
-def cut_by(ops: Backend, brackets: Sequence[Bracket], problems: Problems) -> list[Cut]:
-    return [bracket.cut(ops, problems) for bracket in brackets]
+def answer(
+    ops: Backend,
+    questions: Sequence[Question],
+    sample: Problems,
+    blocks: Iterable[T],
+    read: Callable[[T], tuple[Problems, U]],
+) -> tuple[list[Any], list[U]] | None:
+    """The answer to each question, or None if brackets would not pay, or one of them missed.
 
+    `read` gives a block's problem, and anything else that the caller wants of that block, which is
+    returned beside the answers. So a block is cut as it is read, and needs no pass of its own.
+    """
+    if not (chosen := brackets_from(ops, sample, questions)):
+        return None
 
-def answers_within(
-    ops: Backend, brackets: Sequence[Bracket], blocks: Iterable[list[Cut]]
-) -> list[Any] | None:
-    """The answer to each question from `cut_by` of every block, or None if a bracket missed."""
+    def cut(block: T) -> tuple[list[Cut], U]:
+        problems, extra = read(block)
+        return [bracket.cut(ops, problems) for bracket in chosen], extra
+
+    cuts_by_block, extras = zip(*ops.runner.map(cut, blocks), strict=True)
     found: dict[int, Any] = {}
-    for bracket, cuts in zip(brackets, zip(*blocks, strict=True), strict=True):
+    for bracket, cuts in zip(chosen, zip(*cuts_by_block, strict=True), strict=True):
         if (answers := bracket.answers(ops, cuts)) is None:
             return None
         found |= answers
-    return [found[place] for place in sorted(found)]
+    return [found[place] for place in sorted(found)], list(extras)

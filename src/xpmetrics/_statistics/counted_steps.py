@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.steps import CumulativeSteps, Steps, cached
+from xpmetrics._statistics.questions import CumulativeSteps, Steps, cached
 
 
 class CountedSteps(CumulativeSteps):

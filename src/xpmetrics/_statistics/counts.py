@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array
-from xpmetrics._intake.labels import dense_ranks
+from xpmetrics._intake.decoders import dense_ranks
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Mergeable, Statistic
@@ -43,6 +43,7 @@ class Counts(Mergeable):
     drop_others: bool = False  # leave out a row altogether if either label is another
     # The formula needs just the classes that are seen, in their order, and no label is another.
     anonymous: bool = False
+    value_type = ClassCounts
 
     @property
     def cells(self) -> int:
@@ -99,6 +100,8 @@ def _renumbered(samples: Samples) -> Samples:
 @spec
 class FlagCounts(Mergeable):
     """For booleans: a column per class, or one value per row for the positive class alone."""
+
+    value_type = ClassCounts
 
     def build(self, samples: Samples) -> ClassCounts:
         truth, pred = samples.truth, samples.pred

@@ -3,9 +3,10 @@
 import math
 import sys
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array
+from xpmetrics._intake import containers
 from xpmetrics._intake.samples import Samples
 from xpmetrics._statistics.base import Mergeable
 
@@ -26,19 +27,22 @@ class Errors(NamedTuple):
 class ErrorsAt(Mergeable):
     """The weight of each kind of error when `score >= threshold` is accepted."""
 
-    thresholds: Array  # the caller's batch axes, then the thresholds
+    thresholds: Any  # as `containers.numeric_option` leaves them
+    shape: tuple[int, ...]  # which they are given: the caller's batch axes, then the thresholds
     column: str | None = None  # a declared one, by whose types the negatives are counted apart
     types: int = 0
+    value_type = Errors
 
     @property
     def cells(self) -> int:
-        return int(self.thresholds.shape[-1] + 1) * (self.types + 2)
+        return (self.shape[-1] + 1) * (self.types + 2)
 
     def build(self, samples: Samples) -> Errors:
         ops, xp = samples.ops, samples.xp
         # Groups and resamples add a batch axis after the caller's.
-        added = len(samples.batch) + 1 - self.thresholds.ndim
-        at = self.thresholds[(..., *[None] * added, slice(None))]
+        added = (1,) * (len(samples.batch) + 1 - len(self.shape))
+        at = ops.widen(containers.to_numbers(ops, "threshold", self.thresholds))
+        at = xp.reshape(at, (*self.shape[:-1], *added, self.shape[-1]))
         if self.column is None and at.shape[-1] <= _FEW_THRESHOLDS:
             errors = _by_comparing(samples, at[..., None, :])
         else:

@@ -1,9 +1,12 @@
 """The convex hull of a ROC curve, with static shapes and no loop over points."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.steps import GivenSteps, Steps
+from xpmetrics._intake.spec import spec
+from xpmetrics._statistics.questions import ClassWeights, GivenSteps, Question, Steps, Totals
 
 # Each round splits every edge at the point farthest above it, which leaves at most a quarter of
 # the area where a vertex could still hide. After 28 rounds that is less than float64 resolves.
@@ -53,3 +56,28 @@ def without_dents(ops: Backend, fp: Array, tp: Array, *carried: Array) -> list[A
         bends = rise[:-1] * run[1:] > rise[1:] * run[:-1]
         fp, tp, *others = ops.compress(ops.prepend(True, ops.append(bends, True)), fp, tp, *others)
     return [fp, tp, *others]
+
+
+@spec
+class OnHull(Question):
+    """Another question, put to the convex hull of the ROC curve."""
+
+    question: Question
+
+    def ask(self, steps: Steps) -> tuple[Array, Array, ClassWeights]:
+        part = steps.fp, steps.tp, Totals().ask(steps)
+        return (
+            self.shrink(steps.ops, part)
+            if steps.ops.runner.drops_rows and steps.tp.ndim == 1
+            else part
+        )
+
+    def shrink(self, ops: Backend, part: Any) -> tuple[Array, Array, ClassWeights]:
+        fp, tp = without_dents(ops, part[0], part[1])
+        return fp, tp, part[2]
+
+    def combine(self, ops: Backend, parts: Sequence[tuple[Array, Array, ClassWeights]]) -> Any:
+        xp, (positives, negatives) = ops.xp, parts[0][2]
+        fp = xp.concat([*(part[0] for part in parts), negatives[..., None]], axis=-1)
+        tp = xp.concat([*(part[1] for part in parts), positives[..., None]], axis=-1)
+        return self.question.answer(upper_hull(ops, ops.prepend(0.0, fp), ops.prepend(0.0, tp)))

@@ -57,6 +57,7 @@ class Spread(Mergeable):
     degree: float = 2  # doubling the values multiplies the divergence by 2**degree
     needs_unit: bool = True  # see `may_be_extreme`
     additive = False
+    value_type = Moments
 
     def build(self, samples: Samples) -> Moments:
         def moments(in_a_unit: bool) -> Moments:
@@ -170,6 +171,7 @@ class JointSpread(Mergeable):
     first: Spread
     second: Spread
     additive = False
+    value_type = JointMoments
 
     def build(self, samples: Samples) -> JointMoments:
         def moments(in_a_unit: bool) -> JointMoments:

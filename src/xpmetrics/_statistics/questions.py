@@ -1,11 +1,12 @@
-"""What a formula can ask of a sweep.
+"""Ranking problems, the steps of their sweep, and what a formula can ask of those.
 
-A question is put to each piece of the sweep, and the pieces' answers are combined in order. So
-one formula serves a whole array, cache-sized blocks, bins and Dask partitions.
+A sweep lowers a threshold through the scores, and counts what it accepts at each step. A question
+is put to each piece of the sweep, and the pieces' answers are combined in order. So one formula
+serves a whole array, cache-sized blocks, bins and Dask partitions.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,9 +14,158 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend, map_leaves, named_result
 from xpmetrics._intake.spec import spec
-from xpmetrics._statistics.hull import upper_hull, without_dents
-from xpmetrics._statistics.steps import GivenSteps, Steps
 from xpmetrics._types import ResultArray
+
+
+class Problems(NamedTuple):
+    """Binary ranking problems, one per slice along the last axis. Leading axes broadcast."""
+
+    positive: Array
+    score: Array
+    weight: Array | None = None
+    keep: Array | None = None
+
+    @property
+    def live(self) -> Array | None:
+        """The problems that carry weight, or None for all."""
+        return self.keep if self.weight is None else self.weight > 0
+
+    def among(self, ops: Backend, kept: Array) -> "Problems":
+        """With the rows that are not `kept` masked too."""
+        weight = None if self.weight is None else ops.masked(kept, self.weight, 0.0)
+        return self._replace(weight=weight, keep=kept if self.keep is None else self.keep & kept)
+
+
+def slices_of(problems: Problems) -> tuple[int, ...]:
+    if problems.score.ndim == problems.positive.ndim == 1:
+        return ()
+    leads = {tuple(x.shape[:-1]) for x in problems if x is not None}
+    return leads.pop() if len(leads) == 1 else np.broadcast_shapes(*leads)
+
+
+def each_slice(problems: Problems) -> Iterator[Problems]:
+    """The 1-D problems, in row-major order."""
+    for index in np.ndindex(slices_of(problems)):
+        yield Problems._make(
+            x
+            if x is None
+            else x[(*(min(i, n - 1) for i, n in zip(index, x.shape, strict=False)), ...)]
+            for x in problems
+        )
+
+
+def stack_slices(ops: Backend, lead: tuple[int, ...], answers: Iterable[Any]) -> Any:
+    """Join the answers for `each_slice`."""
+    return map_leaves(lambda *parts: ops.xp.reshape(ops.xp.stack(parts), lead), *answers)
+
+
+class cached:
+    """`functools.cached_property` without its lock, which in Python 3.11 all threads share."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self.compute = compute
+
+    def __get__(self, owner: Any, kind: Any = None) -> Any:
+        if owner is None:
+            return self
+        value = vars(owner)[self.compute.__name__] = self.compute(owner)
+        return value
+
+
+class Steps:
+    """Thresholds from high to low along the last axis, with the weight accepted at each.
+
+    A step may repeat an earlier point, or stand for a part of a tie; `tp_added` then says how much
+    of the tie's positive weight is its own. So a sum over steps must be linear in `tp_added`.
+    Subclasses compute only the fields that a formula reads.
+    """
+
+    ops: Backend
+    threshold: Array
+    tp: Array  # positive and negative weight at or above the threshold
+    fp: Array
+    tp_before: Array  # and strictly above it
+    fp_before: Array
+    tp_added: Array
+    distinct: Array  # true at just one of the steps that stand for each score
+    positives: Array  # the totals, which broadcast against the rest
+    negatives: Array
+    above: Array  # the next score up, or +inf
+    below: Array  # the next score down, or -inf
+    one_score: Array  # of bins only: the step is a true tie, not a range of scores
+
+    @property
+    def xp(self) -> Any:
+        return self.ops.xp
+
+    @property
+    def fpr(self) -> Array:
+        return self.ops.divide(self.fp, self.negatives)
+
+    @property
+    def fnr(self) -> Array:
+        return self.ops.divide(self.positives - self.tp, self.positives)
+
+    def only(self, index: Array) -> "Steps":
+        """One step of each slice, along a last axis of length 1."""
+        return PickedSteps(self, index)
+
+
+class GivenSteps(Steps):
+    """Steps whose fields are simply given."""
+
+    def __init__(self, ops: Backend, **fields: Array) -> None:
+        self.ops = ops
+        vars(self).update(fields)
+
+
+class PickedSteps(Steps):
+    def __init__(self, steps: Steps, index: Array) -> None:
+        self.ops, self.positives, self.negatives = steps.ops, steps.positives, steps.negatives
+        self._steps, self._index = steps, index[..., None]
+
+    def __getattr__(self, name: str) -> Array:
+        value = vars(self)[name] = self.ops.take(getattr(self._steps, name), self._index)
+        return value
+
+
+class CumulativeSteps(Steps):
+    """Steps from the points of a whole curve, which end at the totals."""
+
+    def __init__(self, ops: Backend, tp: Array, fp: Array, scores: Callable[[], Array]) -> None:
+        self.ops, self.tp, self.fp, self._scores = ops, tp, fp, scores
+        self.positives, self.negatives = tp[..., -1:], fp[..., -1:]
+
+    @cached
+    def threshold(self) -> Array:
+        return self._scores()
+
+    @cached
+    def tp_before(self) -> Array:
+        return self.ops.prepend(0.0, self.tp[..., :-1])
+
+    @cached
+    def fp_before(self) -> Array:
+        return self.ops.prepend(0.0, self.fp[..., :-1])
+
+    @cached
+    def tp_added(self) -> Array:
+        return self.tp - self.tp_before
+
+    @cached
+    def distinct(self) -> Array:
+        return (self.tp > self.tp_before) | (self.fp > self.fp_before)
+
+    @cached
+    def above(self) -> Array:
+        lowest = -self.ops.running_max(self.xp.where(self.distinct, -self.threshold, -math.inf))
+        return self.ops.prepend(math.inf, lowest[..., :-1])
+
+    @cached
+    def below(self) -> Array:
+        rising = self.xp.flip(self.xp.where(self.distinct, self.threshold, -math.inf), axis=-1)
+        highest = self.xp.flip(self.ops.running_max(rising), axis=-1)
+        return self.ops.append(highest[..., 1:], -math.inf)
 
 
 class Question:
@@ -215,31 +365,6 @@ class FirstCrossing(Question):
         found, answers = _stack(ops, parts)
         index = ops.argmin(ops.as_int(~found))
         return map_leaves(lambda leaf: ops.pick(leaf, index), answers)
-
-
-@spec
-class OnHull(Question):
-    """Another question, put to the convex hull of the ROC curve."""
-
-    question: Question
-
-    def ask(self, steps: Steps) -> tuple[Array, Array, ClassWeights]:
-        part = steps.fp, steps.tp, Totals().ask(steps)
-        return (
-            self.shrink(steps.ops, part)
-            if steps.ops.runner.drops_rows and steps.tp.ndim == 1
-            else part
-        )
-
-    def shrink(self, ops: Backend, part: Any) -> tuple[Array, Array, ClassWeights]:
-        fp, tp = without_dents(ops, part[0], part[1])
-        return fp, tp, part[2]
-
-    def combine(self, ops: Backend, parts: Sequence[tuple[Array, Array, ClassWeights]]) -> Any:
-        xp, (positives, negatives) = ops.xp, parts[0][2]
-        fp = xp.concat([*(part[0] for part in parts), negatives[..., None]], axis=-1)
-        tp = xp.concat([*(part[1] for part in parts), positives[..., None]], axis=-1)
-        return self.question.answer(upper_hull(ops, ops.prepend(0.0, fp), ops.prepend(0.0, tp)))
 
 
 def _per_slice(x: Array) -> Array:

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.problems import Problems
-from xpmetrics._statistics.questions import Question
+from xpmetrics._statistics.questions import Problems, Question
 from xpmetrics._statistics.sorted_classes import Frame, SortedClass, SortedClasses
 
 
@@ -27,15 +26,15 @@ class Run(NamedTuple):
 Pair: TypeAlias = list[Run]  # the positives and the negatives
 
 
-class Outline(NamedTuple):
+class RangeTotals(NamedTuple):
     """On the host, for each stretch in turn: range 0, the tie at cut 0, range 1, and so on."""
 
     weights: Array  # of the positives and the negatives
     highest: Array
     lowest: Array
 
-    def merge(self, other: "Outline") -> "Outline":
-        return Outline(
+    def merge(self, other: "RangeTotals") -> "RangeTotals":
+        return RangeTotals(
             self.weights + other.weights,
             np.maximum(self.highest, other.highest),
             np.minimum(self.lowest, other.lowest),
@@ -112,10 +111,12 @@ def widened(ops: Backend, pair: Pair, dtype: Any) -> Pair:
     return runs
 
 
-def cut(ops: Backend, pair: Pair, cuts: Array, dtype: Any) -> tuple[list[Pair], Outline]:
+def cut(ops: Backend, pair: Pair, cuts: Array, dtype: Any) -> tuple[list[Pair], RangeTotals]:
     """The pair's part of each range, and its outline."""
     stretches = 2 * cuts.size + 1
-    outline = Outline(np.zeros((2, stretches)), *(np.full(stretches, x) for x in (-np.inf, np.inf)))
+    outline = RangeTotals(
+        np.zeros((2, stretches)), *(np.full(stretches, x) for x in (-np.inf, np.inf))
+    )
     parts: list[Pair] = [[] for _ in range(cuts.size + 1)]
     for side, (keys, weight) in enumerate(pair):
         size = keys.shape[0]
@@ -145,7 +146,7 @@ def ask_range(
     index: int,
     parts: Sequence[Pair],
     cuts: Array,
-    outline: Outline,
+    outline: RangeTotals,
     dtype: Any,
     questions: Sequence[Question],
 ) -> list[list[Any]]:

@@ -35,6 +35,7 @@ def _tally(samples: Samples, bins: Array, count: int, outcome: Array, sure: Arra
 class EvenBins(Mergeable):
     forecasts: Forecasts
     count: int
+    value_type = Reliability
 
     @property
     def cells(self) -> int:

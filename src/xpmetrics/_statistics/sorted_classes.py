@@ -10,9 +10,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend, Runs, map_leaves
-from xpmetrics._statistics.problems import Problems
-from xpmetrics._statistics.questions import Question
-from xpmetrics._statistics.steps import Steps, cached
+from xpmetrics._statistics.questions import Problems, Question, Steps, cached
 
 _PROBES = 256
 _FEW_KEYS = 1024  # to try all at once costs less than another round of probes

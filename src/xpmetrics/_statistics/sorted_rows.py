@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._statistics.counted_steps import CountedSteps
-from xpmetrics._statistics.problems import Problems
-from xpmetrics._statistics.questions import Question
-from xpmetrics._statistics.steps import CumulativeSteps
+from xpmetrics._statistics.questions import CumulativeSteps, Problems, Question
 
 
 class Curve(NamedTuple):

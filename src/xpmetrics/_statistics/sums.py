@@ -27,6 +27,7 @@ class Sum(Mergeable):
     options: tuple[Any, ...] = ()
     unbounded: bool = False  # the term can be infinite, which a weight of 0 must still cancel
     self_checking: bool = False
+    value_type = WeightedSum
 
     def of_rows(self, samples: Samples) -> Array:
         return self.term(samples.ops, samples.truth, samples.pred, *self.options)
@@ -41,9 +42,6 @@ class Sum(Mergeable):
     def build(self, samples: Samples) -> WeightedSum:
         total = samples.total(self.per_row(samples))
         return WeightedSum(total, beside(total, samples.mass()))
-
-    def merge(self, ops: Backend, a: WeightedSum, b: WeightedSum) -> WeightedSum:
-        return WeightedSum(a.total + b.total, a.weight + b.weight)
 
 
 class SumOverKeptCells(Sum):
@@ -92,11 +90,6 @@ class Largest(Mergeable):
 
     def merge(self, ops: Backend, a: Array, b: Array) -> Array:
         return ops.xp.maximum(a, b)
-
-
-# The square of 1e160 overflows, and that of 1e-170 vanishes, though a ratio of sums of such squares
-# is an ordinary number. So the statistics below count in a unit: a power of two, by which dividing
-# is exact. It is 1 for all but such extreme values.
 
 
 def beside(total: Array, weight: Array) -> Array:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import field
+from functools import partial
 from typing import Any
 
 from xpmetrics._backend import Array, Backend, map_leaves
@@ -10,10 +11,33 @@ from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics import brackets
 from xpmetrics._statistics.base import Statistic
-from xpmetrics._statistics.problems import Problems, each_slice, slices_of, stack_slices
-from xpmetrics._statistics.questions import Question
+from xpmetrics._statistics.questions import Problems, Question, each_slice, slices_of, stack_slices
 from xpmetrics._statistics.sorted_classes import ReweighedClasses, SortedClasses
 from xpmetrics._statistics.sorted_rows import SortedRows
+
+
+def by_score(samples: Samples) -> Problems:
+    """The problems of a binary problem."""
+    return Problems(samples.truth, samples.pred, samples.weight, samples.keep)
+
+
+def by_column(samples: Samples, positive: Array, score: Array) -> Problems:
+    """A problem for each column of `score`. `positive` has its columns before its rows."""
+    weights = (None if x is None else x[..., None, :] for x in (samples.weight, samples.keep))
+    problems = Problems(positive, samples.xp.matrix_transpose(score), *weights)
+    kept = samples.kept_cells
+    return (
+        problems if kept is None else problems.among(samples.ops, samples.xp.matrix_transpose(kept))
+    )
+
+
+def by_value(samples: Samples, values: Array) -> Problems:
+    """All rows as positives, so that the sweep is the distribution of each column of `values`."""
+    xp, depth = samples.xp, len(samples.batch)
+    positive = samples.ops.full((*[1] * (values.ndim - 1), samples.size), True, xp.bool)
+    if values.ndim > depth + 1:
+        return by_column(samples, positive, values)
+    return Problems(positive, values, samples.weight, samples.keep)
 
 
 @spec
@@ -32,13 +56,14 @@ def build_all(
     may_bracket: bool = True,
 ) -> list[Any]:
     """The value of each. `sorts` carries sorts between calls that differ only in weights."""
-    values, has_sweeps, prepared = [], False, {}
-    for statistic in statistics:
-        has_sweeps |= statistic.problems is not None
-        if (prepare := statistic.prepare) not in prepared:
-            prepared[prepare] = prepare(samples)
-        values.append(None if statistic.problems else statistic.build(prepared[prepare]))
-    for make_problems, places in by_sort(statistics).items() if has_sweeps else ():
+    values: list[Any] = [None] * len(statistics)
+    prepared: dict[Any, Samples] = {None: samples}
+    for place, statistic in enumerate(statistics):
+        if statistic.problems is None:
+            if statistic.prepare not in prepared:
+                prepared[statistic.prepare] = statistic.prepared(samples)
+            values[place] = statistic.build(prepared[statistic.prepare])
+    for make_problems, places in by_sort(statistics).items():
         problems, questions = make_problems(samples), [statistics[at].question for at in places]
         if sorts is None:
             answers = answer(samples.ops, problems, questions, may_bracket)
@@ -98,28 +123,27 @@ def _sort_for_reuse(ops: Backend, problems: Problems) -> SortedRows | ReweighedC
     return SortedRows(ops, problems, reusable=True)
 
 
+def is_worth_bracketing(ops: Backend, size: int, questions: Sequence[Question]) -> bool:
+    """Whether a problem of so many rows may be answered without sorting them all."""
+    least = ops.runner.least_bracketed
+    return least is not None and size >= least and all(each.has_crossing for each in questions)
+
+
 def _answer_by_class(
     ops: Backend, problems: Problems, questions: Sequence[Question], may_bracket: bool
 ) -> list[Any]:
-    found = _answer_in_brackets(ops, problems, questions) if may_bracket else None
-    return SortedClasses.of(ops, problems).answers(questions) if found is None else found
-
-
-def _answer_in_brackets(
-    ops: Backend, problems: Problems, questions: Sequence[Question]
-) -> list[Any] | None:
     size = problems.score.shape[0]
-    if (places := brackets.sample_places(ops, size, questions)) is None:
-        return None
-    sample = map_leaves(lambda x: ops.take(x, places), problems)
-    if not (chosen := brackets.brackets_from(ops, sample, questions)):
-        return None
-    step = ops.runner.row_block or size
+    if may_bracket and is_worth_bracketing(ops, size, questions):
+        step = ops.runner.row_block or size
+        sample = map_leaves(partial(ops.take, index=brackets.sample_places(ops, size)), problems)
 
-    def cut_block(start: int) -> list[brackets.Cut]:
-        return brackets.cut_by(ops, chosen, map_leaves(lambda x: x[start : start + step], problems))
+        def block_from(start: int) -> tuple[Problems, None]:
+            return map_leaves(lambda x: x[start : start + step], problems), None
 
-    return brackets.answers_within(ops, chosen, ops.runner.map(cut_block, range(0, size, step)))
+        found = brackets.answer(ops, questions, sample, range(0, size, step), block_from)
+        if found is not None:
+            return found[0]
+    return SortedClasses.of(ops, problems).answers(questions)
 
 
 def _answer_by_rows(ops: Backend, problems: Problems, questions: Sequence[Question]) -> list[Any]:

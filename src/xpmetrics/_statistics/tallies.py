@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, arrays_in, floats_between
-from xpmetrics._statistics.questions import Question
-from xpmetrics._statistics.steps import GivenSteps, Steps
+from xpmetrics._statistics.questions import GivenSteps, Question, Steps
 
 _FINEST_GRID = 1 << 18  # edges in one gap
 _CANDIDATES = 4096  # of each class, for the ends of a window

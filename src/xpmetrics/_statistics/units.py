@@ -5,17 +5,17 @@ from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Mergeable
 from xpmetrics._statistics.sums import Term, beside
 
 
-def may_be_extreme(rows: Rows) -> bool:
+def may_be_extreme(rows: Outline) -> bool:
     """Whether the inputs' types have such values. If not, no unit need be searched for."""
-    ops, given = rows.ops, [x for x in (rows.truth, rows.pred, rows.weight) if x is not None]
-    return any(ops.kind(x) == "float" and ops.epsilon(x) <= 2.0**-52 for x in given)
+    types = rows.truth_type, rows.pred_type, rows.weight_type
+    return any(each and each.kind == "float" and each.epsilon <= 2.0**-52 for each in types)
 
 
 def unit_for(samples: Samples, *arrays: Array, degree: float) -> Array:
@@ -95,6 +95,7 @@ class TotalError(Mergeable):
     degree: float = 2  # doubling the values multiplies the loss by 2**degree
     needs_unit: bool = True  # see `may_be_extreme`
     additive = False
+    value_type = ScaledSum
 
     def build(self, samples: Samples) -> ScaledSum:
         ops = samples.ops

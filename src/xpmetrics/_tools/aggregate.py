@@ -3,20 +3,20 @@
 import math
 from typing import Any, Literal
 
-from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.call import on_backend, refuse_lazy, run_plan
+from xpmetrics._backend import Array
+from xpmetrics._engine.call import on_rows, run_plan
+from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.grouping import Grouping, unwrapped
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._intake import containers, options
-from xpmetrics._intake import values as decoders
+from xpmetrics._engine.plan import Plan
+from xpmetrics._intake import containers, decoders, options
 from xpmetrics._intake.ids import in_any_slice, per_row
-from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.layout import RowKind
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics import sweep
 from xpmetrics._statistics.base import SAMPLES
-from xpmetrics._statistics.problems import by_value
 from xpmetrics._statistics.questions import MEDIAN
+from xpmetrics._statistics.sweep import by_value
 from xpmetrics._tools.results import Aggregated
 from xpmetrics._types import ArrayLike, Axis
 
@@ -58,11 +58,9 @@ def aggregate(
     Aggregated(values=array([3., 1.]), ids=array([3, 7]))
     """
     options.one_of("method", method, "mean", "max", "min", "sum", "median")
-    refuse_lazy("aggregate", values, ids, sample_weight, where)
     containers.refuse_shuffled_indexes({"values": values, "ids": ids})
 
-    def work(ops: Backend, inputs: Inputs, ids: Any) -> tuple[Array, Any]:
-        rows = lay_out(ops, inputs, axis, ("values", "values"))
+    def work(rows: Rows, ids: Any) -> tuple[Array, Any]:
         grouping = Grouping(per_row(rows, "ids", ids, in_any_slice(rows)), num_groups)
 
         def formula(ctx: Context, samples: Samples) -> Array:
@@ -76,7 +74,15 @@ def aggregate(
         return run_plan(rows, "aggregate", plan), grouping.ids
 
     inputs = Inputs(values, values, sample_weight, where)
-    reduced, found = on_backend(work, inputs, ids, differentiable=True)
+    reduced, found = on_rows(
+        work,
+        inputs,
+        RowKind(axis),
+        ("values", "values"),
+        ids,
+        name="aggregate",
+        differentiable=True,
+    )
     return Aggregated(reduced, unwrapped(found))
 
 

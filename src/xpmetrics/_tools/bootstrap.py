@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, arrays_in, map_leaves, with_arrays
-from xpmetrics._engine.call import refuse_lazy
 from xpmetrics._engine.conclusion import warn
 from xpmetrics._intake import containers, limits
 from xpmetrics._intake import options as checks
@@ -18,7 +17,7 @@ from xpmetrics._tools.replicas import Estimates, Replicas
 from xpmetrics._tools.resampling import Resampler, slab_bounds
 from xpmetrics._tools.selection import Metrics, Selection, given, select
 from xpmetrics._tools.strata import by_strata, resampler_of_clusters, resampler_of_rows
-from xpmetrics._tools.systems import lay_out_systems
+from xpmetrics._tools.systems import arguments_of_first, with_rival
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 Method: TypeAlias = Literal["percentile", "bca", "BCa"]
@@ -202,7 +201,6 @@ def _resample(
     axis: Axis,
 ) -> Any:
     design.check()
-    refuse_lazy(tool, *inputs.arrays, rival, clusters)
     named = {
         "y_true": inputs.truth,
         "y_pred" if rival is None else "y_pred_a": inputs.pred,
@@ -210,11 +208,10 @@ def _resample(
         "clusters": clusters,
     }
     containers.refuse_shuffled_indexes(named)
-    row_axis = selection.common_axis(axis)
 
-    def work(ops: Backend, inputs: Inputs, rival: Any, clusters: Any) -> list[Any]:
-        generator, arguments = design.generator(), ("y_true", "y_pred")
-        systems = lay_out_systems(ops, inputs, rival, row_axis, arguments, selection.masks_cells)
+    def work(first: Rows, rival: Any, clusters: Any, *arrays: Any) -> list[Any]:
+        ops, generator = first.ops, design.generator()
+        systems = with_rival(first, inputs.holding(arrays), rival, selection.row_kind(axis))
         estimates = _estimates(selection, systems)
         ids = None
         if clusters is not None:
@@ -240,7 +237,12 @@ def _resample(
                 )
         return [results[place] for place in sorted(results)]
 
-    return selection.pack(selection.on_backend(work, inputs, rival, clusters, differentiable=False))
+    arguments = arguments_of_first(("y_true", "y_pred"), rival)
+    others = rival, clusters, *inputs.arrays  # the rival is laid out beside the same arrays
+    found = selection.on_rows(
+        tool, work, inputs, axis, *others, arguments=arguments, differentiable=False
+    )
+    return selection.pack(found)
 
 
 def _estimates(selection: Selection, systems: list[Rows]) -> list[Any]:

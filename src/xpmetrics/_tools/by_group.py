@@ -4,18 +4,17 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from xpmetrics._backend import Array, Backend, map_leaves
-from xpmetrics._engine.call import refuse_lazy
+from xpmetrics._backend import Array, map_leaves
 from xpmetrics._engine.conclusion import warn
 from xpmetrics._engine.executor import Executor
 from xpmetrics._engine.grouping import Grouping, unwrapped
 from xpmetrics._engine.subsets import Subsets
 from xpmetrics._intake import containers
+from xpmetrics._intake.decoders import ignored
 from xpmetrics._intake.ids import in_any_slice, per_row
-from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
-from xpmetrics._intake.values import ignored
 from xpmetrics._tools.calling import call_on, stack_results
 from xpmetrics._tools.results import Grouped
 from xpmetrics._tools.selection import Metrics, Selected, Selection, given, select
@@ -74,33 +73,30 @@ def by_group(
     )
     inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
 
-    refuse_lazy("by_group", *inputs.arrays, groups, shared)
     containers.refuse_shuffled_indexes(
         {"y_true": y_true, "y_pred": y_pred, "groups": groups, "shared": shared}
     )
-    row_axis = selection.common_axis(axis)
 
-    def work(ops: Backend, inputs: Inputs, groups: Any, shared: Any) -> tuple[Any, list[Any]]:
-        rows = lay_out(
-            ops, inputs, row_axis, ("y_true", "y_pred"), masks_cells=selection.masks_cells
-        )
+    def work(rows: Rows, groups: Any, shared: Any) -> tuple[Any, list[Any]]:
         member = in_any_slice(rows)
         if shared is not None:
             shared = per_row(rows, "shared", shared).truth
-            if ops.kind(shared) != "bool":
+            if rows.ops.kind(shared) != "bool":
                 raise TypeError(f"shared must be a boolean mask, not {shared.dtype}")
             member = ~shared if member is None else member & ~shared
         grouping = Grouping(per_row(rows, "groups", groups, member), num_groups)
         return grouping.ids, _each_metric(selection, rows, grouping, shared)
 
-    ids, results = selection.on_backend(work, inputs, groups, shared)
+    ids, results = selection.on_rows("by_group", work, inputs, axis, groups, shared)
     return Grouped(unwrapped(ids), selection.pack(results))
 
 
 def _each_metric(
     selection: Selection, rows: Rows, grouping: Grouping, shared: Array | None
 ) -> list[Any]:
-    stackable = {at: x for at, x in selection.configured.items() if x.plan(rows).stackable}
+    stackable = {
+        at: x for at, x in selection.configured.items() if x.plan(Outline.of(rows)).stackable
+    }
     found = Subsets(Executor(list(stackable.values()), rows)).run(
         lambda samples, function, cells: grouping.apply(samples, function, shared, cells),
         spoilt=grouping.has_bad_id,

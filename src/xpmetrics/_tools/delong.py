@@ -4,24 +4,25 @@ import math
 from typing import Any
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.call import measure, on_backend, refuse_lazy, run_plan
+from xpmetrics._engine.call import measure, on_rows, run_plan
+from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.metric import Metric
-from xpmetrics._engine.plan import Context, Plan, Planner
+from xpmetrics._engine.plan import Plan, Planner
 from xpmetrics._intake import containers, options
+from xpmetrics._intake.layout import RowKind
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics.families import detection_reader
-from xpmetrics._metrics.ranking import ROC_AREA
+from xpmetrics._metrics.ranking.areas import ROC_AREA
 from xpmetrics._statistics.base import SAMPLES, FromAllRows
 from xpmetrics._statistics.normal import normal_cdf
-from xpmetrics._statistics.problems import by_score
-from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Totals
+from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Steps, Totals
 from xpmetrics._statistics.sorted_rows import SortedRows
-from xpmetrics._statistics.steps import Steps
-from xpmetrics._statistics.sweep import FromSweep
+from xpmetrics._statistics.sweep import FromSweep, by_score
 from xpmetrics._tools.intervals import normal_limit
 from xpmetrics._tools.results import Comparison, Interval
-from xpmetrics._tools.systems import lay_out_systems
+from xpmetrics._tools.systems import arguments_of_first, with_rival
 from xpmetrics._types import ArrayLike, Axis, Label
 
 _TOO_FEW = "it needs more than one row of each class"
@@ -90,7 +91,7 @@ def _plan_delong(confidence_level: float, pos_label: Any) -> Planner:
         low, high = (ctx.ops.clip(area + side * z * error, 0.0, 1.0) for side in (-1, 1))
         return Interval(ctx.ops.clip(area, None, 1.0), low, high, error)
 
-    def plan(rows: Rows) -> Plan:
+    def plan(rows: Outline) -> Plan:
         moments = [MeanOverPositives(_negatives_ahead, (power,)) for power in (1, 2)]
         moments.append(MeanOverPositives(_positives_behind_squared))
         statistics = tuple(
@@ -178,27 +179,28 @@ def delong_test(
     """
     z = normal_limit(options.number("confidence_level", confidence_level, 0, 1))
     inputs = Inputs(y_true, y_score_a, sample_weight, where, ignore_index=ignore_index)
-    refuse_lazy("delong_test", *inputs.arrays, y_score_b)
+    options.flag("from_logits", from_logits)
     containers.refuse_shuffled_indexes({"y_score_a": y_score_a, "y_score_b": y_score_b})
     if y_score_b is None:
         raise TypeError("y_score_b must be an array or a sequence, not None")
 
-    def work(ops: Backend, inputs: Inputs, rival: Any) -> Comparison:
-        a, b = lay_out_systems(ops, inputs, rival, axis, ("y_true", "y_score"))
-        a = a.as_logits() if options.flag("from_logits", from_logits) else a
-        reader = detection_reader(a, pos_label)
+    def work(first: Rows, rival: Any, *arrays: Any) -> Comparison:
+        a, b = with_rival(first, inputs.holding(arrays), rival, RowKind(axis))
+        reader = detection_reader(Outline.of(a).as_logits(from_logits), pos_label)
         of_b = run_plan(
             b, "delong_test", Plan(reader, (FromAllRows(_placements),), lambda _, x: x, None)
         )
 
         def formula(ctx: Context, samples: Samples) -> Comparison:
-            return ops.runner.compiled(_paired, samples, of_b, z)
+            return ctx.ops.runner.compiled(_paired, samples, of_b, z)
 
         plan = Plan(reader, (SAMPLES,), formula, _TOO_FEW)
         found: Comparison = run_plan(a, "delong_test", plan)
         return found
 
-    return on_backend(work, inputs, y_score_b)
+    arguments = arguments_of_first(("y_true", "y_score"), y_score_b)
+    others = y_score_b, *inputs.arrays  # the rival is laid out beside the same arrays
+    return on_rows(work, inputs, RowKind(axis), arguments, *others, name="delong_test")
 
 
 def _placements(samples: Samples) -> Array:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from xpmetrics._backend import Backend, is_lazy
-from xpmetrics._engine.call import on_backend, refuse_lazy, run
+from xpmetrics._backend import is_lazy
+from xpmetrics._engine.call import on_rows, refuse_lazy, run
 from xpmetrics._engine.metric import ConfiguredMetric
-from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.layout import RowKind
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._tools.calling import call_on
 from xpmetrics._tools.selection import Metrics, Selected, given, select
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
@@ -65,8 +65,7 @@ def evaluate(
         if selected.metric is None:
             results[place] = _call(selected, inputs, axis)
         else:
-            layout = selected.configured.axis, selected.metric.masks_cells
-            together.setdefault(layout, {})[place] = selected.configured
+            together.setdefault(selected.configured.row_kind, {})[place] = selected.configured
     for some in together.values():
         results.update(zip(some, run(list(some.values()), inputs), strict=True))
     found = [results[place] for place in sorted(results)]
@@ -85,7 +84,7 @@ def _call(selected: Selected, inputs: Inputs, axis: Axis) -> Any:
         per_row = given(sample_weight=inputs.weight, where=inputs.keep, **columns)
         return selected.function(inputs.truth, inputs.pred, **selected.options, **per_row)
 
-    def work(ops: Backend, inputs: Inputs) -> Any:
-        return call_on(selected, lay_out(ops, inputs, axis, ("y_true", "y_pred")), None)
+    def call(rows: Rows) -> Any:
+        return call_on(selected, rows, None)
 
-    return on_backend(work, inputs, calls_user=True)
+    return on_rows(call, inputs, RowKind(axis), ("y_true", "y_pred"), calls_user=True)

@@ -18,12 +18,12 @@ class Estimates:
 
     def __init__(self, selection: Selection, rows: Rows) -> None:
         executor = Executor(list(selection.configured.values()), rows)
-        for each, plan in zip(executor.metrics, executor.plans, strict=True):
+        for each, plan in zip(executor.joint.metrics, executor.joint.plans, strict=True):
             if not plan.stackable:
                 name = each.metric.name
                 raise TypeError(f"{name} has no fixed set of numbers to give intervals for")
         # Equal for two systems if their per-class results are about the same classes.
-        self.classes = [rows.labels.names, *(plan.reader.truth for plan in executor.plans)]
+        self.classes = [rows.labels.names, *(plan.reader.truth for plan in executor.joint.plans)]
         planned = iter(executor.run())
         found = [
             next(planned)

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from xpmetrics._engine.metric import Metric
-from xpmetrics._engine.registry import find
+from xpmetrics._engine.metric import Metric, find
 from xpmetrics._statistics.questions import value_of
 from xpmetrics._tools.selection import OneMetric, given, select
 from xpmetrics._types import ArrayLike

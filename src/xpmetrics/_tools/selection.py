@@ -3,17 +3,16 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias, cast
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple, TypeAlias
 
-from xpmetrics._engine.call import on_backend
-from xpmetrics._engine.metric import ConfiguredMetric, Metric
-from xpmetrics._engine.registry import find
+from xpmetrics._engine.call import on_rows
+from xpmetrics._engine.metric import ConfiguredMetric, Metric, find
 from xpmetrics._intake import options as checks
-from xpmetrics._intake.axes import RowAxis, shared_axis
 from xpmetrics._intake.decisions import Decision
+from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.rows import Inputs
-from xpmetrics._metrics.items import MeanOverItems, items_axis
+from xpmetrics._metrics.custom.items import item_rows
 from xpmetrics._types import Axis
 
 OneMetric: TypeAlias = str | Callable[..., Any]
@@ -65,60 +64,60 @@ class Selection(NamedTuple):
     def calls_user(self) -> bool:
         return any(item.metric is None for item in self.items)
 
-    @property
-    def masks_cells(self) -> list[bool]:
-        return [item.metric is not None and item.metric.masks_cells for item in self.items]
-
     def take_columns(self, keywords: dict[str, Any]) -> dict[str, Any]:
         """Remove, and return, the keywords that one of the metrics declares as a column."""
+        if not keywords:
+            return {}
         names = {name for item in self.items for name in _columns_of(item.metric)}
         return given(**{name: keywords.pop(name) for name in sorted(names & keywords.keys())})
 
-    def inputs(self, *arrays: Any) -> Inputs:
-        inputs = Inputs(*arrays)._replace(ignore_index=self.ignore_index)
-        is_ignored = all(item.metric and item.metric.ignores_truth for item in self.items)
-        return inputs.truth_optional() if is_ignored else inputs
+    def inputs(
+        self, truth: Any, pred: Any, weight: Any, keep: Any, columns: Mapping[str, Any]
+    ) -> Inputs:
+        inputs = Inputs(truth, pred, weight, keep, columns, self.ignore_index)
+        if truth is None and all(item.metric and item.metric.ignores_truth for item in self.items):
+            return inputs.truth_optional()
+        return inputs
 
     def only(self, places: Iterable[int]) -> "Selection":
         return Selection([self.items[place] for place in places], False, self.ignore_index)
 
-    def common_axis(self, axis: Axis) -> RowAxis:
-        """The tool's `axis`, or one that every partial sets."""
-        by_item = [isinstance(item.metric, MeanOverItems) for item in self.items]
-        if any(by_item) and not all(by_item):
+    def row_kind(self, axis: Axis) -> RowKind:
+        """What a row is to all the metrics. The axis is the tool's, or that of every partial."""
+        kinds = [x.configured.row_kind if x.metric else RowKind() for x in self.items]
+        units = {kind.unit for kind in kinds}
+        if len(units) > 1:
+            whole = "a mean over items takes whole items"
+            whole = whole if "item" in units else "a retrieval metric takes whole queries"
             raise ValueError(
-                "a mean over items takes whole items as its rows, and the other metrics do not: "
-                "compute them apart"
+                f"{whole} as its rows, and the other metrics do not: compute them apart"
             )
-        if any(by_item):
-            return items_axis(axis)
+        if units == {"item"}:
+            return item_rows(axis)
         axes = {item.options.get("axis", axis) for item in self.items}
         if len(axes) > 1 or (axis != 0 and axes != {axis}):
             raise ValueError("the metrics must share one axis: pass it to the tool")
-        return self._by_query(axes.pop())
+        return replace(reduce(lambda a, b: a.joined(b), kinds), axis=axes.pop())
 
-    def _by_query(self, axis: Axis) -> RowAxis:
-        queried = [item for item in self.items if item.metric and item.metric.by_query]
-        if not queried:
-            return axis
-        if len(queried) < len(self.items):
-            raise ValueError(
-                "a retrieval metric takes whole queries as its rows, and the other metrics do not: "
-                "compute them apart"
-            )
-        axes = [replace(cast(Any, item.configured.axis), axis=axis) for item in queried]
-        if len(set(axes)) > 1:
-            raise ValueError("the metrics must share one num_queries: pass it to the tool")
-        return shared_axis(axes)
-
-    def on_backend(
-        self, work: Callable[..., Any], inputs: Inputs, *others: Any, differentiable: bool = True
+    def on_rows(
+        self,
+        name: str,
+        work: Callable[..., Any],
+        inputs: Inputs,
+        axis: Axis,
+        *others: Any,
+        arguments: tuple[str, str] = ("y_true", "y_pred"),
+        differentiable: bool = True,
     ) -> Any:
+        """`call.on_rows`, for the tool `name`, with what these metrics ask of it."""
         metrics = self.configured.values()
-        return on_backend(
+        return on_rows(
             work,
             inputs,
+            self.row_kind(axis),
+            arguments,
             *others,
+            name=name,
             options=[option for each in metrics for option in each.array_options],
             differentiable=differentiable and any(each.metric.differentiable for each in metrics),
             calls_user=self.calls_user,

@@ -3,8 +3,9 @@
 from typing import Any, TypeAlias
 
 from xpmetrics._engine.grouping import Grouping
-from xpmetrics._intake import values
-from xpmetrics._intake.labels import BinaryLabels, integers
+from xpmetrics._intake import decoders
+from xpmetrics._intake.decoders import BinaryLabels, integers
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._tools.resampling import Resampler
@@ -37,7 +38,7 @@ def _default_strata(selected: Selected, rows: Rows) -> Strata:
     """To fix a share that the metric depends on would hide a part of its variance."""
     if selected.metric is None:
         return False
-    if selected.configured.depends_on_shares(plan := selected.configured.plan(rows)):
+    if selected.configured.depends_on_shares(plan := selected.configured.plan(Outline.of(rows))):
         return False
     labels = plan.reader.truth
     return labels if isinstance(labels, BinaryLabels) and labels.negative == "any" else True
@@ -47,7 +48,7 @@ def resampler_of_rows(rows: Rows, strata: Strata, seed: int) -> Resampler:
     ops, xp = rows.ops, rows.ops.xp
     codes = ops.full((*[1] * len(rows.batch), rows.size), 0, ops.int)
     if strata is not False:
-        codes = Reader(integers, values.ignored).read(rows)[0].truth
+        codes = Reader(integers, decoders.ignored).read(rows)[0].truth
     if rows.keep is not None:
         codes = xp.where(rows.keep, codes, _FAR)  # masked rows are drawn among themselves
     if isinstance(strata, BinaryLabels):

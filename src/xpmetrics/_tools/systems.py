@@ -1,40 +1,27 @@
 """The rows of the one or two systems that an interval is about."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from xpmetrics._backend import Backend
 from xpmetrics._intake import masks
-from xpmetrics._intake.axes import RowAxis
-from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.rows import Inputs, Rows
 
 
-def lay_out_systems(
-    ops: Backend,
-    inputs: Inputs,
-    rival: Any,
-    axis: RowAxis,
-    arguments: tuple[str, str],
-    masks_cells: Collection[bool] = (),
-) -> list[Rows]:
+def arguments_of_first(arguments: tuple[str, str], rival: Any) -> tuple[str, str]:
+    """The names of the truth and of the first system's prediction, such as `y_pred_a`."""
+    return arguments if rival is None else (arguments[0], f"{arguments[1]}_a")
+
+
+def with_rival(a: Rows, inputs: Inputs, rival: Any, row_kind: RowKind) -> list[Rows]:
     """The rows of one system, or of two with the same batch and mask."""
     if rival is None:
-        return [lay_out(ops, inputs, axis, arguments, masks_cells=masks_cells)]
-    a, b = (
-        lay_out(
-            ops,
-            inputs._replace(pred=pred),
-            axis,
-            (arguments[0], f"{arguments[1]}_{letter}"),
-            masks_cells=masks_cells,
-        )
-        for pred, letter in ((inputs.pred, "a"), (rival, "b"))
-    )
+        return [a]
+    ops, arguments = a.ops, (a.arguments[0], f"{a.arguments[1].removesuffix('_a')}_b")
+    b = row_kind.lay_out(ops, inputs._replace(pred=rival), arguments)
     if (a.batch, a.pred_columns) != (b.batch, b.pred_columns):
         raise ValueError(
-            f"{a.origin.arguments[1]} and {b.origin.arguments[1]} must have the same shape, but "
+            f"{a.arguments[1]} and {b.arguments[1]} must have the same shape, but "
             f"have {tuple(a.pred.shape)} and {tuple(b.pred.shape)}"
         )
     given = [x for rows in (a, b) for x in (rows.keep, rows.kept_cells) if x is not None]

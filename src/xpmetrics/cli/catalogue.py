@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import xpmetrics as xm
-from xpmetrics._engine.registry import METRICS
+from xpmetrics._engine.metric import METRICS
 from xpmetrics.cli.messages import InputError, quoted
 from xpmetrics.cli.options import OPTIONS
 from xpmetrics.cli.request import Task

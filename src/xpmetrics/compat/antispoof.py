@@ -9,16 +9,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, backend_for
-from xpmetrics._engine.call import refuse_lazy, run_plan
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.registry import metric_of
+from xpmetrics._backend import Array, backend_for
+from xpmetrics._engine.call import on_rows, refuse_lazy, run_planner
+from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.metric import metric_of
+from xpmetrics._engine.plan import Plan
 from xpmetrics._intake import containers, options
-from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.layout import RowKind
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs, Rows
-from xpmetrics._metrics.curves import Points, curve_planner
 from xpmetrics._metrics.families import ONE_CLASS
-from xpmetrics._metrics.ranking import roc_auc_score
+from xpmetrics._metrics.ranking.areas import roc_auc_score
+from xpmetrics._metrics.ranking.curves import Points, curve_planner
 from xpmetrics._tools.aggregate import aggregate
 from xpmetrics._types import ArrayLike, ResultArray
 
@@ -89,16 +91,14 @@ def aggregate_window_scores_to_utterance(
     return scores, backend_for(ids).to_host(ids).tolist()
 
 
-def _on_flat(name: str, planner: Callable[[Rows], Plan], scores: Array, labels: Array) -> Any:
-    refuse_lazy(name, scores, labels)
-
-    def work(ops: Backend, labels: Array, scores: Array) -> Any:
-        rows = lay_out(ops, Inputs(labels, scores), 0, ("labels", "scores"))
-        result = run_plan(rows, name, planner(rows))
+def _on_flat(name: str, planner: Callable[[Outline], Plan], scores: Array, labels: Array) -> Any:
+    def work(rows: Rows) -> Any:
+        result = run_planner(rows, name, planner)
         # Before the result is narrowed to the caller's floats.
         return result if isinstance(result, tuple) else min(float(result), 1.0)
 
-    return backend_for(scores, labels).runner.run(work, _flat(labels), _flat(scores))
+    refuse_lazy(name, scores, labels)  # before they are flattened
+    return on_rows(work, Inputs(_flat(labels), _flat(scores)), RowKind(), ("labels", "scores"))
 
 
 def _flat(value: Any) -> Any:

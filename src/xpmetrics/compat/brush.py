@@ -16,23 +16,25 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend, named_result
-from xpmetrics._engine.call import on_backend, refuse_lazy, run_plan
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._intake import containers, shapes, values
-from xpmetrics._intake.labels import BinaryLabels, Classes
-from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs
+from xpmetrics._engine.call import on_rows, refuse_lazy, run_plan
+from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.plan import Plan
+from xpmetrics._intake import containers, decoders, outline
+from xpmetrics._intake.decoders import BinaryLabels, Classes
+from xpmetrics._intake.layout import RowKind
+from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.per_class import PRECISION, RECALL, Averager, Ratio
-from xpmetrics._metrics.predict import hard_labels
-from xpmetrics._metrics.ranking import PRECISION_AREA, ROC_AREA, each_against_rest
+from xpmetrics._metrics.classification.per_class import PRECISION, RECALL, Averager, Ratio
+from xpmetrics._metrics.classification.predict import hard_labels
+from xpmetrics._metrics.ranking.areas import PRECISION_AREA, ROC_AREA, each_against_rest
 from xpmetrics._statistics import sweep
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._statistics.counts import ClassCounts, Counts
-from xpmetrics._statistics.problems import by_score
 from xpmetrics._statistics.questions import Question
 from xpmetrics._statistics.sums import LogSum
+from xpmetrics._statistics.sweep import by_score
 from xpmetrics._types import ArrayLike, Numbers, ResultArray
 
 __all__ = [
@@ -184,6 +186,16 @@ def multi_average_precision_score(
     return _fitness("multi", partial(_area, PRECISION_AREA, 0.0), y, predict_proba, class_weights)
 
 
+class _PopulationRows(RowKind):
+    """A population may come as a list of arrays, one for each program."""
+
+    def lay_out(
+        self, ops: Backend, inputs: Inputs, arguments: tuple[str, str], streamed: bool = False
+    ) -> Rows:
+        pred = containers.to_numbers(ops, arguments[1], inputs.pred)
+        return super().lay_out(ops, inputs._replace(pred=pred), arguments, streamed)
+
+
 def _fitness(
     kind: str,
     scorer: Callable[[Context, Samples], ScoreAndLoss],
@@ -195,41 +207,40 @@ def _fitness(
         math.prod(class_weights.shape) if hasattr(class_weights, "shape") else len(class_weights)
     ):
         class_weights = None
-    inputs = Inputs(y, pred)
     refuse_lazy("a Brush fitness function", y, pred, class_weights)
+    name = "yhat" if kind == "value" else "predict_proba"
+    pred, shape = containers.numeric_option(name, pred)
+    if kind == "multi" and len(shape) < 2:
+        raise ValueError(f"{name} must have a column per class, but has shape {shape}")
 
-    def work(ops: Backend, given: Inputs) -> ScoreAndLoss:
-        name = "yhat" if kind == "value" else "predict_proba"
-        given = given._replace(pred=containers.to_numbers(ops, name, given.pred))
-        if kind == "multi" and given.pred.ndim < 2:
-            raise ValueError(
-                f"{name} must have a column per class, but has shape {given.pred.shape}"
-            )
-        rows = lay_out(ops, given, -2 if kind == "multi" else -1, ("y", name))
+    def work(rows: Rows) -> ScoreAndLoss:
         origin = replace(rows.origin, class_weight="class_weights")
         rows = replace(rows, origin=origin, class_weight=class_weights)
-        truth: Any = values.finite if kind == "value" else BinaryLabels(1, 0, " (0 and 1)")
+        truth: Any = decoders.finite if kind == "value" else BinaryLabels(1, 0, " (0 and 1)")
         if kind == "multi":
-            count = given.pred.shape[-1]
+            count = shape[-1]
             truth = Classes(range(count), hint=f" (0 to {count - 1}, the columns of {name})")
             rows = replace(rows, pred=rows.pred[..., None]) if origin.was_column else rows
         if rows.truth_columns is not None:
-            shapes.require_one_per_row(rows)
+            outline.require_one_per_row(Outline.of(rows))
 
         def formula(ctx: Context, samples: Samples) -> ScoreAndLoss:
             xp, (score, loss) = ctx.xp, scorer(ctx, samples)
             broken = samples.pred != samples.pred
             broken = xp.any(broken, axis=-1) if kind == "multi" else broken
             score = xp.where(xp.any(broken, axis=-1), math.nan, score)
-            return ScoreAndLoss(score, xp.where(broken, math.nan, ops.widen(loss)))
+            return ScoreAndLoss(score, xp.where(broken, math.nan, ctx.ops.widen(loss)))
 
         statistics = (SAMPLES,)
-        plan = Plan(Reader(truth, values.ignored), statistics, formula, None, may_be_empty=True)
+        plan = Plan(Reader(truth, decoders.ignored), statistics, formula, None, may_be_empty=True)
         found: ScoreAndLoss = run_plan(rows, "the fitness", plan)
         return found
 
     smooth = scorer in (_mse, _mean_log_loss)
-    return on_backend(work, inputs, options=[class_weights], differentiable=smooth)
+    row_kind = _PopulationRows(-2 if kind == "multi" else -1)
+    return on_rows(
+        work, Inputs(y, pred), row_kind, ("y", name), options=[class_weights], differentiable=smooth
+    )
 
 
 def _is_binary(samples: Samples) -> bool:

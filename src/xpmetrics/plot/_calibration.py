@@ -5,13 +5,14 @@ from typing import Any, Literal
 from matplotlib.axes import Axes
 
 import xpmetrics as xm
-from xpmetrics._backend import Backend, backend_for
-from xpmetrics._engine.call import on_backend, refuse_lazy, run_plan
-from xpmetrics._engine.plan import Context
-from xpmetrics._engine.registry import metric_of
-from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs
-from xpmetrics._metrics.calibration import Strategy
+from xpmetrics._backend import backend_for
+from xpmetrics._engine.call import on_rows, run_plan
+from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.metric import metric_of
+from xpmetrics._intake.layout import RowKind
+from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._metrics.probability.calibration import Strategy
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 from xpmetrics.plot._axes import RATE_LIMITS, axes_or_new, captioned, finish
 from xpmetrics.plot._thinning import to_host
@@ -103,14 +104,13 @@ def _from_one_binning(
     """The error, and three rows with a column per bin: outcome, confidence and share."""
     error = metric_of(xm.calibration_error).configure(norm=norm, **binning)
     curve = metric_of(xm.calibration_curve).configure(compact=False, **binning)
-    refuse_lazy("a plot", *inputs.arrays)
 
-    def work(ops: Backend, inputs: Inputs) -> Any:
-        rows = lay_out(ops, inputs, axis, error.metric.arguments).weighted_by(class_weight)
+    def work(rows: Rows) -> Any:
+        ops, rows = rows.ops, rows.weighted_by(class_weight)
         if rows.batch:
             raise ValueError("a plot draws one system, so it takes no batch axes")
         # Both come from `binned_planner`, so they have the same statistics, and the bins are last.
-        of_error, of_curve = error.plan(rows), curve.plan(rows)
+        of_error, of_curve = (each.plan(Outline.of(rows)) for each in (error, curve))
 
         def both(ctx: Context, *found: Any) -> Any:
             share = ops.divide(found[-1].weight, ops.sum(found[-1].weight))
@@ -119,4 +119,6 @@ def _from_one_binning(
 
         return run_plan(rows, error.metric.name, of_error._replace(formula=both))
 
-    return on_backend(work, inputs, options=[class_weight])
+    return on_rows(
+        work, inputs, RowKind(axis), error.metric.arguments, name="a plot", options=[class_weight]
+    )

@@ -7,13 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import xpmetrics as xm
-from xpmetrics._backend import Backend, backend_for
-from xpmetrics._engine.call import on_backend
-from xpmetrics._intake import discovery
+from xpmetrics._backend import backend_for
+from xpmetrics._engine.call import on_rows
 from xpmetrics._intake.classes import label_list
-from xpmetrics._intake.labels import show
-from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.decoders import show
+from xpmetrics._intake.layout import RowKind
+from xpmetrics._intake.rows import Inputs, Rows, distinct_labels
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 from xpmetrics.plot._axes import axes_or_new
 from xpmetrics.plot._thinning import to_host
@@ -124,13 +123,12 @@ def confusion_matrix(
 def _classes_present(inputs: Inputs, axis: Axis) -> list[Any]:
     """The sorted labels of the rows that count, which are the matrix's classes."""
 
-    def work(ops: Backend, inputs: Inputs) -> list[Any]:
-        rows = lay_out(ops, inputs, axis, ("y_true", "y_pred"))
-        found = [show(rows, code) for code in discovery.distinct(rows, "truth", "pred")]
-        are_flags = ops.kind(rows.truth) == ops.kind(rows.pred) == "bool"
+    def work(rows: Rows) -> list[Any]:
+        found = [show(rows, code) for code in distinct_labels(rows, "truth", "pred")]
+        are_flags = rows.ops.kind(rows.truth) == rows.ops.kind(rows.pred) == "bool"
         return list(map(bool, found)) if are_flags else found
 
-    return on_backend(work, inputs)
+    return on_rows(work, inputs, RowKind(axis), ("y_true", "y_pred"))
 
 
 def _as_text(name: Any) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import xpmetrics as xm
-from xpmetrics._metrics.curves import precision_recall_of, roc_of
+from xpmetrics._metrics.ranking.curves import precision_recall_of, roc_of
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 from xpmetrics.plot._axes import (
     RATE_LIMITS,

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 import xpmetrics as xm
 from xpmetrics._backend import Array, Backend, backend_for
-from xpmetrics._engine.plan import Context
+from xpmetrics._engine.conclusion import Context
 from xpmetrics._intake import limits, options
 from xpmetrics._statistics.sorted_classes import SortedClasses
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label

@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.call import on_backend, refuse_lazy, run_plan
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._engine.registry import metric_of
-from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs
+from xpmetrics._engine.call import on_rows, run_plan
+from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.metric import metric_of
+from xpmetrics._engine.plan import Plan
+from xpmetrics._intake.layout import RowKind
+from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Samples
-from xpmetrics._metrics.curves import Points
 from xpmetrics._metrics.families import detection_reader
+from xpmetrics._metrics.ranking.curves import Points
 from xpmetrics._statistics.base import SAMPLES
-from xpmetrics._statistics.problems import by_score
 from xpmetrics._statistics.sorted_classes import SortedClass, SortedClasses
+from xpmetrics._statistics.sweep import by_score
 from xpmetrics._types import Axis
 
 LONG = 1 << 20
@@ -58,19 +60,20 @@ def from_one_sort(
 ) -> Any:
     inputs = Inputs(y_true, y_score, sample_weight, where, ignore_index=ignore_index)
     configured = metric_of(metric).configure(**options)
-    refuse_lazy("a plot", *inputs.arrays)
 
-    def work(ops: Backend, inputs: Inputs) -> Any:
-        rows = lay_out(ops, inputs, axis, ("y_true", "y_score")).weighted_by(class_weight)
+    def work(rows: Rows) -> Any:
         if rows.batch:
             raise ValueError("a plot draws one system, so it takes no batch axes")
-        rows = rows.as_logits() if options["from_logits"] else rows
-        reader, plan = detection_reader(rows, options.get("pos_label")), configured.plan(rows)
+        rows = rows.weighted_by(class_weight)
+        outline = Outline.of(rows).as_logits(options["from_logits"])
+        reader, plan = detection_reader(outline, options.get("pos_label")), configured.plan(outline)
         reader = reader._replace(whole_weights=plan.reader.whole_weights)
         both = Plan(reader, (SAMPLES,), partial(_both, plan, draw), plan.undefined, ragged=True)
         return run_plan(rows, configured.metric.name, both)
 
-    return on_backend(work, inputs, options=[class_weight])
+    return on_rows(
+        work, inputs, RowKind(axis), ("y_true", "y_score"), name="a plot", options=[class_weight]
+    )
 
 
 def _both(plan: Plan, draw: Callable[..., Any], ctx: Context, samples: Samples) -> Any:

@@ -12,7 +12,7 @@ from benchmarks.harness import peak_bytes
 from tests.peers import peer_case
 from tests.tools.embeddings.sets import all_pairs, people
 from xpmetrics._backend import HOST, backend_for, map_leaves
-from xpmetrics._engine.registry import find
+from xpmetrics._engine.metric import find
 from xpmetrics._statistics import tallies
 from xpmetrics._tools.embeddings import pair_tasks, tiles
 from xpmetrics._tools.embeddings.vectors import Scoring

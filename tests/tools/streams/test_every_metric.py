@@ -9,7 +9,7 @@ import pytest
 import xpmetrics as xm
 from tests.examples import ALL_EXAMPLES, BY_QUERY, CLASSES, EXAMPLES
 from tests.tools.streams.rows import assert_same, cut, fed, in_one_call, metric_of, pick, rows_of
-from xpmetrics._engine.registry import METRICS
+from xpmetrics._engine.metric import METRICS
 
 every_example = pytest.mark.parametrize("example", ALL_EXAMPLES, ids=str)
 

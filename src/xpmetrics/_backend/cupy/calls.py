@@ -6,7 +6,6 @@ from typing import Any
 import cupy
 import numpy as np
 
-from xpmetrics._backend.call_key import call_key
 from xpmetrics._backend.cupy.fused import FusedCuPy
 from xpmetrics._backend.cupy.fusion.deferred import Deferred
 from xpmetrics._backend.cupy.fusion.elementwise import as_cupy
@@ -14,7 +13,7 @@ from xpmetrics._backend.cupy.fusion.passes import deferring
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.replay.recorder import Recorder
 from xpmetrics._backend.cupy.replay.recordings import MISSED, remember, replay
-from xpmetrics._backend.dispatch import PLAIN_DTYPES
+from xpmetrics._backend.dispatch import PLAIN_DTYPES, call_key
 from xpmetrics._backend.tree import Array, Kept, map_leaves
 
 

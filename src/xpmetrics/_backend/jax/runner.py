@@ -29,6 +29,7 @@ _callers_x64: ContextVar[bool] = ContextVar("callers_x64")
 class PortableJaxRunner(Runner):
     row_limit: int = 2**31 - 1  # XLA indexes a sort in 32 bits
     differentiates = False
+    stores_words = True
     ops: "PortableJax"
 
     def __init__(self, ops: "PortableJax") -> None:
@@ -172,6 +173,9 @@ class SmoothRunner(PortableJaxRunner):
 
 
 class _StoresWords(NumPyRunner):
+    stores_words = True
+    keeps_state_on_host = False
+
     def store(self, x: Array) -> Array:
         return to_words(x)
 

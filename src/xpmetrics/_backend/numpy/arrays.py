@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpmetrics._backend.numpy.threads import map_in_order
+from xpmetrics._backend.numpy.runner import map_in_order
 from xpmetrics._backend.tree import Array
 
 BLOCK = 1 << 17  # rows whose temporaries stay in cache

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.numpy import classes, search, sorting, tiles
+from xpmetrics._backend.numpy import sorting, sweep, tiles
 from xpmetrics._backend.numpy.arrays import (
     BLOCK,
     accumulate_in_place,
@@ -16,8 +16,7 @@ from xpmetrics._backend.numpy.arrays import (
     take,
     take_on_threads,
 )
-from xpmetrics._backend.numpy.runner import HostRunner, NumPyRunner
-from xpmetrics._backend.numpy.threads import map_in_order
+from xpmetrics._backend.numpy.runner import HostRunner, NumPyRunner, map_in_order
 from xpmetrics._backend.portable import Backend, EdgeGrid, Kind, Runs
 from xpmetrics._backend.runner import Runner
 from xpmetrics._backend.tree import Array
@@ -75,6 +74,9 @@ class NumPy(PortableNumPy):
         if not shape and dtype is None:
             return np.float64(value)  # a scalar is much faster to compute with than a 0-d array
         return np.full(shape, value, dtype or np.float64)
+
+    def arange(self, stop: int) -> Array:
+        return np.arange(stop, dtype=_INT)
 
     def widen(self, x: Array) -> Array:
         return x if x.dtype is _FLOAT else x.astype(_FLOAT, copy=False)
@@ -183,13 +185,13 @@ class NumPy(PortableNumPy):
     def sort_classes(
         self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
     ) -> list[tuple[Array, Array, Array | None]]:
-        return classes.sort_classes(self, scores, positive, weight, keep)
+        return sweep.sort_classes(self, scores, positive, weight, keep)
 
     def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:
-        return search.locate(keys, needles)
+        return sweep.locate(keys, needles)
 
     def runs(self, keys: Array, start: int, stop: int) -> Runs:
-        return search.runs(keys, start, stop)
+        return sweep.runs(keys, start, stop)
 
     def class_tails(
         self,
@@ -203,7 +205,7 @@ class NumPy(PortableNumPy):
         if not flat or scores.size < BLOCK // 2 or scores.dtype.char not in "fd":
             return super().class_tails(scores, positive, weight, keep, grids)
         sides = self.sort_classes(scores, positive, weight, keep)
-        return search.tails(sides, [grid.edges for grid in grids])
+        return sweep.tails(sides, [grid.edges for grid in grids])
 
     def dots(self, a: Array, b: Array) -> Array:
         return self.widen(np.vecdot(a, b))
@@ -224,6 +226,11 @@ class NumPy(PortableNumPy):
     def take(self, x: Array, index: Array) -> Array:
         is_long = x.ndim == index.ndim == 1 and index.size > 8 * BLOCK
         return take_on_threads(x, index) if is_long else take(x, index)
+
+    def scatter_add(self, index: Array, values: Array | None, size: int) -> Array:
+        if index.ndim == 1 and (values is None or values.shape == index.shape):
+            return self._scatter_flat(index, values, size, "add")
+        return super().scatter_add(index, values, size)
 
     def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
         def scatter(rows: slice) -> Array:

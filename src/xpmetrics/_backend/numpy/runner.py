@@ -1,15 +1,94 @@
-"""Running on the host, where values are free to read and blocks should fit the cache."""
+"""Running on the host, where values are free to read and blocks should fit the cache.
 
+Blocks share one pool of threads, as NumPy releases the GIL inside its loops.
+"""
+
+import os
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from xpmetrics._backend.numpy.blas import blas_on_one_thread
-from xpmetrics._backend.numpy.threads import map_in_order, thread_count
 from xpmetrics._backend.runner import Runner, T, U
-from xpmetrics._backend.tree import Array, map_arrays
+from xpmetrics._backend.tree import Array
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+
+# Memory bandwidth and the GIL give out before the cores of a large machine do.
+_MOST_THREADS = 16
+
+_pools: dict[int, "ThreadPoolExecutor"] = {}
+_this_thread = threading.local()
+
+if hasattr(os, "register_at_fork"):
+    # A forked child inherits the pool but none of its threads.
+    os.register_at_fork(after_in_child=_pools.clear)
+
+
+def thread_count() -> int:
+    """The threads that this call may use: one inside the pool, so that it cannot deadlock."""
+    if getattr(_this_thread, "in_pool", False):
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limit = int(asked) if asked.isdecimal() and int(asked) > 0 else _MOST_THREADS
+    return min(cores or 1, limit)
+
+
+def map_in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """Like `map`, on threads, with a bounded number of results waiting."""
+    if isinstance(items, (list, range)) and len(items) < 2:
+        return map(function, items)
+    items = iter(items)
+    head = list(islice(items, 2))
+    threads = thread_count() if len(head) > 1 else 1
+    if threads == 1:
+        return map(function, chain(head, items))
+    return _map_on_pool(function, chain(head, items), threads)
+
+
+def _map_on_pool(function: Callable[[T], U], items: Iterator[T], threads: int) -> Iterator[U]:
+    waiting: deque[Future[U]] = deque()
+    try:
+        for item in items:
+            if (future := _submit(threads, function, item)) is None:
+                items = chain([item], items)
+                break
+            waiting.append(future)
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+        yield from map(function, items)
+    finally:
+        for future in waiting:
+            future.cancel()
+
+
+def _submit(threads: int, function: Callable[[T], U], item: T) -> "Future[U] | None":
+    """None once the main thread has ended, as Python then closes every pool."""
+    try:
+        from concurrent.futures import ThreadPoolExecutor
+
+        if threads not in _pools:
+            _pools[threads] = ThreadPoolExecutor(threads, "xpmetrics", initializer=_enter_pool)
+        return _pools[threads].submit(function, item)
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+        return None
+
+
+def _enter_pool() -> None:
+    _this_thread.in_pool = True
+    np.seterr(all="ignore")
 
 
 def to_words(x: Array) -> Array:
@@ -28,20 +107,7 @@ class HostRunner(Runner):
     row_block = 1 << 17
     slab_size = 1 << 17
     tile_side = 1 << 10
-
-    def run(
-        self,
-        work: Callable[..., Any],
-        *inputs: Any,
-        differentiable: bool = False,
-        calls_user: bool = False,
-        recipe: Any = None,
-    ) -> Any:
-        with np.errstate(all="ignore"):
-            result = work(self.ops, *inputs)
-        if type(result) is list and len(result) == 1 and type(result[0]) is np.float64:
-            return result
-        return map_arrays(self.ops.export, result)
+    keeps_state_on_host = True
 
     def checks_at_once(self, may_wait: bool) -> bool:
         return True
@@ -50,7 +116,8 @@ class HostRunner(Runner):
         return shortcut()
 
     def load(self, stored: Array) -> Array:
-        return from_words(self.ops.asarray(stored))
+        is_ready = type(stored) in (np.float64, np.ndarray) and stored.dtype.kind == "f"
+        return stored if is_ready else from_words(self.ops.asarray(stored))
 
 
 class NumPyRunner(HostRunner):

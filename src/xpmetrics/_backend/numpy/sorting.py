@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xpmetrics._backend.numpy.arrays import BLOCK, blocks_of, take
-from xpmetrics._backend.numpy.threads import map_in_order, thread_count
+from xpmetrics._backend.numpy.runner import map_in_order, thread_count
 from xpmetrics._backend.tree import Array
 
 _WORTH_A_THREAD = 1 << 17

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xpmetrics._backend.numpy import search
+from xpmetrics._backend.numpy import sweep
 from xpmetrics._backend.numpy.sorting import as_integers, from_integers
 from xpmetrics._backend.portable import Backend
 from xpmetrics._backend.tree import Array
@@ -28,7 +28,7 @@ def tally(counts: Array, scores: Array, keep: Array | None, edges: Array) -> Arr
     split, sparse = splits[best], keys[: ahead[best]]
     at = edges.searchsorted(sparse)
     np.add.at(counts, 2 * at + (edges.take(at) == sparse), 1)
-    bounds = np.stack(search.locate(keys, edges[split:]), axis=-1).ravel()
+    bounds = np.stack(sweep.locate(keys, edges[split:]), axis=-1).ravel()
     counts[2 * split :] += np.diff(bounds, prepend=sparse.size)
     return counts
 

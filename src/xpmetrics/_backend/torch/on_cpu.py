@@ -21,16 +21,18 @@ class TakesTensors(Backend):
         return x.detach().view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
 
     def to_tensor(self, x: Array) -> Array:
-        x = np.require(x, requirements="W")
-        if x.dtype.name == "bfloat16":
+        x = np.asarray(x)
+        if x.dtype.kind == "V":  # bfloat16
             return self.to_tensor(x.view(np.int16)).view(torch.bfloat16)
-        return torch.from_numpy(with_rising_strides(x))
+        return torch.from_numpy(with_rising_strides(x if x.flags.writeable else x.copy()))
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor) or super().owns(value)
 
     def asarray(self, value: Any) -> Array:
-        return super().asarray(self.from_tensor(value) if torch.is_tensor(value) else value)
+        return super().asarray(
+            self.from_tensor(value) if isinstance(value, torch.Tensor) else value
+        )
 
     def hand_out(self, tree: Any) -> Any:
         arrays = super().hand_out(tree)
@@ -44,7 +46,13 @@ def with_rising_strides(x: Array) -> Array:
 
 class NumPyForTensors(TakesTensors, NumPy):
     def run_on_tensors(self, work: Any, *inputs: Any) -> Any:
-        arrays = (self.asarray(x) if torch.is_tensor(x) else x for x in inputs)
-        result = self.hand_out(self.runner.run_task(work, *arrays))
-        # A tensor in NumPy's memory could not be resized.
-        return map_arrays(lambda x: x.clone() if x.ndim else x, result)
+        arrays = [self.from_tensor(x) if isinstance(x, torch.Tensor) else x for x in inputs]
+        return map_arrays(self._own_tensor, self.runner.run_task(work, *arrays))
+
+    def _own_tensor(self, x: Array) -> Array:
+        """A tensor in NumPy's memory could not be resized, so any but a scalar is copied."""
+        tensor = x if isinstance(x, torch.Tensor) else self.to_tensor(x)
+        return tensor.clone() if tensor.ndim else tensor
+
+
+NUMPY_FOR_TENSORS = NumPyForTensors()

@@ -13,7 +13,7 @@ import torch
 from xpmetrics._backend.portable import NO_FLOAT64, Backend
 from xpmetrics._backend.runner import Runner
 from xpmetrics._backend.select import is_out_of_memory, select_backend
-from xpmetrics._backend.torch.on_cpu import NumPyForTensors
+from xpmetrics._backend.torch.on_cpu import NUMPY_FOR_TENSORS
 from xpmetrics._backend.tree import Array
 
 _CUPY_LIMIT = 2**31 - 1
@@ -97,7 +97,7 @@ class _BorrowingRunner(_TorchRunner):
                 with suppress(MemoryError, BufferError):
                     return run_on_gpu(device, work, inputs, recipe)
             elif device.type == "cpu":
-                return NumPyForTensors().run_on_tensors(work, *inputs)
+                return NUMPY_FOR_TENSORS.run_on_tensors(work, *inputs)
         return super().run(work, *inputs)
 
 

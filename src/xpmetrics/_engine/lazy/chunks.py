@@ -1,6 +1,7 @@
 """Dask inputs, cut at the same rows."""
 
 import math
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from xpmetrics._backend import backend_for, is_lazy
 from xpmetrics._engine.lazy import frames, indexes
-from xpmetrics._intake.axes import Items, Regrouping, RowAxis, Shaper, sample_axes
 from xpmetrics._intake.containers import to_array
+from xpmetrics._intake.layout import RowKind, SampleAxes, sample_axes
 from xpmetrics._intake.rows import Inputs
 
 _NAMES = ("y_true", "the prediction")
@@ -19,32 +20,33 @@ _NAMES = ("y_true", "the prediction")
 class Chunks(NamedTuple):
     parts: list[list[Any]]  # for each chunk of rows, a delayed value of each per-row input
     starts: list[int]  # 0 where the sizes are unknown
-    axis: int | Items | Regrouping
+    row_kind: RowKind  # of a chunk, in which pooled axes have become one
     example: Inputs  # one row of zeros, for the shapes and types
     checks: list[Any]  # delayed values that raise if the rows do not belong together
 
 
-def split(inputs: Inputs, axis: RowAxis) -> Chunks:
+def split(inputs: Inputs, row_kind: RowKind) -> Chunks:
     given, names = inputs.by_name(_NAMES), (*_NAMES, "sample_weight", "where", *inputs.columns)
     apart = frames.ordered_by_index(given)
     arrays, keys = _as_arrays(frames.cut_alike(given) if apart else given)
     checks = [check for name in apart for check in indexes.require_rising(name, keys[name])]
-    depth = 0
-    if isinstance(axis, Items):
+    axis, depth = row_kind.axis, 0
+    if row_kind.unit == "item":
         if "where" in arrays and arrays["where"].shape[0] == 1:  # one mask for all the items
             count = _with_known_sizes(arrays[_NAMES[0]]).shape[0]
             arrays["where"] = da.repeat(arrays["where"], count, axis=0)
-    elif isinstance(axis, Regrouping):
-        if axis.axis is None or isinstance(axis.axis, tuple):
-            raise ValueError(f"on Dask, the queries must lie on one axis, not axis={axis.axis}")
-        depth = sample_axes(axis.axis, _NAMES[1], arrays[_NAMES[1]].shape).start
+    elif row_kind.unit == "query":
+        if axis is None or isinstance(axis, tuple):
+            raise ValueError(f"on Dask, the queries must lie on one axis, not axis={axis}")
+        depth = sample_axes(axis, _NAMES[1], arrays[_NAMES[1]].shape).start
     elif axis is not None and not isinstance(axis, tuple):
         depth = sample_axes(axis, _NAMES[1], arrays[_NAMES[1]].shape).start
     elif axis or not keys or any(x.ndim > 1 for name, x in arrays.items() if name != _NAMES[1]):
         arrays, keys = {name: _with_known_sizes(x) for name, x in arrays.items()}, {}
-        shaper = Shaper.of(da, arrays[_NAMES[0]], arrays[_NAMES[1]], axis, _NAMES)
-        arrays = {name: shaper.flatten(name, x, name in _NAMES) for name, x in arrays.items()}
-        depth = shaper.depth
+        axes = SampleAxes.of(arrays[_NAMES[0]].shape, arrays[_NAMES[1]].shape, axis, _NAMES)
+        for name, x in arrays.items():
+            arrays[name] = axes.flattening(name, x.shape, name in _NAMES).apply(da, x)
+        depth = axes.depth
 
     def sample_axis(array: Any) -> int:
         return int(min(depth, array.ndim - 1))
@@ -84,8 +86,7 @@ def split(inputs: Inputs, axis: RowAxis) -> Chunks:
     starts = [0] * len(sizes) if None in sizes else list(accumulate(sizes, initial=0))[:-1]
     examples = inputs.holding([example(arrays[name]) if name in arrays else None for name in names])
     parts = [list(part) for part in zip(*columns, strict=True)]
-    row_axis = axis if isinstance(axis, Items | Regrouping) else depth
-    return Chunks(parts, starts, row_axis, examples, checks)
+    return Chunks(parts, starts, replace(row_kind, axis=depth), examples, checks)
 
 
 def _as_arrays(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -9,18 +9,19 @@ import dask
 import dask.bag
 
 from xpmetrics._backend import HOST
+from xpmetrics._engine.executor import class_factor_of
 from xpmetrics._engine.lazy import chunks, tasks
 from xpmetrics._engine.metric import ConfiguredMetric
-from xpmetrics._intake.axes import Regrouping, shared_axis
 from xpmetrics._intake.classes import ClassesUnknown
+from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.rows import Inputs
 
 _FAN_IN = 8
 
 
-def run_lazily(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]:
+def run_lazily(metrics: Sequence[ConfiguredMetric], inputs: Inputs, row_kind: RowKind) -> list[Any]:
     """A `dask.delayed` result for each metric."""
-    parts = chunks.split(inputs, shared_axis([metric.axis for metric in metrics]))
+    parts = chunks.split(inputs, row_kind)
     # A copy, as a worker would get: the caller may change an option before the graph runs.
     job = cloudpickle.loads(cloudpickle.dumps(tasks.Job(metrics, parts)))
     shared, all_labels = dask.delayed(job, traverse=False), None
@@ -30,9 +31,9 @@ def run_lazily(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]
         seen = [dask.delayed(tasks.labels_of)(shared, *part) for part in parts.parts]
         all_labels = dask.delayed(sorted)(in_a_tree(set.union, seen))
         example = job.example(HOST, ["", " "] if job.format.truth_kind == "text" else [0, 1])
-    for reading in example.readings:
-        reading.class_factor(example.rows)  # refuses what a stream refuses
-    for metric, plan in zip(metrics, example.plans, strict=True):
+    for reading in example.joint.readings:
+        class_factor_of(reading, example.rows)  # refuses what a stream refuses
+    for metric, plan in zip(metrics, example.joint.plans, strict=True):
         if not all(statistic.by_row or statistic.gathered for statistic in plan.statistics):
             raise TypeError(
                 f"{metric.metric.name} needs all the rows in one place with these options, so it "
@@ -44,7 +45,7 @@ def run_lazily(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]
         for place, (start, part) in enumerate(zip(parts.starts, parts.parts, strict=True))
     ]
     sums = in_a_tree(tasks.merge_sums, [summed for summed, _, _ in read], shared, all_labels)
-    answers = _sweep_lazily(shared, all_labels, read) if example.sweeps else []
+    answers = _sweep_lazily(shared, all_labels, read) if example.joint.sweeps else []
     checks = parts.checks + _queries_whole(inputs, parts)
     results = dask.delayed(tasks.finish)(shared, all_labels, checks, sums, *answers)
     return [results[place] for place in range(len(metrics))]
@@ -52,7 +53,7 @@ def run_lazily(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]
 
 def _queries_whole(inputs: Inputs, parts: chunks.Chunks) -> list[Any]:
     """What raises if a query has rows in two chunks."""
-    if not isinstance(parts.axis, Regrouping) or inputs.columns.get("query") is None:
+    if parts.row_kind.unit != "query" or inputs.columns.get("query") is None:
         return []
     given = map(inputs.holding, parts.parts)
     ids = [

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 from xpmetrics._backend import HOST, Backend, backend_for
 from xpmetrics._engine import retained
-from xpmetrics._engine.executor import Address, Executor
+from xpmetrics._engine.executor import Executor, PartialResult, merge_pairwise
 from xpmetrics._engine.grouping import Grouping, unwrapped
 from xpmetrics._engine.lazy import chunks
 from xpmetrics._engine.metric import ConfiguredMetric
-from xpmetrics._engine.reading import Built, merge_pairwise
-from xpmetrics._intake import discovery, masks
+from xpmetrics._engine.planning import Address
+from xpmetrics._intake import masks
 from xpmetrics._intake.containers import is_text
-from xpmetrics._intake.labels import show
+from xpmetrics._intake.decoders import show
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.row_format import RowFormat
-from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.rows import Inputs, Rows, distinct_labels
 from xpmetrics._statistics import ranges
-from xpmetrics._statistics.problems import each_slice, slices_of, stack_slices
+from xpmetrics._statistics.questions import each_slice, slices_of, stack_slices
 
 _GOLDEN_SHARE = 0.618034  # its multiples spread evenly over [0, 1)
 
@@ -31,20 +31,16 @@ class Job:
 
     def __init__(self, metrics: Sequence[ConfiguredMetric], parts: chunks.Chunks) -> None:
         self.metrics, self.arguments = metrics, metrics[0].metric.arguments
-        self.axis, self.count, self._inputs = parts.axis, len(parts.parts), parts.example
-        example = HOST.runner.run_task(lay_out, parts.example, self.axis, self.arguments, True)
+        self.row_kind, self.count, self._inputs = parts.row_kind, len(parts.parts), parts.example
+        example = HOST.runner.run_task(self.row_kind.lay_out, parts.example, self.arguments, True)
         self.format, self._columns = RowFormat.of(example), list(example.columns)
         self.weight_kind = None if example.weight is None else HOST.kind(example.weight)
 
     def rows(
         self, ops: Backend, arrays: Sequence[Any], start: int = 0, all_labels: Any = None
     ) -> Rows:
-        inputs, masks_cells = (
-            self._inputs.holding(arrays),
-            [x.metric.masks_cells for x in self.metrics],
-        )
         try:
-            rows = lay_out(ops, inputs, self.axis, self.arguments, True, masks_cells)
+            rows = self.row_kind.lay_out(ops, self._inputs.holding(arrays), self.arguments, True)
         except ValueError as error:
             error.add_note(
                 "This is one chunk. If its size was unknown, call compute_chunk_sizes()."
@@ -75,7 +71,7 @@ class _Problem(NamedTuple):
 def labels_of(job: Job, *arrays: Any) -> set[Any]:
     def work(ops: Backend) -> list[Any]:
         rows = job.rows(ops, arrays)
-        codes = discovery.distinct(rows, "truth", "pred") if rows.size else []
+        codes = distinct_labels(rows, "truth", "pred") if rows.size else []
         return [show(rows, code) for code in codes]
 
     return set(_backend_of(arrays).runner.run_task(work))
@@ -129,11 +125,11 @@ def read(job: Job, all_labels: Any, place: int, start: int, *arrays: Any) -> Any
         sums, samples = executor.build_part(may_wait=True)
         held: dict[int, retained.Chunks] = {
             at: (retained.chunk_of(samples[at], rows, plan.reader),)
-            for at, plan in enumerate(executor.plans)
+            for at, plan in enumerate(executor.joint.plans)
             if any(statistic.gathered for statistic in plan.statistics)
         }
         problems, leads = [], []
-        for at, sweep in enumerate(job.example(ops, all_labels).sweeps):
+        for at, sweep in enumerate(job.example(ops, all_labels).joint.sweeps):
             own = sweep.problems(samples[sweep.metrics[0]])
             leads.append(slices_of(own))
             pairs = (ranges.sort_pair(ops, one) for one in each_slice(own))
@@ -149,7 +145,7 @@ def read(job: Job, all_labels: Any, place: int, start: int, *arrays: Any) -> Any
 
 
 class _Sums(NamedTuple):
-    built: list[Built]
+    built: list[PartialResult]
     held: dict[int, retained.Chunks]  # the rows of each metric that needs them in one place
     leads: list[tuple[int, ...]]
     marker: Any
@@ -161,7 +157,7 @@ def merge_sums(job: Job, all_labels: Any, *parts: _Sums | None) -> _Sums | None:
     if not given:
         return None
 
-    def merged(ops: Backend) -> list[Built]:
+    def merged(ops: Backend) -> list[PartialResult]:
         merge, of_metrics = (
             job.example(ops, all_labels).merge,
             zip(*(x.built for x in given), strict=True),
@@ -179,7 +175,7 @@ def choose_cuts(*chunks: list[Any]) -> list[Any]:
     return [ranges.choose_cuts(samples, len(chunks)) for samples in zip(*filled, strict=True)]
 
 
-def cut(problems: list[_Problem], cuts: list[Any]) -> tuple[list[Any], list[ranges.Outline]]:
+def cut(problems: list[_Problem], cuts: list[Any]) -> tuple[list[Any], list[ranges.RangeTotals]]:
     """Items of (range, problem's place, that part of the problem), and each problem's outline."""
     items, outlines = [], []
     for place, (problem, (keys, is_mixed)) in enumerate(zip(problems, cuts, strict=False)):
@@ -193,8 +189,10 @@ def cut(problems: list[_Problem], cuts: list[Any]) -> tuple[list[Any], list[rang
     return items, outlines
 
 
-def merge_outlines(*parts: list[ranges.Outline]) -> list[ranges.Outline]:
-    return [reduce(ranges.Outline.merge, each) for each in zip(*filter(None, parts), strict=True)]
+def merge_outlines(*parts: list[ranges.RangeTotals]) -> list[ranges.RangeTotals]:
+    return [
+        reduce(ranges.RangeTotals.merge, each) for each in zip(*filter(None, parts), strict=True)
+    ]
 
 
 def ask_ranges(
@@ -207,7 +205,9 @@ def ask_ranges(
             by_problem.setdefault((place, at), []).append(problem)
 
     def ask(ops: Backend, place: int, at: int, parts: list[_Problem]) -> list[list[Any]]:
-        questions = list(job.example(ops, all_labels).sweeps[parts[0].sweep].questions.values())
+        questions = list(
+            job.example(ops, all_labels).joint.sweeps[parts[0].sweep].questions.values()
+        )
         pairs, dtype = [part.pair for part in parts], parts[0].dtype
         return ranges.ask_range(ops, at, pairs, cuts[place].keys, outlines[place], dtype, questions)
 
@@ -232,13 +232,18 @@ def finish(
             iter(by_problem.values()),
         )
         answers: dict[Address, Any] = {}
-        for sweep, lead in zip(executor.sweeps, sums.leads, strict=True):
+        for sweep, lead in zip(executor.joint.sweeps, sums.leads, strict=True):
             questions = list(sweep.questions.values())
             slices = [_combine(ops, questions, next(problems)) for _ in range(math.prod(lead))]
             answers.update(zip(sweep.questions, stack_slices(ops, lead, slices), strict=True))
         for at, held in sums.held.items():
-            samples, use = retained.as_samples(ops, held, job.format.batch), executor.uses[at]
-            for place, statistic in zip(use.statistics, executor.plans[at].statistics, strict=True):
+            samples, use = (
+                retained.as_samples(ops, held, job.format.batch),
+                executor.joint.needs[at],
+            )
+            for place, statistic in zip(
+                use.statistics, executor.joint.plans[at].statistics, strict=True
+            ):
                 if statistic.gathered:
                     answers[use.reading, place] = statistic.build(samples)
         return executor.conclude_parts(sums.built, answers)

@@ -5,10 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend, named_result
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._intake import limits, options, values
+from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.plan import Plan
+from xpmetrics._intake import decoders, limits, options
 from xpmetrics._intake.classes import two_classes
-from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics.families import ONE_CLASS
 from xpmetrics._statistics.base import SAMPLES
@@ -110,16 +112,15 @@ def fit_llr(
     """
     prior = options.number("p_target", p_target, 0, 1)
 
-    def plan(rows: Rows) -> Plan:
+    def plan(rows: Outline) -> Plan:
         calling.require_one_label(rows)
         if (rows.pred_columns or 1) > limits.FUSED_SYSTEMS:
             raise ValueError(
                 f"y_score has {rows.pred_columns:,} columns, and at most {limits.FUSED_SYSTEMS} "
                 "systems can be fused; if those are the samples of several systems, pass axis"
             )
-        reader = Reader(two_classes(rows, pos_label, one_against_rest=True), values.finite)
-        are_integers = rows.ops.kind(rows.pred) == "integer"
-        is_finer = are_integers and rows.ops.xp.iinfo(rows.pred.dtype).bits > 16
+        reader = Reader(two_classes(rows, pos_label, one_against_rest=True), decoders.finite)
+        is_finer = rows.pred_type.integer_bits > 16
         return Plan(reader, (SAMPLES,), partial(_fitted, prior, is_finer), ONE_CLASS)
 
     inputs = Inputs(y_true, y_score, sample_weight, where, ignore_index=ignore_index)

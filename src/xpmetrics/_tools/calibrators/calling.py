@@ -2,30 +2,27 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from xpmetrics._backend import Array, Backend, backend_for, detached
-from xpmetrics._engine.call import on_backend, refuse_lazy, run_plan
+from xpmetrics._engine.call import on_rows, refuse_lazy, run_planner
 from xpmetrics._engine.plan import Planner
 from xpmetrics._intake import containers
-from xpmetrics._intake.axes import sample_axes
-from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.layout import RowKind, sample_axes
+from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Inputs
 from xpmetrics._tools.calibrators.details import restored
 from xpmetrics._types import Axis
 
 
 def fit(name: str, argument: str, planner: Planner, inputs: Inputs, axis: Axis) -> Any:
-    refuse_lazy(name, *inputs.arrays)
-
-    def work(ops: Backend, inputs: Inputs) -> Any:
-        rows = lay_out(ops, inputs, axis, ("y_true", argument))
-        return run_plan(rows, name, planner(rows))
-
-    return on_backend(work, inputs.holding([detached(x) for x in inputs.arrays]))
+    work = partial(run_planner, name=name, planner=planner)
+    inputs = inputs.holding([detached(x) for x in inputs.arrays])
+    return on_rows(work, inputs, RowKind(axis), ("y_true", argument), name=name)
 
 
-def require_one_label(rows: Rows) -> None:
+def require_one_label(rows: Outline) -> None:
     if rows.truth_columns is not None:
         raise ValueError(f"y_true must have one label per row, not {rows.truth_columns}")
 

@@ -4,12 +4,14 @@ from functools import partial
 from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend, named_result
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._intake import values
-from xpmetrics._intake.rows import Inputs, Rows
-from xpmetrics._intake.validation import Role, Validator
-from xpmetrics._metrics.curves import Points, whole_curve
+from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.plan import Plan
+from xpmetrics._intake import decoders
+from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.samples import Role, Validator
 from xpmetrics._metrics.families import ONE_CLASS, detection_reader
+from xpmetrics._metrics.ranking.curves import Points, whole_curve
 from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.hull import upper_hull, without_dents
 from xpmetrics._statistics.sorted_rows import Curve
@@ -93,13 +95,14 @@ def fit_isotonic(
     array([0.  , 0.5 , 0.75])
     """
 
-    def plan(rows: Rows) -> Plan:
+    def plan(rows: Outline) -> Plan:
         why = "the length of an isotonic fit depends on the data, so fit_isotonic takes no {}"
         if rows.batch:
             raise ValueError(why.format("batch axes: fit each system apart"))
-        rows.ops.runner.refuse_trace(ValueError(why.format("JAX trace: fit outside it")))
+        if rows.is_traced:
+            raise ValueError(why.format("JAX trace: fit outside it"))
         reader = detection_reader(rows, pos_label)._replace(pred=_finite_score)
-        formula = partial(_fitted, rows.ops.epsilon(rows.pred) < 2.0**-23)
+        formula = partial(_fitted, rows.pred_type.epsilon < 2.0**-23)
         return Plan(reader, (FromAllRows(whole_curve),), formula, ragged=True)
 
     inputs = Inputs(y_true, y_score, sample_weight, where, ignore_index=ignore_index)
@@ -111,7 +114,7 @@ def fit_isotonic(
 
 def _finite_score(given: Array, role: Role, validator: Validator) -> Array:
     """Floats keep their type, as narrow ones sort faster."""
-    wide = values.finite(given, role, validator)
+    wide = decoders.finite(given, role, validator)
     return given if validator.ops.kind(given) == "float" else wide
 
 

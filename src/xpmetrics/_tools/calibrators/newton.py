@@ -7,7 +7,7 @@ from operator import add
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend, map_leaves
-from xpmetrics._engine.reading import merge_pairwise
+from xpmetrics._engine.executor import merge_pairwise
 from xpmetrics._intake.samples import Samples
 
 # A far outlier on its right side costs about five passes for each power of ten.

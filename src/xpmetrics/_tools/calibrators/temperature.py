@@ -5,10 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend, named_result
-from xpmetrics._engine.plan import Context, Plan
-from xpmetrics._intake import values
+from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.plan import Plan
+from xpmetrics._intake import decoders
 from xpmetrics._intake.classes import column_classes, two_classes
-from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._tools.calibrators import calling
@@ -83,15 +85,15 @@ def fit_temperature(
     3.0
     """
 
-    def plan(rows: Rows) -> Plan:
+    def plan(rows: Outline) -> Plan:
         calling.require_one_label(rows)
         if rows.pred_columns is None:
             classes = two_classes(rows, pos_label, labels=labels, one_against_rest=labels is None)
-            return Plan(Reader(classes, values.unbounded), (SAMPLES,), _fitted)
+            return Plan(Reader(classes, decoders.unbounded), (SAMPLES,), _fitted)
         if pos_label is not None:
             raise TypeError("pos_label is for log odds; name the columns of logits with labels=")
         columns = column_classes(rows.as_logits(), labels, must_be_sorted=True)
-        return Plan(Reader(columns, values.logits), (SAMPLES,), _fitted)
+        return Plan(Reader(columns, decoders.logits), (SAMPLES,), _fitted)
 
     inputs = Inputs(y_true, logits, sample_weight, where, ignore_index=ignore_index)
     fitted: Temperature = calling.fit("fit_temperature", "logits", plan, inputs, axis)

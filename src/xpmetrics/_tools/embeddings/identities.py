@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import HOST, Array, backend_for, is_traced
-from xpmetrics._intake import containers, values
-from xpmetrics._intake.labels import integers
+from xpmetrics._intake import containers, decoders
+from xpmetrics._intake.decoders import integers
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader
@@ -39,7 +39,7 @@ def without_ignored(ignore_index: Any, labels: Any, gallery_labels: Any, where: 
     def kept(name: str, given: Any, mask: Any = None) -> Array:
         given, mask = (_fetched(backend_for(x), x) for x in (given, mask))
         rows = lay_out(HOST, Inputs(given, given, None, mask, {}, ignore_index), 0, (name, name))
-        return Reader(values.ignored, values.ignored).read(rows)[0].keep
+        return Reader(decoders.ignored, decoders.ignored).read(rows)[0].keep
 
     if gallery_labels is not None and not kept("gallery_labels", gallery_labels).all():
         raise ValueError("gallery_labels holds ignore_index: leave those rows out of the gallery")
@@ -85,7 +85,7 @@ def numbered(given: dict[str, Any], matrices: dict[str, Array], keep: Array | No
     found = []
     for name, array, kept in zip(given, arrays, (keep, None), strict=False):
         rows = replace(lay_out(HOST, Inputs(array, array), 0, (name, name)), keep=kept)
-        found.append(Reader(integers, values.ignored).read(rows)[0].truth)
+        found.append(Reader(integers, decoders.ignored).read(rows)[0].truth)
     codes = np.unique(np.concat(found), return_inverse=True)[1]
     return np.split(codes, [found[0].size])[: len(found)]
 

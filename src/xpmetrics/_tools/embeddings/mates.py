@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._metrics.measures import Measure, of_lists
+from xpmetrics._metrics.retrieval.measures import Measure, of_lists
 from xpmetrics._statistics.rankings import Lists, RelevantRanks, TieRule, with_ideal
 from xpmetrics._tools.embeddings.gallery import QueryBlock
 

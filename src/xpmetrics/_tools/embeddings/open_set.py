@@ -6,12 +6,14 @@ from typing import Any
 
 from xpmetrics._backend import Array, Backend, backend_for, detached
 from xpmetrics._engine.call import refuse_lazy, run_plan
-from xpmetrics._engine.plan import Context, Plan
+from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.plan import Plan
 from xpmetrics._intake import limits, options
 from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs
+from xpmetrics._metrics.detection.rate_limits import RateLimits
 from xpmetrics._metrics.families import detection_reader
-from xpmetrics._metrics.rate_limits import RateLimits
 from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._tools.embeddings import identities
 from xpmetrics._tools.embeddings.gallery import Gallery, QueryBlock
@@ -97,7 +99,9 @@ def fnir_at_fpir(
             found = rates.accepted(ctx, answers, "probes without a mate", is_counted=True)
             return found._replace(value=ops.divide(mated - found.value, float(mated)))
 
-        plan = Plan(detection_reader(rows, None), rates.statistics(is_counted=True), formula)
+        plan = Plan(
+            detection_reader(Outline.of(rows), None), rates.statistics(is_counted=True), formula
+        )
         return run_plan(rows, "fnir_at_fpir", plan)
 
     result: OperatingPoint = backend_for(*arrays).runner.run(work, *arrays)

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import HOST, Array, Backend, arrays_in, backend_for_state
-from xpmetrics._engine.executor import Executor
+from xpmetrics._engine.executor import Executor, PartialResult
 from xpmetrics._engine.metric import ConfiguredMetric
-from xpmetrics._engine.reading import Built
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import KnownLabels, Origin, Rows
-from xpmetrics._intake.validation import CLEAN
+from xpmetrics._intake.samples import CLEAN
 from xpmetrics._statistics import tallies
-from xpmetrics._statistics.problems import by_score
 from xpmetrics._statistics.questions import Question
+from xpmetrics._statistics.sweep import by_score
 from xpmetrics._statistics.tallies import Inquiry
 from xpmetrics._tools.embeddings import tiles
 from xpmetrics._tools.embeddings.tiles import Block, Patch
@@ -28,7 +27,7 @@ class PairJob:
         self.metrics = metrics
         self.positives, self.negatives = positives, negatives
         self.summed = []  # the places of the metrics whose statistics merge
-        for place, plan in enumerate(self.executor(HOST).plans):
+        for place, plan in enumerate(self.executor(HOST).joint.plans):
             if all(statistic.mergeable for statistic in plan.statistics):
                 self.summed.append(place)
             elif not all(statistic.problems is by_score for statistic in plan.statistics):
@@ -41,14 +40,14 @@ class PairJob:
         return Executor(self.metrics, _FORMAT.example_rows(ops, _ARGUMENTS, ()))
 
     def questions(self, ops: Backend) -> list[Question]:
-        return [x for sweep in self.executor(ops).sweeps for x in sweep.questions.values()]
+        return [x for sweep in self.executor(ops).joint.sweeps for x in sweep.questions.values()]
 
 
 class Found(NamedTuple):
     """What a pass has found on some tiles."""
 
     counts: Array | None
-    sums: dict[int, Built]
+    sums: dict[int, PartialResult]
 
 
 def positives_of(ops: Backend, job: PairJob, patch: Patch) -> list[Array]:
@@ -76,7 +75,7 @@ def one_pass(
     ops: Backend, job: PairJob, edges: Array | None, is_first: bool, patch: Patch
 ) -> Found:
     counts = None if edges is None else ops.full((2 * edges.shape[0],), 0, ops.int)
-    sums: dict[int, Built] = {}
+    sums: dict[int, PartialResult] = {}
     for left, right in patch.tiles():
         if edges is not None:
             arguments = ops, counts, left.factors, right.factors, edges
@@ -87,7 +86,7 @@ def one_pass(
     return Found(counts, sums)
 
 
-def _sums_of(ops: Backend, job: PairJob, left: Block, right: Block) -> dict[int, Built]:
+def _sums_of(ops: Backend, job: PairJob, left: Block, right: Block) -> dict[int, PartialResult]:
     found = ops.runner.compiled(tiles.scored, ops, left.factors, right.factors)
     score, keep, truth = (ops.xp.reshape(x, (-1,)) for x in found)
     origin, size = Origin(_ARGUMENTS), score.shape[0]
@@ -97,8 +96,8 @@ def _sums_of(ops: Backend, job: PairJob, left: Block, right: Block) -> dict[int,
 
 
 def _merge_sums(
-    ops: Backend, job: PairJob, a: dict[int, Built], b: dict[int, Built]
-) -> dict[int, Built]:
+    ops: Backend, job: PairJob, a: dict[int, PartialResult], b: dict[int, PartialResult]
+) -> dict[int, PartialResult]:
     merge = job.executor(ops).merge
     return {place: merge(place, own, b[place]) for place, own in a.items()}
 
@@ -116,9 +115,9 @@ def advance(ops: Backend, job: PairJob, inquiry: Inquiry, found: Found) -> Inqui
 
 def conclude(ops: Backend, job: PairJob, inquiry: Inquiry | None, first: Found) -> list[Any]:
     executor = job.executor(ops)
-    addresses = (address for sweep in executor.sweeps for address in sweep.questions)
+    addresses = (address for sweep in executor.joint.sweeps for address in sweep.questions)
     answers = {x: inquiry.answers[at] for at, x in enumerate(addresses) if inquiry is not None}
-    built = [first.sums.get(place, Built([CLEAN], [])) for place in range(len(job.metrics))]
+    built = [first.sums.get(place, PartialResult(CLEAN, [])) for place in range(len(job.metrics))]
     return executor.conclude_parts(built, answers)
 
 

@@ -10,7 +10,7 @@ from xpmetrics._engine.call import refuse_lazy
 from xpmetrics._engine.executor import Executor
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
-from xpmetrics._metrics.queries import Queries, query_rows
+from xpmetrics._metrics.retrieval.queries import QueryRows, query_rows
 from xpmetrics._tools.embeddings import identities, mates
 from xpmetrics._tools.embeddings.gallery import Gallery
 from xpmetrics._tools.embeddings.progress import progress_bar
@@ -65,7 +65,7 @@ def evaluate_search(
     """
     check_similarity(similarity)
     selection = _selected(metrics, options)
-    measures = cast(Queries, selection.common_axis(0)).measures
+    measures = cast(QueryRows, selection.row_kind(0)).measures
     arrays = [detached(x) for x in (embeddings, gallery, sample_weight)]
     refuse_lazy("evaluate_search", *arrays)
     own = {"embeddings": embeddings, "labels": labels, "where": where, "source": source}

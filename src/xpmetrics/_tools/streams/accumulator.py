@@ -1,7 +1,7 @@
 """The accumulator itself: an immutable value that moves its state on and off a backend."""
 
-from collections.abc import Callable, Mapping
-from functools import reduce
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -14,21 +14,19 @@ from xpmetrics._backend import (
     backend_for_state,
     detached,
     register_pytree,
-    with_arrays,
 )
 from xpmetrics._engine.call import refuse_lazy
 from xpmetrics._intake.containers import refuse_shuffled_indexes
-from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Rows
 from xpmetrics._tools.results import Grouped
 from xpmetrics._tools.selection import Metrics, given, select
-from xpmetrics._tools.streams import saving, seen_queries, state
+from xpmetrics._tools.streams import held_arrays, saving, seen_queries, state
 from xpmetrics._tools.streams.results import NO_DATA, Results
-from xpmetrics._tools.streams.running import Stored, run, run_beside, store
+from xpmetrics._tools.streams.running import as_leaves, run, run_beside, store, stored_in
 from xpmetrics._tools.streams.seen_queries import SeenQueries
 from xpmetrics._tools.streams.setup import Setup
-from xpmetrics._tools.streams.state import Fixed, Held
+from xpmetrics._tools.streams.state import Held, State
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 
@@ -62,10 +60,10 @@ class Accumulator:
     0.75
     """
 
-    __slots__ = ("_format", "_held", "_queries", "_setup", "_stored")
+    __slots__ = ("_format", "_held", "_queries", "_setup", "_state")
     _setup: Setup
     _format: RowFormat | None  # None until the first batch
-    _stored: Stored | None
+    _state: State  # as `running.store` leaves it; empty until the first batch
     _held: Held
     _queries: SeenQueries | None
 
@@ -87,10 +85,10 @@ class Accumulator:
         for name in columns:
             raise TypeError(f"{name} has a value per row: pass it to update")
         setup = Setup(selection, bins, axis, group_count)
-        self.__setstate__((setup, None, None, None, {}))
+        self.__setstate__((setup, None, None, {}, {}))
         if like is not None:
             shaped = self._adding(lambda ops, x: (setup.rows_like(ops, x), None), detached(like))
-            self._format, self._stored = shaped._format, shaped._stored
+            self._format, self._state = shaped._format, shaped._state
 
     def update(
         self,
@@ -137,7 +135,7 @@ class Accumulator:
 
         def rows_of(ops: Backend, y_pred: Any, groups: Any, *others: Any) -> tuple[Rows, Any]:
             batch = inputs.holding([others[0], y_pred, *others[1:]])
-            return lay_out(ops, batch, setup.axis, setup.arguments, True, setup.masks_cells), groups
+            return setup.row_kind.lay_out(ops, batch, setup.arguments, streamed=True), groups
 
         # The prediction comes first, as the first array that is not on the host picks the device.
         arrays = map(detached, (inputs.pred, groups, inputs.truth, *inputs.arrays[2:]))
@@ -155,20 +153,18 @@ class Accumulator:
             return other if self._format is None else self
         self._format.require_fit(other._format)
         queries = seen_queries.joined(self._queries, other._queries)
-        return self._merged([self._stored, other._stored], other._held, queries)
+        return self._merged([self._state, other._state], other._held, queries)
 
     def all_reduce(self, axis_name: Any) -> "Accumulator":
         """Inside `shard_map` or `pmap`: merged over the devices along `axis_name`, on each one."""
         self._require_data()
-        leaves = arrays_in(self._stored)
-        ops = backend_for(*leaves)
+        ops = backend_for(*self._state.values())
         state.refuse_growth_in_trace(ops, self._held)
-        per_device = zip(
-            *(ops.runner.gather_devices(leaf, axis_name) for leaf in leaves), strict=True
-        )
-        return self._merged(
-            [with_arrays(self._stored, some) for some in per_device], {}, self._queries
-        )
+        gathered = [ops.runner.gather_devices(x, axis_name) for x in self._state.values()]
+        per_device = [
+            dict(zip(self._state, own, strict=True)) for own in zip(*gathered, strict=True)
+        ]
+        return self._merged(per_device, {}, self._queries)
 
     def compute(self) -> Any:
         """What `evaluate`, or `by_group`, gives on all the rows so far. A bin counts as a tie."""
@@ -179,7 +175,7 @@ class Accumulator:
         if self._setup.bins is None:
             raise ValueError("bounds are for an accumulator with bins: without, compute is exact")
         # Rounding, of the sums and of the result's type, must not carry a limit past the value.
-        result_float = backend_for_state(arrays_in(self._stored)).result_float
+        result_float = backend_for_state(arrays_in(self._state)).result_float
         slack = max(2.0**-40, float(np.finfo(result_float).eps))
         return self._results(lambda results: results.bounds(slack))
 
@@ -189,7 +185,7 @@ class Accumulator:
         No array is wider than 32 bits, so JAX without x64 leaves them whole. This copies the state,
         with the rows of an exact stream, to the host.
         """
-        return saving.save(self._setup, self._format, self._stored, self._held, self._queries)
+        return saving.save(self._setup, self._format, self._state, self._held, self._queries)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> "Accumulator":
         """A new accumulator of these metrics, whose rows are those of a `state_dict`.
@@ -201,8 +197,8 @@ class Accumulator:
         if self._format is not None and row_format is not None:
             self._format.require_fit(row_format)
         elif self._format is not None:
-            row_format, stored = self._format, Stored(saving.blank(self._setup, self._format))
-        return self.tree_unflatten((self._setup, row_format, queries), (stored, held))
+            row_format, stored = self._format, saving.blank(self._setup, self._format)
+        return self._with(row_format, queries, stored, held)
 
     def __repr__(self) -> str:
         names = ", ".join(str(selected.key) for selected in self._setup.selection.items)
@@ -211,20 +207,33 @@ class Accumulator:
     # As a value for pickle and JAX
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._setup, self._format, self._queries, self._stored, self._held
+        return self._setup, self._format, self._queries, self._state, self._held
 
     def __setstate__(self, parts: tuple[Any, ...]) -> None:
         register_pytree(Accumulator)
-        self._setup, self._format, self._queries, self._stored, self._held = parts
+        self._setup, self._format, self._queries, self._state, self._held = parts
 
-    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        stored = self._stored and self._stored.as_leaves(self._setup)
-        return (stored, self._held), (self._setup, self._format, self._queries)
+    def tree_flatten(self) -> tuple[dict[str, Any], tuple[Any, ...]]:
+        """The arrays by the names that `state_dict` gives them, and all that is not an array."""
+        arrays = as_leaves(self._setup, self._state) | held_arrays.as_leaves(self._held)
+        arrays = dict(sorted(arrays.items()))
+        return arrays, (self._setup, self._format, self._queries, tuple(arrays))
 
     @classmethod
-    def tree_unflatten(cls, static: tuple[Any, ...], children: tuple[Any, ...]) -> "Accumulator":
+    def tree_unflatten(cls, static: tuple[Any, ...], children: Iterable[Any]) -> "Accumulator":
+        *parts, names = static
+        arrays = dict(zip(names, children, strict=True))
+        held = {name: arrays.pop(name) for name in filter(held_arrays.is_held, names)}
         made = object.__new__(cls)
-        made.__setstate__((*static, *children))
+        made.__setstate__((*parts, arrays, held_arrays.from_leaves(held)))
+        return made
+
+    def _with(
+        self, row_format: RowFormat | None, queries: SeenQueries | None, stored: State, held: Held
+    ) -> "Accumulator":
+        """Another accumulator of the same metrics."""
+        made = object.__new__(type(self))
+        made.__setstate__((self._setup, row_format, queries, stored, held))
         return made
 
     # Each step runs on a backend. Held rows leave it as `Kept`, as results may be narrowed.
@@ -234,52 +243,52 @@ class Accumulator:
     ) -> "Accumulator":
         setup = self._setup
 
-        def work(ops: Backend, before: Fixed | None, *arrays: Any) -> tuple[Stored, Kept] | None:
+        def work(ops: Backend, before: State, *arrays: Any) -> tuple[Any, ...] | None:
             rows, groups = rows_of(ops, *arrays)
             if not rows.size:
                 return None
-            row_format = self._format or RowFormat.of(rows)
-            row_format.require_fit(RowFormat.of(rows))
-            layout = setup.layout(ops, row_format)
-            fixed, more = state.add(layout, before, rows, setup.grouping(rows, groups))
+            own_format = RowFormat.of(rows)
+            row_format = self._format or own_format
+            row_format.require_fit(own_format)
+            names, grouping = setup.state_names(row_format), setup.grouping(rows, groups)
+            after, more = state.add(setup, names, before, rows, grouping)
             state.refuse_growth_in_trace(ops, more)
-            return store(ops, setup, fixed), Kept(
-                (row_format, ops.stored(more), SeenQueries.of(rows))
-            )
+            rest = row_format, ops.stored(more), SeenQueries.of(rows)
+            return *store(ops, setup, after), Kept(rest)
 
-        found = run(setup, work, [self._stored], *inputs, recipe=recipe)
+        found = run(setup, work, [self._state], *inputs, recipe=recipe)
         if found is None:
             return self
-        stored, (row_format, more, new_queries) = found[0], found[1].tree
+        row_format, more, new_queries = found[2].tree
         queries = seen_queries.joined(self._queries, new_queries)
 
         # The held rows differ at each update, so they join in a step of their own, with no recipe.
         def hold(ops: Backend, *arrays: Any) -> Kept:
-            return Kept(ops.hand_out(state.merge_held(ops, row_format, self._held, more)))
+            depth = len(row_format.batch)
+            return Kept(ops.hand_out(state.merge_held(ops, depth, self._held, more)))
 
-        held = run_beside(self._stored, inputs, hold).tree if more else self._held
-        return self.tree_unflatten((setup, row_format, queries), (stored, held))
+        held = run_beside(self._state, inputs, hold).tree if more else self._held
+        return self._with(row_format, queries, stored_in(found[:2]), held)
 
-    def _merged(self, parts: list[Any], more: Held, queries: SeenQueries | None) -> "Accumulator":
+    def _merged(self, parts: list[State], more: Held, queries: SeenQueries | None) -> "Accumulator":
         setup, row_format = self._setup, self._require_data()
 
-        def work(ops: Backend, *parts: Fixed) -> tuple[Stored, Kept]:
-            layout = setup.layout(ops, row_format)
-            held = ops.hand_out(state.merge_held(ops, row_format, self._held, more))
-            fixed = reduce(lambda a, b: state.merge(ops, layout, a, b), parts)
-            return store(ops, setup, fixed), Kept(held)
+        def work(ops: Backend, *parts: State) -> tuple[Any, Kept]:
+            held = ops.hand_out(state.merge_held(ops, len(row_format.batch), self._held, more))
+            merge = partial(state.merge, ops, setup, setup.state_names(row_format))
+            return store(ops, setup, reduce(merge, parts)), Kept(held)
 
         stored, held = run(setup, work, parts)
-        return self.tree_unflatten((setup, row_format, queries), (stored, held.tree))
+        return self._with(row_format, queries, stored_in(stored), held.tree)
 
     def _results(self, read: Callable[[Results], list[Any]]) -> Any:
         row_format, setup = self._require_data(), self._setup
 
-        def work(ops: Backend, fixed: Fixed) -> tuple[Any, list[Any]]:
+        def work(ops: Backend, fixed: State) -> tuple[Any, list[Any]]:
             ids = setup.group_count and ops.arange(setup.group_count)
             return ids, read(Results(ops, setup, row_format, fixed))
 
-        ids, found = run(setup, work, [self._stored])
+        ids, found = run(setup, work, [self._state])
         return (
             setup.selection.pack(found)
             if ids is None

@@ -4,9 +4,9 @@ from typing import Any
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._engine import retained
-from xpmetrics._engine.executor import Address
 from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.plan import UNBOUNDED, Range
+from xpmetrics._engine.planning import Address
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Inputs
@@ -15,25 +15,43 @@ from xpmetrics._statistics.base import Statistic
 from xpmetrics._statistics.questions import value_of
 from xpmetrics._statistics.sweep import build_all
 from xpmetrics._tools.results import Bounds
+from xpmetrics._tools.streams.names import WEIGHT_KIND
 from xpmetrics._tools.streams.setup import Setup
-from xpmetrics._tools.streams.state import GROUPS, WEIGHT_KINDS, Fixed, Held, refuse_growth_in_trace
+from xpmetrics._tools.streams.state import (
+    GROUPS,
+    WEIGHT_KINDS,
+    Held,
+    State,
+    bins_in,
+    refuse_growth_in_trace,
+    totals,
+)
 
 NO_DATA = "there is no data: update returns a new accumulator, so keep that"
 
 
 class Results:
-    def __init__(self, ops: Backend, setup: Setup, row_format: RowFormat, fixed: Fixed) -> None:
-        kind = WEIGHT_KINDS[int(ops.runner.read(fixed.weights, WEIGHT_KINDS.index("float")))]
-        self.ops, self.fixed, self.layout = ops, fixed, setup.layout(ops, row_format, kind)
+    """A state on its backend, from which the results are read."""
+
+    def __init__(self, ops: Backend, setup: Setup, row_format: RowFormat, state: State) -> None:
+        kind = WEIGHT_KINDS[int(ops.runner.read(state[WEIGHT_KIND], WEIGHT_KINDS.index("float")))]
+        self.ops, self.setup, self.state = ops, setup, state
+        self.names, self.executor = (
+            setup.state_names(row_format),
+            setup.example(ops, row_format, kind),
+        )
 
     def values(self, held: Held) -> list[Any]:
-        return self._conclude(self._from_bins(None) if self.fixed.binned else self._from_rows(held))
+        is_binned = self.setup.bins is not None
+        return self._conclude(self._from_bins(None) if is_binned else self._from_rows(held))
 
     def bounds(self, slack: float) -> list[Bounds]:
         """Each is widened by the relative `slack`."""
-        executor, found = self.layout.executor, []
+        executor, found = self.executor, []
         ends = self._conclude(self._from_bins(0)), self._conclude(self._from_bins(1), quiet=True)
-        for metric, plan, *pair in zip(executor.metrics, executor.plans, *ends, strict=True):
+        for metric, plan, *pair in zip(
+            executor.joint.metrics, executor.joint.plans, *ends, strict=True
+        ):
             a, b = map(value_of, pair)
             is_exact = not plan.binnable
             found.append(
@@ -54,21 +72,21 @@ class Results:
     def _from_rows(self, held: Held) -> dict[Address, Any]:
         """The value of each statistic that is not mergeable."""
         refuse_growth_in_trace(self.ops, held)
-        executor = self.layout.executor
+        executor = self.executor
         found: dict[Address, Any] = {}
-        if self.layout.held and not held:
+        if self.names.held and not held:
             raise ValueError(NO_DATA)
-        for key, metric in self.layout.held.items():
-            reading = executor.uses[metric].reading
-            places = executor.unmerged(reading)
-            statistics = [executor.readings[reading].statistics[at] for at in places]
+        for key, (metric, *_) in self.names.held.items():
+            reading = executor.joint.needs[metric].reading
+            places = executor.joint.readings[reading].unmerged
+            statistics = [executor.joint.readings[reading].statistics[at] for at in places]
             samples = retained.as_samples(self.ops, held[key], executor.rows.batch)
             values = self._build(samples, statistics)
             found |= {(reading, at): value for at, value in zip(places, values, strict=True)}
         return found
 
     def _build(self, samples: Samples, statistics: list[Statistic]) -> Any:
-        ops, count = self.ops, self.layout.setup.group_count
+        ops, count = self.ops, self.setup.group_count
 
         def build(some: Samples, arrange: Any = None) -> list[Any]:
             return ops.runner.compiled(build_all, some, statistics)
@@ -81,14 +99,14 @@ class Results:
 
     def _from_bins(self, limit: int | None) -> dict[Address, Any]:
         """Likewise; with `limit` 0 or 1, the values that give one of the bounds."""
-        bins, found = self.layout.setup.bins, {}
+        bins, found = self.setup.bins, {}
         assert bins is not None
-        for key, sweep in self.layout.sweeps.items():
-            steps = bins.steps(self.ops, self.fixed.binned[key], split_at_edges=limit is not None)
+        for key, sweep in self.names.sweeps.items():
+            steps = bins.steps(self.ops, bins_in(self.state, key), split_at_edges=limit is not None)
             for at, question in sweep.questions.items():
                 found[at] = (question if limit is None else question.limits()[limit]).answer(steps)
         return found
 
     def _conclude(self, others: dict[Address, Any], quiet: bool = False) -> list[Any]:
-        merged = [self.fixed.tallies[key].totals(self.ops) for key in self.layout.setup.keys]
-        return self.layout.executor.conclude_parts(merged, others, quiet, self.layout.setup.subsets)
+        merged = [totals(self.ops, self.state, names) for names in self.names.metrics]
+        return self.executor.conclude_parts(merged, others, quiet=quiet, subsets=self.setup.subsets)

@@ -1,92 +1,101 @@
-"""Moving an accumulator's state onto a backend for one step, and off it again."""
+"""Moving an accumulator's state onto a backend for one step, and off it again.
+
+Between steps the arrays are as `Runner.store` leaves them. JAX stores each float64 as two 32-bit
+words, and its state has two more kinds of array: the seal of `seal.py`, and the derivatives. No
+derivative passes through integers, so under a trace each sum of a differentiable metric has zeros
+of its shape beside it, which carry its derivative.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import (
-    Backend,
-    arrays_in,
-    backend_for_state,
-    map_arrays,
-    map_leaves,
-    safe_from_narrowing,
-    with_arrays,
-)
-from xpmetrics._intake.validation import MIXED_STATE
+from xpmetrics._backend import Backend, Kept, backend_for_state, safe_from_narrowing
+from xpmetrics._intake.samples import MIXED_STATE
+from xpmetrics._tools.streams.names import WEIGHT_KIND
 from xpmetrics._tools.streams.seal import is_broken, plain_seal, seal_of
 from xpmetrics._tools.streams.setup import Setup
-from xpmetrics._tools.streams.state import Fixed
-
-
-class Stored(NamedTuple):
-    """The fixed part of the state, as `Runner.store` leaves it."""
-
-    fixed: Fixed
-    # JAX stores integers, which no derivative passes through. So under a trace each sum of a
-    # differentiable metric has zeros of its shape beside it, which carry its derivative.
-    derivatives: dict[str, Any] | None = None
-    seal: Any = None  # for a state that has been, or may become, the leaves of a pytree
-
-    def as_leaves(self, setup: Setup) -> "Stored":
-        """With the same structure and types, whichever backend made it."""
-        fixed, derivatives = map_arrays(safe_from_narrowing, self.fixed), self.derivatives
-        if derivatives is None:
-            derivatives = map_leaves(_zeros_for, _differentiable_sums(setup, fixed))
-        seal = seal_of(fixed) if self.seal is None else self.seal
-        return Stored(fixed, derivatives, plain_seal() if seal is None else seal)
-
-
-def _zeros_for(words: Any) -> Any:
-    return np.zeros(words.shape[:-1])
-
-
-def _differentiable_sums(setup: Setup, fixed: Fixed) -> dict[str, Any]:
-    return {key: fixed.tallies[key].values for key in setup.differentiable}
+from xpmetrics._tools.streams.state import State
 
 
 def run(
-    setup: Setup,
-    work: Callable[..., Any],
-    states: list[Stored | None],
-    *inputs: Any,
-    recipe: Any = None,
+    setup: Setup, work: Callable[..., Any], states: list[State], *inputs: Any, recipe: Any = None
 ) -> Any:
     """`work(ops, *states, *inputs)`, with the states loaded."""
-    arrays = [*inputs, *arrays_in(states)]
+    arrays = list(inputs)
+    for state in states:
+        arrays += state.values()
 
     def loading(ops: Backend, *arrays: Any) -> Any:
-        loaded = [
-            state and _load(ops, state) for state in with_arrays(states, arrays[len(inputs) :])
-        ]
+        supply = iter(arrays[len(inputs) :])
+        loaded = [load(ops, setup, dict(zip(state, supply, strict=False))) for state in states]
         return work(ops, *loaded, *arrays[: len(inputs)])
 
     runner = backend_for_state(arrays).runner
     return runner.run(loading, *arrays, differentiable=bool(setup.differentiable), recipe=recipe)
 
 
-def run_beside(state: Stored | None, inputs: Sequence[Any], work: Callable[..., Any]) -> Any:
+def run_beside(state: State, inputs: Sequence[Any], work: Callable[..., Any]) -> Any:
     """`work(ops, *arrays)` on the backend that `run` takes for this state and these inputs."""
-    arrays = [*inputs, None if state is None else state.fixed.weights]  # it lies with the rest
+    arrays = [*inputs, state.get(WEIGHT_KIND)]
     return backend_for_state(arrays).runner.run(work, *arrays)
 
 
-def store(ops: Backend, setup: Setup, fixed: Fixed) -> Stored:
-    derivatives = ops.runner.derivatives_of(_differentiable_sums(setup, fixed))
-    stored = map_arrays(ops.runner.store, fixed)
-    return Stored(stored, derivatives, seal_of(stored))
+def store(ops: Backend, setup: Setup, state: State) -> tuple[State, Kept]:
+    """The state as a result of `run`, for `stored_in`."""
+    runner = ops.runner
+    if runner.keeps_state_on_host:
+        # Only one array becomes the caller's kind. It tells later steps which kind that was.
+        return {WEIGHT_KIND: state[WEIGHT_KIND]}, Kept(state)
+    stored = {name: runner.store(x) for name, x in state.items()}
+    if runner.stores_words:
+        stored[setup.seal_name] = seal_of(stored)
+    if not runner.can_read:
+        for name, derivative in _derivative_names(setup, state).items():
+            stored[derivative] = runner.derivatives_of(state[name])
+    return dict(sorted(stored.items())), Kept({})
 
 
-def _load(ops: Backend, state: Stored) -> Fixed:
-    broken = is_broken(state.seal)
-    fixed: Fixed = map_arrays(ops.runner.load, state.fixed)
+def stored_in(result: tuple[State, Kept]) -> State:
+    exported, kept = result
+    return {**kept.tree, **exported}
+
+
+def load(ops: Backend, setup: Setup, stored: State) -> State:
+    """The float64 arrays of a stored state. `stored` is taken over."""
+    runner, derivatives, broken = ops.runner, {}, None
+    if setup.seal_name in stored:
+        broken = is_broken(stored.pop(setup.seal_name))
+        names = _derivative_names(setup, stored)
+        derivatives = {name: stored.pop(own) for name, own in names.items() if own in stored}
+    state = dict(zip(stored, map(runner.load, stored.values()), strict=True))
+    for name, derivative in derivatives.items():
+        state[name] = runner.with_derivatives(state[name], derivative)
     if broken is not None:  # a device cannot raise, so it becomes a fault like any other
-        for key, tally in fixed.tallies.items():
-            faults = ops.xp.where(broken, float(MIXED_STATE), tally.validity.faults)
-            fixed.tallies[key] = tally._replace(validity=tally.validity._replace(faults=faults))
-        fixed = fixed._replace(weights=ops.xp.where(broken, 0.0, fixed.weights))
-    for key, derivatives in (state.derivatives or {}).items():
-        values = ops.runner.with_derivatives(fixed.tallies[key].values, derivatives)
-        fixed.tallies[key] = fixed.tallies[key]._replace(values=values)
-    return fixed
+        for name in (f"{metric}-check_faults" for metric in setup.names):
+            state[name] = ops.xp.where(broken, float(MIXED_STATE), state[name])
+        state[WEIGHT_KIND] = ops.xp.where(broken, 0.0, state[WEIGHT_KIND])
+    return state
+
+
+def as_leaves(setup: Setup, stored: State) -> State:
+    """For a pytree: with the same names and types, whichever backend made the state."""
+    if not stored:
+        return {}
+    leaves = {
+        name: x if "-derivative_" in name else safe_from_narrowing(x) for name, x in stored.items()
+    }
+    if setup.seal_name not in leaves:
+        is_words = all(str(x.dtype) == "uint32" for x in leaves.values())
+        leaves[setup.seal_name] = seal_of(leaves) if is_words else plain_seal()
+    for name, derivative in _derivative_names(setup, stored).items():
+        if derivative not in leaves:
+            leaves[derivative] = np.zeros(leaves[name].shape[:-1])
+    return leaves
+
+
+def _derivative_names(setup: Setup, state: State) -> dict[str, str]:
+    """For each sum of a differentiable metric, the name of the array with its derivative."""
+    sums = (name for name in state if name.partition("-sum_")[0] in setup.differentiable)
+    return {name: name.replace("-sum_", "-derivative_") for name in sums}

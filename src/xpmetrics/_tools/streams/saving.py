@@ -1,56 +1,42 @@
 """`state_dict`: an accumulator's state as a flat dict of arrays. `docs/loops.md` has the format."""
 
-import hashlib
 import json
-import re
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Array, Backend, arrays_in, backend_for_state, with_arrays
+from xpmetrics._backend import HOST, Array, Backend, arrays_in, backend_for_state, map_arrays
 from xpmetrics._engine import retained
-from xpmetrics._engine.options import as_json, constants_in, fetched
-from xpmetrics._intake.axes import Items, Regrouping
+from xpmetrics._engine.options import as_json, fetched
 from xpmetrics._intake.row_format import RowFormat
-from xpmetrics._tools.selection import Selected
-from xpmetrics._tools.streams import state, version_1
-from xpmetrics._tools.streams.running import Stored
-from xpmetrics._tools.streams.seal import is_broken
+from xpmetrics._tools.streams import held_arrays, running, state, version_1
+from xpmetrics._tools.streams.descriptions import description, is_given_scores
 from xpmetrics._tools.streams.seen_queries import SeenQueries
-from xpmetrics._tools.streams.setup import Setup, StreamLayout
-from xpmetrics._tools.streams.state import Fixed, Held
-from xpmetrics._tools.streams.tally import Tally
+from xpmetrics._tools.streams.setup import Setup
+from xpmetrics._tools.streams.state import Held, State
 
 VERSION = 2
 
 _ROWS = ("batch", "truth_columns", "pred_columns", "truth_kind", "pred_kind")
-_CHECKS = ("faults", "weight", "least_negative", "greatest_negative", "evidence")
-_BINS = ("low", "high", "fixed", "even")
-_HELD = ("truth", "pred", "weight", "where")
 
 
 def save(
     setup: Setup,
     row_format: RowFormat | None,
-    stored: Stored | None,
+    stored: State,
     held: Held,
     queries: SeenQueries | None,
 ) -> dict[str, Any]:
     ops = backend_for_state(arrays_in((stored, held)))
     ops.runner.refuse_trace(TypeError("state_dict copies to the host: call it outside the trace"))
-    metrics, names = _described(setup)
+    metrics = dict(zip(setup.names, map(description, setup.selection.items), strict=True))
     arrays: dict[str, Array] = {}
-    if row_format is not None and stored is not None:
-        is_broken(fetched(stored.seal))
-        layout = setup.layout(HOST, row_format)
-        fixed = with_arrays(
-            stored.fixed, (HOST.runner.load(fetched(x)) for x in arrays_in(stored.fixed))
-        )
-        _each_array(layout, names, fixed, arrays.setdefault)
-        for key, chunks in held.items():
-            arrays |= _rows_on_host(_shared_name(layout, names, key), chunks, len(row_format.batch))
+    if row_format is not None:
+        on_host = running.load(HOST, setup, {name: fetched(x) for name, x in stored.items()})
+        arrays = {name: np.asarray(x) for name, x in on_host.items()}
+        for name, chunks in held.items():
+            arrays |= held_arrays.by_name(name, _joined_on_host(chunks, len(row_format.batch)))
     if queries is not None:
         arrays["queries"] = queries.as_array()
     header = {
@@ -69,7 +55,7 @@ def save(
 
 def load(
     setup: Setup, saved: Mapping[str, Any]
-) -> tuple[RowFormat | None, Stored | None, Held, SeenQueries | None]:
+) -> tuple[RowFormat | None, State, Held, SeenQueries | None]:
     if not isinstance(saved, Mapping):
         raise TypeError(f"state must be what state_dict gave, not {type(saved).__name__}")
     version, header = _header(saved)
@@ -86,35 +72,44 @@ def load(
         pos_labels = (metric.options.get("pos_label") for metric in setup.metrics)
         version_1.keep_positive_column(header, arrays, dict(zip(names, pos_labels, strict=True)))
     if header["rows"] is None:
-        return None, None, {}, None
+        return None, {}, {}, None
     batch, *rest = (header["rows"][name] for name in _ROWS)
     row_format = RowFormat(tuple(batch), *rest)
-    layout = setup.layout(HOST, row_format)
+    own, saved_name = setup.state_names(row_format), dict(zip(setup.names, names, strict=True))
 
-    def saved_as(key: str, example: Array) -> Array:
+    def first_saved_name(metrics: list[int]) -> str:
+        return min(names[place] for place in metrics)
+
+    fixed = blank(setup, row_format)
+    for name, example in fixed.items():
+        metric, _, part = name.rpartition("-")
+        if part.startswith("bins_"):
+            key = f"{first_saved_name(own.sweeps[metric].metrics)}-{part}"
+        else:
+            key = f"{saved_name[metric]}-{part}" if metric else name
         if key not in arrays or arrays[key].shape != example.shape:
             raise ValueError(
                 f"the state has no {key!r} of shape {example.shape}, as these metrics need"
             )
-        return arrays[key]
-
-    fixed = _each_array(layout, names, blank(setup, row_format), saved_as)
-    held = {
-        key: _held_rows(_shared_name(layout, names, key), arrays) for key in sorted(layout.held)
+        fixed[name] = arrays[key]
+    chunks = {
+        name: held_arrays.chunk_in(first_saved_name(metrics), arrays)
+        for name, metrics in sorted(own.held.items())
     }
-    held = {key: chunks for key, chunks in held.items() if chunks}
+    held: Held = {name: (chunk,) for name, chunk in chunks.items() if chunk is not None}
     queries = SeenQueries([arrays["queries"]]) if "queries" in arrays else None
-    return row_format, Stored(fixed), held, queries
+    return row_format, fixed, held, queries
 
 
-def blank(setup: Setup, row_format: RowFormat) -> Fixed:
+def blank(setup: Setup, row_format: RowFormat) -> State:
     """The state of no rows, on the host."""
 
-    def work(ops: Backend) -> Fixed:
+    def work(ops: Backend) -> State:
         rows = row_format.example_rows(ops, setup.arguments, setup.columns, size=1)
-        return state.add(setup.layout(ops, row_format), None, rows, setup.grouping(rows, None))[0]
+        names, grouping = setup.state_names(row_format), setup.grouping(rows, None)
+        return state.add(setup, names, {}, rows, grouping)[0]
 
-    fixed: Fixed = HOST.runner.run(work)
+    fixed: State = HOST.runner.run(work)
     return fixed
 
 
@@ -122,47 +117,9 @@ def blank(setup: Setup, row_format: RowFormat) -> Fixed:
 
 
 def _settings(setup: Setup) -> dict[str, Any]:
-    axis = setup.axis.value if isinstance(setup.axis, Items) else setup.axis
-    axis = axis.axis if isinstance(axis, Regrouping) else axis
+    axis = "items" if setup.row_kind.unit == "item" else setup.row_kind.axis
     settings = {"axis": axis, "bins": setup.given_bins, "group_count": setup.group_count}
     return {name: as_json(value) for name, value in settings.items()}
-
-
-def _description(item: Selected) -> dict[str, Any]:
-    """Defaults are left out, so that a later release may add options."""
-    metric, configured = item.configured.metric, item.configured
-    options = {"class_weight": configured.class_weight, **configured.options}
-    defaults = {name: x.default for name, x in metric.parameters.items()}
-    if _is_given_scores(item):
-        given = ("label_threshold", "pos_label", "labels")
-        options = {name: getattr(item.decision, name) for name in given} | options
-        if metric.labels_only_name_columns and options["labels"] is None:
-            options["labels"] = item.decision and item.decision.labels
-    plain = {name: as_json(value, name == "class_weight") for name, value in options.items()}
-    chosen = {name: x for name, x in plain.items() if x != as_json(defaults.get(name))}
-    if metric.definition is not None:
-        chosen["definition"] = as_json(metric.definition)
-    described = {"name": metric.name, "options": chosen}
-    if constants := constants_in([metric.definition, *filter(callable, options.values())]):
-        described["constants"] = hashlib.sha256(json.dumps(constants).encode()).hexdigest()[:16]
-    return described
-
-
-def _is_given_scores(item: Selected) -> bool:
-    decision, from_logits = item.decision, item.configured.options.get("from_logits")
-    return decision is not None and bool(from_logits or decision.label_threshold is not None)
-
-
-def _described(setup: Setup) -> tuple[dict[str, Any], list[str]]:
-    """Each metric by the name of its arrays, which its place does not change; and those names."""
-    described = [_description(item) for item in setup.selection.items]
-    metrics, names, seen = {}, [""] * len(described), Counter[str]()
-    for place, each in sorted(enumerate(described), key=lambda x: json.dumps(x[1], sort_keys=True)):
-        name = "_".join(re.findall("[A-Za-z0-9]+", each["name"])).lower() or "metric"
-        seen[name] += 1
-        names[place] = name if seen[name] == 1 else f"{name}-{seen[name]}"
-        metrics[names[place]] = each
-    return metrics, names
 
 
 def _matched(setup: Setup, header: dict[str, Any], version: int) -> list[str]:
@@ -170,9 +127,9 @@ def _matched(setup: Setup, header: dict[str, Any], version: int) -> list[str]:
     saved = header["metrics"]
     left, names, seen = dict(saved), [], dict[str, Any]()
     for item in setup.selection.items:
-        own = _description(item)
+        own = description(item)
         if version == 1:
-            own = version_1.description(own, _is_given_scores(item), version_1.is_head(header))
+            own = version_1.description(own, is_given_scores(item), version_1.is_head(header))
         # Such as two lambdas, which one name cannot tell apart.
         if seen.setdefault(json.dumps(own, sort_keys=True), item.metric) != item.metric:
             raise ValueError(f"two metrics of your own are named {own['name']!r}: name them apart")
@@ -215,54 +172,12 @@ def _header(saved: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
 # The arrays
 
 
-def _shared_name(layout: StreamLayout, names: list[str], key: str) -> str:
-    """What several metrics share is saved under the first of their names."""
-    return min(names[place] for place in layout.users[key])
-
-
-def _each_array(
-    layout: StreamLayout, names: list[str], fixed: Fixed, visit: Callable[[str, Array], Array]
-) -> Fixed:
-    """With each array replaced by `visit(its key, it)`."""
-
-    def part(prefix: str, tree: Any, fields: Any = None) -> Any:
-        leaves = arrays_in(tree)
-        keys = (f"{prefix}_{field}" for field in fields or range(len(leaves)))
-        return with_arrays(
-            tree, [visit(key, np.asarray(x)) for key, x in zip(keys, leaves, strict=False)]
-        )
-
-    tallies, name_of = {}, dict(zip(layout.setup.keys, names, strict=True))
-    for key, (validity, values, residues) in fixed.tallies.items():
-        tallies[key] = Tally(
-            part(f"{name_of[key]}-check", validity, _CHECKS),
-            part(f"{name_of[key]}-sum", values),
-            part(f"{name_of[key]}-residue", residues),
-        )
-    binned = {
-        key: part(f"{_shared_name(layout, names, key)}-bins", each, _BINS)
-        for key, each in fixed.binned.items()
-    }
-    return Fixed(tallies, binned, visit("weight_kind", np.asarray(fixed.weights)))
-
-
-def _rows_on_host(name: str, chunks: retained.Chunks, depth: int) -> dict[str, Array]:
+def _joined_on_host(chunks: retained.Chunks, depth: int) -> retained.Chunk:
     def on_host(x: Array) -> Array:
         x = np.asarray(fetched(x))
         return x.astype(np.float32) if x.dtype.name == "bfloat16" else x
 
-    chunks = with_arrays(chunks, map(on_host, arrays_in(chunks)))
-    *parts, columns = retained.joined(HOST, chunks, depth)
-    arrays = {
-        f"{name}-rows_{part}": x for part, x in zip(_HELD, parts, strict=True) if x is not None
-    }
-    return arrays | {f"{name}-column_{column}": x for column, x in columns.items()}
-
-
-def _held_rows(name: str, arrays: dict[str, Array]) -> retained.Chunks:
-    parts, prefix = [arrays.get(f"{name}-rows_{part}") for part in _HELD], f"{name}-column_"
-    columns = {key.removeprefix(prefix): x for key, x in arrays.items() if key.startswith(prefix)}
-    return () if parts[0] is None else (retained.Chunk._make([*parts, columns]),)
+    return retained.joined(HOST, map_arrays(on_host, chunks), depth)
 
 
 def _words(dtype: np.dtype[Any]) -> int:

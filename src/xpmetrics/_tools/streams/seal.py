@@ -7,24 +7,21 @@ from among them, as by `x[0]` or `jnp.where`, still does. Only that form is chec
 there so that unlike states have unlike seals, which is how `pmax` shows.
 """
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
-from xpmetrics._backend import Array, arrays_in
-from xpmetrics._intake.validation import Rule
+from xpmetrics._backend import Array
+from xpmetrics._intake.samples import Rule
 
-_SMALL = (
-    1 << 12
-)  # words; the few sums beside a large table tell two states apart as well as it does
+# In words. The few sums beside a large table tell two states apart as well as it does.
+_SMALL = 1 << 12
 _DESTROYED = f"an accumulator's state {Rule.UNMIXED.value}"
 
 
-def seal_of(state: Any) -> Array | None:
-    """Two words, for a state that is stored as words. Otherwise None."""
-    leaves = arrays_in(state)
-    if "uint32" not in str(leaves[0].dtype):
-        return None
+def seal_of(state: Mapping[str, Array]) -> Array:
+    """Two words, for a state that is stored as words."""
+    leaves = list(state.values())
     on_device = [x for x in leaves if not isinstance(x, np.ndarray)]
     xp = (on_device or leaves)[0].__array_namespace__()
     words = xp.concat([xp.reshape(x, (-1,)) for x in leaves if x.size <= _SMALL])

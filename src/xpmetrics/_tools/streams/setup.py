@@ -5,50 +5,28 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Backend, NoKey, detached, key_of
-from xpmetrics._engine.executor import Executor
+from xpmetrics._backend import HOST, Backend, BoundedCache, NoKey, detached, key_of
+from xpmetrics._engine.executor import Executor, class_factor_of
 from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._engine.options import fetched
 from xpmetrics._engine.plan import Plan
+from xpmetrics._engine.planning import PlanCache
 from xpmetrics._intake import containers, limits
 from xpmetrics._intake import options as checks
-from xpmetrics._intake.axes import Items, Regrouping, sample_axes
 from xpmetrics._intake.ids import in_any_slice, per_row
-from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.layout import lay_out, sample_axes
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._statistics.bins import Bins
-from xpmetrics._tools.selection import Selected, Selection
+from xpmetrics._tools.selection import Selection
+from xpmetrics._tools.streams.descriptions import state_names
+from xpmetrics._tools.streams.names import StateNames
 from xpmetrics._types import Axis
-
-
-class StreamLayout:
-    """The executor for one format of rows, and the keys of what its metrics share in the state.
-
-    A key names the metrics that it serves, so that a checkpoint cannot give one another's state.
-    """
-
-    def __init__(self, setup: "Setup", rows: Rows) -> None:
-        self.setup, self.executor = setup, Executor(setup.metrics, rows)
-        executor = self.executor
-
-        self.users: dict[str, list[int]] = {}
-
-        def name_of(metrics: list[int]) -> str:
-            key = ", ".join(sorted(setup.keys[place] for place in metrics))
-            self.users[key] = metrics
-            return key
-
-        users = [executor.users(at, executor.unmerged(at)) for at in range(len(executor.readings))]
-        # For the rows that an exact stream holds: the first metric that needs them.
-        self.held = {name_of(metrics): metrics[0] for metrics in users if metrics}
-        self.sweeps = {name_of(sweep.metrics): sweep for sweep in executor.sweeps}
 
 
 class Setup:
@@ -70,7 +48,7 @@ class Setup:
                 options["class_weight"] = class_weights.setdefault(_frozen(weights, True), weights)
             items.append(replace(item, options=options))
         self.selection = selection = selection._replace(items=items)
-        self.axis, self.masks_cells = selection.common_axis(axis), selection.masks_cells
+        self.row_kind = selection.row_kind(axis)
         self.bins = None if bins is None else Bins(fetched(bins))
         if group_count is not None:
             group_count = checks.count("group_count", group_count, most=limits.GROUPS)
@@ -78,12 +56,13 @@ class Setup:
         self.subsets = () if group_count is None else (group_count,)
         self.given_bins = _frozen(bins)
         described = [(item.key, item.function, item.options, item.decision) for item in items]
-        self._key = _frozen([described, selection.single, bins, self.axis, group_count])
-        self.keys = [_state_key(item) for item in items]
+        self._key = _frozen([described, selection.single, bins, self.row_kind, group_count])
         metrics = [each.metric for each in self.metrics]
         self.columns = sorted({name for metric in metrics for name in metric.columns})
-        self.differentiable = sorted(compress(self.keys, (x.differentiable for x in metrics)))
-        self._layouts: dict[Any, StreamLayout] = {}
+        self.names, digest = state_names(items)
+        # A checkpoint that is restored by its leaves' names must fail on other metrics or options.
+        self.seal_name = f"seal-{digest}"
+        self.differentiable = set(compress(self.names, (x.differentiable for x in metrics)))
         self._refuse_early()
 
     def __eq__(self, other: object) -> bool:
@@ -93,29 +72,48 @@ class Setup:
         return hash(self._key)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_layouts": {}}
+        cached = ("metrics", "plans", "_state_names")
+        return {name: value for name, value in vars(self).items() if name not in cached}
 
     @cached_property
     def key_parts(self) -> Any:
         """For `call_key`, which tells apart what `merge` takes as equal, such as 1 and 1.0."""
-        parts = self.metrics, self.keys, self.axis, self.given_bins, self.group_count
+        parts = (
+            self.metrics,
+            self.names,
+            self.seal_name,
+            self.row_kind,
+            self.given_bins,
+            self.group_count,
+        )
         return key_of(parts) or NoKey()
 
-    @property
+    @cached_property
     def metrics(self) -> list[ConfiguredMetric]:
         return [item.configured for item in self.selection.items]
 
-    def layout(
+    @cached_property
+    def plans(self) -> PlanCache:
+        return BoundedCache(32)
+
+    @cached_property
+    def _state_names(self) -> dict[RowFormat, StateNames]:
+        return {}
+
+    def example(
         self, ops: Backend, row_format: RowFormat, weight_kind: str | None = None
-    ) -> StreamLayout:
-        # Planning again would double the cost of a small update. Only the host's hold no array.
-        known = self._layouts if ops is HOST else {}
-        if (row_format, weight_kind) not in known:
-            rows = row_format.example_rows(
-                ops, self.arguments, self.columns, weight_kind=weight_kind
-            )
-            known[row_format, weight_kind] = StreamLayout(self, rows)
-        return known[row_format, weight_kind]
+    ) -> Executor:
+        """The executor for no rows of this format, which plans, merges and concludes."""
+        rows = row_format.example_rows(ops, self.arguments, self.columns, weight_kind=weight_kind)
+        return Executor(self.metrics, rows, self.plans)
+
+    def state_names(self, row_format: RowFormat) -> StateNames:
+        """Those for rows of this format. It raises if the metrics cannot stream such rows."""
+        if (names := self._state_names.get(row_format)) is None:
+            joint = self.example(HOST, row_format).joint
+            self._refuse_unfit(joint.plans)
+            names = self._state_names[row_format] = StateNames(joint, self.names)
+        return names
 
     def grouping(self, rows: Rows, groups: Any) -> Grouping | None:
         """Example rows, which are masked, need no `groups`."""
@@ -127,13 +125,13 @@ class Setup:
 
     def rows_like(self, ops: Backend, like: Any) -> Rows:
         """One masked row with a prediction like this, and labels that every metric takes."""
-        examples, axis = [like], self.axis
-        if isinstance(axis, Regrouping):
+        examples, axis = [like], self.row_kind.axis
+        if self.row_kind.unit == "query":
             shape = tuple(containers.to_numbers(ops, "like", like).shape)
-            depth = 0 if axis.axis is None else sample_axes(axis.axis, "like", shape).start
+            depth = 0 if axis is None else sample_axes(axis, "like", shape).start
             of_queries = RowFormat(shape[:depth], None, None, "bool", "float")
             return of_queries.example_rows(ops, self.arguments, self.columns, size=1)
-        if axis is None or isinstance(axis, Items):
+        if axis is None or self.row_kind.unit == "item":
             # Only labels could say if the last axis holds classes. Of (B, T, V) floats, it does.
             like, axis = containers.to_numbers(ops, "like", like), 0
             examples = [ops.xp.reshape(like, shape) for shape in ((-1,), (-1, like.shape[-1]))]
@@ -156,14 +154,14 @@ class Setup:
         """For want of labels: the first format that every metric takes."""
         for row_format in formats:
             try:
-                self.layout(HOST, row_format)
+                self.example(HOST, row_format)
             except (ValueError, TypeError) as error:
                 failure = error
             else:
                 return row_format
         raise failure
 
-    def refuse_unfit(self, plans: list[Plan]) -> None:
+    def _refuse_unfit(self, plans: list[Plan]) -> None:
         """Plans that cannot be had by group, or from bins."""
         if self.bins is None and self.group_count is None:
             return
@@ -188,23 +186,11 @@ class Setup:
             )
         except (ValueError, TypeError):
             return
-        executor = self.layout(HOST, row_format).executor
-        self.refuse_unfit(executor.plans)
-        for reading in executor.readings:
+        executor = self.example(HOST, row_format)
+        self._refuse_unfit(executor.joint.plans)
+        for reading in executor.joint.readings:
             if isinstance(reading.class_weight, str):
-                reading.class_factor(executor.rows)
-
-
-def _state_key(item: Selected) -> str:
-    """It names the metric, and those of its options that are single values and no defaults."""
-    metric, options = item.configured.metric, sorted(item.configured.options.items())
-    shown = [
-        f"{name}={value}"
-        for name, value in options
-        if isinstance(value, str | Real) and str(value) != str(metric.parameters[name].default)
-    ]
-    name = f"{metric.name}({', '.join(shown)})" if shown else metric.name
-    return name if item.key == metric.name else f"{item.key!r}: {name}"
+                class_factor_of(reading, executor.rows)
 
 
 def _copied(value: Any) -> Any:

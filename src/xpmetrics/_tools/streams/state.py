@@ -1,75 +1,147 @@
-"""An accumulator's state: how one batch makes it, and how two merge."""
+"""An accumulator's state: how a batch adds to it, and how two merge.
 
+The part of a fixed size is a flat dict of float64 arrays, under the names of `names.py`. Every dict
+of the state is sorted by name, as JAX would leave it.
+"""
+
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
-from xpmetrics._backend import Array, Backend, arrays_in
+from xpmetrics._backend import Array, Backend
 from xpmetrics._engine import retained
-from xpmetrics._engine.executor import Executor, Sweep
+from xpmetrics._engine.executor import Executor, PartialResult
 from xpmetrics._engine.grouping import Grouping
-from xpmetrics._intake.row_format import RowFormat
+from xpmetrics._engine.planning import Sweep
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Samples
-from xpmetrics._intake.validation import BAD_ID
-from xpmetrics._tools.streams.setup import StreamLayout
-from xpmetrics._tools.streams.tally import Tally
+from xpmetrics._intake.samples import BAD_ID, VALIDITY_MERGES, Samples, Validity
+from xpmetrics._statistics.bins import Binned
+from xpmetrics._tools.streams.names import WEIGHT_KIND, MetricNames, StateNames, StatisticNames
+from xpmetrics._tools.streams.setup import Setup
 
-# Counts are integers unless some batch had float weights.
+# `WEIGHT_KIND` holds the place of the most general weights so far. Counts are integers unless some
+# batch had float weights.
 WEIGHT_KINDS = (None, "integer", "float")
 
 GROUPS = "groups"  # the column that held rows keep their group in
 
-# The rows of an exact stream. Every dict of the state is sorted by key, as JAX would leave it.
-Held: TypeAlias = dict[str, retained.Chunks]
+State: TypeAlias = dict[str, Array]
+Held: TypeAlias = dict[str, retained.Chunks]  # the rows of an exact stream
 
-
-class Fixed(NamedTuple):
-    """The part of a fixed size: float arrays only."""
-
-    tallies: dict[str, Tally]
-    binned: dict[str, Any]  # for each sweep, if there are bins
-    weights: Array  # the place in `WEIGHT_KINDS` of the most general weights so far
+_NO_ROWS = Validity(weight=0.0)
+_UNFIT = "these rows do not fit the earlier ones: their classes differ"
 
 
 def add(
-    layout: StreamLayout, before: Fixed | None, rows: Rows, grouping: Grouping | None
-) -> tuple[Fixed, Held]:
-    """The fixed part with `rows` added, and what must be held of them."""
-    ops, setup = rows.ops, layout.setup
-    setup.refuse_unfit(layout.executor.plans)
-    executor = Executor(setup.metrics, rows)
-    if grouping is None:
-        built, samples = executor.build_part()
-    else:
-        built, samples = executor.build_part(split=grouping.split)
-        bad_id = ops.as_int(ops.asarray(grouping.has_bad_id)) * BAD_ID
-        for each in built:
-            each.validity[0] = each.validity[0]._replace(faults=each.validity[0].faults | bad_id)
-    tallies = {
-        key: Tally.of(ops, plan, own, rows.batch + setup.subsets)
-        for key, plan, own in zip(setup.keys, executor.plans, built, strict=True)
-    }
-    kind = 0 if rows.weight is None else 2 if ops.kind(rows.weight) == "float" else 1
-    fixed = Fixed(_by_key(tallies), {}, ops.full((), float(kind)))
-    if before is not None:
-        fixed = merge(ops, layout, before._replace(binned={}), fixed)
-    if setup.bins is None:
-        return fixed, {
-            key: (
-                retained.chunk_of(
-                    _with_groups(samples[at], grouping), rows, executor.plans[at].reader
-                ),
+    setup: Setup, names: StateNames, before: State, rows: Rows, grouping: Grouping | None
+) -> tuple[State, Held]:
+    """The state with `rows` added, and what must be held of them. `before` may be empty."""
+    ops, state = rows.ops, before.copy()
+    executor = Executor(setup.metrics, rows, setup.plans)
+    results, samples = executor.build_part(split=None if grouping is None else grouping.split)
+    for own, (validity, values) in zip(names.metrics, results, strict=True):
+        if not before:
+            shape = rows.batch + setup.subsets
+            state.update(
+                zip(own.checks, (ops.full(shape, float(x)) for x in _NO_ROWS), strict=True)
             )
-            for key, at in layout.held.items()
-        }
-    binned = {}
-    for key, sweep in layout.sweeps.items():
-        own = samples[sweep.metrics[0]]
-        by_group = None if grouping is None else partial(_of_each_group, grouping, own, sweep)
-        binned[key] = setup.bins.add(
-            ops, before and before.binned[key], sweep.problems(own), by_group
-        )
-    return fixed._replace(binned=_by_key(binned)), {}
+        if grouping is not None:
+            bad_id = ops.as_int(ops.asarray(grouping.has_bad_id)) * BAD_ID
+            validity = validity._replace(faults=validity.faults | bad_id)
+        _add_checks(ops, state, own.checks, validity)
+        for place, value in zip(own.statistics, values, strict=True):
+            (_add_value if before else _start_value)(ops, state, place, value)
+    if not before:
+        state[WEIGHT_KIND] = ops.full((), 0.0)
+    if rows.weight is not None:
+        kind = WEIGHT_KINDS.index("float" if ops.kind(rows.weight) == "float" else "integer")
+        state[WEIGHT_KIND] = ops.clip(state[WEIGHT_KIND], float(kind))
+
+    held: Held = {}
+    if setup.bins is None:
+        for name, (first, *_) in names.held.items():
+            read, reader = (
+                _with_groups(samples[first], grouping),
+                executor.joint.plans[first].reader,
+            )
+            held[name] = (retained.chunk_of(read, rows, reader),)
+    else:
+        for name, sweep in names.sweeps.items():
+            read = samples[sweep.metrics[0]]
+            by_group = None if grouping is None else partial(_of_each_group, grouping, read, sweep)
+            earlier = bins_in(before, name) if before else None
+            _put_bins(state, name, setup.bins.add(ops, earlier, sweep.problems(read), by_group))
+    return state if before else dict(sorted(state.items())), held
+
+
+def merge(ops: Backend, setup: Setup, names: StateNames, a: State, b: State) -> State:
+    if any(x.shape != b[name].shape for name, x in a.items()):
+        raise ValueError(_UNFIT)
+    state = a.copy()
+    for own in names.metrics:
+        _add_checks(ops, state, own.checks, Validity._make(b[name] for name in own.checks))
+        for place in own.statistics:
+            state.update({name: a[name] + b[name] for name in place.residues})
+            _add_value(ops, state, place, place.value_in(b))
+    if setup.bins is not None:
+        for name in names.sweeps:
+            _put_bins(state, name, setup.bins.merge(ops, bins_in(a, name), bins_in(b, name)))
+    state[WEIGHT_KIND] = ops.xp.maximum(a[WEIGHT_KIND], b[WEIGHT_KIND])
+    return state
+
+
+def totals(ops: Backend, state: State, names: MetricNames) -> PartialResult:
+    """One metric's part of the state, in new arrays, as a formula may hand one to the caller."""
+    xp, values = ops.xp, []
+    for place in names.statistics:
+        sums = {name: ops.copy(ops.asarray(state[name])) for name in place.sums}
+        for name, residue in zip(place.sums, place.residues, strict=False):
+            # The residue of an infinite sum is NaN.
+            sums[name] = sums[name] + xp.where(xp.isfinite(state[residue]), state[residue], 0.0)
+        values.append(place.value_in(sums))
+    faults, *others = (state[name] for name in names.checks)
+    return PartialResult(Validity(ops.as_int(faults), *others), values)
+
+
+def _add_checks(ops: Backend, state: State, names: list[str], found: Validity) -> None:
+    for name, merge_field, value in zip(names, VALIDITY_MERGES, found, strict=True):
+        if (merged := merge_field(ops, state[name], value)) is not state[name]:
+            state[name] = ops.widen(merged)
+
+
+def _start_value(ops: Backend, state: State, place: StatisticNames, value: Any) -> None:
+    arrays = place.arrays_of(value)
+    state.update(zip(place.sums, arrays, strict=True))
+    state.update(zip(place.residues, map(ops.xp.zeros_like, arrays), strict=False))
+
+
+def _add_value(ops: Backend, state: State, place: StatisticNames, value: Any) -> None:
+    arrays = place.arrays_of(value)
+    for name, array in zip(place.sums, arrays, strict=True):
+        if array.shape != state[name].shape:
+            raise ValueError(_UNFIT)
+    if not place.residues:
+        merged = place.statistic.merge(ops, place.value_in(state), value)
+        state.update(zip(place.sums, place.arrays_of(merged), strict=True))
+        return
+    for name, residue, b in zip(place.sums, place.residues, arrays, strict=True):
+        # Knuth's two-sum: the last line adds exactly what `a + b` lost to rounding.
+        a = state[name]
+        state[name] = total = a + b
+        part_of_b = total - a
+        state[residue] = state[residue] + ((a - (total - part_of_b)) + (b - part_of_b))
+
+
+def bins_in(state: Mapping[str, Array], name: str) -> Binned:
+    return Binned._make(state.get(f"{name}-bins_{field}") for field in Binned._fields)
+
+
+def _put_bins(state: State, name: str, binned: Binned) -> None:
+    for field, array in zip(Binned._fields, binned, strict=True):
+        if array is not None:
+            if state.get(key := f"{name}-bins_{field}", array).shape != array.shape:
+                raise ValueError(_UNFIT)
+            state[key] = array
 
 
 def _with_groups(samples: Samples, grouping: Grouping | None) -> Samples:
@@ -79,32 +151,17 @@ def _with_groups(samples: Samples, grouping: Grouping | None) -> Samples:
     return samples._replace(columns={**samples.columns, GROUPS: codes})
 
 
-def _of_each_group(grouping: Grouping, samples: Samples, sweep: Sweep, function: Any) -> Any:
+def _of_each_group(
+    grouping: Grouping, samples: Samples, sweep: Sweep, function: Callable[..., Any]
+) -> Any:
     return grouping.apply(samples, lambda groups, _: function(sweep.problems(groups)))
 
 
-def _by_key(parts: dict[str, Any]) -> dict[str, Any]:
-    return {key: parts[key] for key in sorted(parts)}
-
-
-def merge(ops: Backend, layout: StreamLayout, a: Fixed, b: Fixed) -> Fixed:
-    if [x.shape for x in arrays_in(a)] != [x.shape for x in arrays_in(b)]:
-        raise ValueError("these rows do not fit the earlier ones: their classes differ")
-    bins, place_of = layout.setup.bins, layout.setup.keys.index
-    return Fixed(
-        {
-            key: x.merge(layout.executor, place_of(key), b.tallies[key])
-            for key, x in a.tallies.items()
-        },
-        {key: bins.merge(ops, x, b.binned[key]) for key, x in a.binned.items() if bins},
-        ops.xp.maximum(a.weights, b.weights),
-    )
-
-
-def merge_held(ops: Backend, row_format: RowFormat, a: Held, b: Held) -> Held:
+def merge_held(ops: Backend, depth: int, a: Held, b: Held) -> Held:
+    """`depth` is the number of batch axes."""
     refuse_growth_in_trace(ops, a | b)
-    depth, keys = len(row_format.batch), sorted(a | b)
-    return {key: retained.extended(ops, a.get(key, ()), b.get(key, ()), depth) for key in keys}
+    names = sorted(a | b)
+    return {name: retained.extended(ops, a.get(name, ()), b.get(name, ()), depth) for name in names}
 
 
 def refuse_growth_in_trace(ops: Backend, held: Held) -> None:

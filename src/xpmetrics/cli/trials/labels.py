@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from xpmetrics._intake.validation import PADDING
+from xpmetrics._intake.samples import PADDING
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, counted, quoted
 from xpmetrics.cli.request import Request

@@ -17,12 +17,12 @@ _recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 
 @contextmanager
 def noted_by(recorder: Recorder) -> Iterator[None]:
-    tokens = _recorder.set(recorder), warning.issued.set(recorder.warnings)
+    token = _recorder.set(recorder)
     try:
-        yield
+        with warning.listening(recorder.warnings):
+            yield
     finally:
-        _recorder.reset(tokens[0])
-        warning.issued.reset(tokens[1])
+        _recorder.reset(token)
 
 
 def _active() -> Recorder | None:

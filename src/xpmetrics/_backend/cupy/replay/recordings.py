@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from typing import Any
 
-from xpmetrics._backend.call_key import BoundedCache
 from xpmetrics._backend.cupy.replay.steps import Read, Recording, Replay, filled
+from xpmetrics._backend.dispatch import BoundedCache
 from xpmetrics._backend.tree import Array
 from xpmetrics._backend.warning import warn_caller
 

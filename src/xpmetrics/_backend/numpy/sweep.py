@@ -1,0 +1,316 @@
+"""The sweep's primitives on the CPU: sorting each class, and finding places in sorted keys."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from xpmetrics._backend.numpy.arrays import BLOCK, accumulate_in_place, blocks_of, take_unchecked
+from xpmetrics._backend.numpy.runner import map_in_order, thread_count
+from xpmetrics._backend.numpy.sorting import as_integers, from_integers, sort_in_place, sort_order
+from xpmetrics._backend.portable import Backend, Runs
+from xpmetrics._backend.tree import Array
+
+Values: TypeAlias = Callable[[slice], Array]  # of a block of rows
+SplitByClass: TypeAlias = Callable[[Values, Array], list[Array]]
+
+
+def sort_classes(
+    ops: Backend, scores: Array, positive: Array, weight: Array | None, keep: Array | None
+) -> list[tuple[Array, Array, Array | None]]:
+    """Each class has just its own keys, and one of padding."""
+    if (table := common_scores(scores)) is not None:
+        weight = keep if weight is None else weight
+        scores, positive, weight = tallied(table, scores, positive, weight)
+    live = keep if weight is None else weight > 0
+    example = ops.keys(scores[:0])
+    padding = np.array([ops.last_key(example)], example.dtype)
+    if weight is None and scores.size <= BLOCK // 2:
+        keys = ops.keys(scores)
+        classes = [np.concatenate([keys.compress(m), padding]) for m in _members(positive, live)]
+        for keys in classes:
+            keys.sort()
+        return [(keys, keys.size - 1, None) for keys in classes]
+
+    def keys_at(rows: slice) -> Array:
+        return ops.keys(scores[rows])
+
+    split = _splitter(positive, live)
+    if weight is None:
+        classes = split(keys_at, padding)
+        sort_in_place(*(keys[1:-1] for keys in classes))
+        return [(keys[1:], keys.size - 2, None) for keys in classes]
+    if padding.itemsize == 4 and _fits_float32(weight):
+        sides = _sort_packed(split, keys_at, weight, padding)
+    else:
+        sides = _sort_by_order(split, keys_at, weight, padding)
+    return [(keys, keys.size - 1, accumulate_in_place(weights)) for keys, weights in sides]
+
+
+def _members(positive: Array, live: Array | None) -> tuple[Array, Array]:
+    return (positive, ~positive) if live is None else (positive & live, ~positive & live)
+
+
+def _splitter(positive: Array, live: Array | None) -> SplitByClass:
+    """A function that gives each class's values, with the padding before and after them."""
+    blocks = blocks_of(positive.size)
+
+    def members(rows: slice) -> tuple[Array, Array]:
+        return _members(positive[rows], None if live is None else live[rows])
+
+    counts = [[np.count_nonzero(member) for member in members(rows)] for rows in blocks]
+    starts = np.cumsum([[1, 1], *counts], axis=0)
+
+    def split(values_at: Values, padding: Array) -> list[Array]:
+        classes = [np.empty(stop + 1, padding.dtype) for stop in starts[-1]]
+        for own in classes:
+            own[:1] = own[-1:] = padding
+
+        def fill(block: int) -> None:
+            values, bounds = values_at(blocks[block]), starts[block : block + 2]
+            for own, member, (start, stop) in zip(
+                classes, members(blocks[block]), bounds.T, strict=True
+            ):
+                if stop - start > 0.95 * BLOCK:  # a mask is fast only where it has long runs
+                    own[start:stop] = values[member]
+                else:
+                    values.take(member.nonzero()[0], out=own[start:stop], mode="wrap")
+
+        list(map_in_order(fill, range(len(blocks))))
+        return classes
+
+    return split
+
+
+def _fits_float32(weight: Array) -> bool:
+    def fits(rows: slice) -> bool:
+        return bool((weight[rows].astype(np.float32) == weight[rows]).all())
+
+    return all(map_in_order(fits, blocks_of(weight.size)))
+
+
+def _sort_packed(
+    split: SplitByClass, keys_at: Values, weight: Array, padding: Array
+) -> list[tuple[Array, Array]]:
+    """Each weight rides beneath its key, which saves fetching it in random order."""
+
+    def packed_at(rows: slice) -> Array:
+        packed = as_integers(keys_at(rows)).astype(np.int64)
+        packed <<= 32
+        packed |= weight[rows].astype(np.float32).view(np.uint32)
+        return packed
+
+    def unpack(packed: Array) -> tuple[Array, Array]:
+        """The weights take the packed values' place: fresh memory costs more than a pass."""
+        keys = np.empty(packed.size - 1, padding.dtype)
+        keys[-1:] = padding
+
+        def fill(rows: slice) -> None:
+            both = packed[1:][rows]
+            keys[rows] = from_integers(both >> 32, keys.dtype)
+            both.view(np.float64)[:] = both.astype(np.uint32).view(np.float32)
+
+        list(map_in_order(fill, blocks_of(keys.size - 1)))
+        return keys, packed.view(np.float64)
+
+    classes = split(packed_at, np.zeros(1, np.int64))
+    sort_in_place(*(packed[1:-1] for packed in classes))
+    return [unpack(packed) for packed in classes]
+
+
+def _sort_by_order(
+    split: SplitByClass, keys_at: Values, weight: Array, padding: Array
+) -> list[tuple[Array, Array]]:
+    def sort(both: tuple[Array, Array]) -> tuple[Array, Array]:
+        keys, unsorted = (x[1:] for x in both)
+        keys[:-1], order = sort_order(keys[:-1])
+        weights = np.zeros(keys.size + 1)
+
+        def fetch(rows: slice) -> None:
+            unsorted.take(order[rows], out=weights[1:][rows], mode="wrap")
+
+        list(map_in_order(fetch, blocks_of(order.size)))
+        return keys, weights
+
+    keys, weights = split(keys_at, padding), split(weight.__getitem__, np.zeros(1))
+    # With two threads, classes of like size take one each. Else each shares its own work out.
+    small, large = sorted(map(len, keys))
+    one_each = thread_count() == 2 and small > BLOCK // 4 and 4 * small > 3 * large
+    return list((map_in_order if one_each else map)(sort, zip(keys, weights, strict=True)))
+
+
+_ROWS = 2 * BLOCK  # to tally at a time; fewer are sorted as fast
+_SLOT_BITS = 13
+_CELLS = 2 << _SLOT_BITS  # each slot has a cell for each class
+_HIGH_BITS = -(1 << 26)  # masks off the lower half of a float64's digits
+_SAMPLE = 4096
+_LEAST_HITS = 0.95
+_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: it scatters bits and rows evenly
+
+
+def common_scores(scores: Array) -> Array | None:
+    """A hash table of scores, if a sample says that it holds nearly all. Only speed is at stake."""
+    if scores.size < _ROWS or scores.itemsize > 8:
+        return None
+    spread = np.arange(2 * _SAMPLE, dtype=np.uint64) * _GOLDEN / 2.0**64
+    kept, tried = _bits(scores)[(spread * scores.size).astype(np.intp)].reshape(2, -1)
+    table = np.full(1 << _SLOT_BITS, kept[0])
+    table[_slots(kept)] = kept
+    hits = np.count_nonzero(table[_slots(tried)] == tried)
+    return table.view(scores.dtype) if hits >= _LEAST_HITS * _SAMPLE else None
+
+
+def tallied(
+    table: Array, scores: Array, positive: Array, weight: Array | None
+) -> tuple[Array, Array, Array]:
+    """The same trials with a row for each class of each score in the table, then the rest."""
+    score_of_cell = np.repeat(table, 2)
+
+    def tally(rows: slice) -> tuple[Array, Array]:
+        bits = _bits(scores[rows])
+        cells = (2 * _slots(bits) + positive[rows]).astype(np.intp)
+        missed = (take_unchecked(_bits(score_of_cell), cells) != bits).nonzero()[0]
+        cells[missed] = _CELLS
+        return _totals(cells, None if weight is None else weight[rows])[:-1], missed + rows.start
+
+    totals, missed = np.zeros(_CELLS), []
+    for some, rows in map_in_order(tally, blocks_of(scores.size, _ROWS)):
+        totals += some
+        missed.append(rows)
+    cells, rest = totals.nonzero()[0], np.concatenate(missed)
+    return (
+        np.concatenate([score_of_cell[cells], scores[rest]]),
+        np.concatenate([cells % 2 == 1, positive[rest]]),
+        np.concatenate([totals[cells], np.ones(rest.size) if weight is None else weight[rest]]),
+    )
+
+
+def _bits(scores: Array) -> Array:
+    return scores.view(f"u{scores.itemsize}")
+
+
+def _slots(bits: Array) -> Array:
+    width = 64 if bits.itemsize == 8 else 32
+    mixed = np.multiply(bits, _GOLDEN >> (64 - width), dtype=f"u{width // 8}")
+    mixed >>= width - _SLOT_BITS
+    return mixed.astype(np.uint16)
+
+
+def _totals(cells: Array, weight: Array | None) -> Array:
+    if weight is None or weight.dtype == bool:
+        return np.bincount(cells, weight, _CELLS + 1)
+    # `bincount` adds row by row. Weights cut to half their bits leave it room not to round.
+    high = (weight.view(np.int64) & _HIGH_BITS).view(np.float64)
+    totals, low = np.bincount(cells, high, _CELLS + 1), weight - high
+    return totals + np.bincount(cells, low, _CELLS + 1) if low.any() else totals
+
+
+_MANY_NEEDLES = 1024
+_MOST_KEYS_PER_NEEDLE = 4  # beyond this, merging touches too many keys that a search skips
+
+
+def locate(keys: Array, needles: Array) -> tuple[Array, Array]:
+    """`Backend.locate`. Without a tie, both results are the same object."""
+    if needles.size < _MANY_NEEDLES:
+        left = keys.searchsorted(needles)
+        is_tied = keys.size and np.count_nonzero(_is_at(keys, left, needles))
+        return left, keys.searchsorted(needles, "right") if is_tied else left
+    # Only this stretch of the keys can be hit.
+    start, stop = keys.searchsorted(needles[0]), keys.searchsorted(needles[-1], "right")
+    if start >= stop:
+        return (np.full(needles.size, start),) * 2
+    if stop - start <= _MOST_KEYS_PER_NEEDLE * needles.size and _direction_of_bits(needles):
+        distinct, bounds, _ = runs(keys, start, stop)
+        places = _merged_places(distinct, needles)
+        left, tied = take_unchecked(bounds, places), _is_at(distinct, places, needles)
+        return left, take_unchecked(bounds, places + tied) if tied.any() else left
+    left = keys[start:stop].searchsorted(needles) + start
+    tied = _is_at(keys, left, needles).nonzero()[0]
+    if not tied.size:
+        return left, left
+    right = left.copy()
+    right[tied] = keys[start:stop].searchsorted(needles.take(tied), "right") + start
+    return left, right
+
+
+def _is_at(keys: Array, places: Array, needles: Array) -> Array:
+    # A place past the end wraps to the first key, which is then lower than the needle.
+    return keys.take(places, mode="wrap") == needles
+
+
+def _merged_places(keys: Array, needles: Array) -> Array:
+    """A search mispredicts its branches. A vectorised sort of both, in cache, has none."""
+    merged = np.concatenate([needles, keys]).view(f"i{needles.itemsize}")
+    # The lowest bit puts a needle ahead of the key that equals it, and tells it from the keys.
+    merged -= merged[0]
+    merged *= 2 * _direction_of_bits(needles)
+    merged[needles.size :] |= 1
+    merged.sort()
+    merged &= 1
+    places = (merged == 0).nonzero()[0]
+    places -= np.arange(needles.size)
+    return places
+
+
+def _direction_of_bits(needles: Array) -> int:
+    """1 or -1 if, read as integers, they rise or fall with a bit to spare. Otherwise 0."""
+    ends = needles[:: needles.size - 1]
+    if ends.itemsize not in (4, 8) or (ends.dtype.kind == "f" and ends[0] <= 0 <= ends[1]):
+        return 0
+    first, last = ends.view(f"i{ends.itemsize}").tolist()
+    if abs(last - first) >= 1 << (8 * ends.itemsize - 2):
+        return 0
+    return 1 if last >= first else -1
+
+
+def runs(keys: Array, start: int, stop: int) -> Runs:
+    """`Backend.runs`, with one for each distinct key."""
+    part = keys[start:stop]
+    edge = np.empty(part.size + 1, bool)
+    edge[0] = edge[-1] = True
+    np.not_equal(part[1:], part[:-1], out=edge[1:-1])
+    bounds = edge.nonzero()[0]
+    distinct = part if bounds.size == edge.size else take_unchecked(part, bounds[:-1])
+    if start:
+        bounds += start
+
+    def ties() -> tuple[Array, Array]:
+        extent = bounds.copy()
+        extent[0], extent[-1] = keys.searchsorted(part[0]), keys.searchsorted(part[-1], "right")
+        return extent[:-1], extent[1:]
+
+    return Runs(distinct, bounds, ties)
+
+
+def tails(sides: list[tuple[Array, Array, Array]], grids: Sequence[Array]) -> list[Array]:
+    """`Backend.class_tails`: searching sorted scores for the edges beats the other way round."""
+    found = [np.empty((2, edges.size, 2)) for edges in grids]
+
+    def fill(side: int) -> None:
+        keys, count, cumulative = sides[side]
+        for edges, tail in zip(grids, found, strict=True):
+            # Only the edges within the scores' range need a search.
+            start, stop = 0, 0
+            if count:
+                lowest, highest = -np.float64(keys[count - 1]), -np.float64(keys[0])
+                start, stop = edges.searchsorted(lowest), edges.searchsorted(highest, "right")
+            tail[side, :start], tail[side, stop:] = (
+                count if cumulative is None else cumulative[-1],
+                0,
+            )
+            wanted = -edges[start:stop][::-1]
+            near = wanted.astype(keys.dtype)
+            over, through = locate(keys[:-1], near)
+            # An edge that the scores' type cannot hold lies just off its nearest value.
+            if over is not through and (near != wanted).any():
+                over, through = (
+                    np.where(near < wanted, through, over),
+                    np.where(near > wanted, over, through),
+                )
+            for column, index in enumerate((through, over)):
+                tail[side, start:stop, column][::-1] = (
+                    index if cumulative is None else cumulative[index]
+                )
+
+    list(map_in_order(fill, (0, 1)))
+    return found

@@ -1,0 +1,174 @@
+"""The first half of a call: what its metrics need of the rows, worked out once and found again.
+
+Planning sees an `Outline` of the rows, so nothing here holds their arrays.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+from xpmetrics._backend import BoundedCache, key_of, listening
+from xpmetrics._engine.metric import ConfiguredMetric
+from xpmetrics._intake.outline import LabelQuery, Outline
+from xpmetrics._intake.rows import Rows
+from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._statistics.base import Mergeable, Statistic
+from xpmetrics._statistics.questions import Problems, Question
+from xpmetrics._statistics.sweep import by_sort
+
+# The place of a reading, and that of a statistic within it.
+Address: TypeAlias = tuple[int, int]
+
+_CLASS_NUMBERS = range(-1, 1 << 16)  # other labels may be ids, and so the user's data
+
+
+@dataclass(repr=False)
+class Reading:
+    """One pass over the rows. It serves all the plans that decode and weigh them alike."""
+
+    readers: list[Reader]  # they give the same samples, but each checks in its own way
+    statistics: list[Statistic]
+    class_weight: Any = field(default=None, compare=False)
+
+    @cached_property
+    def mergeable(self) -> list[Mergeable]:
+        return [each for each in self.statistics if isinstance(each, Mergeable)]
+
+    @cached_property
+    def unmerged(self) -> list[int]:
+        """The places of the statistics that need more than `merge`."""
+        return [at for at, each in enumerate(self.statistics) if not each.mergeable]
+
+    @cached_property
+    def in_parts(self) -> "Reading":
+        """With only the statistics that each part of the rows adds to."""
+        return Reading(self.readers, list(self.mergeable), self.class_weight)
+
+    def for_whole_slices(self, rows: int) -> list[Statistic]:
+        """The statistics, or cheaper stand-ins for slices of so many rows that are not merged."""
+        return [
+            each.for_whole_slices(rows) if isinstance(each, Mergeable) else each
+            for each in self.statistics
+        ]
+
+
+class Needs(NamedTuple):
+    """Where one metric finds what it takes: its reading, and its reader and statistics there."""
+
+    reading: int
+    reader: int
+    statistics: list[int]
+    mergeable: list[int]  # the places of its mergeable statistics in `Reading.in_parts`
+
+
+class Sweep(NamedTuple):
+    """One sort, and every question about it."""
+
+    problems: Callable[[Samples], Problems]
+    questions: dict[Address, Question]
+    metrics: list[int]
+
+
+class JointPlan:
+    """The plans of several metrics for the same rows, with what they have in common shared."""
+
+    def __init__(self, metrics: Sequence[ConfiguredMetric], rows: Outline) -> None:
+        self.metrics = list(metrics)
+        self.plans = [metric.plan(rows) for metric in metrics]
+        self.readings: list[Reading] = []
+        self.needs: list[Needs] = []  # of each metric
+        reading_keys: list[Any] = []
+        for metric, plan in zip(metrics, self.plans, strict=True):
+            weights = key_of(metric.class_weight) or id(metric.class_weight)
+            place = _index_in(reading_keys, (weights, plan.reader.reading_key))
+            if place == len(self.readings):
+                self.readings.append(Reading([], [], metric.class_weight))
+            reading = self.readings[place]
+            statistics = [_index_in(reading.statistics, each) for each in plan.statistics]
+            in_parts = [at for at, each in enumerate(reading.statistics) if each.mergeable]
+            mergeable = [in_parts.index(at) for at in statistics if at in in_parts]
+            reader = _index_in(reading.readers, plan.reader)
+            self.needs.append(Needs(place, reader, statistics, mergeable))
+
+    def users(self, reading: int, statistics: Sequence[int]) -> list[int]:
+        """The places of the metrics that take any of these statistics of a reading."""
+        return [
+            place
+            for place, needs in enumerate(self.needs)
+            if needs.reading == reading and not set(statistics).isdisjoint(needs.statistics)
+        ]
+
+    @cached_property
+    def sweeps(self) -> list[Sweep]:
+        return [
+            Sweep(
+                problems,
+                {(at, place): reading.statistics[place].question for place in places},
+                self.users(at, places),
+            )
+            for at, reading in enumerate(self.readings)
+            for problems, places in by_sort(reading.statistics).items()
+        ]
+
+
+def _index_in(items: list[Any], item: Any) -> int:
+    """Return the index of `item`, appending it first if it is missing."""
+    if item not in items:
+        items.append(item)
+        return len(items) - 1
+    return items.index(item)
+
+
+# Under a key lies a plan, or else the query about the labels that the planners made next. Its
+# answer then extends the key. So the AUC of two vectors takes two steps: "what is the span of the
+# labels?", and then, under (key, (0, 1)), the plan.
+PlanCache: TypeAlias = BoundedCache[JointPlan | LabelQuery]
+
+PLANS: PlanCache = BoundedCache(512)
+
+
+def joint_plan(
+    metrics: Sequence[ConfiguredMetric], rows: Rows, own_cache: PlanCache | None = None
+) -> JointPlan:
+    """The plan of an earlier call with the same metrics, options and outline, or a new one.
+
+    A caller that only ever plans these metrics may bring its `own_cache`. That also takes metrics
+    with no key, such as a user's, whose functions a cache of the whole process must not keep.
+    """
+    outline = Outline.of(rows)
+    keys = () if own_cache is not None else tuple([metric.key for metric in metrics])
+    if (outline_key := outline.key) is None or None in keys:
+        return JointPlan(metrics, outline)
+    cache = PLANS if own_cache is None else own_cache
+    key: Hashable = (keys, outline_key)
+    found = cache.get(longer := key)
+    while isinstance(found, tuple):
+        search, arguments = found
+        found = cache.get(longer := (longer, search(rows, *arguments)))
+    return _plan_and_keep(metrics, outline, cache, key) if found is None else found
+
+
+def _plan_and_keep(
+    metrics: Sequence[ConfiguredMetric], outline: Outline, cache: PlanCache, key: Hashable
+) -> JointPlan:
+    warnings: list[Any] = []
+    with listening(warnings):
+        plan = JointPlan(metrics, outline)
+    answers = {}
+    if outline.search is not None:
+        answers = outline.search.answers
+        outline.search.close()
+    # A plan that warned is made again at the next call, so that it warns again.
+    if not warnings and all(map(_tells_no_label, answers.values())):
+        for query, answer in answers.items():
+            cache.put(key, query)
+            key = key, answer
+        cache.put(key, plan)
+    return plan
+
+
+def _tells_no_label(answer: Any) -> bool:
+    """Whether it is a yes or a no, or a span of class numbers."""
+    is_span = isinstance(answer, tuple) and all(end in _CLASS_NUMBERS for end in answer)
+    return is_span or isinstance(answer, bool)

@@ -1,0 +1,1 @@
+"""What lets users bring their own values, items and functions."""

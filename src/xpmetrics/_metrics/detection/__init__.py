@@ -1,0 +1,1 @@
+"""Metrics of detectors and verifiers: error rates, costs and likelihood ratios."""

@@ -1,0 +1,51 @@
+"""Scores that come as a vector for each kind of trial, joined into rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from xpmetrics._backend import Array, Backend, backend_for
+from xpmetrics._engine.call import refuse_lazy
+from xpmetrics._intake import decoders, outline
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.samples import Reader
+
+
+class Joined(NamedTuple):
+    ops: Backend
+    kind: Array  # the place of the row's vector
+    score: Array
+    keep: Array
+    sizes: list[int]
+
+
+def on_trials(name: str, compute: Callable[[Joined], Any], vectors: dict[str, Any]) -> Any:
+    """`vectors` are by the names that errors give them."""
+    refuse_lazy(name, *vectors.values())
+
+    def work(ops: Backend, *scores: Array) -> Any:
+        names = zip(vectors, scores, strict=True)
+        parts = [lay_out(ops, Inputs(x, x), 0, (name, name)) for name, x in names]
+        for part in parts:
+            outline.require_one_per_row(Outline.of(part))
+            if part.labels.names is not None:
+                raise TypeError(f"{part.arguments[0]} must hold numbers, not strings")
+            if part.keep is not None and not ops.runner.read(ops.xp.any(part.keep), otherwise=True):
+                raise ValueError(f"{part.arguments[0]} is empty: every score is masked")
+        try:
+            return compute(_join(ops, parts))
+        except ValueError:
+            for part in parts:  # name the caller's own argument
+                Reader(decoders.score, decoders.score).read(part, may_wait=True)
+            raise
+
+    return backend_for(*vectors.values()).runner.run(work, *vectors.values())
+
+
+def _join(ops: Backend, parts: list[Rows]) -> Joined:
+    xp, scores = ops.xp, ops.in_one_type([part.pred for part in parts])
+    kinds = [ops.full((part.size,), kind, ops.int) for kind, part in enumerate(parts)]
+    keeps = [ops.full((p.size,), True, xp.bool) if p.keep is None else p.keep for p in parts]
+    sizes = [part.size for part in parts]
+    return Joined(ops, xp.concat(kinds), xp.concat(scores), xp.concat(keeps), sizes)
