@@ -3,9 +3,9 @@
 No library is imported unless the caller has loaded it.
 """
 
+import itertools
 import sys
 import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -78,6 +78,8 @@ def safe_from_narrowing(stored: Any) -> Any:
 
 def backend_for(prediction: Any, *others: Any) -> Backend:
     """The backend of the prediction, to which the other inputs will be moved."""
+    if type(prediction) in _HOST_TYPES and are_plain(others):
+        return PortableNumPy() if _portable.get() else HOST
     owned = [
         (library, x)
         for x in (prediction, *others)
@@ -194,9 +196,9 @@ def _frozen(value: Any, with_arrays: bool) -> tuple[Any, ...]:
         return tuple(value)
     if kind is dict:
         value = (*value, *value.values())
-    elif hasattr(kind, "key_parts"):
+    elif kind is not tuple and hasattr(kind, "key_parts"):
         return kind, _frozen(value.key_parts, with_arrays)
-    if isinstance(value, tuple | list) and len(value) <= _MOST_ITEMS:
+    if isinstance(value, (tuple, list)) and len(value) <= _MOST_ITEMS:
         kinds = tuple(map(type, value))
         if _EXACT_TYPES.issuperset(kinds):
             return kind, kinds, tuple(value)
@@ -227,26 +229,30 @@ class BoundedCache(Generic[T]):
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._values: OrderedDict[Hashable, T] = OrderedDict()
-        self._lock = threading.Lock()
+        self._entries: dict[Hashable, list[Any]] = {}  # a value, and when it was last used
+        self._clock, self._lock = itertools.count(), threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self._entries)
+
+    def values(self) -> list[T]:
+        with self._lock:
+            return [value for value, _ in self._entries.values()]
 
     def get(self, key: Hashable) -> T | None:
-        with self._lock:
-            value = self._values.get(key)
-            if value is not None:
-                self._values.move_to_end(key)
-            return value
+        """It takes no lock, as one lookup in a dict is atomic."""
+        if (entry := self._entries.get(key)) is None:
+            return None
+        entry[1] = next(self._clock)
+        value: T = entry[0]
+        return value
 
     def put(self, key: Hashable, value: T) -> None:
         with self._lock:
-            self._values[key] = value
-            self._values.move_to_end(key)
-            while len(self._values) > self.size:
-                self._values.popitem(last=False)
+            self._entries[key] = [value, next(self._clock)]
+            while len(self._entries) > self.size:
+                del self._entries[min(self._entries.items(), key=lambda item: item[1][1])[0]]
 
     def clear(self) -> None:
         with self._lock:
-            self._values.clear()
+            self._entries.clear()

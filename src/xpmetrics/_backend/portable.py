@@ -254,6 +254,23 @@ class Backend:
         """`logits - amount`. inf - inf is no number, but the top logit is 0 below itself."""
         return self.xp.where(self.xp.isinf(amount) & (logits == amount), 0.0, logits - amount)
 
+    def softmax_shift(self, top: Array) -> Array:
+        """What to subtract from a row of logits whose largest is `top`, to keep `exp` in range.
+
+        It is a whole number, and 0 for most rows, so the logits that matter are not rounded.
+        """
+        return self.xp.floor(self.xp.where(top < -32, top, self.clip(top - 32, 0.0)))
+
+    def softmax_of_labels(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+        """The two parts of a log-sum-exp, for a row's own column and for all the others.
+
+        For logits `(..., classes)` and column numbers `(...)`, both are `(...)`, in the widest
+        float: the own logit less the top one, and the sum of exp(logit - top) over the others.
+        """
+        is_own = labels[..., None] == self.arange(logits.shape[-1])
+        top, rivals = self.softmax_rivals(logits, is_own)
+        return self.less(self.widen(self.take(logits, labels[..., None])), top)[..., 0], rivals
+
     def softmax_rivals(self, logits: Array, is_own: Array) -> tuple[Array, Array]:
         """Of each row: the top logit, and the sum of exp(logit - top) outside its own columns.
 
@@ -262,8 +279,7 @@ class Backend:
         """
         xp = self.xp
         top = self.working_float(xp.max(logits, axis=-1, keepdims=True))
-        # A whole number that just keeps `exp` in range leaves the logits that matter unrounded.
-        shift = xp.floor(xp.where(top < -32, top, self.clip(top - 32, 0.0)))
+        shift = self.softmax_shift(top)
         powers = xp.exp(self.less(self.working_float(logits), shift))
         top, shift = self.widen(top), self.widen(shift)
         rivals = self.sum_in_type(xp.where(is_own, 0.0, powers))

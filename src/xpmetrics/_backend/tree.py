@@ -23,9 +23,11 @@ def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     """`map_leaves` that leaves plain Python numbers as they are."""
     if hasattr(tree, "dtype") and not isinstance(tree, str):  # NumPy's strings have a dtype
         return function(tree)
+    if type(tree) is list:
+        return [map_arrays(function, part) for part in tree]
     if isinstance(tree, dict):
         return {key: map_arrays(function, part) for key, part in tree.items()}
-    if isinstance(tree, (tuple, list)):
+    if isinstance(tree, tuple):
         parts = [map_arrays(function, part) for part in tree]
         return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
     return tree

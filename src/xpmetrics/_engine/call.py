@@ -1,7 +1,7 @@
 """The way in: from the arguments of a call to its rows, on the backend that they call for."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, reduce
+from functools import cache
 from typing import Any, TypeVar
 
 from xpmetrics._backend import Backend, backend_for, is_lazy
@@ -53,7 +53,10 @@ def run(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]:
 
 
 def shared_row_kind(metrics: Sequence[ConfiguredMetric]) -> RowKind:
-    return reduce(lambda a, b: a.joined(b), [metric.row_kind for metric in metrics])
+    row_kind = metrics[0].row_kind
+    for metric in metrics[1:]:
+        row_kind = row_kind.joined(metric.row_kind)
+    return row_kind
 
 
 def on_rows(

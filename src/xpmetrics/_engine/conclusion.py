@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import compress
 from operator import or_
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from xpmetrics._engine.plan import Plan
 from xpmetrics._intake import limits
 from xpmetrics._intake.class_weight import class_factor
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import MIXED_STATE, PRED_FAULTS, Validity, describe
+from xpmetrics._intake.samples import CLEAN, MIXED_STATE, PRED_FAULTS, Validity, describe
 from xpmetrics._statistics.questions import OperatingPoint
 
 
@@ -135,60 +135,89 @@ def _objections(
     rows: Rows, name: str, plan: Plan, validity: Validity, context: Context
 ) -> tuple[bool, list[str]]:
     """After one wait: raise, or say whether some slices must be NaN, and what to warn of."""
-    ops, (faults, weight, low, high, _) = rows.ops, validity
-    fatal = faults & ~PRED_FAULTS if rows.batch else faults
-    flags = [fatal != 0, low < high, _is_past_limits(weight), weight > 0, faults != 0, weight <= 0]
-    flags += [flag for bad, _ in context.refusals for flag in (~bad, bad)]
-    flags += [undefined for undefined, _ in context.warnings]
-    found = _any_of_each(ops, flags)
-    is_fatal, is_mixed, is_past_limits, any_live, any_fault, any_empty, *rest = found
-    if is_fatal:
-        _raise_fault(rows, plan, fatal)
-    if is_mixed and rows.truth_columns is not None:
+    flags = [] if validity is CLEAN else list(_Findings.of(validity, is_batch=bool(rows.batch)))
+    of_validity = len(flags)
+    for bad, _ in context.refusals:
+        flags += ~bad, bad
+    for undefined, _ in context.warnings:
+        flags.append(undefined)
+    holds = _any_of_each(rows.ops, flags)
+    if not of_validity and True not in holds:
+        return False, []
+    spoilt = []
+    if of_validity:
+        spoilt = _spoilt_by_input(rows, name, plan, validity, _Findings(*holds[:of_validity]))
+    rest = iter(holds[of_validity:])
+    for _, message in context.refusals:
+        any_passes, any_fails = next(rest), next(rest)
+        if not any_passes:
+            raise ValueError(message)
+        if any_fails:
+            spoilt.append(message)
+    if spoilt:  # what else is undefined there follows from the first cause
+        return True, [f"{name} is NaN for some slices or groups: {spoilt[0]}"]
+    return False, list(dict.fromkeys(message for _, message in compress(context.warnings, rest)))
+
+
+class _Findings(NamedTuple):
+    """What a `Validity` comes to: first a flag for each slice, then whether any slice has it."""
+
+    is_fatal: Any  # a bad value that fails the whole call
+    has_two_negatives: Any
+    is_past_limits: Any
+    has_weight: Any
+    has_fault: Any
+    is_empty: Any
+
+    @classmethod
+    def of(cls, validity: Validity, is_batch: bool) -> "_Findings":
+        faults, weight, low, high, _ = validity
+        is_fatal, is_past_limits = _fatal(faults, is_batch) != 0, _is_past_limits(weight)
+        return cls(is_fatal, low < high, is_past_limits, weight > 0, faults != 0, weight <= 0)
+
+
+def _fatal(faults: Array, is_batch: bool) -> Array:
+    """In a batch, one model's bad prediction spoils only its own slice."""
+    return faults & ~PRED_FAULTS if is_batch else faults
+
+
+def _spoilt_by_input(
+    rows: Rows, name: str, plan: Plan, validity: Validity, found: _Findings
+) -> list[str]:
+    """Raise for what fails the whole call. Otherwise say why some slices are NaN, if any are."""
+    if found.is_fatal:
+        _raise_fault(rows, plan, _fatal(validity.faults, bool(rows.batch)))
+    if found.has_two_negatives and rows.truth_columns is not None:
         raise ValueError(
             f"{rows.arguments[0]} has a column per class, and holds both -1 and 0: if -1 "
             "means that a cell is not annotated, pass ignore_index=-1, or a where= of its shape"
         )
-    if is_mixed:
+    if found.has_two_negatives:
         either = " or ".join(rows.arguments)
         raise ValueError(
             f"{name} needs two classes, but {either} holds more than one negative label"
         )
-    if is_past_limits:
+    if found.is_past_limits:
         raise ValueError(
             "sample_weight, times any class_weight, has a total under the limit of "
             f"{limits.LEAST_TOTAL_WEIGHT:g} or over the limit of {limits.TOTAL_WEIGHT:g}: "
             "scale the weights"
         )
-    if not any_live:
+    if not found.has_weight:
         raise ValueError(_nothing_left(rows))
-    messages = []
-    if any_fault:
-        messages.append(f"{name} is NaN for some slices or groups: {_faults_in(rows, faults)}")
-    if any_empty:
-        messages.append(
-            f"{name} is NaN for some slices or groups: their rows are all masked or weightless"
-        )
-    for _, message in context.refusals:
-        any_passes, any_fails, *rest = rest
-        if not any_passes:
-            raise ValueError(message)
-        if any_fails:
-            messages.append(f"{name} is NaN for some slices or groups: {message}")
-    if messages:
-        return True, messages[:1]  # what else is undefined there follows from this
-    return False, list(dict.fromkeys([text for _, text in compress(context.warnings, rest)]))
+    if found.has_fault:
+        return [_faults_in(rows, validity.faults)]
+    return ["their rows are all masked or weightless"] if found.is_empty else []
 
 
 def _any_of_each(ops: Backend, flags: list[Any]) -> list[bool]:
     """Whether each flag holds anywhere. Some are Python's own booleans; the rest take one wait."""
-    places = [place for place, flag in enumerate(flags) if type(flag) is not bool]
-    known = flags.copy()
-    if places:
-        read = ops.read_flags([flags[place] for place in places])
-        for place, value in zip(places, read, strict=True):
-            known[place] = value
-    return known
+    unknown = [flag for flag in flags if type(flag) is not bool]
+    read = ops.read_flags(unknown) if unknown else []
+    if len(read) == len(flags):
+        return read
+    supply = iter(read)
+    return [flag if type(flag) is bool else next(supply) for flag in flags]
 
 
 def _faults_in(rows: Rows, faults: Array) -> str:

@@ -12,9 +12,8 @@ from xpmetrics._engine.conclusion import conclude
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._engine.planning import Address, PlanCache, Reading, joint_plan
 from xpmetrics._intake.class_weight import class_factor
-from xpmetrics._intake.decoders import ignored
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import Decoder, Reader, Samples, Validity
+from xpmetrics._intake.samples import Decoder, Samples, Validity
 from xpmetrics._statistics import brackets
 from xpmetrics._statistics.base import Statistic
 from xpmetrics._statistics.questions import Problems
@@ -30,7 +29,7 @@ Splitter: TypeAlias = Callable[
     [Samples, Callable[[Samples, Arrange], Any], Callable[[int], int]], Any
 ]
 
-_UNCHECKED = Reader(ignored, ignored)
+_ROWS_WITHOUT_COLUMNS = 1 << 12  # so that a block of long rows holds more than two or three
 _BRACKET_BLOCK = 1 << 18  # rows; the work on each is so light that Python's share would show
 
 
@@ -166,8 +165,8 @@ def build(
     With `may_wait`, a bad value raises at once, even where that takes a wait for the device.
     """
     runner, factor = rows.ops.runner, class_factor_of(reading, rows)
-    if not keep_samples and _is_checked_by_its_sum(reading, rows):
-        unchecked = runner.if_free(lambda: build(Reading([_UNCHECKED], reading.statistics), rows))
+    if (trusting := reading.without_checks) and not keep_samples and _may_trust(reading, rows):
+        unchecked = runner.if_free(lambda: build(trusting, rows))
         if unchecked and rows.ops.all(rows.ops.xp.isfinite(unchecked.values[0].total)):
             return unchecked
 
@@ -182,7 +181,14 @@ def build(
         return of_block(rows.whole())
     if not reading.unmerged:
         # Merging two values must cost less than reading a block.
-        blocks = rows.blocks(least=2 * sum(each.cells for each in reading.statistics))
+        least = 2 * sum(each.cells for each in reading.statistics)
+        if (
+            not rows.batch
+            and reading.statistics
+            and all(each.spares_columns for each in reading.statistics)
+        ):
+            least = max(least, _ROWS_WITHOUT_COLUMNS)
+        blocks = rows.blocks(least)
         merge = partial(_merge_results, rows.ops, reading.statistics)
         return merge_pairwise(merge, runner.map(of_block, blocks))
     if _may_bracket_as_read(reading, rows):
@@ -219,19 +225,15 @@ def _build_subsets(reading: Reading, rows: Rows, split: Splitter) -> ReadingResu
     return ReadingResult([each.per_subset(weight) for each in validities], values, samples)
 
 
-def _is_checked_by_its_sum(reading: Reading, rows: Rows) -> bool:
-    """Whether a finite sum would prove the input good, which spares the dearer checks."""
-    if len(reading.statistics) != 1 or not reading.statistics[0].self_checking:
+def _may_trust(reading: Reading, rows: Rows) -> bool:
+    """Whether a finite sum would prove these rows good. See `Reading.without_checks`."""
+    spared = reading.statistics[0].checks
+    # A weight of 0 would hide a bad value. A mask may do so, but then a term of both inputs needs
+    # the decoders to make its rows harmless.
+    if rows.weight is not None or (rows.keep is not None and "truth" in spared):
         return False
-    is_weighted = rows.weight is not None or reading.class_weight is not None
-    return (
-        len(reading.readers) == 1
-        and reading.readers[0] is not _UNCHECKED
-        and not is_weighted
-        and rows.keep is None
-        and rows.labels.names is None
-        and rows.ops.kind(rows.truth) == rows.ops.kind(rows.pred) == "float"
-    )
+    are_floats = [rows.ops.kind(rows.array(name)) == "float" for name in spared]
+    return all(are_floats) and rows.labels.names is None
 
 
 def _may_bracket_as_read(reading: Reading, rows: Rows) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._backend import BoundedCache, key_of, listening
 from xpmetrics._engine.metric import ConfiguredMetric
+from xpmetrics._intake.decoders import ignored
 from xpmetrics._intake.outline import LabelQuery, Outline
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
@@ -44,6 +45,20 @@ class Reading:
     def in_parts(self) -> "Reading":
         """With only the statistics that each part of the rows adds to."""
         return Reading(self.readers, list(self.mergeable), self.class_weight)
+
+    @cached_property
+    def without_checks(self) -> "Reading | None":
+        """Less the checks that a finite sum makes needless, as they cost a pass of their own.
+
+        None unless its one statistic `checks` some input.
+        """
+        if len(self.statistics) != 1 or len(self.readers) != 1 or self.class_weight is not None:
+            return None
+        (reader,), spared = self.readers, self.statistics[0].checks
+        if not spared or reader.pred is ignored:
+            return None
+        truth = ignored if "truth" in spared else reader.truth
+        return Reading([reader._replace(truth=truth, pred=ignored)], self.statistics)
 
     def for_whole_slices(self, rows: int) -> list[Statistic]:
         """The statistics, or cheaper stand-ins for slices of so many rows that are not merged."""

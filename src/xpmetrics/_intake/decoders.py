@@ -20,8 +20,9 @@ def score(values: Array, role: Role, validator: Validator) -> Array:
     if validator.ops.kind(values) == "float":
         rows = validator.rows
         has_whole_rows = rows.kept_cells is None and values.ndim > len(rows.batch) + 1
-        by_row = has_whole_rows and not validator.immediate
-        ok = validator.ops.is_number(values) if by_row else values == values
+        ok = validator.ops.is_number(values) if has_whole_rows else values == values
+        if validator.immediate and ok.shape != values.shape and not validator.ops.all(ok):
+            ok = values == values  # the error names the cell
         validator.require(role, Rule.NUMBER, ok, values)
     return values
 

@@ -90,7 +90,7 @@ class Outline(NamedTuple):
             type_of(rows.truth),
             type_of(rows.pred),
             None if rows.weight is None else type_of(rows.weight),
-            tuple(zip(rows.columns, map(type_of, rows.columns.values()), strict=True)),
+            tuple([(name, type_of(x)) for name, x in rows.columns.items()]) if rows.columns else (),
             origin.was_column,
             origin.is_example,
             rows.streamed,

@@ -44,9 +44,15 @@ class Inputs(NamedTuple):
 
     def by_name(self, arguments: tuple[str, str]) -> dict[str, Any]:
         """The truth and the prediction, as `arguments`, and the others that were given."""
-        others = {"sample_weight": self.weight, "where": self.keep, **self.columns}
-        given = {name: value for name, value in others.items() if value is not None}
-        return {arguments[0]: self.truth, arguments[1]: self.pred, **given}
+        given = {arguments[0]: self.truth, arguments[1]: self.pred}
+        for name, value in (
+            ("sample_weight", self.weight),
+            ("where", self.keep),
+            *self.columns.items(),
+        ):
+            if value is not None:
+                given[name] = value
+        return given
 
 
 def _is_scalar(value: Any) -> bool:
@@ -155,7 +161,7 @@ class Rows:
         return limit is None or (not self.batch and math.prod(self.pred.shape) <= limit)
 
     def blocks(self, least: int = 0) -> Iterable["Rows"]:
-        """Blocks that fit a CPU's cache; on a device, the whole. They are dense."""
+        """Dense blocks that fit a CPU's cache, or of `least` rows. On a device, the whole."""
         step, limit = self.size, self.ops.runner.row_block
         if limit is not None:
             width = math.prod(self.batch + self.origin.item) * (self.pred_columns or 1)

@@ -115,21 +115,29 @@ def softmax_sums(ops: Backend, truth: Array, pred: Array) -> tuple[Array, Array]
 
     The exponentials are in the logits' working type, and the rest in the widest float.
     """
-    xp, has_columns = ops.xp, truth.ndim == pred.ndim
-    is_soft = has_columns and ops.kind(truth) == "float"
-    true_columns = truth > 0 if is_soft else one_hot(ops, truth, pred)
+    xp = ops.xp
+    if truth.ndim < pred.ndim:
+        own, rivals = ops.softmax_of_labels(pred, truth)
+        excess = _excess(rivals, xp.exp(own))
+        return xp.log1p(excess) - own, excess
+    is_soft = ops.kind(truth) == "float"
+    true_columns = truth > 0 if is_soft else truth
     top, rivals = ops.softmax_rivals(pred, true_columns)
-    own = ops.less(ops.widen(pred if has_columns else ops.take(pred, truth[..., None])), top)
-
-    def over_true(values: Array) -> Array:
-        return ops.sum(xp.where(true_columns, values, 0.0)) if has_columns else values[..., 0]
-
-    # A confident row's sum is 1 and a little, and the little is its loss: keep the two apart.
-    excess = rivals + (over_true(xp.exp(own)) - 1)
+    own = ops.less(ops.widen(pred), top)
+    excess = _excess(rivals, ops.sum(xp.where(true_columns, xp.exp(own), 0.0)))
     losses = xp.log1p(excess)[..., None] - own
     if is_soft:
         return ops.sum(truth * xp.where(true_columns | xp.isfinite(losses), losses, 0.0)), excess
-    return over_true(losses), excess
+    return ops.sum(xp.where(true_columns, losses, 0.0)), excess
+
+
+def _excess(of_rivals: Array, of_true: Array) -> Array:
+    """By how much a row's sum of exp(logit - top) exceeds 1.
+
+    A confident row's sum is 1 and a little, and the little is its loss. Taking the 1 from the true
+    column's part first keeps the digits of the little.
+    """
+    return of_rivals + (of_true - 1)
 
 
 def surprise(ops: Backend, truth: Array, pred: Array) -> Array:

@@ -1,7 +1,7 @@
 """What a metric's formula is computed from. Each statistic says for itself how it can be built."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from xpmetrics._backend import Backend, map_leaves
 from xpmetrics._intake.samples import Samples
@@ -16,7 +16,10 @@ class Statistic:
     gathered = False  # if they may not: one worker is to collect the rows for it
     stackable = True  # groups or resamples can be a batch axis of it
     additive = False  # to merge is to add
-    self_checking = False  # it takes any floats, and its total is finite only if they all are
+    # The inputs that it takes as any floats, and of which a bad value leaves its total not finite.
+    checks: tuple[Literal["truth", "pred"], ...] = ()
+    # It leaves the prediction's columns to a primitive that takes them in pieces by itself.
+    spares_columns = False
     # Work on the samples before `build`, which the statistics with the same function share.
     prepare: Callable[[Samples], Samples] | None = None
     # For `FromSweep`: what is sorted, and what is asked of it.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.samples import Samples
@@ -26,7 +26,7 @@ class Sum(Mergeable):
     term: Term
     options: tuple[Any, ...] = ()
     unbounded: bool = False  # the term can be infinite, which a weight of 0 must still cancel
-    self_checking: bool = False
+    checks: tuple[Literal["truth", "pred"], ...] = ()
     value_type = WeightedSum
 
     def of_rows(self, samples: Samples) -> Array:

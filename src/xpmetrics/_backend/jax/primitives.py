@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from xpmetrics._backend.bits import BitKeys
-from xpmetrics._backend.jax import reductions, scans, search
+from xpmetrics._backend.jax import reductions, scans, search, softmax
 from xpmetrics._backend.jax.runner import JaxRunner, PortableJaxRunner, SmoothRunner
 from xpmetrics._backend.jax.sorting import sort_with
 from xpmetrics._backend.jax_registry import register_results
@@ -122,6 +122,11 @@ class _Primitives(PortableJax):
         if x.dtype != jnp.int32:
             return super().argmin(x)
         return self.as_int(lax.argmin(x, x.ndim - 1, jnp.int32))  # one pass, which stores nothing
+
+    def softmax_of_labels(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+        if logits.shape[-1] < 8 * softmax.STRETCH:
+            return super().softmax_of_labels(logits, labels)
+        return softmax.of_labels(self, logits, labels)
 
     def count(self, mask: Array) -> Array:
         if mask.ndim > 1 and mask.shape[-1] > _BYTE_WINDOW**2 // 8:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.numpy import sorting, sweep, tiles
+from xpmetrics._backend.numpy import softmax, sorting, sweep, tiles
 from xpmetrics._backend.numpy.arrays import (
     BLOCK,
     accumulate_in_place,
@@ -23,6 +23,7 @@ from xpmetrics._backend.tree import Array
 
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _SELECTS_BELOW = 3  # a selection beats a sort for less than one key in so many
+_LONG_ROW = 64  # NumPy reduces shorter ones slowly
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
@@ -129,6 +130,21 @@ class NumPy(PortableNumPy):
                 return total
         return super().sum_of_logs(x)
 
+    def softmax_of_labels(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+        if logits.ndim == 2 and labels.size and self.kind(logits) == "float":
+            return softmax.of_labels(self, self.row_kernels(logits), logits, labels)
+        return super().softmax_of_labels(logits, labels)
+
+    def row_kernels(self, logits: Array) -> softmax.RowKernels:
+        """The fastest passes over this matrix."""
+        return softmax.NUMPY_KERNELS
+
+    def is_number(self, x: Array) -> Array:
+        if x.shape[-1] < _LONG_ROW:
+            return super().is_number(x)
+        top = x.max(axis=-1, keepdims=True)  # it is NaN if any of the row is, and takes no memory
+        return top == top
+
     def count(self, mask: Array) -> Array:
         return np.int64(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(-1)
 
@@ -205,7 +221,7 @@ class NumPy(PortableNumPy):
         if not flat or scores.size < BLOCK // 2 or scores.dtype.char not in "fd":
             return super().class_tails(scores, positive, weight, keep, grids)
         sides = self.sort_classes(scores, positive, weight, keep)
-        return sweep.tails(sides, [grid.edges for grid in grids])
+        return sweep.tails(sides, grids)
 
     def dots(self, a: Array, b: Array) -> Array:
         return self.widen(np.vecdot(a, b))

@@ -8,7 +8,7 @@ import numpy as np
 from xpmetrics._backend.numpy.arrays import BLOCK, accumulate_in_place, blocks_of, take_unchecked
 from xpmetrics._backend.numpy.runner import map_in_order, thread_count
 from xpmetrics._backend.numpy.sorting import as_integers, from_integers, sort_in_place, sort_order
-from xpmetrics._backend.portable import Backend, Runs
+from xpmetrics._backend.portable import Backend, EdgeGrid, Runs
 from xpmetrics._backend.tree import Array
 
 Values: TypeAlias = Callable[[slice], Array]  # of a block of rows
@@ -205,6 +205,7 @@ def _totals(cells: Array, weight: Array | None) -> Array:
     return totals + np.bincount(cells, low, _CELLS + 1) if low.any() else totals
 
 
+_ROWS_PER_EDGE = 8  # beyond this, to search for the edges is less work than to place each row
 _MANY_NEEDLES = 1024
 _MOST_KEYS_PER_NEEDLE = 4  # beyond this, merging touches too many keys that a search skips
 
@@ -282,35 +283,54 @@ def runs(keys: Array, start: int, stop: int) -> Runs:
     return Runs(distinct, bounds, ties)
 
 
-def tails(sides: list[tuple[Array, Array, Array]], grids: Sequence[Array]) -> list[Array]:
-    """`Backend.class_tails`: searching sorted scores for the edges beats the other way round."""
-    found = [np.empty((2, edges.size, 2)) for edges in grids]
+def tails(sides: list[tuple[Array, Array, Array | None]], grids: Sequence[EdgeGrid]) -> list[Array]:
+    """`Backend.class_tails` from the two sorted classes, which are those of `sort_classes`."""
+    found = [np.empty((2, grid.edges.size, 2)) for grid in grids]
 
     def fill(side: int) -> None:
         keys, count, cumulative = sides[side]
-        for edges, tail in zip(grids, found, strict=True):
-            # Only the edges within the scores' range need a search.
+        for grid, tail in zip(grids, found, strict=True):
+            # Only the edges within the scores' range need any work.
             start, stop = 0, 0
             if count:
                 lowest, highest = -np.float64(keys[count - 1]), -np.float64(keys[0])
-                start, stop = edges.searchsorted(lowest), edges.searchsorted(highest, "right")
-            tail[side, :start], tail[side, stop:] = (
-                count if cumulative is None else cumulative[-1],
-                0,
-            )
-            wanted = -edges[start:stop][::-1]
-            near = wanted.astype(keys.dtype)
-            over, through = locate(keys[:-1], near)
-            # An edge that the scores' type cannot hold lies just off its nearest value.
-            if over is not through and (near != wanted).any():
-                over, through = (
-                    np.where(near < wanted, through, over),
-                    np.where(near > wanted, over, through),
-                )
-            for column, index in enumerate((through, over)):
-                tail[side, start:stop, column][::-1] = (
-                    index if cumulative is None else cumulative[index]
-                )
+                start = grid.edges.searchsorted(lowest)
+                stop = grid.edges.searchsorted(highest, "right")
+            tail[side, :start] = count if cumulative is None else cumulative[-1]
+            tail[side, stop:] = 0
+            # A step of 1 or less scales the scores up, so that none can underflow to 0.
+            if grid.step is not None and grid.step <= 1 and count < _ROWS_PER_EDGE * (stop - start):
+                ranks = _ranks_on_grid(keys[:count], grid.step, grid.first + start, stop - start)
+            else:
+                ranks = _ranks_of_edges(keys[:-1], grid.edges[start:stop])
+            for column, rank in enumerate(ranks):
+                tail[side, start:stop, column] = rank if cumulative is None else cumulative[rank]
 
     list(map_in_order(fill, (0, 1)))
     return found
+
+
+def _ranks_of_edges(keys: Array, edges: Array) -> tuple[Array, Array]:
+    """How many of the sorted scores lie at or above, and strictly above, each rising edge."""
+    wanted = -edges[::-1]
+    near = wanted.astype(keys.dtype)
+    over, through = locate(keys, near)
+    # An edge that the scores' type cannot hold lies just off its nearest value.
+    if over is not through and (near != wanted).any():
+        over, through = (
+            np.where(near < wanted, through, over),
+            np.where(near > wanted, over, through),
+        )
+    return through[::-1], over[::-1]
+
+
+def _ranks_on_grid(keys: Array, step: Array, first: Array, size: int) -> tuple[Array, Array]:
+    """The same for the `size` edges `(first + i) * step`, by arithmetic instead of a search."""
+    in_steps = np.multiply(keys, -1 / step, dtype=np.float64)  # exact: the step is a power of two
+    floors = np.floor(in_steps)
+    on_edge = floors[floors == in_steps] - first
+    floors -= first - 1  # now the number of edges at or below each score
+    passed = np.clip(floors, 0, size, out=floors).astype(np.intp)
+    through = np.bincount(passed, minlength=size + 1)[:0:-1].cumsum()[::-1]
+    on_edge = on_edge[(on_edge >= 0) & (on_edge < size)].astype(np.intp)
+    return through, through - np.bincount(on_edge, minlength=size) if on_edge.size else through

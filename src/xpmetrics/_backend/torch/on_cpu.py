@@ -6,6 +6,8 @@ import numpy as np
 import torch
 
 from xpmetrics._backend.numpy import NumPy
+from xpmetrics._backend.numpy.arrays import BLOCK
+from xpmetrics._backend.numpy.softmax import NUMPY_KERNELS, RowKernels
 from xpmetrics._backend.portable import Backend
 from xpmetrics._backend.tree import Array, map_arrays
 
@@ -44,7 +46,23 @@ def with_rising_strides(x: Array) -> Array:
     return x if min(x.strides, default=1) > 0 else x.copy()
 
 
+# PyTorch's exponential and sum take less than half the time of NumPy's, on threads of its own.
+_TORCH_KERNELS = RowKernels(
+    largest=lambda x: torch.from_numpy(x).amax(dim=1).numpy(),
+    exp=lambda x, out: torch.exp(torch.from_numpy(x), out=torch.from_numpy(out)),
+    multiply=lambda a, b, out: torch.mul(*map(torch.from_numpy, (a, b)), out=torch.from_numpy(out)),
+    add_up=lambda x: torch.from_numpy(x).sum(dim=1).numpy(),
+    at_a_time=4 * BLOCK,
+    task_size=None,
+)
+
+
 class NumPyForTensors(TakesTensors, NumPy):
+    def row_kernels(self, logits: Array) -> RowKernels:
+        is_tensor_memory = logits.flags.writeable and min(logits.strides) > 0
+        suits = logits.size >= BLOCK and logits.dtype.char in "fd" and is_tensor_memory
+        return _TORCH_KERNELS if suits else NUMPY_KERNELS
+
     def run_on_tensors(self, work: Any, *inputs: Any) -> Any:
         arrays = [self.from_tensor(x) if isinstance(x, torch.Tensor) else x for x in inputs]
         return map_arrays(self._own_tensor, self.runner.run_task(work, *arrays))

@@ -13,6 +13,7 @@ import torch
 from xpmetrics._backend.portable import NO_FLOAT64, Backend
 from xpmetrics._backend.runner import Runner
 from xpmetrics._backend.select import is_out_of_memory, select_backend
+from xpmetrics._backend.torch import softmax
 from xpmetrics._backend.torch.on_cpu import NUMPY_FOR_TENSORS
 from xpmetrics._backend.tree import Array
 
@@ -104,6 +105,22 @@ class _BorrowingRunner(_TorchRunner):
 class Torch(PortableTorch):
     runner_type = _BorrowingRunner
 
+    def is_number(self, x: Array) -> Array:
+        top = torch.amax(x.detach(), dim=-1, keepdim=True)  # it is NaN if any of the row is
+        return top == top
+
+    def softmax_of_labels(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+        is_matrix = logits.ndim == 2 and logits.dtype in (torch.float32, torch.float64)
+        if (
+            is_matrix
+            and logits.is_cpu
+            and not _is_recording()
+            and _is_dense(logits)
+            and len(logits)
+        ):
+            return softmax.of_labels(logits, labels, super().softmax_of_labels)
+        return super().softmax_of_labels(logits, labels)
+
 
 def _suit_cupy(tensors: list[Array]) -> bool:
     return bool(
@@ -124,12 +141,16 @@ def _is_recording() -> bool:
 
 def _is_plain_memory(x: Array) -> bool:
     """Whether nothing is lost if the tensor is seen as just its values."""
+    return _is_dense(x) and not (x.requires_grad and torch.is_grad_enabled())
+
+
+def _is_dense(x: Array) -> bool:
+    """Whether it is an ordinary tensor in a type of NumPy's, with no forward-mode tangent."""
     return bool(
         type(x) in (torch.Tensor, torch.nn.Parameter)
         and x.layout == torch.strided
         and not (x.is_nested or x.is_quantized)
         and _numpy_has(x.dtype)
-        and not (x.requires_grad and torch.is_grad_enabled())
         and torch.autograd.forward_ad.unpack_dual(x).tangent is None
     )
 

@@ -42,6 +42,10 @@ class _SoftmaxLoss(Sum):
         return samples.columns["loss"]
 
 
+class _SoftmaxLossOfLabels(_SoftmaxLoss):
+    spares_columns = True
+
+
 def true_classes(rows: Outline, labels: Any) -> Decoder:
     if rows.is_logits and rows.pred_columns is not None and not rows.is_example:
         require_sorted(labels, rows.arguments[1])
@@ -68,9 +72,11 @@ def log_loss_of(rows: Outline, labels: Any, from_logits: bool) -> Loss:
             return Loss(
                 Reader(truth, decoders.unbounded), Sum(terms.binary_logit_loss, unbounded=True)
             )
-        return Loss(
-            Reader(truth, decoders.logits), _SoftmaxLoss(terms.prediction_itself, unbounded=True)
-        )
+        reader = Reader(truth, decoders.logits)
+        if rows.truth_columns is not None or rows.pred_type.kind != "float":
+            return Loss(reader, _SoftmaxLoss(terms.prediction_itself, unbounded=True))
+        loss = _SoftmaxLossOfLabels(terms.prediction_itself, unbounded=True, checks=("pred",))
+        return Loss(reader, loss)
     reader, epsilon = Reader(truth, decoders.probability), max(rows.pred_type.epsilon, 2.0**-52)
     if rows.truth_columns is not None:
         return Loss(reader, Sum(terms.cross_entropy, (epsilon,)))

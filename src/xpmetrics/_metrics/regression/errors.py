@@ -19,7 +19,7 @@ from xpmetrics._statistics.sweep import FromSweep, by_value
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 NUMBERS = Reader(decoders.unrounded, decoders.unrounded)
-_SQUARED = Sum(terms.squared_error, self_checking=True)
+_SQUARED = Sum(terms.squared_error, checks=("truth", "pred"))
 _ABOVE_MINUS_ONE = Reader(decoders.Above(-1), decoders.Above(-1))
 
 
@@ -202,7 +202,7 @@ def mean_absolute_error(
 
 @planner_of(mean_absolute_error, "value", **REGRESSION_ERROR)
 def _plan_mean_absolute_error(multioutput: Multioutput) -> Planner:
-    return _mean_error(Sum(terms.absolute_error, self_checking=True), multioutput)
+    return _mean_error(Sum(terms.absolute_error, checks=("truth", "pred")), multioutput)
 
 
 def mean_absolute_percentage_error(

@@ -1,0 +1,63 @@
+"""`Backend.softmax_of_labels` of long rows, arranged so that a gradient costs little more.
+
+A traced call runs twice: exactly, and in the caller's types for the derivative. XLA merges the
+steps of the two that are alike, but each has its own integers for the labels. So no sum over all
+the logits depends on the labels here: a row is summed in stretches, and only the stretch that holds
+the own column is summed again without it.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.tree import Array
+
+STRETCH = 128
+
+
+def of_labels(ops: Backend, logits: Array, labels: Array) -> tuple[Array, Array]:
+    # Both results are relative to the top logit, which cancels in a loss and in its derivatives.
+    top = ops.working_float(jnp.max(lax.stop_gradient(logits), axis=-1, keepdims=True))
+    shift = ops.softmax_shift(top)
+    sum_of_rivals = _with_derivative if ops.runner.differentiates else _sum_of_rivals
+    rivals = ops.widen(sum_of_rivals(ops, logits, shift, labels[..., None]))
+    top, own = ops.widen(top), ops.widen(ops.take(logits, labels[..., None]))
+    return ops.less(own, top)[..., 0], rivals * jnp.exp(-ops.less(top, ops.widen(shift)))[..., 0]
+
+
+def _powers(ops: Backend, logits: Array, shift: Array) -> Array:
+    return jnp.exp(ops.less(ops.working_float(logits), shift))
+
+
+def _sum_of_rivals(ops: Backend, logits: Array, shift: Array, labels: Array) -> Array:
+    """The sum of exp(logit - shift) outside the column `labels`, which has shape `(..., 1)`."""
+    classes, window = logits.shape[-1], (*[1] * (logits.ndim - 1), STRETCH)
+    padding = [*[(0, 0)] * (logits.ndim - 1), (0, -classes % STRETCH)]
+    powers = _powers(ops, logits, shift)
+    sums = lax.reduce_window(powers, np.zeros((), powers.dtype), lax.add, window, window, padding)
+    own_stretch = labels // STRETCH
+    far = jnp.where(ops.arange(sums.shape[-1]) == own_stretch, 0.0, sums)
+    columns = own_stretch * STRETCH + ops.arange(STRETCH)
+    near = _powers(ops, ops.take(logits, jnp.minimum(columns, classes - 1)), shift)
+    near = jnp.where((columns == labels) | (columns >= classes), 0.0, near)
+    return jnp.sum(far, axis=-1) + jnp.sum(near, axis=-1)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _with_derivative(ops: Backend, logits: Array, shift: Array, labels: Array) -> Array:
+    return _sum_of_rivals(ops, logits, shift, labels)
+
+
+@_with_derivative.defjvp
+def _derivative(
+    ops: Backend, at: tuple[Array, ...], along: tuple[Array, ...]
+) -> tuple[Array, Array]:
+    """In one pass, which has no stretches to spread a slope over."""
+    logits, shift, labels = at
+    is_own = labels == ops.arange(logits.shape[-1])
+    slopes = jnp.where(is_own, 0.0, _powers(ops, logits, shift)) * along[0].astype(shift.dtype)
+    return _with_derivative(ops, *at), jnp.sum(slopes, axis=-1)

@@ -1,0 +1,95 @@
+"""The log-sum-exp of rows of logits on the CPU, with no temporary as large as they are."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xpmetrics._backend.numpy.arrays import BLOCK, blocks_of
+from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.tree import Array
+
+
+class RowKernels(NamedTuple):
+    """The passes over a matrix of logits, and how to share its rows out among threads."""
+
+    largest: Callable[[Array], Array]  # of each row
+    exp: Callable[[Array, Array], Any]  # into the second array
+    multiply: Callable[[Array, Array, Array], Any]  # into the third
+    add_up: Callable[[Array], Array]  # each row, in a tree, so float32 keeps its digits
+    at_a_time: int  # logits
+    task_size: int | None  # logits for each of our threads; None if the passes have their own
+
+
+NUMPY_KERNELS = RowKernels(
+    partial(np.max, axis=1),
+    np.exp,
+    np.multiply,
+    partial(np.add.reduce, axis=1),
+    BLOCK // 2,
+    8 * BLOCK,
+)
+
+
+def of_labels(
+    ops: Backend, kernels: RowKernels, logits: Array, labels: Array
+) -> tuple[Array, Array]:
+    """`Backend.softmax_of_labels` of a matrix of floats."""
+
+    def of_task(rows: slice) -> tuple[Array, Array]:
+        some, columns = logits[rows], labels[rows]
+        top = ops.working_float(kernels.largest(some))
+        if not np.isfinite(top).all():
+            return _joined(
+                Backend.softmax_of_labels(ops, some[few], columns[few])
+                for few in _rows_by(some, BLOCK)
+            )
+        shift, rivals = ops.softmax_shift(top), np.empty(len(some))
+        row_numbers = np.arange(len(some))
+        for few, powers in _exponentials(kernels, some, shift):
+            powers[row_numbers[: len(powers)], columns[few]] = 0
+            rivals[few] = kernels.add_up(powers)
+        own, top = ops.widen(some[row_numbers, columns]), ops.widen(top)
+        return own - top, rivals * np.exp(ops.widen(shift) - top)
+
+    return _joined(ops.runner.map(of_task, _rows_by(logits, kernels.task_size)))
+
+
+def scaled_softmax(
+    ops: Backend, kernels: RowKernels, logits: Array, top: Array, scale: Array, out: Array
+) -> None:
+    """Fill `out` with exp(logits - top) times each row's `scale`: the gradient of such sums."""
+    shift = ops.softmax_shift(top)
+    factor = (scale * np.exp(ops.widen(shift) - ops.widen(top))).astype(out.dtype)
+
+    def fill(rows: slice) -> None:
+        for few, powers in _exponentials(kernels, logits[rows], shift[rows]):
+            kernels.multiply(powers, factor[rows][few, None], out[rows][few])
+
+    list(ops.runner.map(fill, _rows_by(logits, kernels.task_size)))
+
+
+def _rows_by(logits: Array, size: int | None) -> list[slice]:
+    """Ranges of rows with about so many logits each. None gives one range."""
+    count, classes = logits.shape
+    return blocks_of(count, count if size is None else max(1, size // classes))
+
+
+def _joined(parts: Iterator[tuple[Array, Array]]) -> tuple[Array, Array]:
+    own, rivals = map(np.concatenate, zip(*parts, strict=True))
+    return own, rivals
+
+
+def _exponentials(
+    kernels: RowKernels, logits: Array, shift: Array
+) -> Iterator[tuple[slice, Array]]:
+    """Some rows at a time: their place, and exp(logits - shift) in a buffer kept in cache."""
+    ranges, is_shifted = _rows_by(logits, kernels.at_a_time), shift.any()
+    buffer = np.empty(logits[ranges[0]].shape, shift.dtype)
+    for rows in ranges:
+        powers, given = buffer[: rows.stop - rows.start], logits[rows]
+        if is_shifted or given.dtype != powers.dtype:
+            given = np.subtract(given.astype(powers.dtype, copy=False), shift[rows, None], powers)
+        kernels.exp(given, powers)
+        yield rows, powers

@@ -1,0 +1,75 @@
+"""`Backend.softmax_of_labels` of CPU tensors as one step of autograd, with its own gradient.
+
+Autograd would keep, and go back through, several tensors as large as the logits.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from xpmetrics._backend.dispatch import HOST
+from xpmetrics._backend.numpy import softmax
+from xpmetrics._backend.torch.on_cpu import NUMPY_FOR_TENSORS
+from xpmetrics._backend.tree import Array
+
+Portable = Callable[[Array, Array], tuple[Array, Array]]
+
+
+def of_labels(logits: Array, labels: Array, portable: Portable) -> tuple[Array, Array]:
+    """For a float32 or float64 matrix. The `portable` twin serves where this cannot."""
+    values, columns = logits.numpy(force=True), labels.numpy(force=True)
+    with HOST.runner.context():
+        leaders = values.argmax(axis=1)
+        top = values[np.arange(len(values)), leaders]
+        own, rivals = NUMPY_FOR_TENSORS.softmax_of_labels(values, columns)
+    if not np.isfinite(top).all():
+        return portable(logits, labels)
+    found: tuple[Array, Array] = _WithGradient.apply(
+        logits, labels, portable, (leaders, top, own, rivals)
+    )
+    return found
+
+
+class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
+    """It gives back the two results that it is handed, and knows their gradient."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, logits: Array, labels: Array, portable: Portable, found: tuple[Array, ...]
+    ) -> tuple[Array, Array]:
+        ctx.save_for_backward(logits, labels)
+        ctx.portable, (ctx.leaders, ctx.top, own, ctx.rivals) = portable, found
+        return torch.tensor(own), torch.tensor(ctx.rivals)
+
+    @staticmethod
+    def backward(ctx: Any, of_own: Array, of_rivals: Array) -> tuple[Array, None, None, None]:
+        logits, labels = ctx.saved_tensors
+        is_recorded = torch.is_grad_enabled()  # for a second derivative
+        if is_recorded or not (_has_memory(of_own) and _has_memory(of_rivals)):
+            with torch.enable_grad():
+                results = ctx.portable(logits, labels)
+            slopes = of_own, of_rivals
+            gradient = torch.autograd.grad(results, logits, slopes, create_graph=is_recorded)[0]
+            return gradient, None, None, None
+        gradient = torch.empty(logits.shape, dtype=logits.dtype)
+        values, out, of_own, of_rivals = (
+            x.numpy(force=True) for x in (logits, gradient, of_own, of_rivals)
+        )
+
+        with HOST.runner.context():
+            kernels = NUMPY_FOR_TENSORS.row_kernels(values)
+            softmax.scaled_softmax(HOST, kernels, values, ctx.top, of_rivals, out)
+            # Both results are relative to the top logit, which so gets a share of their slopes.
+            # Where that is the own logit, `of_own` cancels: leaving it out keeps the small rest.
+            rows, columns = np.arange(len(values)), labels.numpy(force=True)
+            of_own = np.where(columns == ctx.leaders, 0.0, of_own)
+            out[rows, columns] = of_own
+            out[rows, ctx.leaders] -= of_own + of_rivals * ctx.rivals
+        return gradient, None, None, None
+
+
+def _has_memory(x: Array) -> bool:
+    """False for the batched slopes of a vectorised Jacobian, which NumPy cannot see."""
+    return bool(torch._C._has_storage(x))

@@ -1,0 +1,89 @@
+"""Rows of logits so long that each backend sums their exponentials in its own way."""
+
+import numpy as np
+import pytest
+from scipy.special import log_softmax, softmax
+
+import xpmetrics as xm
+
+ROWS, CLASSES = 70, 2_051  # no multiple of the stretches that JAX sums in
+RNG = np.random.default_rng(0)
+LABELS = np.array([0, CLASSES - 1, *RNG.integers(CLASSES, size=ROWS - 2)])
+LOGITS = 3 * RNG.standard_normal((ROWS, CLASSES), np.float32)
+LOGITS[2] += 500
+LOGITS[3] -= 500
+LOGITS[4, LABELS[4]] = 40  # so confident that 1 - p is lost in float64
+LOGITS[5, LABELS[5] - 1] = -np.inf
+OWN = np.arange(CLASSES) == LABELS[:, None]
+DIRECTION = RNG.standard_normal(LOGITS.shape, np.float32)
+
+
+def shares():
+    return softmax(LOGITS.astype(float), axis=1)
+
+
+def gradient_of_the_sum():
+    rivals = np.where(OWN, 0, shares())
+    return rivals - OWN * rivals.sum(axis=1, keepdims=True)
+
+
+def second_derivative_along_the_direction():
+    return shares() * (DIRECTION - (shares() * DIRECTION).sum(axis=1, keepdims=True))
+
+
+def summed(logits):
+    return xm.log_loss(LABELS, logits, from_logits=True, normalize=False)
+
+
+def test_each_loss(backend):
+    expected = -log_softmax(LOGITS.astype(float), axis=1)[OWN]
+    expected[4] = np.where(OWN, 0, shares())[4].sum()
+    found = backend.call(xm.losses.log_loss, LABELS, LOGITS, from_logits=True)
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_an_infinite_logit_takes_the_whole_probability(backend):
+    logits = np.where(OWN, np.inf, LOGITS)
+    assert backend.call(xm.log_loss, LABELS, logits, from_logits=True) == 0
+
+
+def test_nan_is_named_unless_its_row_is_masked():
+    logits = LOGITS.copy()
+    logits[7, 100] = np.nan
+    with pytest.raises(ValueError, match=r"NaN.*\(7, 100\)"):
+        summed(logits)
+    kept = np.arange(ROWS) != 7
+    found = xm.log_loss(LABELS, logits, from_logits=True, where=kept)
+    assert found == pytest.approx(xm.log_loss(LABELS[kept], LOGITS[kept], from_logits=True))
+
+
+def test_derivatives_in_pytorch():
+    torch = pytest.importorskip("torch")
+    logits = torch.tensor(LOGITS, requires_grad=True)
+    (gradient,) = torch.autograd.grad(summed(logits), logits)
+    np.testing.assert_allclose(gradient, gradient_of_the_sum(), rtol=1e-5, atol=1e-37)
+    (gradient,) = torch.autograd.grad(summed(logits), logits, create_graph=True)
+    (second,) = torch.autograd.grad(gradient, logits, torch.tensor(DIRECTION))
+    np.testing.assert_allclose(second, second_derivative_along_the_direction(), atol=1e-6)
+
+
+def test_the_confidence_keeps_its_gradient_in_pytorch():
+    torch = pytest.importorskip("torch")
+    logits = torch.tensor(LOGITS[6:12, :5], dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(
+        lambda x: xm.calibration_error(np.arange(6) % 5, x, from_logits=True), logits
+    )
+
+
+def test_derivatives_in_jax():
+    jax = pytest.importorskip("jax")
+
+    @jax.jit
+    def derivatives(logits, direction):
+        forward = jax.jvp(summed, (logits,), (direction,))[1]
+        return forward, *jax.jvp(jax.grad(summed), (logits,), (direction,))
+
+    forward, gradient, second = derivatives(LOGITS, DIRECTION)
+    np.testing.assert_allclose(gradient, gradient_of_the_sum(), rtol=1e-5, atol=1e-7)
+    np.testing.assert_allclose(forward, (gradient_of_the_sum() * DIRECTION).sum(), rtol=1e-5)
+    np.testing.assert_allclose(second, second_derivative_along_the_direction(), atol=1e-6)

@@ -1,0 +1,108 @@
+"""Plans are made once and found again, and nothing of a call stays in them."""
+
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import xpmetrics as xm
+from tests.examples import EXAMPLES
+from xpmetrics._engine import planning
+
+TRUTH, SCORE = np.array([0, 1, 1, 0, 1]), np.array([0.1, 0.8, 0.3, 0.4, 0.9])
+
+
+@pytest.fixture
+def plans_made(monkeypatch):
+    """A list that grows with each joint plan that is worked out, starting from an empty cache."""
+    made, work_out = [], planning.JointPlan.__init__
+
+    def counted(*arguments):
+        made.append(1)
+        work_out(*arguments)
+
+    planning.PLANS.clear()
+    monkeypatch.setattr(planning.JointPlan, "__init__", counted)
+    return made
+
+
+def test_other_values_of_the_same_shape_are_not_planned_again(plans_made):
+    assert xm.roc_auc_score(TRUTH, SCORE) == pytest.approx(5 / 6)
+    assert xm.roc_auc_score(1 - TRUTH, SCORE) == pytest.approx(1 / 6)
+    assert len(plans_made) == 1
+
+
+def test_a_stream_plans_once_for_batches_of_any_size(plans_made):
+    stream = xm.Accumulator("log_loss").update(TRUTH, SCORE)
+    before = len(plans_made)
+    for size in (1, 2, 3):
+        stream = stream.update(TRUTH[:size], SCORE[:size])
+    assert len(plans_made) == before
+
+
+def test_other_labels_get_a_plan_of_their_own():
+    for _ in range(2):
+        for labels in (TRUTH, 2 * TRUTH - 1, TRUTH + 1, TRUTH * 10**9):
+            assert xm.roc_auc_score(labels, SCORE) == pytest.approx(5 / 6)
+        with pytest.raises(ValueError, match="two classes"):
+            xm.roc_auc_score(np.array([0, 1, 2, 0, 1]), SCORE)
+
+
+def test_equal_options_of_other_types_are_told_apart():
+    assert xm.accuracy_score(TRUTH, TRUTH, normalize=True) == 1
+    with pytest.raises(TypeError, match="True or False"):
+        xm.accuracy_score(TRUTH, TRUTH, normalize=1)
+    batch = np.stack([SCORE, SCORE])
+    assert xm.roc_auc_score(TRUTH, batch, axis=1).shape == (2,)
+    for axis in (True, 1.0, (True,)):
+        with pytest.raises(TypeError, match="plain integer"):
+            xm.roc_auc_score(TRUTH, batch, axis=axis)
+
+
+def test_a_list_that_the_caller_changes_later_changes_no_plan():
+    labels = [0, 1]
+    xm.recall_score(TRUTH, 0 * TRUTH, labels=labels, average=None)
+    labels.reverse()
+    longer = np.tile(TRUTH, 2)
+    assert xm.recall_score(longer, 0 * longer, labels=[0, 1], average=None).tolist() == [1, 0]
+
+
+def test_a_warning_about_options_is_given_at_every_call():
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="pos_label is ignored"):
+            xm.f1_score(TRUTH, TRUTH, average="macro", pos_label=0)
+        with pytest.warns(UserWarning, match="sorted order"):
+            xm.log_loss(TRUTH, SCORE, labels=[1, 0])
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_no_plan_keeps_an_input_alive(name):
+    example = EXAMPLES[name]
+    inputs = [np.array(x) for x in example.inputs()]
+    references = list(map(weakref.ref, inputs))
+    xm.evaluate(name, *inputs, **example.options, **example.per_row())
+    del inputs
+    if any(reference() is not None for reference in references):
+        gc.collect()
+    assert [reference() for reference in references] == [None, None]
+
+
+def test_names_and_ids_of_classes_are_not_kept(plans_made):
+    for labels in (np.array(["ann", "bob"]), np.array([0, 123_456_789])):
+        assert xm.f1_score(labels, labels, average="macro") == 1
+    assert len(planning.PLANS) == 0
+
+
+def test_the_cache_is_bounded_and_serves_threads(monkeypatch):
+    planning.PLANS.clear()
+    monkeypatch.setattr(planning.PLANS, "size", 8)
+
+    def auc_of(copies):
+        return xm.roc_auc_score(np.tile(TRUTH, copies), np.tile(SCORE, copies))
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(auc_of, [*range(1, 40)] * 5))
+    np.testing.assert_allclose(found, 5 / 6)
+    assert len(planning.PLANS) == 8
