@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, backend_for, map_leaves
+from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._engine.call import measure
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.metric import Metric, Prediction
+from xpmetrics._engine.options import canonical
 from xpmetrics._engine.plan import Plan, Planner
 from xpmetrics._intake import decoders, options, outline
 from xpmetrics._intake.classes import two_classes
@@ -229,17 +230,6 @@ def _apply(name: str, formula: Function, ctx: Context, *arrays: Array) -> Any:
     return map_leaves(checked, _call(formula, ctx.ops, *arrays))
 
 
-def _are_equal(a: Any, b: Any) -> bool:
-    """By value, also for partials and for the arrays among their arguments."""
-    if isinstance(a, partial) and isinstance(b, partial):
-        return _are_equal((a.func, a.args, a.keywords), (b.func, b.args, b.keywords))
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_are_equal(a[key], b[key]) for key in a)
-    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
-        return len(a) == len(b) and all(map(_are_equal, a, b))
-    return a is b or bool(np.array_equal(*(backend_for(x).to_host(x) for x in (a, b))))
-
-
 class _UsersMetric(Metric):
     """It is its own function, and is compared and pickled by what it was made of."""
 
@@ -269,7 +259,9 @@ class _UsersMetric(Metric):
         self._made_by, self.definition = made_by, made_by[1][1:]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _UsersMetric) and _are_equal(self._made_by, other._made_by)
+        if self is other or not isinstance(other, _UsersMetric):
+            return self is other
+        return bool(canonical(self._made_by) == canonical(other._made_by))
 
     def __hash__(self) -> int:
         return hash(self.name)

@@ -26,8 +26,10 @@ from xpmetrics._backend.dispatch import (
 from xpmetrics._backend.jax_registry import named_result, register_map, register_pytree
 from xpmetrics._backend.numpy.tiles import floats_between
 from xpmetrics._backend.portable import Backend, EdgeGrid, NumberType, Runs
+from xpmetrics._backend.runner import blocks_of
 from xpmetrics._backend.select import select_backend
-from xpmetrics._backend.tree import Array, Kept, arrays_in, map_arrays, map_leaves, with_arrays
+from xpmetrics._backend.standard import Array, Namespace, NativeArray
+from xpmetrics._backend.tree import Kept, arrays_in, map_arrays, map_leaves, with_arrays
 from xpmetrics._backend.warning import listening, warn_caller
 
 __all__ = [
@@ -39,6 +41,8 @@ __all__ = [
     "EdgeGrid",
     "Kept",
     "Key",
+    "Namespace",
+    "NativeArray",
     "NoKey",
     "NumberType",
     "Runs",
@@ -46,6 +50,7 @@ __all__ = [
     "arrays_in",
     "backend_for",
     "backend_for_state",
+    "blocks_of",
     "detached",
     "floats_between",
     "is_foreign",

@@ -6,7 +6,7 @@ import numpy as np
 
 from xpmetrics._backend.numpy.sorting import from_integers
 from xpmetrics._backend.portable import Backend
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import Array
 
 
 class BitKeys(Backend):

@@ -17,7 +17,7 @@ import numpy as np
 from xpmetrics._backend.numpy import NumPy, PortableNumPy
 from xpmetrics._backend.numpy.runner import to_words
 from xpmetrics._backend.portable import NO_FLOAT64, Backend
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import Array
 
 HOST = NumPy()
 # The types of NumPy arrays that any backend takes as they are, with nothing to convert or refuse.

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import Array
 
 
 def name_of(xp: ModuleType) -> str:

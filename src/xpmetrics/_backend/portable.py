@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from xpmetrics._backend.runner import Runner
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import Array, Namespace
 
 Kind: TypeAlias = Literal["bool", "integer", "float", "other"]
 
@@ -55,7 +55,7 @@ class Backend:
     result_float: Any = np.float64  # the type that the caller gets
 
     def __init__(self, xp: Any, device: Any) -> None:
-        self.xp = xp
+        self.xp: Namespace = xp
         self.device = device
         self.float = xp.float64
         self.int = xp.int64

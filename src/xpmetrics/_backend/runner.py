@@ -6,13 +6,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from xpmetrics._backend.tree import Array, arrays_in, map_arrays
+from xpmetrics._backend.standard import Array
+from xpmetrics._backend.tree import arrays_in, map_arrays
 
 if TYPE_CHECKING:
     from xpmetrics._backend.portable import Backend
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+
+def blocks_of(size: int, step: int) -> list[slice]:
+    """The places `0..size-1` cut into ranges of `step`, of which the last may be shorter."""
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
 class Runner:

@@ -1,10 +1,7 @@
 """Results and states are arrays nested in tuples, lists and dicts."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
-
-# The standard has no array type to check against, and the libraries share no base class.
-Array: TypeAlias = Any
+from typing import Any
 
 
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:

@@ -36,10 +36,13 @@ class Metric:
     depends_on_shares: bool = True
     differentiable: bool = False
     columns: tuple[str, ...] = ()  # its own keywords that have a value per row
+    # The tools take those beside any metric, and pass them to a plain function that names them.
+    shares_columns: bool = False
     # Its samples are queries, which its planner's `row_kind` makes. It can do without `query=`.
     by_query: bool = False
     masks_cells: bool = False  # a masked array's cell is left out alone, rather than with its row
     labels_only_name_columns: bool = False  # its `labels` neither picks classes nor orders a result
+    takes_margins: bool = False  # the size of a decision value matters, not only its rank
     ignores_truth: bool = False  # so it may be None
     # Picks out the option that may be an array of a backend, even a traced one.
     array_option: Callable[[Mapping[str, Any]], Any] | None = None

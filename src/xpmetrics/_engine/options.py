@@ -1,6 +1,7 @@
 """A metric's options as plain values, to compare them and to store them."""
 
 import dis
+import math
 import sys
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
@@ -9,6 +10,7 @@ from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
 from xpmetrics._backend import backend_for
+from xpmetrics._intake.spec import spec
 
 _LIBRARIES = {
     "xpmetrics",
@@ -26,34 +28,78 @@ _LIBRARIES |= sys.stdlib_module_names - {"__main__", "types"}  # `types` has `Si
 
 
 def fetched(value: Any) -> Any:
-    return backend_for(value).to_host(value) if hasattr(value, "dtype") else value
+    """An array of any library as a NumPy array. Anything else is left as it is."""
+    return backend_for(value).to_host(value) if _is_array(value) else value
 
 
-def as_json(value: Any, is_class_weight: bool = False) -> Any:
-    """Equal for equal options, whatever their containers. A function is its name and arguments."""
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "dtype") and not isinstance(value, type | ModuleType)
+
+
+@spec
+class _FrozenMapping:
+    pairs: tuple[tuple[Any, Any], ...]
+
+
+@spec
+class _FrozenPartial:
+    parts: tuple[Any, ...]  # the function, its arguments and its keywords
+
+
+@spec
+class _NotANumber:
+    """Unlike NaN, it equals itself."""
+
+
+def canonical(value: Any, is_class_weight: bool = False) -> Any:
+    """An immutable copy of an option, equal for equal options whatever their containers.
+
+    It says whether two options mean the same, so 1 equals 1.0 and a list equals an array. The key
+    of a cache must be stricter: see `key_of`.
+    """
     if hasattr(value, "iloc"):  # a pandas Series of class weights is read by its index
         value = dict(value.items()) if is_class_weight else value.tolist()
     elif hasattr(value, "to_list"):
         value = value.to_list()
-    elif hasattr(value, "dtype"):
+    elif _is_array(value):
         value = fetched(value).tolist()
     if isinstance(value, partial):
-        return {"partial": as_json([value.func, value.args, value.keywords])}
+        return _FrozenPartial(canonical([value.func, value.args, value.keywords]))
     if isinstance(value, Mapping):
-        pairs = [[as_json(key), as_json(x, key == "class_weight")] for key, x in value.items()]
-        return {"mapping": sorted(pairs, key=repr)}
+        pairs = [(canonical(key), canonical(x, key == "class_weight")) for key, x in value.items()]
+        return _FrozenMapping(tuple(sorted(pairs, key=lambda pair: repr(as_json(pair[0])))))
     if isinstance(value, set | frozenset):
-        return sorted(map(as_json, value), key=repr)
+        return frozenset(map(canonical, value))
     if isinstance(value, list | tuple | range):
-        return list(map(as_json, value))
-    if isinstance(value, float) and value % 1 == 0:
-        return int(value)
-    if isinstance(value, float) and value - value != 0:
-        return {"float": str(value)}
-    if isinstance(value, bytes):
-        return value.decode()
-    if value is None or isinstance(value, str | int | float):
-        return value
+        return tuple(map(canonical, value))
+    return _NotANumber() if isinstance(value, float) and math.isnan(value) else value
+
+
+def as_json(value: Any, is_class_weight: bool = False) -> Any:
+    """The `canonical` form as a saved state holds it. A function is its name and arguments."""
+    return _written(canonical(value, is_class_weight))
+
+
+def _written(value: Any) -> Any:
+    match value:
+        case _FrozenPartial(parts):
+            return {"partial": _written(parts)}
+        case _FrozenMapping(pairs):
+            return {"mapping": sorted(map(_written, pairs), key=repr)}
+        case _NotANumber():
+            return {"float": "nan"}
+        case frozenset():
+            return sorted(map(_written, value), key=repr)
+        case tuple():
+            return list(map(_written, value))
+        case float() if math.isinf(value):
+            return {"float": str(value)}
+        case float() if value.is_integer():
+            return int(value)
+        case bytes():
+            return value.decode()
+        case None | str() | int() | float():
+            return value
     return {"object": getattr(value, "__name__", type(value).__name__)}
 
 
@@ -74,8 +120,9 @@ def constants_in(value: Any) -> list[Any]:
 
 
 def _is_plain(value: Any) -> bool:
-    is_array = hasattr(value, "dtype") and not isinstance(value, type | ModuleType)
-    return is_array or isinstance(value, str | bytes | int | float | range | set | frozenset)
+    return _is_array(value) or isinstance(
+        value, str | bytes | int | float | range | set | frozenset
+    )
 
 
 def _parts(value: Any) -> list[Any]:

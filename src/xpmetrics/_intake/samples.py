@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._backend import Array, Backend, Namespace, map_leaves
 from xpmetrics._intake.rows import Rows
 
 
@@ -222,7 +222,7 @@ class Samples(NamedTuple):
     columns: Mapping[str, Array] = {}
 
     @property
-    def xp(self) -> Any:
+    def xp(self) -> Namespace:
         return self.ops.xp
 
     @property

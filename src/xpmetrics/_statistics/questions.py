@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, map_leaves, named_result
+from xpmetrics._backend import Array, Backend, Namespace, map_leaves, named_result
 from xpmetrics._intake.spec import spec
 from xpmetrics._types import ResultArray
 
@@ -95,7 +95,7 @@ class Steps:
     one_score: Array  # of bins only: the step is a true tie, not a range of scores
 
     @property
-    def xp(self) -> Any:
+    def xp(self) -> Namespace:
         return self.ops.xp
 
     @property

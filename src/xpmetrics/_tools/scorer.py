@@ -147,7 +147,7 @@ class Scorer:
 
     def _method(self, estimator: object) -> str:
         metric, options = self._metric, self._options
-        if metric.prediction == "llr" or metric.name == "hinge_loss" or options.get("from_logits"):
+        if metric.prediction == "llr" or metric.takes_margins or options.get("from_logits"):
             methods = ["decision_function"]
         elif metric.prediction == "probability":
             methods = ["predict_proba"]

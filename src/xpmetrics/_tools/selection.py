@@ -7,7 +7,7 @@ from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._engine.call import on_rows
-from xpmetrics._engine.metric import ConfiguredMetric, Metric, find
+from xpmetrics._engine.metric import METRICS, ConfiguredMetric, Metric, find
 from xpmetrics._intake import options as checks
 from xpmetrics._intake.decisions import Decision
 from xpmetrics._intake.layout import RowKind
@@ -212,8 +212,9 @@ def given(**keywords: Any) -> dict[str, Any]:
 
 
 def _columns_of(metric: Metric | None) -> tuple[str, ...]:
-    """The tools take `attack` with any metric, and pass it to a plain function that names it."""
-    return ("attack", *(metric.columns if metric else ()))
+    """The keywords with a value per row: the metric's own, and those that any function may take."""
+    shared = (name for each in METRICS.values() if each.shares_columns for name in each.columns)
+    return (*shared, *(metric.columns if metric else ()))
 
 
 def _selected(chosen: OneMetric) -> Selected:

@@ -14,7 +14,8 @@ from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.replay.recorder import Recorder
 from xpmetrics._backend.cupy.replay.recordings import MISSED, remember, replay
 from xpmetrics._backend.dispatch import PLAIN_DTYPES, call_key
-from xpmetrics._backend.tree import Array, Kept, map_leaves
+from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.tree import Kept, map_leaves
 
 
 def run_fused(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], recipe: Any) -> Any:
@@ -34,7 +35,7 @@ def run_fused(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], r
     return ops.from_cupy_results(result)
 
 
-def _on_device(ops: FusedCuPy, inputs: Sequence[Any]) -> list[Array | None] | None:
+def _on_device(ops: FusedCuPy, inputs: Sequence[Any]) -> list[NativeArray | None] | None:
     """As CuPy arrays. None if one is a container that takes Python to read, such as a list."""
     moved, here = list(inputs), ops.device.id
     for place, x in enumerate(inputs):
@@ -59,5 +60,5 @@ def _record(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], key
     return result
 
 
-def _with_kept_computed(leaf: Array) -> Any:
+def _with_kept_computed(leaf: NativeArray) -> Any:
     return Kept(as_cupy(leaf.tree)) if isinstance(leaf, Kept) else leaf

@@ -18,7 +18,8 @@ from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.unfused import CuPyRunner, PortableCuPy
 from xpmetrics._backend.portable import Runs
 from xpmetrics._backend.runner import T, U
-from xpmetrics._backend.tree import Array, arrays_in
+from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.tree import arrays_in
 
 
 class FusedRunner(CuPyRunner):
@@ -84,36 +85,38 @@ class FusedCuPy(PortableCuPy):
     def owns(self, value: Any) -> bool:
         return isinstance(value, Deferred | cupy.ndarray)
 
-    def asarray(self, value: Any) -> Array:
+    def asarray(self, value: Any) -> NativeArray:
         if type(value) in (bool, int, float) or isinstance(value, np.generic):
             return self.full((), value, np.result_type(value))  # an argument, and so no upload
         return Deferred.of(value)
 
-    def to_host(self, x: Array) -> Array:
+    def to_host(self, x: NativeArray) -> NativeArray:
         return device.read(computed(Deferred.of(x)))
 
-    def read_flags(self, flags: Sequence[Array]) -> list[bool]:
+    def read_flags(self, flags: Sequence[NativeArray]) -> list[bool]:
         bits = [self.as_int(self.xp.any(flag)) << place for place, flag in enumerate(flags)]
         packed = int(reduce(lambda a, b: a | b, bits))
         return [bool(packed >> place & 1) for place in range(len(flags))]
 
-    def arange(self, stop: int) -> Array:
+    def arange(self, stop: int) -> NativeArray:
         return elementwise.positions(stop)
 
-    def bitcast(self, x: Array, dtype: Any) -> Array:
+    def bitcast(self, x: NativeArray, dtype: Any) -> NativeArray:
         return elementwise.bitcast(x, dtype)
 
-    def sum(self, x: Array, axis: int = -1) -> Array:
+    def sum(self, x: NativeArray, axis: int = -1) -> NativeArray:
         # Many cards add integers far faster than float64.
         return self.widen(self.xp.sum(x if x.dtype == bool else self.widen(x), axis=axis))
 
-    def count(self, mask: Array) -> Array:
+    def count(self, mask: NativeArray) -> NativeArray:
         return self.xp.sum(mask, axis=-1)
 
-    def sum_of_logs(self, x: Array) -> Array:
+    def sum_of_logs(self, x: NativeArray) -> NativeArray:
         return one_pass.sum_of_logs(self.widen(x))[..., 0] if x.size else self.sum(x)
 
-    def softmax_rivals(self, logits: Array, is_own: Array) -> tuple[Array, Array]:
+    def softmax_rivals(
+        self, logits: NativeArray, is_own: NativeArray
+    ) -> tuple[NativeArray, NativeArray]:
         if not logits.size:
             return super().softmax_rivals(logits, is_own)
         shape = np.broadcast_shapes(logits.shape, is_own.shape)
@@ -121,25 +124,25 @@ class FusedCuPy(PortableCuPy):
         top, rivals = one_pass.softmax_rivals(logits, self.asarray(~is_own))
         return top, rivals[..., 0]
 
-    def divide(self, a: Array, b: Any) -> Array:
+    def divide(self, a: NativeArray, b: Any) -> NativeArray:
         are_wide = type(a) is type(b) is Deferred and a.dtype == b.dtype == self.float
         return elementwise.divided(a, b) if are_wide and b.size < a.size else a / b
 
-    def argmin(self, x: Array) -> Array:
+    def argmin(self, x: NativeArray) -> NativeArray:
         return folds.argmin(self.asarray(x))[..., 0]
 
-    def running_sum(self, x: Array) -> Array:
+    def running_sum(self, x: NativeArray) -> NativeArray:
         return folds.scan("add", self.widen(x))
 
-    def running_max(self, x: Array) -> Array:
+    def running_max(self, x: NativeArray) -> NativeArray:
         return folds.scan("maximum", self.asarray(x))
 
-    def sort(self, keys: Array) -> Array:
+    def sort(self, keys: NativeArray) -> NativeArray:
         if keys.ndim > 1 and sorting.can_pack(keys):
             return sorting.sort_with(keys, self.full((), 0, self.int), 0)[0]
         return sorting.sorted_in_place(new_copy(self.asarray(keys)))
 
-    def sort_order(self, keys: Array) -> tuple[Array, Array]:
+    def sort_order(self, keys: NativeArray) -> tuple[NativeArray, NativeArray]:
         if not sorting.can_pack(keys):
             order = sorting.order_of(self.asarray(keys))
             return self.take(keys, order), order
@@ -147,22 +150,28 @@ class FusedCuPy(PortableCuPy):
         keys, order = sorting.sort_with(keys, self.arange(length), sorting.place_bits(length))
         return keys, self.as_int(order)
 
-    def sort_flagged(self, keys: Array, flags: Array) -> tuple[Array, Array]:
+    def sort_flagged(
+        self, keys: NativeArray, flags: NativeArray
+    ) -> tuple[NativeArray, NativeArray]:
         if not sorting.can_pack(keys) or flags.size > keys.size:
             return super().sort_flagged(keys, flags)
         keys, flags = sorting.sort_with(keys, flags, 1)
         return keys, flags != 0
 
     def sort_classes(
-        self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
-    ) -> list[tuple[Array, Array, Array | None]]:
+        self,
+        scores: NativeArray,
+        positive: NativeArray,
+        weight: NativeArray | None,
+        keep: NativeArray | None,
+    ) -> list[tuple[NativeArray, NativeArray, NativeArray | None]]:
         """Each class holds just its own rows. Its padding takes no memory and no work."""
         if not scores.size:
             scores, positive = self.full((1,), 0, scores.dtype), self.full((1,), False, bool)
             weight, keep = None, positive
         keys, live = self.keys(scores), keep if weight is None else weight > 0
         masks = [self.asarray(m if live is None else m & live) for m in (positive, ~positive)]
-        sums: list[Array | None] = [None, None]
+        sums: list[NativeArray | None] = [None, None]
         if weight is None:
             fillings = sorting.sort_members(keys, masks)
         else:
@@ -174,10 +183,10 @@ class FusedCuPy(PortableCuPy):
             for own, cumulative in zip(fillings, sums, strict=True)
         ]
 
-    def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:
+    def locate(self, keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, NativeArray]:
         return SortedKeys(self.asarray(keys)).locate(self.asarray(needles))
 
-    def runs(self, keys: Array, start: int, stop: int) -> Runs:
+    def runs(self, keys: NativeArray, start: int, stop: int) -> Runs:
         keys = self.asarray(keys)
         table = SortedKeys(keys)
         part, bounds = keys[start:stop], self.arange(stop + 1)[start:]
@@ -185,26 +194,28 @@ class FusedCuPy(PortableCuPy):
             part = padded.with_extent(part, keys.filling)
         return Runs(part, bounds, lambda: table.ties(bounds[:-1], part))
 
-    def products(self, a: Array, b: Array) -> Array:
+    def products(self, a: NativeArray, b: NativeArray) -> NativeArray:
         return elementwise.unrecorded(super().products, a, b)
 
-    def tally(self, counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
+    def tally(
+        self, counts: NativeArray, scores: NativeArray, keep: NativeArray | None, edges: NativeArray
+    ) -> NativeArray:
         keep = self.full((), True, bool) if keep is None else keep
         return tally(*map(self.asarray, (counts, self.keys(scores), keep, edges)))
 
-    def take(self, x: Array, index: Array) -> Array:
+    def take(self, x: NativeArray, index: NativeArray) -> NativeArray:
         return views.take_along_axis(x, index)
 
-    def scatter_add(self, index: Array, values: Array | None, size: int) -> Array:
+    def scatter_add(self, index: NativeArray, values: NativeArray | None, size: int) -> NativeArray:
         values = self.full((), True, bool) if values is None else self.asarray(values)
         amounts = values if values.dtype == bool else self.widen(values)
         return scatter("add", self.asarray(index), amounts, size)
 
-    def scatter_max(self, index: Array, values: Array, size: int) -> Array:
+    def scatter_max(self, index: NativeArray, values: NativeArray, size: int) -> NativeArray:
         ranks = scatter("maximum", self.asarray(index), self.as_ranks(self.widen(values)), size)
         return self.from_ranks(ranks)
 
-    def compress(self, mask: Array, *arrays: Array) -> list[Array]:
+    def compress(self, mask: NativeArray, *arrays: NativeArray) -> list[NativeArray]:
         if not mask.size:
             return list(arrays)
         device.forgo_replay()

@@ -12,14 +12,14 @@ from xpmetrics._backend.cupy.fusion.template import KernelError
 from xpmetrics._backend.cupy.self_check import check_kernels
 from xpmetrics._backend.cupy.unfused import CuPyRunner, PortableCuPy, UnfusedCuPy
 from xpmetrics._backend.portable import Backend
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.warning import warn_caller
 
 _kernels_work: dict[int, bool] = {}  # by device
 _lock = threading.RLock()
 
 
-def cupy_backend(arrays: list[Array], portable: bool) -> Backend:
+def cupy_backend(arrays: list[NativeArray], portable: bool) -> Backend:
     device = arrays[0].device
     if any(type(x) is Deferred for x in arrays):
         return FusedCuPy(device)  # one metric calls another

@@ -14,14 +14,14 @@ from xpmetrics._backend.cupy.fusion.passes import new_copy, new_filling
 from xpmetrics._backend.cupy.fusion.scatter import Partition
 from xpmetrics._backend.cupy.fusion.views import take_along_axis
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _SIGN = -(1 << 31)
 # From here on, a radix sort of each slice beats CuPy's merge sort of all. Neither one waits.
 _LONG_SLICE = 1 << 18
 
 
-def can_pack(keys: Array) -> bool:
+def can_pack(keys: NativeArray) -> bool:
     """Whether a key, its slice's number and its place in the slice fit 64 bits."""
     slices, length = math.prod(keys.shape[:-1]), keys.shape[-1]
     return bool(keys.dtype == np.int32 and place_bits(slices) + place_bits(length) <= 32)
@@ -31,22 +31,22 @@ def place_bits(length: int) -> int:
     return max(length - 1, 0).bit_length()
 
 
-def sorted_in_place(array: Array) -> Deferred:
+def sorted_in_place(array: NativeArray) -> Deferred:
     device.call(_sort_each_slice, array)
     return Deferred.of(array)
 
 
-def _long_slices(array: Array) -> list[Any]:
+def _long_slices(array: NativeArray) -> list[Any]:
     """The index of each, or else just one for the whole array."""
     return list(np.ndindex(array.shape[:-1])) if array.shape[-1] >= _LONG_SLICE else [...]
 
 
-def _sort_each_slice(array: Array) -> None:
+def _sort_each_slice(array: NativeArray) -> None:
     for index in _long_slices(array):
         array[index].sort()
 
 
-def _order_of_each_slice(keys: Array) -> Array:
+def _order_of_each_slice(keys: NativeArray) -> NativeArray:
     if keys.ndim == 1:
         return cupy.argsort(keys)
     order = cupy.empty(keys.shape, np.int64)
@@ -61,7 +61,7 @@ def order_of(keys: Deferred) -> Deferred:
     return order
 
 
-def _packed(keys: Array, payload: Array, bits: int) -> Any:
+def _packed(keys: NativeArray, payload: NativeArray, bits: int) -> Any:
     rising = xp.astype(xp.astype(keys ^ _SIGN, np.uint32), np.uint64)
     return rising << bits | xp.astype(payload, np.uint64)
 
@@ -70,7 +70,7 @@ def _unpacked(packed: Any, bits: int) -> tuple[Any, Any]:
     return xp.astype(packed >> bits, np.int32) ^ _SIGN, packed & (1 << bits) - 1
 
 
-def sort_with(keys: Array, payload: Array, bits: int) -> tuple[Any, Any]:
+def sort_with(keys: NativeArray, payload: NativeArray, bits: int) -> tuple[Any, Any]:
     """Each slice's sorted keys and the `bits` that ride beneath them, in one sort of all."""
     packed = _packed(keys, payload, bits)
     lead = packed.shape[:-1]

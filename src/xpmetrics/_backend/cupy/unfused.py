@@ -13,7 +13,7 @@ import numpy as np
 from xpmetrics._backend.bits import BitKeys
 from xpmetrics._backend.numpy import PortableNumPy
 from xpmetrics._backend.runner import Runner
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _SIGN = -(1 << 63)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
@@ -47,33 +47,33 @@ class PortableCuPy(BitKeys):
     def owns(self, value: Any) -> bool:
         return isinstance(value, cupy.ndarray)
 
-    def asarray(self, value: Any) -> Array:
+    def asarray(self, value: Any) -> NativeArray:
         return cupy.asarray(value)
 
-    def to_host(self, x: Array) -> Array:
+    def to_host(self, x: NativeArray) -> NativeArray:
         return cupy.asnumpy(x)
 
-    def bitcast(self, x: Array, dtype: Any) -> Array:
+    def bitcast(self, x: NativeArray, dtype: Any) -> NativeArray:
         return x.view(dtype)
 
     # CuPy's dtypes are NumPy's.
     kind, epsilon = PortableNumPy.kind, PortableNumPy.epsilon
 
-    def products(self, a: Array, b: Array) -> Array:
+    def products(self, a: NativeArray, b: NativeArray) -> NativeArray:
         if a.dtype == np.float32 and int(os.environ.get("CUPY_TF32") or 0):
             # That setting has CuPy round the factors to 10 bits.
             return cupy.matmul(a.astype(np.float64), b.astype(np.float64).T).astype(a.dtype)
         return cupy.matmul(a, b.T)
 
-    def as_ranks(self, x: Array) -> Array:
+    def as_ranks(self, x: NativeArray) -> NativeArray:
         """Unsigned integers that rise with the float64 values."""
         return self.bitcast(~self.keys(x) ^ _SIGN, np.uint64)
 
-    def from_ranks(self, ranks: Array) -> Array:
+    def from_ranks(self, ranks: NativeArray) -> NativeArray:
         """The inverse of `as_ranks`, with -inf for 0."""
         return self.scores(~(self.bitcast(ranks, np.int64) ^ _SIGN), self.float)
 
-    def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
+    def random_integers(self, seed: int, high: NativeArray, shape: tuple[int, ...]) -> NativeArray:
         """By SplitMix64, whose n-th draw is a function of n.
 
         So it needs no state, fuses with what uses it, and gives the same values on every card.
@@ -86,7 +86,7 @@ class PortableCuPy(BitKeys):
         return xp.minimum(self.as_int(uniform * high), self.as_int(high) - 1)
 
 
-def _with_denormals(x: Array) -> Array:
+def _with_denormals(x: NativeArray) -> NativeArray:
     """Return `x`, in float64 if its type has values that CuPy's own kernels would take for 0."""
     if x.dtype.name == "bfloat16":  # it is the upper half of a float32
         x = cupy.left_shift(x.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
@@ -94,33 +94,35 @@ def _with_denormals(x: Array) -> Array:
 
 
 class UnfusedCuPy(PortableCuPy):
-    def widen(self, x: Array) -> Array:
+    def widen(self, x: NativeArray) -> NativeArray:
         return super().widen(_with_denormals(x))
 
-    def comparable(self, x: Array) -> Array:
+    def comparable(self, x: NativeArray) -> NativeArray:
         return _with_denormals(x)
 
-    def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
+    def clip(self, x: NativeArray, low: Any = None, high: Any = None) -> NativeArray:
         x = x if low is None else cupy.maximum(x, low)
         return x if high is None else cupy.minimum(x, high)
 
-    def at_most(self, counts: Array, most: Array) -> Array:
+    def at_most(self, counts: NativeArray, most: NativeArray) -> NativeArray:
         return cupy.minimum(counts, most, dtype=np.float64)
 
-    def _subtract(self, a: Array, b: Array) -> Array:
+    def _subtract(self, a: NativeArray, b: NativeArray) -> NativeArray:
         return cupy.subtract(_with_denormals(a), _with_denormals(b), dtype=np.float64)
 
-    def sum(self, x: Array, axis: int = -1) -> Array:
+    def sum(self, x: NativeArray, axis: int = -1) -> NativeArray:
         return cupy.sum(_with_denormals(x), axis=axis, dtype=np.float64)
 
-    def count(self, mask: Array) -> Array:
+    def count(self, mask: NativeArray) -> NativeArray:
         return cupy.sum(mask, axis=-1, dtype=np.int64)
 
-    def running_sum(self, x: Array) -> Array:
+    def running_sum(self, x: NativeArray) -> NativeArray:
         # Only a scan with no axis reaches CUB.
         return cupy.cumsum(self.widen(x), axis=None if x.ndim == 1 else -1)
 
-    def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
+    def _scatter_flat(
+        self, index: NativeArray, values: NativeArray | None, size: int, how: str
+    ) -> NativeArray:
         if how == "add":
             # `bincount` would wait for the device twice.
             totals = self.full((size,), 0.0)
@@ -131,6 +133,6 @@ class UnfusedCuPy(PortableCuPy):
         cupy.maximum.at(best, index, self.as_ranks(values))
         return self.from_ranks(best)
 
-    def compress(self, mask: Array, *arrays: Array) -> list[Array]:
+    def compress(self, mask: NativeArray, *arrays: NativeArray) -> list[NativeArray]:
         index = cupy.nonzero(mask)[0]
         return [cupy.take(x, index, axis=-1) for x in arrays]

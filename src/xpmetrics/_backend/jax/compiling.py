@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from xpmetrics._backend.portable import Backend
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 
 class _Skeleton(NamedTuple):
@@ -22,7 +22,7 @@ class _Skeleton(NamedTuple):
 _ARRAY, _BACKEND = _Skeleton(jax.Array), _Skeleton(Backend)
 
 
-def _taken_apart(value: Any, arrays: list[Array]) -> _Skeleton:
+def _taken_apart(value: Any, arrays: list[NativeArray]) -> _Skeleton:
     if isinstance(value, jax.Array | np.ndarray):
         arrays.append(value)
         return _ARRAY
@@ -45,7 +45,7 @@ def _compared(kind: Any) -> list[str]:
     return [field.name for field in fields(kind) if field.compare]
 
 
-def _put_together(skeleton: _Skeleton, ops: Backend, arrays: Iterator[Array]) -> Any:
+def _put_together(skeleton: _Skeleton, ops: Backend, arrays: Iterator[NativeArray]) -> Any:
     kind: Any = skeleton.kind
     if skeleton in (_ARRAY, _BACKEND):
         return next(arrays) if skeleton == _ARRAY else ops
@@ -72,9 +72,9 @@ def _program(
     result_float: Any,
     function: Callable[..., Any],
     skeleton: _Skeleton,
-    *arrays: Array,
-) -> tuple[list[Array], _Returned]:
-    results: list[Array] = []
+    *arrays: NativeArray,
+) -> tuple[list[NativeArray], _Returned]:
+    results: list[NativeArray] = []
     ops = kind(arrays[0], True)
     ops.result_float = result_float  # the caller's, not that of the 64-bit block around this
     result = function(*_put_together(skeleton, ops, iter(arrays)))
@@ -82,7 +82,7 @@ def _program(
 
 
 def call_compiled(ops: Backend, function: Callable[..., Any], *arguments: Any) -> Any:
-    arrays: list[Array] = []
+    arrays: list[NativeArray] = []
     skeleton = _taken_apart(arguments, arrays)
     results, returned = _program(type(ops), ops.result_float, function, skeleton, *arrays)
     return _put_together(returned.skeleton, ops, iter(results))

@@ -11,7 +11,8 @@ from typing import Any
 import jax
 from jax.core import eval_jaxpr
 
-from xpmetrics._backend.tree import Array, arrays_in, with_arrays
+from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.tree import arrays_in, with_arrays
 
 
 @contextmanager
@@ -34,11 +35,11 @@ def with_derivative_of(smooth: Callable[[], Any], exact: Any) -> Any:
     program = traced.jaxpr.replace(constvars=[], invars=traced.jaxpr.constvars)
 
     @jax.custom_jvp
-    def attach(values: list[Array], constants: list[Array]) -> list[Array]:
+    def attach(values: list[NativeArray], constants: list[NativeArray]) -> list[NativeArray]:
         return values
 
     @attach.defjvp
-    def _(at: Any, along: Any) -> tuple[list[Array], list[Array]]:
+    def _(at: Any, along: Any) -> tuple[list[NativeArray], list[NativeArray]]:
         with default_flags():
             _, slopes = jax.jvp(lambda given: eval_jaxpr(program, [], *given), at[1:], along[1:])
         return attach(*at), slopes

@@ -11,14 +11,14 @@ from jax.interpreters import ad, batching, mlir
 
 from xpmetrics._backend.jax import sharding
 from xpmetrics._backend.portable import NO_FLOAT64, PLATFORMS_WITHOUT_FLOAT64
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _NEEDS_FLOAT64 = NO_FLOAT64.format(
     "call it outside jit, on jax.device_put(x, jax.devices('cpu')[0])"
 )
 
 
-def require_float64(x: Array) -> Array:
+def require_float64(x: NativeArray) -> NativeArray:
     """Return the concrete array `x`, unless its device has no float64."""
     if hasattr(x, "devices") and sharding.platform_of(x) in PLATFORMS_WITHOUT_FLOAT64:
         raise TypeError(_NEEDS_FLOAT64)
@@ -39,6 +39,6 @@ batching.primitive_batchers[_guard] = lambda args, axes: (_guard.bind(*args), ax
 ad.primitive_jvps[_guard] = lambda at, along: (_guard.bind(*at), along[0])
 
 
-def guarded(x: Array) -> Array:
+def guarded(x: NativeArray) -> NativeArray:
     """Return the traced array `x`, which then cannot be computed where there is no float64."""
     return _guard.bind(x)

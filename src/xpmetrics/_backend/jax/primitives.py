@@ -19,7 +19,7 @@ from xpmetrics._backend.jax.runner import JaxRunner, PortableJaxRunner, SmoothRu
 from xpmetrics._backend.jax.sorting import sort_with
 from xpmetrics._backend.jax_registry import register_results
 from xpmetrics._backend.portable import Backend, EdgeGrid
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _BYTE_WINDOW = 128
 
@@ -27,8 +27,13 @@ register_results()
 
 
 def _first_place_of(
-    extreme: Callable[..., Array], x: Array, /, *, axis: int | None = None, keepdims: bool = False
-) -> Array:
+    extreme: Callable[..., NativeArray],
+    x: NativeArray,
+    /,
+    *,
+    axis: int | None = None,
+    keepdims: bool = False,
+) -> NativeArray:
     """JAX's own `argmin` and `argmax` are lowered after the 64-bit block has closed, and fail."""
     if axis is None:
         found = _first_place_of(extreme, x.ravel(), axis=0)
@@ -51,7 +56,7 @@ class PortableJax(BitKeys):
 
     runner_type = PortableJaxRunner
 
-    def __init__(self, like: Array, traced: bool) -> None:
+    def __init__(self, like: NativeArray, traced: bool) -> None:
         super().__init__(jnp, None)
         self.like = like
         # Inside `jit`, an operation on concrete arrays is traced too.
@@ -63,7 +68,7 @@ class PortableJax(BitKeys):
     def smooth(self) -> "PortableJax":
         return _Smooth(self.like)
 
-    def export(self, x: Array) -> Array:
+    def export(self, x: NativeArray) -> NativeArray:
         x = jnp.asarray(x)
         if self.x64 or x.dtype not in (jnp.float64, jnp.int64):
             return x
@@ -77,36 +82,36 @@ class PortableJax(BitKeys):
     def owns(self, value: Any) -> bool:
         return isinstance(value, jax.Array)
 
-    def asarray(self, value: Any) -> Array:
+    def asarray(self, value: Any) -> NativeArray:
         if self.owns(value):
             return self._as_constant(value)
         # A copy: JAX remembers the type that it gave a host array, across changes of x64.
         value = np.asarray(value)
         return jnp.asarray(value.astype(jax.dtypes.canonicalize_dtype(value.dtype)))
 
-    def _as_constant(self, x: Array) -> Array:
+    def _as_constant(self, x: NativeArray) -> NativeArray:
         """An option may be traced too, and no derivative must pass through the 64-bit block."""
         return lax.stop_gradient(x) if isinstance(x, jax.core.Tracer) else x
 
-    def to_host(self, x: Array) -> Array:
+    def to_host(self, x: NativeArray) -> NativeArray:
         with jax.transfer_guard("allow"):
             return np.asarray(x)
 
-    def bitcast(self, x: Array, dtype: Any) -> Array:
+    def bitcast(self, x: NativeArray, dtype: Any) -> NativeArray:
         return lax.bitcast_convert_type(x, dtype)
 
-    def single(self, x: Array) -> Array:
+    def single(self, x: NativeArray) -> NativeArray:
         return lax.reduce_precision(x, 8, 23)  # XLA may drop a cast that is undone at once
 
-    def divide(self, a: Array, b: Any) -> Array:
+    def divide(self, a: NativeArray, b: Any) -> NativeArray:
         # XLA multiplies by the reciprocal of a constant or broadcast divisor, and 49 * (1 / 49)
         # is below 1. A divisor that depends on `a` is neither.
         return a / jnp.where(a == a, b, a)
 
-    def products(self, a: Array, b: Array) -> Array:
+    def products(self, a: NativeArray, b: NativeArray) -> NativeArray:
         return jnp.matmul(a, b.T, precision=lax.Precision.HIGHEST)
 
-    def argmin(self, x: Array) -> Array:
+    def argmin(self, x: NativeArray) -> NativeArray:
         return _argmin(x, axis=-1)
 
     @property
@@ -115,20 +120,22 @@ class PortableJax(BitKeys):
 
 
 class _Primitives(PortableJax):
-    def sum_in_type(self, x: Array) -> Array:
+    def sum_in_type(self, x: NativeArray) -> NativeArray:
         return self.widen(jnp.sum(x, axis=-1))  # on a CPU, XLA stores all that it is to sum
 
-    def argmin(self, x: Array) -> Array:
+    def argmin(self, x: NativeArray) -> NativeArray:
         if x.dtype != jnp.int32:
             return super().argmin(x)
         return self.as_int(lax.argmin(x, x.ndim - 1, jnp.int32))  # one pass, which stores nothing
 
-    def softmax_of_labels(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+    def softmax_of_labels(
+        self, logits: NativeArray, labels: NativeArray
+    ) -> tuple[NativeArray, NativeArray]:
         if logits.shape[-1] < 8 * softmax.STRETCH:
             return super().softmax_of_labels(logits, labels)
         return softmax.of_labels(self, logits, labels)
 
-    def count(self, mask: Array) -> Array:
+    def count(self, mask: NativeArray) -> NativeArray:
         if mask.ndim > 1 and mask.shape[-1] > _BYTE_WINDOW**2 // 8:
             # Bytes at first, for the same reason.
             window = (*[1] * (mask.ndim - 1), _BYTE_WINDOW)
@@ -137,7 +144,7 @@ class _Primitives(PortableJax):
             )
         return self.as_int(jnp.sum(mask, axis=-1, dtype=jnp.int32))
 
-    def is_number(self, x: Array) -> Array:
+    def is_number(self, x: NativeArray) -> NativeArray:
         # A sum of sizes is NaN only if one of them is, and XLA takes it without storing a mask.
         # (On a CPU, JAX 0.10 loses NaN in a long maximum.) Without the barrier, a CPU would store
         # the float32 copy for others to share. With it, a GPU could not take this sum in the same
@@ -146,10 +153,12 @@ class _Primitives(PortableJax):
         total = jnp.sum(jnp.abs(self.working_float(x)), axis=-1)
         return (total == total)[..., None]
 
-    def running_max(self, x: Array) -> Array:
+    def running_max(self, x: NativeArray) -> NativeArray:
         return lax.cummax(x, x.ndim - 1)
 
-    def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
+    def _scatter_flat(
+        self, index: NativeArray, values: NativeArray | None, size: int, how: str
+    ) -> NativeArray:
         if values is None or values.dtype == bool:
             # A GPU adds integers to one cell far faster than float64, and always to the same sum.
             whole = jnp.int32 if index.size <= PortableJaxRunner.row_limit else self.int
@@ -159,7 +168,7 @@ class _Primitives(PortableJax):
             return self._add_into_cells(index, self.widen(values), size)
         return self.full((size,), -np.inf).at[index].max(values)
 
-    def _add_into_cells(self, index: Array, amounts: Array, size: int) -> Array:
+    def _add_into_cells(self, index: NativeArray, amounts: NativeArray, size: int) -> NativeArray:
         return reductions.scattered(index, amounts, size)
 
 
@@ -168,38 +177,40 @@ class _Smooth(_Primitives):
 
     runner_type = SmoothRunner
 
-    def __init__(self, like: Array) -> None:
+    def __init__(self, like: NativeArray) -> None:
         super().__init__(like, traced=True)
         if not self.x64:
             self.float, self.int = jnp.float32, jnp.int32
 
-    def _as_constant(self, x: Array) -> Array:
+    def _as_constant(self, x: NativeArray) -> NativeArray:
         return x
 
-    def keys(self, scores: Array) -> Array:
+    def keys(self, scores: NativeArray) -> NativeArray:
         return -self.widen(scores)
 
-    def scores(self, keys: Array, dtype: Any) -> Array:
+    def scores(self, keys: NativeArray, dtype: Any) -> NativeArray:
         return Backend.scores(self, keys, dtype)
 
 
 class Jax(_Primitives):
     runner_type = JaxRunner
 
-    def minimum_and_place(self, x: Array) -> tuple[Array, Array]:
+    def minimum_and_place(self, x: NativeArray) -> tuple[NativeArray, NativeArray]:
         least, place = reductions.minimum_and_place(x)
         return least, self.as_int(place)
 
-    def flag_counter(self, flags: Array) -> Callable[[Array], Array]:
+    def flag_counter(self, flags: NativeArray) -> Callable[[NativeArray], NativeArray]:
         return scans.flag_counter(self, flags)
 
-    def last_stops(self, ends: Array) -> Array:
+    def last_stops(self, ends: NativeArray) -> NativeArray:
         return scans.last_stops(self, ends)
 
-    def class_sums(self, weight: Array, positive: Array, ends: Array) -> tuple[Array, Array]:
+    def class_sums(
+        self, weight: NativeArray, positive: NativeArray, ends: NativeArray
+    ) -> tuple[NativeArray, NativeArray]:
         return scans.class_sums(self, weight, positive, ends)
 
-    def take(self, x: Array, index: Array) -> Array:
+    def take(self, x: NativeArray, index: NativeArray) -> NativeArray:
         # By default JAX fills in where an index is out of range, and XLA stores the mask for that.
         if x.ndim == 1:
             return jnp.take(x, index, mode="clip")
@@ -207,37 +218,41 @@ class Jax(_Primitives):
         x, index = (jnp.broadcast_to(a, (*lead, a.shape[-1])) for a in (x, index))
         return jnp.take_along_axis(x, index, axis=-1, mode="clip")
 
-    def edges_up_to(self, grid: EdgeGrid, scores: Array) -> Array:
+    def edges_up_to(self, grid: EdgeGrid, scores: NativeArray) -> NativeArray:
         return search.edges_up_to(self, grid, scores)
 
-    def _add_into_cells(self, index: Array, amounts: Array, size: int) -> Array:
+    def _add_into_cells(self, index: NativeArray, amounts: NativeArray, size: int) -> NativeArray:
         return reductions.add_into_cells(index, amounts, size)
 
-    def sort(self, keys: Array) -> Array:
+    def sort(self, keys: NativeArray) -> NativeArray:
         return lax.sort(keys, is_stable=False)
 
-    def sort_order(self, keys: Array) -> tuple[Array, Array]:
+    def sort_order(self, keys: NativeArray) -> tuple[NativeArray, NativeArray]:
         keys, order = sort_with(keys, lax.broadcasted_iota(jnp.uint32, keys.shape, keys.ndim - 1))
         return keys, self.as_int(order)
 
-    def least(self, keys: Array, count: int) -> tuple[Array, Array]:
+    def least(self, keys: NativeArray, count: int) -> tuple[NativeArray, NativeArray]:
         if 4 * count > keys.shape[-1]:
             return super().least(keys, count)
         order = self.as_int(lax.top_k(-keys if self.kind(keys) == "float" else ~keys, count)[1])
         return self.take(keys, order), order
 
-    def least_values(self, keys: Array, count: int) -> Array:
+    def least_values(self, keys: NativeArray, count: int) -> NativeArray:
         selects = 4 * count <= keys.shape[-1]
         return self.least(keys, count)[0] if selects else super().least_values(keys, count)
 
-    def tally(self, counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
+    def tally(
+        self, counts: NativeArray, scores: NativeArray, keep: NativeArray | None, edges: NativeArray
+    ) -> NativeArray:
         return counts.at[self._cells(scores, keep, edges)].add(1, mode="drop")
 
-    def sort_flagged(self, keys: Array, flags: Array) -> tuple[Array, Array]:
+    def sort_flagged(
+        self, keys: NativeArray, flags: NativeArray
+    ) -> tuple[NativeArray, NativeArray]:
         keys, flags = sort_with(*jnp.broadcast_arrays(keys, flags.astype(jnp.uint16)))
         return keys, flags != 0
 
-    def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
+    def random_integers(self, seed: int, high: NativeArray, shape: tuple[int, ...]) -> NativeArray:
         # From 32-bit words only, as the generator is lowered after the 64-bit block has closed.
         words = jnp.asarray(np.array(divmod(seed, 1 << 32), np.uint32))
         key = jax.random.wrap_key_data(words, impl="threefry2x32")

@@ -14,7 +14,7 @@ from jax.experimental import checkify
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _report: Any = Primitive("xpmetrics_report")
 _report.def_impl(lambda failed, message: failed)
@@ -33,7 +33,7 @@ def _teach_checkify() -> bool:
     except ImportError:
         return False
 
-    def rule(*arguments: Any, message: str) -> tuple[Any, Array]:
+    def rule(*arguments: Any, message: str) -> tuple[Any, NativeArray]:
         *context, error, enabled, failed = arguments  # JAX 0.12 passes a context first
         program = jax.make_jaxpr(partial(_check, message=message))(failed)
         discharge: Any = checkify_jaxpr
@@ -46,11 +46,11 @@ def _teach_checkify() -> bool:
 _IS_TAUGHT = _teach_checkify()
 
 
-def _check(failed: Array, message: str) -> None:
+def _check(failed: NativeArray, message: str) -> None:
     checkify.debug_check(~jnp.any(failed), message.replace("{", "{{").replace("}", "}}"))
 
 
-def report(failed: Array, message: str) -> Array:
+def report(failed: NativeArray, message: str) -> NativeArray:
     if _IS_TAUGHT:
         return _report.bind(failed, message=message)
     _check(failed, message)

@@ -17,7 +17,8 @@ from xpmetrics._backend.jax.derivatives import default_flags, with_derivative_of
 from xpmetrics._backend.numpy import NumPy
 from xpmetrics._backend.numpy.runner import NumPyRunner, from_words, to_words
 from xpmetrics._backend.runner import Runner, T
-from xpmetrics._backend.tree import Array, map_arrays, map_leaves
+from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.tree import map_arrays, map_leaves
 
 if TYPE_CHECKING:
     from xpmetrics._backend.jax.primitives import PortableJax
@@ -54,7 +55,7 @@ class PortableJaxRunner(Runner):
     ) -> Any:
         places = [i for i, value in enumerate(inputs) if isinstance(value, jax.Array)]
 
-        def run_on(runner: Runner, *arrays: Array) -> Any:
+        def run_on(runner: Runner, *arrays: NativeArray) -> Any:
             given = dict(zip(places, arrays, strict=True))
             return Runner.run(runner, work, *(given.get(i, x) for i, x in enumerate(inputs)))
 
@@ -71,7 +72,7 @@ class PortableJaxRunner(Runner):
             smooth = sharding.for_any_sharding(lambda *xs: run_on(self.ops.smooth().runner, *xs))
             return with_derivative_of(lambda: smooth(*arrays), result)
 
-    def report(self, failed: Array, message: str) -> Array:
+    def report(self, failed: NativeArray, message: str) -> NativeArray:
         if not self.ops.traced:
             return failed
         # Its error codes must have the integer type of the caller's own checks.
@@ -79,7 +80,7 @@ class PortableJaxRunner(Runner):
             return reporting.report(failed, message)
 
     def quick_or_sure(
-        self, quick: Callable[[], T], is_right: Callable[[T], Array], sure: Callable[[], T]
+        self, quick: Callable[[], T], is_right: Callable[[T], NativeArray], sure: Callable[[], T]
     ) -> T:
         if self.can_read or self.differentiates:
             return sure()
@@ -96,7 +97,9 @@ class PortableJaxRunner(Runner):
     def sorts_by_class(self, slices: int, rows: int) -> bool:
         return False  # XLA fuses the passes over one sorted array; a loop it would unroll
 
-    def for_each(self, function: Callable[[Array], Array], values: Array) -> Array:
+    def for_each(
+        self, function: Callable[[NativeArray], NativeArray], values: NativeArray
+    ) -> NativeArray:
         return lax.map(function, values) if self.ops.traced else super().for_each(function, values)
 
     def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
@@ -105,7 +108,7 @@ class PortableJaxRunner(Runner):
         return final
 
     def repeat_while(
-        self, goes_on: Callable[[T], Array], step: Callable[[T], T], state: T, most: int
+        self, goes_on: Callable[[T], NativeArray], step: Callable[[T], T], state: T, most: int
     ) -> T:
         if self.can_read:
             return super().repeat_while(goes_on, step, state, most)
@@ -116,24 +119,24 @@ class PortableJaxRunner(Runner):
         )
         return final[1]
 
-    def store(self, x: Array) -> Array:
+    def store(self, x: NativeArray) -> NativeArray:
         if not self.ops.owns(x):
             return to_words(x)
         return self._as_carry(lax.bitcast_convert_type(self.ops.widen(x), jnp.uint32))
 
-    def _as_carry(self, x: Array) -> Array:
+    def _as_carry(self, x: NativeArray) -> NativeArray:
         """Inside `shard_map`, a scan's carry must vary over the axes that its updates vary over."""
         if not jax.typeof(self.ops.like).sharding.mesh.manual_axes:
             return x
         return x + jnp.any(jnp.zeros_like(self.ops.like, bool)).astype(x.dtype)
 
-    def load(self, stored: Array) -> Array:
+    def load(self, stored: NativeArray) -> NativeArray:
         if not self.ops.owns(stored):
             return jnp.asarray(from_words(np.asarray(stored)))
         return lax.bitcast_convert_type(stored, jnp.float64)
 
     def derivatives_of(self, sums: Any) -> Any:
-        def zeros(x: Array) -> Array:
+        def zeros(x: NativeArray) -> NativeArray:
             return self._as_carry(jnp.zeros(x.shape, self.ops.result_float))
 
         return map_leaves(zeros, sums) if self.ops.traced else None
@@ -141,7 +144,7 @@ class PortableJaxRunner(Runner):
     def with_derivatives(self, sums: Any, derivatives: Any) -> Any:
         return map_leaves(add, sums, derivatives) if self.ops.traced else sums
 
-    def gather_devices(self, stored: Array, axis_name: Any) -> list[Array]:
+    def gather_devices(self, stored: NativeArray, axis_name: Any) -> list[NativeArray]:
         # A sum of disjoint slots rather than `all_gather`, so that JAX knows that every device
         # ends up with the same result.
         with default_flags():
@@ -158,13 +161,13 @@ class SmoothRunner(PortableJaxRunner):
     def context(self) -> Any:
         return np.errstate(all="ignore")
 
-    def report(self, failed: Array, message: str) -> Array:
+    def report(self, failed: NativeArray, message: str) -> NativeArray:
         return failed  # the exact pass has reported already
 
-    def store(self, x: Array) -> Array:
+    def store(self, x: NativeArray) -> NativeArray:
         return self._as_carry(jnp.zeros((*x.shape, 2), jnp.uint32))  # only the exact words are kept
 
-    def load(self, stored: Array) -> Array:
+    def load(self, stored: NativeArray) -> NativeArray:
         with jax.enable_x64(True):
             return super().load(stored).astype(self.ops.float)
 
@@ -176,7 +179,7 @@ class _StoresWords(NumPyRunner):
     stores_words = True
     keeps_state_on_host = False
 
-    def store(self, x: Array) -> Array:
+    def store(self, x: NativeArray) -> NativeArray:
         return to_words(x)
 
 
@@ -203,7 +206,7 @@ class JaxRunner(PortableJaxRunner):
         result = host.runner.run(work, *(np.asarray(x) if ops.owns(x) else x for x in inputs))
         return map_arrays(self._from_host, result)
 
-    def _from_host(self, x: Array) -> Array:
+    def _from_host(self, x: NativeArray) -> NativeArray:
         x = np.asarray(x)
         with np.errstate(all="ignore"):
             narrow = x.astype(jax.dtypes.canonicalize_dtype(x.dtype), copy=False)

@@ -12,20 +12,20 @@ import numpy as np
 from jax import lax
 
 from xpmetrics._backend.portable import Backend
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _WORD = 32
 _SUMMED_BLOCK = 16  # XLA adds up a scan of this length directly, and splits a longer one
 _ONE, _ALL_BITS = np.uint32(1), np.uint32(2**_WORD - 1)
 
 
-def flag_counter(ops: Backend, flags: Array) -> Callable[[Array], Array]:
+def flag_counter(ops: Backend, flags: NativeArray) -> Callable[[NativeArray], NativeArray]:
     """See `Backend.flag_counter`."""
     words = _packed(flags)
     in_word = _count_bits(words)
     before_word = lax.cumsum(in_word, words.ndim - 1) - in_word
 
-    def count_before(places: Array) -> Array:
+    def count_before(places: NativeArray) -> NativeArray:
         places = places.astype(jnp.uint32)
         word, earlier_bits = places // _WORD, (_ONE << places % _WORD) - _ONE
         in_own_word = _count_bits(ops.take(words, word) & earlier_bits)
@@ -34,7 +34,7 @@ def flag_counter(ops: Backend, flags: Array) -> Callable[[Array], Array]:
     return count_before
 
 
-def last_stops(ops: Backend, ends: Array) -> Array:
+def last_stops(ops: Backend, ends: NativeArray) -> NativeArray:
     """See `Backend.last_stops`. The result is int32, which holds any length that XLA sorts."""
     words = _packed(ends)
     starts = _WORD * lax.broadcasted_iota(jnp.int32, words.shape, words.ndim - 1)
@@ -45,7 +45,9 @@ def last_stops(ops: Backend, ends: Array) -> Array:
     return _from_blocks(stops, ends.shape[-1])
 
 
-def class_sums(ops: Backend, weight: Array, positive: Array, ends: Array) -> tuple[Array, Array]:
+def class_sums(
+    ops: Backend, weight: NativeArray, positive: NativeArray, ends: NativeArray
+) -> tuple[NativeArray, NativeArray]:
     """See `Backend.class_sums`."""
     # One stored array serves both classes, with the class as its sign. Without the barrier, XLA
     # would gather the weights into sorted order twice, and store them once for each class.
@@ -56,7 +58,7 @@ def class_sums(ops: Backend, weight: Array, positive: Array, ends: Array) -> tup
     return tp, fp
 
 
-def _rising_sums(ops: Backend, weights: Array) -> Array:
+def _rising_sums(ops: Backend, weights: NativeArray) -> NativeArray:
     """The sum of the `weights` before each place, from 0 to the total: `(..., rows + 1)`.
 
     The weights are not negative, and the sums never step back, as those of a parallel scan can.
@@ -71,23 +73,23 @@ def _rising_sums(ops: Backend, weights: Array) -> Array:
     return _from_blocks(sums, weights.shape[-1] + 1)
 
 
-def _packed(flags: Array) -> Array:
+def _packed(flags: NativeArray) -> NativeArray:
     """Booleans of shape `(..., rows)` as uint32 of shape `(..., rows // 32 + 1)`."""
     bits = _in_blocks(flags, _WORD).astype(jnp.uint32) << lax.iota(jnp.uint32, _WORD)
     return jnp.sum(bits, axis=-1, dtype=jnp.uint32)
 
 
-def _count_bits(words: Array) -> Array:
+def _count_bits(words: NativeArray) -> NativeArray:
     return lax.population_count(words).astype(jnp.int32)
 
 
-def _stop_in(words: Array, starts: Array, otherwise: Array) -> Array:
+def _stop_in(words: NativeArray, starts: NativeArray, otherwise: NativeArray) -> NativeArray:
     """The place after each word's last flag, given the place of its first bit."""
     length = _WORD - lax.clz(words).astype(jnp.int32)
     return jnp.where(words != 0, starts + length, otherwise)
 
 
-def _in_blocks(x: Array, length: int) -> Array:
+def _in_blocks(x: NativeArray, length: int) -> NativeArray:
     """`(..., rows)` as `(..., blocks, length)`. Zeros pad it, so the place `rows` exists too."""
     *lead, rows = x.shape
     blocks = rows // length + 1
@@ -95,6 +97,6 @@ def _in_blocks(x: Array, length: int) -> Array:
     return lax.pad(x, np.zeros((), x.dtype), padding).reshape(*lead, blocks, length)
 
 
-def _from_blocks(x: Array, rows: int) -> Array:
+def _from_blocks(x: NativeArray, rows: int) -> NativeArray:
     *lead, blocks, length = x.shape
     return x.reshape(*lead, blocks * length)[..., :rows]

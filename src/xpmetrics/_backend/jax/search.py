@@ -4,12 +4,12 @@ import jax.numpy as jnp
 from jax import lax
 
 from xpmetrics._backend.portable import Backend, EdgeGrid
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _BRANCHES = 32  # so two levels serve the fixed grid of 4,096 bins
 
 
-def edges_up_to(ops: Backend, grid: EdgeGrid, scores: Array) -> Array:
+def edges_up_to(ops: Backend, grid: EdgeGrid, scores: NativeArray) -> NativeArray:
     """See `Backend.edges_up_to`."""
     if grid.step is not None:
         return ops.as_int(_by_division(ops, grid, scores))
@@ -17,7 +17,7 @@ def edges_up_to(ops: Backend, grid: EdgeGrid, scores: Array) -> Array:
     return ops.as_int(found)
 
 
-def _by_division(ops: Backend, grid: EdgeGrid, scores: Array) -> Array:
+def _by_division(ops: Backend, grid: EdgeGrid, scores: NativeArray) -> NativeArray:
     """An even grid needs no search."""
     last = grid.edges.shape[0] - 1
     place = jnp.floor(ops.divide(scores, grid.step)) - grid.first
@@ -28,11 +28,11 @@ def _by_division(ops: Backend, grid: EdgeGrid, scores: Array) -> Array:
     return place.astype(jnp.int32) + (~is_above).astype(jnp.int32)
 
 
-def _by_bisection(edges: Array, scores: Array) -> Array:
+def _by_bisection(edges: NativeArray, scores: NativeArray) -> NativeArray:
     return jnp.searchsorted(edges, scores, side="right").astype(jnp.int32)
 
 
-def _by_wide_tree(edges: Array, scores: Array) -> Array:
+def _by_wide_tree(edges: NativeArray, scores: NativeArray) -> NativeArray:
     """A search that compares a score with many edges at each of a few levels.
 
     On a GPU, a bisection is a pass over all the scores for every step or two, even if its loop is
@@ -49,7 +49,7 @@ def _by_wide_tree(edges: Array, scores: Array) -> Array:
     return place + (edges[0] <= scores).astype(jnp.int32)
 
 
-def _branch_taken(level: Array, node: Array, scores: Array) -> Array:
+def _branch_taken(level: NativeArray, node: NativeArray, scores: NativeArray) -> NativeArray:
     """How many edges after the first each score reaches, in its `node` of 32 edges of `level`."""
     nodes = -(-level.shape[0] // _BRANCHES)
     padded = jnp.pad(level, (0, nodes * _BRANCHES - level.shape[0]), constant_values=jnp.nan)

@@ -7,35 +7,36 @@ from typing import Any
 import jax
 from jax.sharding import NamedSharding, PartitionSpec
 
-from xpmetrics._backend.tree import Array, arrays_in, with_arrays
+from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.tree import arrays_in, with_arrays
 
 _REPLICATED = PartitionSpec()  # type: ignore[no-untyped-call]
 
 
-def is_on_one_cpu(x: Array) -> bool:
+def is_on_one_cpu(x: NativeArray) -> bool:
     """Whether one CPU device holds all of `x`, alone or as one of its replicas."""
     whole = x.is_fully_replicated and x.is_fully_addressable
     return bool(whole and platform_of(x) == "cpu")
 
 
-def platform_of(x: Array) -> str:
+def platform_of(x: NativeArray) -> str:
     return str(next(iter(x.devices())).platform).lower()
 
 
-def place_for_results(x: Array) -> Any:
+def place_for_results(x: NativeArray) -> Any:
     if isinstance(x.sharding, NamedSharding):
         return NamedSharding(x.sharding.mesh, _REPLICATED)
     return home_of(x)
 
 
-def home_of(x: Array) -> Any:
+def home_of(x: NativeArray) -> Any:
     """The one device that `x` is committed to, or None."""
     if isinstance(x, jax.core.Tracer) or not x.committed or len(x.devices()) > 1:
         return None
     return next(iter(x.devices()))
 
 
-def placed_like(x: Array) -> AbstractContextManager[Any]:
+def placed_like(x: NativeArray) -> AbstractContextManager[Any]:
     """New arrays go straight to the device of `x`."""
     device = home_of(x)
     return nullcontext() if device is None else jax.default_device(device)
@@ -47,7 +48,7 @@ def for_any_sharding(function: Callable[..., Any]) -> Callable[..., Any]:
     There, sorts, gathers and scatters would each have to be told their output's sharding.
     """
 
-    def placed(*arrays: Array) -> Any:
+    def placed(*arrays: NativeArray) -> Any:
         meshes = [jax.typeof(x).sharding.mesh for x in arrays]
         explicit = [mesh for mesh in meshes if mesh.explicit_axes]
         if not explicit:
@@ -56,7 +57,7 @@ def for_any_sharding(function: Callable[..., Any]) -> Callable[..., Any]:
         sharded = [x.sharding.mesh for x in concrete if jax.typeof(x).sharding.mesh.explicit_axes]
         results = []
 
-        def only_arrays(*arrays: Array) -> list[Array]:
+        def only_arrays(*arrays: NativeArray) -> list[NativeArray]:
             results.append(function(*arrays))
             return arrays_in(results[0])
 

@@ -14,12 +14,14 @@ import numpy as np
 from jax import lax
 
 from xpmetrics._backend.portable import Backend
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 STRETCH = 128
 
 
-def of_labels(ops: Backend, logits: Array, labels: Array) -> tuple[Array, Array]:
+def of_labels(
+    ops: Backend, logits: NativeArray, labels: NativeArray
+) -> tuple[NativeArray, NativeArray]:
     # Both results are relative to the top logit, which cancels in a loss and in its derivatives.
     top = ops.working_float(jnp.max(lax.stop_gradient(logits), axis=-1, keepdims=True))
     shift = ops.softmax_shift(top)
@@ -29,11 +31,13 @@ def of_labels(ops: Backend, logits: Array, labels: Array) -> tuple[Array, Array]
     return ops.less(own, top)[..., 0], rivals * jnp.exp(-ops.less(top, ops.widen(shift)))[..., 0]
 
 
-def _powers(ops: Backend, logits: Array, shift: Array) -> Array:
+def _powers(ops: Backend, logits: NativeArray, shift: NativeArray) -> NativeArray:
     return jnp.exp(ops.less(ops.working_float(logits), shift))
 
 
-def _sum_of_rivals(ops: Backend, logits: Array, shift: Array, labels: Array) -> Array:
+def _sum_of_rivals(
+    ops: Backend, logits: NativeArray, shift: NativeArray, labels: NativeArray
+) -> NativeArray:
     """The sum of exp(logit - shift) outside the column `labels`, which has shape `(..., 1)`."""
     classes, window = logits.shape[-1], (*[1] * (logits.ndim - 1), STRETCH)
     padding = [*[(0, 0)] * (logits.ndim - 1), (0, -classes % STRETCH)]
@@ -48,14 +52,16 @@ def _sum_of_rivals(ops: Backend, logits: Array, shift: Array, labels: Array) -> 
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _with_derivative(ops: Backend, logits: Array, shift: Array, labels: Array) -> Array:
+def _with_derivative(
+    ops: Backend, logits: NativeArray, shift: NativeArray, labels: NativeArray
+) -> NativeArray:
     return _sum_of_rivals(ops, logits, shift, labels)
 
 
 @_with_derivative.defjvp
 def _derivative(
-    ops: Backend, at: tuple[Array, ...], along: tuple[Array, ...]
-) -> tuple[Array, Array]:
+    ops: Backend, at: tuple[NativeArray, ...], along: tuple[NativeArray, ...]
+) -> tuple[NativeArray, NativeArray]:
     """In one pass, which has no stretches to spread a slope over."""
     logits, shift, labels = at
     is_own = labels == ops.arange(logits.shape[-1])

@@ -4,10 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 
-def sort_with(keys: Array, payload: Array) -> tuple[Array, Array]:
+def sort_with(keys: NativeArray, payload: NativeArray) -> tuple[NativeArray, NativeArray]:
     """The payload is uint16 or uint32: XLA's radix sort takes nothing narrower."""
     if keys.dtype not in (jnp.int32, jnp.int64):
         return _as_pair(keys, payload)
@@ -16,18 +16,18 @@ def sort_with(keys: Array, payload: Array) -> tuple[Array, Array]:
     return keys, payload
 
 
-def _as_pair(keys: Array, payload: Array) -> tuple[Array, Array]:
+def _as_pair(keys: NativeArray, payload: NativeArray) -> tuple[NativeArray, NativeArray]:
     keys, payload = lax.sort((keys, payload), num_keys=1, is_stable=False)
     return keys, payload
 
 
-def _packed(keys: Array, payload: Array) -> tuple[Array, Array]:
+def _packed(keys: NativeArray, payload: NativeArray) -> tuple[NativeArray, NativeArray]:
     """A CPU sorts one integer operand many times faster than two."""
     packed = lax.sort(keys.astype(jnp.int64) << 32 | payload.astype(jnp.int64), is_stable=False)
     return (packed >> 32).astype(keys.dtype), packed.astype(payload.dtype)
 
 
-def _as_unsigned_pair(keys: Array, payload: Array) -> tuple[Array, Array]:
+def _as_unsigned_pair(keys: NativeArray, payload: NativeArray) -> tuple[NativeArray, NativeArray]:
     """A GPU radix-sorts a pair if its keys are unsigned, in a pass for each byte of them."""
     sign = keys.dtype.type(np.iinfo(keys.dtype).min)
     unsigned = jnp.uint32 if keys.dtype == jnp.int32 else jnp.uint64

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xpmetrics._backend.numpy.runner import map_in_order
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 BLOCK = 1 << 17  # rows whose temporaries stay in cache
 _SUM_WIDTH = 1024
@@ -18,12 +18,12 @@ def blocks_of(size: int, step: int = BLOCK) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
-def take_unchecked(x: Array, index: Array) -> Array:
+def take_unchecked(x: NativeArray, index: NativeArray) -> NativeArray:
     """Of a vector, at positions known to be in range. This mode has the fastest loop."""
     return x.take(index, mode="wrap") if x.flags.c_contiguous else x[index]
 
 
-def take(x: Array, index: Array) -> Array:
+def take(x: NativeArray, index: NativeArray) -> NativeArray:
     if x.ndim == 1:
         return x.take(index) if x.flags.c_contiguous else x[index]
     if index.size == index.shape[-1] and index.ndim <= x.ndim:
@@ -34,7 +34,7 @@ def take(x: Array, index: Array) -> Array:
     return x.take(index + starts)
 
 
-def take_on_threads(x: Array, index: Array) -> Array:
+def take_on_threads(x: NativeArray, index: NativeArray) -> NativeArray:
     """Of a long vector, where the time goes to waiting for memory."""
     taken = np.empty(index.size, x.dtype)
 
@@ -45,7 +45,7 @@ def take_on_threads(x: Array, index: Array) -> Array:
     return taken
 
 
-def sum_where(mask: Array, values: Array) -> Array:
+def sum_where(mask: NativeArray, values: NativeArray) -> NativeArray:
     """In short stretches, which round less than a long one."""
     if not mask.any():
         return np.float64(0)
@@ -54,7 +54,7 @@ def sum_where(mask: Array, values: Array) -> Array:
     return stretches.sum() + values[even:] @ mask[even:]
 
 
-def masked(keep: Array, values: Array, otherwise: float) -> Array:
+def masked(keep: NativeArray, values: NativeArray, otherwise: float) -> NativeArray:
     """`np.where` mispredicts a branch at each change of the mask. This has none."""
     if values.size < BLOCK // 16 or values.dtype.kind not in "iuf" or values.itemsize > 8:
         return np.where(keep, values, otherwise)
@@ -68,7 +68,7 @@ def masked(keep: Array, values: Array, otherwise: float) -> Array:
     return bits.view(values.dtype)
 
 
-def accumulate_in_place(weights: Array) -> Array:
+def accumulate_in_place(weights: NativeArray) -> NativeArray:
     """A vector's running sum in two levels, which rounds far less than one and can be shared."""
     even = weights.size // _SUM_WIDTH * _SUM_WIDTH if weights.size > 4 * _SUM_WIDTH else 0
     if even:

@@ -19,7 +19,7 @@ from xpmetrics._backend.numpy.arrays import (
 from xpmetrics._backend.numpy.runner import HostRunner, NumPyRunner, map_in_order
 from xpmetrics._backend.portable import Backend, EdgeGrid, Kind, Runs
 from xpmetrics._backend.runner import Runner
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _SELECTS_BELOW = 3  # a selection beats a sort for less than one key in so many
@@ -40,23 +40,23 @@ class PortableNumPy(Backend):
     def runner(self) -> Runner:
         return self.runner_type(self)
 
-    def export(self, x: Array) -> Array:
+    def export(self, x: NativeArray) -> NativeArray:
         return x[()] if isinstance(x, np.ndarray) else x
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, np.ndarray)
 
-    def asarray(self, value: Any) -> Array:
+    def asarray(self, value: Any) -> NativeArray:
         return np.asarray(value)
 
-    def to_host(self, x: Array) -> Array:
+    def to_host(self, x: NativeArray) -> NativeArray:
         return np.asarray(x)
 
-    def kind(self, x: Array) -> Kind:
+    def kind(self, x: NativeArray) -> Kind:
         dtype = x.dtype
         return _KINDS.get(dtype.kind) or ("float" if dtype.name == "bfloat16" else "other")
 
-    def epsilon(self, x: Array) -> float:
+    def epsilon(self, x: NativeArray) -> float:
         if x.dtype.kind == "f":
             return float(np.finfo(x.dtype).eps)
         return 2.0**-7 if self.kind(x) == "float" else 2.0**-52
@@ -65,42 +65,42 @@ class PortableNumPy(Backend):
 class NumPy(PortableNumPy):
     runner_type = NumPyRunner
 
-    def read_flags(self, flags: Sequence[Array]) -> list[bool]:
+    def read_flags(self, flags: Sequence[NativeArray]) -> list[bool]:
         return [bool(flag.any() if flag.ndim else flag) for flag in flags]
 
-    def read_pair(self, a: Array, b: Array) -> tuple[int, int]:
+    def read_pair(self, a: NativeArray, b: NativeArray) -> tuple[int, int]:
         return int(a), int(b)
 
-    def full(self, shape: tuple[int, ...], value: Any, dtype: Any = None) -> Array:
+    def full(self, shape: tuple[int, ...], value: Any, dtype: Any = None) -> NativeArray:
         if not shape and dtype is None:
             return np.float64(value)  # a scalar is much faster to compute with than a 0-d array
         return np.full(shape, value, dtype or np.float64)
 
-    def arange(self, stop: int) -> Array:
+    def arange(self, stop: int) -> NativeArray:
         return np.arange(stop, dtype=_INT)
 
-    def widen(self, x: Array) -> Array:
+    def widen(self, x: NativeArray) -> NativeArray:
         return x if x.dtype is _FLOAT else x.astype(_FLOAT, copy=False)
 
-    def as_int(self, x: Array) -> Array:
+    def as_int(self, x: NativeArray) -> NativeArray:
         return x if x.dtype is _INT else x.astype(_INT, copy=False)
 
-    def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
+    def clip(self, x: NativeArray, low: Any = None, high: Any = None) -> NativeArray:
         if low is None or high is None:
             return np.minimum(x, high) if low is None else np.maximum(x, low)
         return np.minimum(np.maximum(x, low), high) if x.size < 1024 else x.clip(low, high)
 
-    def exceeds_float(self, x: Array) -> bool:
+    def exceeds_float(self, x: NativeArray) -> bool:
         """By the values, as the integers of most arrays are small."""
         kind = x.dtype.kind
         if kind in "iu" and x.itemsize == 8 and x.size:
             return bool(x.max() > 2**53 or x.min() < -(2**53))
         return bool(x.itemsize > 8)
 
-    def _subtract(self, a: Array, b: Array) -> Array:
+    def _subtract(self, a: NativeArray, b: NativeArray) -> NativeArray:
         return np.subtract(a, b, dtype=_FLOAT)
 
-    def sum(self, x: Array, axis: int = -1) -> Array:
+    def sum(self, x: NativeArray, axis: int = -1) -> NativeArray:
         if x.ndim == 1:
             return (
                 np.float64(np.count_nonzero(x))
@@ -111,7 +111,7 @@ class NumPy(PortableNumPy):
             x = np.ascontiguousarray(x)  # only a contiguous axis is summed pairwise
         return np.add.reduce(x, axis, np.float64)
 
-    def sum_of_products(self, a: Array, b: Array) -> Array:
+    def sum_of_products(self, a: NativeArray, b: NativeArray) -> NativeArray:
         """Dot products need no temporary, and short ones round as little as a pairwise sum."""
         even = a.size // 512 * 512
         if not (even and a.shape == b.shape == (a.size,) and a.dtype == b.dtype == _FLOAT):
@@ -119,7 +119,7 @@ class NumPy(PortableNumPy):
         dots = np.vecdot(a[:even].reshape(-1, 512), b[:even].reshape(-1, 512))
         return self.sum(dots) + self.sum(a[even:] * b[even:])
 
-    def sum_of_logs(self, x: Array) -> Array:
+    def sum_of_logs(self, x: NativeArray) -> NativeArray:
         """A logarithm costs twenty products, and a product of 16 such values cannot underflow."""
         even = x.shape[-1] // 16 * 16
         if even >= 1024:
@@ -130,126 +130,138 @@ class NumPy(PortableNumPy):
                 return total
         return super().sum_of_logs(x)
 
-    def softmax_of_labels(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+    def softmax_of_labels(
+        self, logits: NativeArray, labels: NativeArray
+    ) -> tuple[NativeArray, NativeArray]:
         if logits.ndim == 2 and labels.size and self.kind(logits) == "float":
             return softmax.of_labels(self, self.row_kernels(logits), logits, labels)
         return super().softmax_of_labels(logits, labels)
 
-    def row_kernels(self, logits: Array) -> softmax.RowKernels:
+    def row_kernels(self, logits: NativeArray) -> softmax.RowKernels:
         """The fastest passes over this matrix."""
         return softmax.NUMPY_KERNELS
 
-    def is_number(self, x: Array) -> Array:
+    def is_number(self, x: NativeArray) -> NativeArray:
         if x.shape[-1] < _LONG_ROW:
             return super().is_number(x)
         top = x.max(axis=-1, keepdims=True)  # it is NaN if any of the row is, and takes no memory
         return top == top
 
-    def count(self, mask: Array) -> Array:
+    def count(self, mask: NativeArray) -> NativeArray:
         return np.int64(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(-1)
 
-    def sum_where(self, mask: Array, values: Array) -> Array:
+    def sum_where(self, mask: NativeArray, values: NativeArray) -> NativeArray:
         return sum_where(mask, values)
 
-    def masked(self, keep: Array, values: Array, otherwise: float) -> Array:
+    def masked(self, keep: NativeArray, values: NativeArray, otherwise: float) -> NativeArray:
         return masked(keep, values, otherwise)
 
-    def all(self, mask: Array) -> Array:
+    def all(self, mask: NativeArray) -> NativeArray:
         # For few values, looking for a zero byte is faster than any call into NumPy.
         return (
             b"\0" not in mask.tobytes() if mask.size < 4096 else np.count_nonzero(mask) == mask.size
         )
 
-    def argmax(self, scores: Array) -> Array:
+    def argmax(self, scores: NativeArray) -> NativeArray:
         return (scores if scores.itemsize > 2 else self.working_float(scores)).argmax(-1)
 
-    def running_sum(self, x: Array) -> Array:
+    def running_sum(self, x: NativeArray) -> NativeArray:
         if x.ndim == 1:
             return accumulate_in_place(x.astype(_FLOAT))
         return np.add.accumulate(self.widen(x), -1)
 
-    def running_max(self, x: Array) -> Array:
+    def running_max(self, x: NativeArray) -> NativeArray:
         return np.maximum.accumulate(x, -1)
 
-    def keys(self, scores: Array) -> Array:
+    def keys(self, scores: NativeArray) -> NativeArray:
         return -scores if scores.dtype.char in "fd" else super().keys(scores)
 
-    def sort(self, keys: Array) -> Array:
+    def sort(self, keys: NativeArray) -> NativeArray:
         keys = keys.copy()
         sorting.sort_in_place(keys) if keys.ndim == 1 else keys.sort()
         return keys
 
-    def sort_order(self, keys: Array) -> tuple[Array, Array]:
+    def sort_order(self, keys: NativeArray) -> tuple[NativeArray, NativeArray]:
         return sorting.sort_order(np.ascontiguousarray(keys))
 
-    def least(self, keys: Array, count: int) -> tuple[Array, Array]:
+    def least(self, keys: NativeArray, count: int) -> tuple[NativeArray, NativeArray]:
         if count > keys.shape[-1] // _SELECTS_BELOW:
             return super().least(keys, count)
         chosen = keys.argpartition(count - 1)[..., :count]
         ordered, order = self.sort_order(take(keys, chosen))
         return ordered, take(chosen, order)
 
-    def least_values(self, keys: Array, count: int) -> Array:
+    def least_values(self, keys: NativeArray, count: int) -> NativeArray:
         if count <= keys.shape[-1] // _SELECTS_BELOW:
             keys = np.partition(keys, count - 1)[..., :count]
         return super().least_values(keys, count)
 
-    def centred_ranks(self, ordered: Array) -> Array:
+    def centred_ranks(self, ordered: NativeArray) -> NativeArray:
         is_long = ordered.ndim == 1 and ordered.size > BLOCK
         return sorting.centred_ranks(ordered) if is_long else super().centred_ranks(ordered)
 
     def sort_classes(
-        self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
-    ) -> list[tuple[Array, Array, Array | None]]:
+        self,
+        scores: NativeArray,
+        positive: NativeArray,
+        weight: NativeArray | None,
+        keep: NativeArray | None,
+    ) -> list[tuple[NativeArray, NativeArray, NativeArray | None]]:
         return sweep.sort_classes(self, scores, positive, weight, keep)
 
-    def locate(self, keys: Array, needles: Array) -> tuple[Array, Array]:
+    def locate(self, keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, NativeArray]:
         return sweep.locate(keys, needles)
 
-    def runs(self, keys: Array, start: int, stop: int) -> Runs:
+    def runs(self, keys: NativeArray, start: int, stop: int) -> Runs:
         return sweep.runs(keys, start, stop)
 
     def class_tails(
         self,
-        scores: Array,
-        positive: Array,
-        weight: Array | None,
-        keep: Array | None,
+        scores: NativeArray,
+        positive: NativeArray,
+        weight: NativeArray | None,
+        keep: NativeArray | None,
         grids: Sequence[EdgeGrid],
-    ) -> list[Array]:
+    ) -> list[NativeArray]:
         flat = all(x is None or x.ndim == 1 for x in (scores, positive, weight, keep))
         if not flat or scores.size < BLOCK // 2 or scores.dtype.char not in "fd":
             return super().class_tails(scores, positive, weight, keep, grids)
         sides = self.sort_classes(scores, positive, weight, keep)
         return sweep.tails(sides, grids)
 
-    def dots(self, a: Array, b: Array) -> Array:
+    def dots(self, a: NativeArray, b: NativeArray) -> NativeArray:
         return self.widen(np.vecdot(a, b))
 
-    def tally(self, counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
+    def tally(
+        self, counts: NativeArray, scores: NativeArray, keep: NativeArray | None, edges: NativeArray
+    ) -> NativeArray:
         return tiles.tally(counts, scores, keep, edges)
 
-    def count_ahead(self, scores: Array, marks: Array, depth: int) -> tuple[Array, Array]:
+    def count_ahead(
+        self, scores: NativeArray, marks: NativeArray, depth: int
+    ) -> tuple[NativeArray, NativeArray]:
         return tiles.count_ahead(self, scores, marks, depth)
 
-    def join(self, parts: Iterable[Array], size: int) -> Array:
+    def join(self, parts: Iterable[NativeArray], size: int) -> NativeArray:
         whole, start = None, 0
         for part in parts:
             whole = np.empty((size, *part.shape[1:]), part.dtype) if whole is None else whole
             whole[start : start + len(part)], start = part, start + len(part)
         return whole
 
-    def take(self, x: Array, index: Array) -> Array:
+    def take(self, x: NativeArray, index: NativeArray) -> NativeArray:
         is_long = x.ndim == index.ndim == 1 and index.size > 8 * BLOCK
         return take_on_threads(x, index) if is_long else take(x, index)
 
-    def scatter_add(self, index: Array, values: Array | None, size: int) -> Array:
+    def scatter_add(self, index: NativeArray, values: NativeArray | None, size: int) -> NativeArray:
         if index.ndim == 1 and (values is None or values.shape == index.shape):
             return self._scatter_flat(index, values, size, "add")
         return super().scatter_add(index, values, size)
 
-    def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
-        def scatter(rows: slice) -> Array:
+    def _scatter_flat(
+        self, index: NativeArray, values: NativeArray | None, size: int, how: str
+    ) -> NativeArray:
+        def scatter(rows: slice) -> NativeArray:
             some = None if values is None else self.widen(values[rows])
             if how == "add":
                 return np.bincount(index[rows], some, size).astype(np.float64, copy=False)
@@ -263,6 +275,6 @@ class NumPy(PortableNumPy):
             return scatter(slice(None))
         return reduce(getattr(np, how), map_in_order(scatter, blocks_of(index.size, step)))
 
-    def compress(self, mask: Array, *arrays: Array) -> list[Array]:
+    def compress(self, mask: NativeArray, *arrays: NativeArray) -> list[NativeArray]:
         index = mask.nonzero()[0]
         return [x.take(index, axis=-1) for x in arrays]

@@ -15,7 +15,7 @@ import numpy as np
 
 from xpmetrics._backend.numpy.blas import blas_on_one_thread
 from xpmetrics._backend.runner import Runner, T, U
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -91,12 +91,12 @@ def _enter_pool() -> None:
     np.seterr(all="ignore")
 
 
-def to_words(x: Array) -> Array:
+def to_words(x: NativeArray) -> NativeArray:
     """Each float as two 32-bit words, which JAX without x64 leaves whole."""
     return np.array(x, np.float64, order="C")[..., None].view(np.uint32)
 
 
-def from_words(stored: Array) -> Array:
+def from_words(stored: NativeArray) -> NativeArray:
     is_words = stored.dtype == np.uint32
     return np.ascontiguousarray(stored).view(np.float64)[..., 0] if is_words else stored
 
@@ -115,7 +115,7 @@ class HostRunner(Runner):
     def if_free(self, shortcut: Callable[[], T]) -> T:
         return shortcut()
 
-    def load(self, stored: Array) -> Array:
+    def load(self, stored: NativeArray) -> NativeArray:
         is_ready = type(stored) in (np.float64, np.ndarray) and stored.dtype.kind == "f"
         return stored if is_ready else from_words(self.ops.asarray(stored))
 

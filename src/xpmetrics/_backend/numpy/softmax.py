@@ -8,16 +8,16 @@ import numpy as np
 
 from xpmetrics._backend.numpy.arrays import BLOCK, blocks_of
 from xpmetrics._backend.portable import Backend
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 
 class RowKernels(NamedTuple):
     """The passes over a matrix of logits, and how to share its rows out among threads."""
 
-    largest: Callable[[Array], Array]  # of each row
-    exp: Callable[[Array, Array], Any]  # into the second array
-    multiply: Callable[[Array, Array, Array], Any]  # into the third
-    add_up: Callable[[Array], Array]  # each row, in a tree, so float32 keeps its digits
+    largest: Callable[[NativeArray], NativeArray]  # of each row
+    exp: Callable[[NativeArray, NativeArray], Any]  # into the second array
+    multiply: Callable[[NativeArray, NativeArray, NativeArray], Any]  # into the third
+    add_up: Callable[[NativeArray], NativeArray]  # each row, in a tree, so float32 keeps its digits
     at_a_time: int  # logits
     task_size: int | None  # logits for each of our threads; None if the passes have their own
 
@@ -33,11 +33,11 @@ NUMPY_KERNELS = RowKernels(
 
 
 def of_labels(
-    ops: Backend, kernels: RowKernels, logits: Array, labels: Array
-) -> tuple[Array, Array]:
+    ops: Backend, kernels: RowKernels, logits: NativeArray, labels: NativeArray
+) -> tuple[NativeArray, NativeArray]:
     """`Backend.softmax_of_labels` of a matrix of floats."""
 
-    def of_task(rows: slice) -> tuple[Array, Array]:
+    def of_task(rows: slice) -> tuple[NativeArray, NativeArray]:
         some, columns = logits[rows], labels[rows]
         top = ops.working_float(kernels.largest(some))
         if not np.isfinite(top).all():
@@ -57,7 +57,12 @@ def of_labels(
 
 
 def scaled_softmax(
-    ops: Backend, kernels: RowKernels, logits: Array, top: Array, scale: Array, out: Array
+    ops: Backend,
+    kernels: RowKernels,
+    logits: NativeArray,
+    top: NativeArray,
+    scale: NativeArray,
+    out: NativeArray,
 ) -> None:
     """Fill `out` with exp(logits - top) times each row's `scale`: the gradient of such sums."""
     shift = ops.softmax_shift(top)
@@ -70,20 +75,20 @@ def scaled_softmax(
     list(ops.runner.map(fill, _rows_by(logits, kernels.task_size)))
 
 
-def _rows_by(logits: Array, size: int | None) -> list[slice]:
+def _rows_by(logits: NativeArray, size: int | None) -> list[slice]:
     """Ranges of rows with about so many logits each. None gives one range."""
     count, classes = logits.shape
     return blocks_of(count, count if size is None else max(1, size // classes))
 
 
-def _joined(parts: Iterator[tuple[Array, Array]]) -> tuple[Array, Array]:
+def _joined(parts: Iterator[tuple[NativeArray, NativeArray]]) -> tuple[NativeArray, NativeArray]:
     own, rivals = map(np.concatenate, zip(*parts, strict=True))
     return own, rivals
 
 
 def _exponentials(
-    kernels: RowKernels, logits: Array, shift: Array
-) -> Iterator[tuple[slice, Array]]:
+    kernels: RowKernels, logits: NativeArray, shift: NativeArray
+) -> Iterator[tuple[slice, NativeArray]]:
     """Some rows at a time: their place, and exp(logits - shift) in a buffer kept in cache."""
     ranges, is_shifted = _rows_by(logits, kernels.at_a_time), shift.any()
     buffer = np.empty(logits[ranges[0]].shape, shift.dtype)

@@ -6,12 +6,12 @@ import numpy as np
 
 from xpmetrics._backend.numpy.arrays import BLOCK, blocks_of, take
 from xpmetrics._backend.numpy.runner import map_in_order, thread_count
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _WORTH_A_THREAD = 1 << 17
 
 
-def sort_in_place(*arrays: Array) -> None:
+def sort_in_place(*arrays: NativeArray) -> None:
     """Sort 1-D arrays, cutting the long ones at a pivot so that threads get equal shares."""
     arrays = tuple(array for array in arrays if not _put_in_order(array))
     total = sum(array.size for array in arrays)
@@ -28,7 +28,7 @@ def sort_in_place(*arrays: Array) -> None:
     list(map_in_order(np.ndarray.sort, sorted(parts, key=len, reverse=True)))
 
 
-def _put_in_order(array: Array) -> bool:
+def _put_in_order(array: NativeArray) -> bool:
     """Finish a long array that already rises or falls, which NumPy's sort takes no notice of."""
     if array.size < BLOCK // 4:
         return False
@@ -40,13 +40,13 @@ def _put_in_order(array: Array) -> bool:
     return False
 
 
-def _halve(array: Array) -> tuple[Array, Array]:
+def _halve(array: NativeArray) -> tuple[NativeArray, NativeArray]:
     middle = array.size // 2
     array.partition(middle)
     return array[:middle], array[middle:]
 
 
-def as_integers(keys: Array) -> Array:
+def as_integers(keys: NativeArray) -> NativeArray:
     """Integers of the same width and order. Both zeros become 0."""
     if keys.dtype.kind != "f":
         return keys
@@ -55,14 +55,14 @@ def as_integers(keys: Array) -> Array:
     return ((bits & np.iinfo(bits.dtype).max) ^ sign) - sign
 
 
-def from_integers(integers: Array, dtype: np.dtype[Any]) -> Array:
+def from_integers(integers: NativeArray, dtype: np.dtype[Any]) -> NativeArray:
     if dtype.kind != "f":
         return integers
     bits = integers.astype(f"i{dtype.itemsize}", copy=False)
     return (np.abs(bits) | (bits & np.iinfo(bits.dtype).min)).view(dtype)
 
 
-def sort_order(keys: Array) -> tuple[Array, Array]:
+def sort_order(keys: NativeArray) -> tuple[NativeArray, NativeArray]:
     """Argsort by a value sort: each row's position rides in the low bits of its key."""
     rows = keys.shape[-1]
     if keys.size < 512 or keys.itemsize > 8 or rows < 2:
@@ -102,13 +102,13 @@ def sort_order(keys: Array) -> tuple[Array, Array]:
     return ordered, order
 
 
-def _beside_its_equal(block: Array) -> Array:
+def _beside_its_equal(block: NativeArray) -> NativeArray:
     """Or at an end of the block, where that is not known."""
     same = np.concat([[True], block[1:] == block[:-1], [True]])
     return same[1:] | same[:-1]
 
 
-def _settle_close_keys(ordered: Array, order: Array, close: Array) -> None:
+def _settle_close_keys(ordered: NativeArray, order: NativeArray, close: NativeArray) -> None:
     """Finish the sort of keys that differ only in the dropped bits. `close` marks a vector's."""
     falls = ordered[..., 1:] < ordered[..., :-1]
     if not falls.any():
@@ -122,7 +122,7 @@ def _settle_close_keys(ordered: Array, order: Array, close: Array) -> None:
     )
 
 
-def centred_ranks(ordered: Array) -> Array:
+def centred_ranks(ordered: NativeArray) -> NativeArray:
     """`Backend.centred_ranks` of a vector."""
     ranks = np.empty(ordered.size)
 

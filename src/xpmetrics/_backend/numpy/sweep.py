@@ -9,15 +9,19 @@ from xpmetrics._backend.numpy.arrays import BLOCK, accumulate_in_place, blocks_o
 from xpmetrics._backend.numpy.runner import map_in_order, thread_count
 from xpmetrics._backend.numpy.sorting import as_integers, from_integers, sort_in_place, sort_order
 from xpmetrics._backend.portable import Backend, EdgeGrid, Runs
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
-Values: TypeAlias = Callable[[slice], Array]  # of a block of rows
-SplitByClass: TypeAlias = Callable[[Values, Array], list[Array]]
+Values: TypeAlias = Callable[[slice], NativeArray]  # of a block of rows
+SplitByClass: TypeAlias = Callable[[Values, NativeArray], list[NativeArray]]
 
 
 def sort_classes(
-    ops: Backend, scores: Array, positive: Array, weight: Array | None, keep: Array | None
-) -> list[tuple[Array, Array, Array | None]]:
+    ops: Backend,
+    scores: NativeArray,
+    positive: NativeArray,
+    weight: NativeArray | None,
+    keep: NativeArray | None,
+) -> list[tuple[NativeArray, NativeArray, NativeArray | None]]:
     """Each class has just its own keys, and one of padding."""
     if (table := common_scores(scores)) is not None:
         weight = keep if weight is None else weight
@@ -32,7 +36,7 @@ def sort_classes(
             keys.sort()
         return [(keys, keys.size - 1, None) for keys in classes]
 
-    def keys_at(rows: slice) -> Array:
+    def keys_at(rows: slice) -> NativeArray:
         return ops.keys(scores[rows])
 
     split = _splitter(positive, live)
@@ -47,21 +51,21 @@ def sort_classes(
     return [(keys, keys.size - 1, accumulate_in_place(weights)) for keys, weights in sides]
 
 
-def _members(positive: Array, live: Array | None) -> tuple[Array, Array]:
+def _members(positive: NativeArray, live: NativeArray | None) -> tuple[NativeArray, NativeArray]:
     return (positive, ~positive) if live is None else (positive & live, ~positive & live)
 
 
-def _splitter(positive: Array, live: Array | None) -> SplitByClass:
+def _splitter(positive: NativeArray, live: NativeArray | None) -> SplitByClass:
     """A function that gives each class's values, with the padding before and after them."""
     blocks = blocks_of(positive.size)
 
-    def members(rows: slice) -> tuple[Array, Array]:
+    def members(rows: slice) -> tuple[NativeArray, NativeArray]:
         return _members(positive[rows], None if live is None else live[rows])
 
     counts = [[np.count_nonzero(member) for member in members(rows)] for rows in blocks]
     starts = np.cumsum([[1, 1], *counts], axis=0)
 
-    def split(values_at: Values, padding: Array) -> list[Array]:
+    def split(values_at: Values, padding: NativeArray) -> list[NativeArray]:
         classes = [np.empty(stop + 1, padding.dtype) for stop in starts[-1]]
         for own in classes:
             own[:1] = own[-1:] = padding
@@ -82,7 +86,7 @@ def _splitter(positive: Array, live: Array | None) -> SplitByClass:
     return split
 
 
-def _fits_float32(weight: Array) -> bool:
+def _fits_float32(weight: NativeArray) -> bool:
     def fits(rows: slice) -> bool:
         return bool((weight[rows].astype(np.float32) == weight[rows]).all())
 
@@ -90,17 +94,17 @@ def _fits_float32(weight: Array) -> bool:
 
 
 def _sort_packed(
-    split: SplitByClass, keys_at: Values, weight: Array, padding: Array
-) -> list[tuple[Array, Array]]:
+    split: SplitByClass, keys_at: Values, weight: NativeArray, padding: NativeArray
+) -> list[tuple[NativeArray, NativeArray]]:
     """Each weight rides beneath its key, which saves fetching it in random order."""
 
-    def packed_at(rows: slice) -> Array:
+    def packed_at(rows: slice) -> NativeArray:
         packed = as_integers(keys_at(rows)).astype(np.int64)
         packed <<= 32
         packed |= weight[rows].astype(np.float32).view(np.uint32)
         return packed
 
-    def unpack(packed: Array) -> tuple[Array, Array]:
+    def unpack(packed: NativeArray) -> tuple[NativeArray, NativeArray]:
         """The weights take the packed values' place: fresh memory costs more than a pass."""
         keys = np.empty(packed.size - 1, padding.dtype)
         keys[-1:] = padding
@@ -119,9 +123,9 @@ def _sort_packed(
 
 
 def _sort_by_order(
-    split: SplitByClass, keys_at: Values, weight: Array, padding: Array
-) -> list[tuple[Array, Array]]:
-    def sort(both: tuple[Array, Array]) -> tuple[Array, Array]:
+    split: SplitByClass, keys_at: Values, weight: NativeArray, padding: NativeArray
+) -> list[tuple[NativeArray, NativeArray]]:
+    def sort(both: tuple[NativeArray, NativeArray]) -> tuple[NativeArray, NativeArray]:
         keys, unsorted = (x[1:] for x in both)
         keys[:-1], order = sort_order(keys[:-1])
         weights = np.zeros(keys.size + 1)
@@ -148,7 +152,7 @@ _LEAST_HITS = 0.95
 _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: it scatters bits and rows evenly
 
 
-def common_scores(scores: Array) -> Array | None:
+def common_scores(scores: NativeArray) -> NativeArray | None:
     """A hash table of scores, if a sample says that it holds nearly all. Only speed is at stake."""
     if scores.size < _ROWS or scores.itemsize > 8:
         return None
@@ -161,12 +165,12 @@ def common_scores(scores: Array) -> Array | None:
 
 
 def tallied(
-    table: Array, scores: Array, positive: Array, weight: Array | None
-) -> tuple[Array, Array, Array]:
+    table: NativeArray, scores: NativeArray, positive: NativeArray, weight: NativeArray | None
+) -> tuple[NativeArray, NativeArray, NativeArray]:
     """The same trials with a row for each class of each score in the table, then the rest."""
     score_of_cell = np.repeat(table, 2)
 
-    def tally(rows: slice) -> tuple[Array, Array]:
+    def tally(rows: slice) -> tuple[NativeArray, NativeArray]:
         bits = _bits(scores[rows])
         cells = (2 * _slots(bits) + positive[rows]).astype(np.intp)
         missed = (take_unchecked(_bits(score_of_cell), cells) != bits).nonzero()[0]
@@ -185,18 +189,18 @@ def tallied(
     )
 
 
-def _bits(scores: Array) -> Array:
+def _bits(scores: NativeArray) -> NativeArray:
     return scores.view(f"u{scores.itemsize}")
 
 
-def _slots(bits: Array) -> Array:
+def _slots(bits: NativeArray) -> NativeArray:
     width = 64 if bits.itemsize == 8 else 32
     mixed = np.multiply(bits, _GOLDEN >> (64 - width), dtype=f"u{width // 8}")
     mixed >>= width - _SLOT_BITS
     return mixed.astype(np.uint16)
 
 
-def _totals(cells: Array, weight: Array | None) -> Array:
+def _totals(cells: NativeArray, weight: NativeArray | None) -> NativeArray:
     if weight is None or weight.dtype == bool:
         return np.bincount(cells, weight, _CELLS + 1)
     # `bincount` adds row by row. Weights cut to half their bits leave it room not to round.
@@ -210,7 +214,7 @@ _MANY_NEEDLES = 1024
 _MOST_KEYS_PER_NEEDLE = 4  # beyond this, merging touches too many keys that a search skips
 
 
-def locate(keys: Array, needles: Array) -> tuple[Array, Array]:
+def locate(keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, NativeArray]:
     """`Backend.locate`. Without a tie, both results are the same object."""
     if needles.size < _MANY_NEEDLES:
         left = keys.searchsorted(needles)
@@ -234,12 +238,12 @@ def locate(keys: Array, needles: Array) -> tuple[Array, Array]:
     return left, right
 
 
-def _is_at(keys: Array, places: Array, needles: Array) -> Array:
+def _is_at(keys: NativeArray, places: NativeArray, needles: NativeArray) -> NativeArray:
     # A place past the end wraps to the first key, which is then lower than the needle.
     return keys.take(places, mode="wrap") == needles
 
 
-def _merged_places(keys: Array, needles: Array) -> Array:
+def _merged_places(keys: NativeArray, needles: NativeArray) -> NativeArray:
     """A search mispredicts its branches. A vectorised sort of both, in cache, has none."""
     merged = np.concatenate([needles, keys]).view(f"i{needles.itemsize}")
     # The lowest bit puts a needle ahead of the key that equals it, and tells it from the keys.
@@ -253,7 +257,7 @@ def _merged_places(keys: Array, needles: Array) -> Array:
     return places
 
 
-def _direction_of_bits(needles: Array) -> int:
+def _direction_of_bits(needles: NativeArray) -> int:
     """1 or -1 if, read as integers, they rise or fall with a bit to spare. Otherwise 0."""
     ends = needles[:: needles.size - 1]
     if ends.itemsize not in (4, 8) or (ends.dtype.kind == "f" and ends[0] <= 0 <= ends[1]):
@@ -264,7 +268,7 @@ def _direction_of_bits(needles: Array) -> int:
     return 1 if last >= first else -1
 
 
-def runs(keys: Array, start: int, stop: int) -> Runs:
+def runs(keys: NativeArray, start: int, stop: int) -> Runs:
     """`Backend.runs`, with one for each distinct key."""
     part = keys[start:stop]
     edge = np.empty(part.size + 1, bool)
@@ -275,7 +279,7 @@ def runs(keys: Array, start: int, stop: int) -> Runs:
     if start:
         bounds += start
 
-    def ties() -> tuple[Array, Array]:
+    def ties() -> tuple[NativeArray, NativeArray]:
         extent = bounds.copy()
         extent[0], extent[-1] = keys.searchsorted(part[0]), keys.searchsorted(part[-1], "right")
         return extent[:-1], extent[1:]
@@ -283,7 +287,9 @@ def runs(keys: Array, start: int, stop: int) -> Runs:
     return Runs(distinct, bounds, ties)
 
 
-def tails(sides: list[tuple[Array, Array, Array | None]], grids: Sequence[EdgeGrid]) -> list[Array]:
+def tails(
+    sides: list[tuple[NativeArray, NativeArray, NativeArray | None]], grids: Sequence[EdgeGrid]
+) -> list[NativeArray]:
     """`Backend.class_tails` from the two sorted classes, which are those of `sort_classes`."""
     found = [np.empty((2, grid.edges.size, 2)) for grid in grids]
 
@@ -310,7 +316,7 @@ def tails(sides: list[tuple[Array, Array, Array | None]], grids: Sequence[EdgeGr
     return found
 
 
-def _ranks_of_edges(keys: Array, edges: Array) -> tuple[Array, Array]:
+def _ranks_of_edges(keys: NativeArray, edges: NativeArray) -> tuple[NativeArray, NativeArray]:
     """How many of the sorted scores lie at or above, and strictly above, each rising edge."""
     wanted = -edges[::-1]
     near = wanted.astype(keys.dtype)
@@ -324,7 +330,9 @@ def _ranks_of_edges(keys: Array, edges: Array) -> tuple[Array, Array]:
     return through[::-1], over[::-1]
 
 
-def _ranks_on_grid(keys: Array, step: Array, first: Array, size: int) -> tuple[Array, Array]:
+def _ranks_on_grid(
+    keys: NativeArray, step: NativeArray, first: NativeArray, size: int
+) -> tuple[NativeArray, NativeArray]:
     """The same for the `size` edges `(first + i) * step`, by arithmetic instead of a search."""
     in_steps = np.multiply(keys, -1 / step, dtype=np.float64)  # exact: the step is a power of two
     floors = np.floor(in_steps)

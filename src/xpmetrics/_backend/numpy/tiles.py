@@ -5,14 +5,16 @@ import numpy as np
 from xpmetrics._backend.numpy import sweep
 from xpmetrics._backend.numpy.sorting import as_integers, from_integers
 from xpmetrics._backend.portable import Backend
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _FEW = 1 / 8  # to pick out more than this share costs more than to sort them all
 _GLANCE = 1009  # a prime, so that a glance does not follow one column
 _SPLITS = 64
 
 
-def tally(counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
+def tally(
+    counts: NativeArray, scores: NativeArray, keep: NativeArray | None, edges: NativeArray
+) -> NativeArray:
     """`Backend.tally`."""
     scores, lowest = scores.ravel() if keep is None else scores[keep], -edges[-1]
     glance = scores[::_GLANCE]
@@ -33,7 +35,9 @@ def tally(counts: Array, scores: Array, keep: Array | None, edges: Array) -> Arr
     return counts
 
 
-def count_ahead(ops: Backend, scores: Array, marks: Array, depth: int) -> tuple[Array, Array]:
+def count_ahead(
+    ops: Backend, scores: NativeArray, marks: NativeArray, depth: int
+) -> tuple[NativeArray, NativeArray]:
     """`Backend.count_ahead`."""
     rows, width = scores.shape
     floor = np.where(marks < np.inf, -marks, np.inf).min(axis=-1, keepdims=True)
@@ -52,7 +56,7 @@ def count_ahead(ops: Backend, scores: Array, marks: Array, depth: int) -> tuple[
     return np.where(-marks < floor, depth, above), np.where(-marks < floor, depth, through)
 
 
-def _packed(scores: Array, chosen: Array) -> Array:
+def _packed(scores: NativeArray, chosen: NativeArray) -> NativeArray:
     """The chosen scores of each row, padded with -inf."""
     rows, width = scores.shape
     starts = chosen.searchsorted(np.arange(rows + 1) * width)
@@ -62,7 +66,7 @@ def _packed(scores: Array, chosen: Array) -> Array:
     return packed
 
 
-def floats_between(low: np.floating, high: np.floating, most: int) -> Array:
+def floats_between(low: np.floating, high: np.floating, most: int) -> NativeArray:
     """Each float of their type from `low` to `high`, or at most so many, evenly among those."""
     first, last = as_integers(np.array([low, high])).tolist()
     step = max(1, -(-(last - first) // (most - 1)))

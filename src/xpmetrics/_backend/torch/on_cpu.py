@@ -9,20 +9,21 @@ from xpmetrics._backend.numpy import NumPy
 from xpmetrics._backend.numpy.arrays import BLOCK
 from xpmetrics._backend.numpy.softmax import NUMPY_KERNELS, RowKernels
 from xpmetrics._backend.portable import Backend
-from xpmetrics._backend.tree import Array, map_arrays
+from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.tree import map_arrays
 
 
 class TakesTensors(Backend):
     """To be listed before a backend among the bases."""
 
-    def from_tensor(self, x: Array) -> Array:
+    def from_tensor(self, x: NativeArray) -> NativeArray:
         if x.dtype != torch.bfloat16:
             return x.numpy(force=True)
         import ml_dtypes
 
         return x.detach().view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
 
-    def to_tensor(self, x: Array) -> Array:
+    def to_tensor(self, x: NativeArray) -> NativeArray:
         x = np.asarray(x)
         if x.dtype.kind == "V":  # bfloat16
             return self.to_tensor(x.view(np.int16)).view(torch.bfloat16)
@@ -31,7 +32,7 @@ class TakesTensors(Backend):
     def owns(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor) or super().owns(value)
 
-    def asarray(self, value: Any) -> Array:
+    def asarray(self, value: Any) -> NativeArray:
         return super().asarray(
             self.from_tensor(value) if isinstance(value, torch.Tensor) else value
         )
@@ -41,7 +42,7 @@ class TakesTensors(Backend):
         return map_arrays(lambda x: x if torch.is_tensor(x) else self.to_tensor(x), arrays)
 
 
-def with_rising_strides(x: Array) -> Array:
+def with_rising_strides(x: NativeArray) -> NativeArray:
     """PyTorch has no negative strides."""
     return x if min(x.strides, default=1) > 0 else x.copy()
 
@@ -58,7 +59,7 @@ _TORCH_KERNELS = RowKernels(
 
 
 class NumPyForTensors(TakesTensors, NumPy):
-    def row_kernels(self, logits: Array) -> RowKernels:
+    def row_kernels(self, logits: NativeArray) -> RowKernels:
         is_tensor_memory = logits.flags.writeable and min(logits.strides) > 0
         suits = logits.size >= BLOCK and logits.dtype.char in "fd" and is_tensor_memory
         return _TORCH_KERNELS if suits else NUMPY_KERNELS
@@ -67,7 +68,7 @@ class NumPyForTensors(TakesTensors, NumPy):
         arrays = [self.from_tensor(x) if isinstance(x, torch.Tensor) else x for x in inputs]
         return map_arrays(self._own_tensor, self.runner.run_task(work, *arrays))
 
-    def _own_tensor(self, x: Array) -> Array:
+    def _own_tensor(self, x: NativeArray) -> NativeArray:
         """A tensor in NumPy's memory could not be resized, so any but a scalar is copied."""
         tensor = x if isinstance(x, torch.Tensor) else self.to_tensor(x)
         return tensor.clone() if tensor.ndim else tensor

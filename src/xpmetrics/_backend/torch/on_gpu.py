@@ -10,15 +10,16 @@ import torch
 
 from xpmetrics._backend.cupy.fused import FusedCuPy
 from xpmetrics._backend.cupy.route import CuPy
+from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.torch.on_cpu import TakesTensors, with_rising_strides
-from xpmetrics._backend.tree import Array, map_arrays
+from xpmetrics._backend.tree import map_arrays
 
 
 class _TakesCudaTensors(TakesTensors):
-    def from_tensor(self, x: Array) -> Array:
+    def from_tensor(self, x: NativeArray) -> NativeArray:
         return cupy.from_dlpack(x.detach().resolve_neg()) if x.is_cuda else super().from_tensor(x)
 
-    def to_tensor(self, x: Array) -> Array:
+    def to_tensor(self, x: NativeArray) -> NativeArray:
         return torch.from_dlpack(with_rising_strides(x))
 
 

@@ -13,9 +13,9 @@ import torch
 from xpmetrics._backend.portable import NO_FLOAT64, Backend
 from xpmetrics._backend.runner import Runner
 from xpmetrics._backend.select import is_out_of_memory, select_backend
+from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.torch import softmax
 from xpmetrics._backend.torch.on_cpu import NUMPY_FOR_TENSORS
-from xpmetrics._backend.tree import Array
 
 _CUPY_LIMIT = 2**31 - 1
 
@@ -44,7 +44,7 @@ class _TorchRunner(Runner):
             ) from error
 
 
-def _is_mapped(x: Array) -> bool:
+def _is_mapped(x: NativeArray) -> bool:
     """Whether `torch.func.vmap` maps over the tensor, perhaps beneath other transforms."""
     functorch = torch._C._functorch
     while functorch.is_functorch_wrapped_tensor(x):
@@ -59,24 +59,24 @@ class PortableTorch(Backend):
 
     runner_type = _TorchRunner
 
-    def __init__(self, tensors: list[Array]) -> None:
+    def __init__(self, tensors: list[NativeArray]) -> None:
         super().__init__(array_api_compat.torch, tensors[0].device)
         self.tensors = tensors
         if self.device.type == "mps":
             raise TypeError(NO_FLOAT64.format("call .cpu() on the tensors first"))
 
-    def asarray(self, value: Any) -> Array:
+    def asarray(self, value: Any) -> NativeArray:
         x = super().asarray(value)
         if x.dtype not in (torch.uint16, torch.uint32, torch.uint64):
             return x
         signed = x.to(torch.int64)  # PyTorch can hardly compute with those types
         return x if x.dtype == torch.uint64 and (signed < 0).any() else signed
 
-    def products(self, a: Array, b: Array) -> Array:
+    def products(self, a: NativeArray, b: NativeArray) -> NativeArray:
         # In float64, which neither autocast nor a setting for TF32 rounds.
         return (a.double() @ b.double().T).to(a.dtype)
 
-    def to_host(self, x: Array) -> Array:
+    def to_host(self, x: NativeArray) -> NativeArray:
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
 
 
@@ -105,11 +105,13 @@ class _BorrowingRunner(_TorchRunner):
 class Torch(PortableTorch):
     runner_type = _BorrowingRunner
 
-    def is_number(self, x: Array) -> Array:
+    def is_number(self, x: NativeArray) -> NativeArray:
         top = torch.amax(x.detach(), dim=-1, keepdim=True)  # it is NaN if any of the row is
         return top == top
 
-    def softmax_of_labels(self, logits: Array, labels: Array) -> tuple[Array, Array]:
+    def softmax_of_labels(
+        self, logits: NativeArray, labels: NativeArray
+    ) -> tuple[NativeArray, NativeArray]:
         is_matrix = logits.ndim == 2 and logits.dtype in (torch.float32, torch.float64)
         if (
             is_matrix
@@ -122,7 +124,7 @@ class Torch(PortableTorch):
         return super().softmax_of_labels(logits, labels)
 
 
-def _suit_cupy(tensors: list[Array]) -> bool:
+def _suit_cupy(tensors: list[NativeArray]) -> bool:
     return bool(
         tensors[0].is_cuda
         and all(x.numel() <= _CUPY_LIMIT for x in tensors)
@@ -139,12 +141,12 @@ def _is_recording() -> bool:
     )
 
 
-def _is_plain_memory(x: Array) -> bool:
+def _is_plain_memory(x: NativeArray) -> bool:
     """Whether nothing is lost if the tensor is seen as just its values."""
     return _is_dense(x) and not (x.requires_grad and torch.is_grad_enabled())
 
 
-def _is_dense(x: Array) -> bool:
+def _is_dense(x: NativeArray) -> bool:
     """Whether it is an ordinary tensor in a type of NumPy's, with no forward-mode tangent."""
     return bool(
         type(x) in (torch.Tensor, torch.nn.Parameter)

@@ -11,13 +11,15 @@ import torch
 
 from xpmetrics._backend.dispatch import HOST
 from xpmetrics._backend.numpy import softmax
+from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.torch.on_cpu import NUMPY_FOR_TENSORS
-from xpmetrics._backend.tree import Array
 
-Portable = Callable[[Array, Array], tuple[Array, Array]]
+Portable = Callable[[NativeArray, NativeArray], tuple[NativeArray, NativeArray]]
 
 
-def of_labels(logits: Array, labels: Array, portable: Portable) -> tuple[Array, Array]:
+def of_labels(
+    logits: NativeArray, labels: NativeArray, portable: Portable
+) -> tuple[NativeArray, NativeArray]:
     """For a float32 or float64 matrix. The `portable` twin serves where this cannot."""
     values, columns = logits.numpy(force=True), labels.numpy(force=True)
     with HOST.runner.context():
@@ -26,7 +28,7 @@ def of_labels(logits: Array, labels: Array, portable: Portable) -> tuple[Array, 
         own, rivals = NUMPY_FOR_TENSORS.softmax_of_labels(values, columns)
     if not np.isfinite(top).all():
         return portable(logits, labels)
-    found: tuple[Array, Array] = _WithGradient.apply(
+    found: tuple[NativeArray, NativeArray] = _WithGradient.apply(
         logits, labels, portable, (leaders, top, own, rivals)
     )
     return found
@@ -37,14 +39,20 @@ class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(
-        ctx: Any, logits: Array, labels: Array, portable: Portable, found: tuple[Array, ...]
-    ) -> tuple[Array, Array]:
+        ctx: Any,
+        logits: NativeArray,
+        labels: NativeArray,
+        portable: Portable,
+        found: tuple[NativeArray, ...],
+    ) -> tuple[NativeArray, NativeArray]:
         ctx.save_for_backward(logits, labels)
         ctx.portable, (ctx.leaders, ctx.top, own, ctx.rivals) = portable, found
         return torch.tensor(own), torch.tensor(ctx.rivals)
 
     @staticmethod
-    def backward(ctx: Any, of_own: Array, of_rivals: Array) -> tuple[Array, None, None, None]:
+    def backward(
+        ctx: Any, of_own: NativeArray, of_rivals: NativeArray
+    ) -> tuple[NativeArray, None, None, None]:
         logits, labels = ctx.saved_tensors
         is_recorded = torch.is_grad_enabled()  # for a second derivative
         if is_recorded or not (_has_memory(of_own) and _has_memory(of_rivals)):
@@ -70,6 +78,6 @@ class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
         return gradient, None, None, None
 
 
-def _has_memory(x: Array) -> bool:
+def _has_memory(x: NativeArray) -> bool:
     """False for the batched slopes of a vectorised Jacobian, which NumPy cannot see."""
     return bool(torch._C._has_storage(x))

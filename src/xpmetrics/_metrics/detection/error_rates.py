@@ -234,7 +234,12 @@ def apcer_bpcer(
 
 
 @planner_of(
-    apcer_bpcer, "score", columns=("attack",), array_option=itemgetter("threshold"), **OF_RATES
+    apcer_bpcer,
+    "score",
+    columns=("attack",),
+    shares_columns=True,
+    array_option=itemgetter("threshold"),
+    **OF_RATES,
 )
 def _plan_apcer_bpcer(threshold: Any, num_groups: int | None, pos_label: Any) -> Planner:
     def plan(rows: Outline) -> Plan:

@@ -375,7 +375,7 @@ def hinge_loss(
     return measure(hinge_loss, locals())
 
 
-@planner_of(hinge_loss, "score", **LOSS)
+@planner_of(hinge_loss, "score", takes_margins=True, **LOSS)
 def _plan_hinge_loss(labels: Any) -> Planner:
     def plan(rows: Outline) -> Plan:
         loss = hinge_of(rows, labels)

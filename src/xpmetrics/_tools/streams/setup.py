@@ -7,13 +7,11 @@ from functools import cached_property
 from itertools import compress
 from typing import Any
 
-import numpy as np
-
 from xpmetrics._backend import HOST, Backend, BoundedCache, NoKey, detached, key_of
 from xpmetrics._engine.executor import Executor, class_factor_of
 from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.metric import ConfiguredMetric
-from xpmetrics._engine.options import fetched
+from xpmetrics._engine.options import canonical, fetched
 from xpmetrics._engine.plan import Plan
 from xpmetrics._engine.planning import PlanCache
 from xpmetrics._intake import containers, limits
@@ -45,7 +43,9 @@ class Setup:
             options = _copied(item.options)
             if (weights := options.get("class_weight")) is not None:
                 # Equal ones become one object, so that their metrics share a reading of the rows.
-                options["class_weight"] = class_weights.setdefault(_frozen(weights, True), weights)
+                options["class_weight"] = class_weights.setdefault(
+                    canonical(weights, is_class_weight=True), weights
+                )
             items.append(replace(item, options=options))
         self.selection = selection = selection._replace(items=items)
         self.row_kind = selection.row_kind(axis)
@@ -54,9 +54,9 @@ class Setup:
             group_count = checks.count("group_count", group_count, most=limits.GROUPS)
         self.group_count: int | None = group_count
         self.subsets = () if group_count is None else (group_count,)
-        self.given_bins = _frozen(bins)
+        self.given_bins = canonical(bins)
         described = [(item.key, item.function, item.options, item.decision) for item in items]
-        self._key = _frozen([described, selection.single, bins, self.row_kind, group_count])
+        self._key = canonical([described, selection.single, bins, self.row_kind, group_count])
         metrics = [each.metric for each in self.metrics]
         self.columns = sorted({name for metric in metrics for name in metric.columns})
         self.names, digest = state_names(items)
@@ -200,18 +200,3 @@ def _copied(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_copied, value))
     return value if callable(value) else deepcopy(detached(value))
-
-
-def _frozen(value: Any, is_class_weight: bool = False) -> Any:
-    """A hashable value that is equal for equal options."""
-    if hasattr(value, "iloc"):  # a pandas Series of class weights is read by its index
-        value = dict(value.items()) if is_class_weight else value.tolist()
-    if isinstance(value, Mapping):
-        return frozenset((key, _frozen(x, key == "class_weight")) for key, x in value.items())
-    if isinstance(value, set):
-        return frozenset(value)
-    if hasattr(value, "dtype"):
-        value = np.asarray(fetched(value)).tolist()
-    if isinstance(value, list | tuple | range):
-        return tuple(map(_frozen, value))
-    return "NaN" if value != value else value

@@ -13,7 +13,7 @@ import cupy
 from xpmetrics._backend.cupy.fusion.c_code import DType
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.replay.recorder import Size
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 if TYPE_CHECKING:
     from xpmetrics._backend.cupy.fusion.kernel import Kernel
@@ -47,7 +47,7 @@ def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 class Filling(NamedTuple):
-    stored: Array
+    stored: NativeArray
     size: Size
 
 
@@ -82,7 +82,7 @@ class Deferred:
         self.searches = searches
 
     @classmethod
-    def of(cls, x: Array) -> "Deferred":
+    def of(cls, x: NativeArray) -> "Deferred":
         if type(x) is cls:
             return x
         stored = device.as_array(x)
@@ -94,7 +94,7 @@ class Deferred:
     def cost(self) -> int:
         return self.statements.bit_count()
 
-    def settle(self, stored: Array) -> None:
+    def settle(self, stored: NativeArray) -> None:
         """Let go of all that it was computed from."""
         self.stored, self.element, self.searches = stored, None, False
         self.statements, self.awaits = 1 << next(marks.get()), frozenset()

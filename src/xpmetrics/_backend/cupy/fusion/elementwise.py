@@ -12,7 +12,8 @@ from xpmetrics._backend.cupy.fusion.c_code import FLOAT, INT, DType
 from xpmetrics._backend.cupy.fusion.deferred import Deferred, Shape
 from xpmetrics._backend.cupy.fusion.passes import compute, derived
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.tree import Array, arrays_in, map_arrays
+from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.tree import arrays_in, map_arrays
 
 _NUMBERS = (bool, int, float)
 broadcast_shape = lru_cache(1024)(np.broadcast_shapes)
@@ -85,7 +86,7 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     return from_code("{0} ? {1} : {2}", dtype, condition, a, b)
 
 
-def astype(x: Array, dtype: Any, copy: bool = True) -> Any:
+def astype(x: NativeArray, dtype: Any, copy: bool = True) -> Any:
     x, dtype = Deferred.of(x), np.dtype(dtype)
     if x.dtype == dtype and not copy:
         return x
@@ -95,7 +96,7 @@ def astype(x: Array, dtype: Any, copy: bool = True) -> Any:
     return from_code(template, dtype, x)
 
 
-def bitcast(x: Array, dtype: Any) -> Deferred:
+def bitcast(x: NativeArray, dtype: Any) -> Deferred:
     dtype = np.dtype(dtype)
     return from_code(f"bitcast<{c_code.c_type(dtype)}>({{0}})", dtype, Deferred.of(x))
 

@@ -13,7 +13,7 @@ from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import Reduction, run_now
 from xpmetrics._backend.cupy.fusion.views import take_along_axis
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 Join: TypeAlias = Literal["add", "minimum", "maximum"]  # functions of the prelude
 
@@ -40,7 +40,7 @@ def fold_parts(join: Join, x: Deferred, grid: Grid) -> Deferred:
     """A result for each part of the grid."""
     kind = c_type(x.dtype)
 
-    def sink(kernel: Kernel) -> list[Array]:
+    def sink(kernel: Kernel) -> list[NativeArray]:
         out = device.allocate(grid.partial_shape, x.dtype)
         value = kernel.value(x, kernel.at)
         total = kernel.variable(kind, kernel.scalar(_neutral(join, x.dtype)))
@@ -80,7 +80,7 @@ def argmin(x: Deferred) -> Any:
 def _argmin(x: Deferred, grid: Grid) -> Any:
     kind = c_type(x.dtype)
 
-    def sink(kernel: Kernel) -> list[Array]:
+    def sink(kernel: Kernel) -> list[NativeArray]:
         outs = [device.allocate(grid.partial_shape, dtype) for dtype in (x.dtype, INT)]
         value = kernel.value(x, kernel.at)
         least = kernel.variable(kind, kernel.scalar(_neutral("minimum", x.dtype)))
@@ -112,12 +112,12 @@ def scan_of_parts(join: Join, partials: Deferred, grid: Grid) -> Deferred:
     return Deferred.of(scan_on(grid.then(partials.shape, partials.ndim - 1), join, partials))
 
 
-def scan_on(grid: Grid, join: Join, x: Deferred) -> Array:
+def scan_on(grid: Grid, join: Join, x: Deferred) -> NativeArray:
     """A new CuPy array, which is as long as the grid's extent if it has one."""
     kind, neutral = c_type(x.dtype), _neutral(join, x.dtype)
     through = scan_of_parts(join, fold_parts(join, x, grid), grid) if grid.parts > 1 else None
 
-    def sink(kernel: Kernel) -> list[Array]:
+    def sink(kernel: Kernel) -> list[NativeArray]:
         out = device.allocate(grid.extent or x.shape, x.dtype)
         start = kernel.scalar(neutral)
         total, value = kernel.variable(kind, start), kernel.value(x, kernel.at)

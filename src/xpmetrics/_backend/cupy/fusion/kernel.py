@@ -15,7 +15,7 @@ from xpmetrics._backend.cupy.fusion.grid import Grid
 from xpmetrics._backend.cupy.fusion.template import BLOCK, Lines, Stream, compiled, source_of
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.replay.recorder import Size
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 # A loop's counter may step past the end by as much as there are threads. The margin also keeps the
 # doubling step of a search for a tie's end from reaching 2**31.
@@ -68,7 +68,7 @@ class Kernel:
     def make_room_for(self, index: int) -> None:
         self._largest_index = max(self._largest_index, index)
 
-    def pointer(self, array: Array, writes: bool = False) -> str:
+    def pointer(self, array: NativeArray, writes: bool = False) -> str:
         self.make_room_for(array.size)
         qualifier = "" if writes else "const "
         return self._parameter(f"{qualifier}{c_type(array.dtype)}* __restrict__", array)
@@ -81,7 +81,7 @@ class Kernel:
 
     # Memory
 
-    def _address(self, array: Array, at: Coordinates, writes: bool) -> tuple[str, list[str]]:
+    def _address(self, array: NativeArray, at: Coordinates, writes: bool) -> tuple[str, list[str]]:
         """A pointer for the coordinates that stay the same, and the steps of those in the loop."""
         fixed, moving, reach = [self.pointer(array, writes)], [], 0
         for name, size, stride in zip(at, array.shape, array.strides, strict=False):
@@ -98,16 +98,16 @@ class Kernel:
         self.make_room_for(reach)
         return " + ".join(fixed), moving
 
-    def cell(self, array: Array, at: Coordinates, writes: bool = False) -> str:
+    def cell(self, array: NativeArray, at: Coordinates, writes: bool = False) -> str:
         """An element of a CuPy array, whatever its strides."""
         start, steps = self._address(array, at, writes)
         return f"({start})[{' + '.join(steps) or 0}]"
 
-    def _stream(self, array: Array, start: str, value: str) -> Stream:
+    def _stream(self, array: NativeArray, start: str, value: str) -> Stream:
         pointer = self.let(start, kind="auto")
         return Stream(c_type(array.dtype), array.itemsize, pointer, value)
 
-    def _load(self, array: Array, at: Coordinates) -> str:
+    def _load(self, array: NativeArray, at: Coordinates) -> str:
         start, steps = self._address(array, at, writes=False)
         if steps != ["i"]:
             return self.let(f"({start})[{' + '.join(steps) or 0}]", at, c_type(array.dtype))
@@ -116,7 +116,7 @@ class Kernel:
         self._lines.loads.append(self._stream(array, start, name))
         return name
 
-    def store(self, array: Array, value: str) -> None:
+    def store(self, array: NativeArray, value: str) -> None:
         """Write an element at the loop's coordinates."""
         start, steps = self._address(array, self.at, writes=True)
         if steps == ["i"]:
@@ -124,7 +124,7 @@ class Kernel:
         else:
             self.body.append(f"if (live) ({start})[{' + '.join(steps) or 0}] = {value};")
 
-    def store_for_part(self, array: Array, value: str) -> None:
+    def store_for_part(self, array: NativeArray, value: str) -> None:
         """After the loop, write the part's result in a new array of the grid's `partial_shape`."""
         at = ["part" if name == "i" else name for name in self.at]
         steps = [

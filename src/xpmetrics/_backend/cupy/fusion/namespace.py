@@ -31,7 +31,7 @@ from xpmetrics._backend.cupy.fusion.views import (
     stack,
     take,
 )
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 __all__ = [
     "apply",
@@ -65,29 +65,29 @@ def __getattr__(name: str) -> Any:
     return partial(at_once if has_fixed_shape else unrecorded, found)
 
 
-def matrix_transpose(x: Array) -> Any:
+def matrix_transpose(x: NativeArray) -> Any:
     return moveaxis(x, -1, -2)
 
 
-def flip(x: Array, axis: int | None = None) -> Any:
+def flip(x: NativeArray, axis: int | None = None) -> Any:
     flipped = range(x.ndim) if axis is None else [axis % x.ndim]
     steps = (slice(None, None, -1 if place in flipped else 1) for place in range(x.ndim))
     return Deferred.of(x)[tuple(steps)]
 
 
-def clip(x: Array, min: Any = None, max: Any = None) -> Any:
+def clip(x: NativeArray, min: Any = None, max: Any = None) -> Any:
     x = x if min is None else apply("maximum", x, min)
     return x if max is None else apply("minimum", x, max)
 
 
-def full_like(x: Array, value: Any) -> Deferred:
+def full_like(x: NativeArray, value: Any) -> Deferred:
     return full(x.shape, value, x.dtype)
 
 
 zeros_like, ones_like = partial(full_like, value=0), partial(full_like, value=1)
 
 
-def _folded(join: Join, x: Array, dtype: DType, axis: Axes, keepdims: bool) -> Any:
+def _folded(join: Join, x: NativeArray, dtype: DType, axis: Axes, keepdims: bool) -> Any:
     x = astype(x, dtype, copy=False)
     axes = np.lib.array_utils.normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     # The axis that other work on this shape walks goes first, so that they can share a pass.
@@ -98,14 +98,14 @@ def _folded(join: Join, x: Array, dtype: DType, axis: Axes, keepdims: bool) -> A
     return reshape(x, kept)
 
 
-def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
+def sum(x: NativeArray, axis: Axes = None, keepdims: bool = False) -> Any:
     """Floats are summed in 64 bits, and stay so."""
     if x.dtype == BOOL:
         return astype(_folded("add", x, counting_type(x.size), axis, keepdims), INT, copy=False)
     return _folded("add", x, INT if x.dtype.kind in "iu" else FLOAT, axis, keepdims)
 
 
-def _extreme(join: Join, x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
+def _extreme(join: Join, x: NativeArray, axis: Axes = None, keepdims: bool = False) -> Any:
     dtype = FLOAT32 if c_code.is_half(x.dtype) else x.dtype
     return astype(_folded(join, x, dtype, axis, keepdims), x.dtype, copy=False)
 
@@ -113,9 +113,9 @@ def _extreme(join: Join, x: Array, axis: Axes = None, keepdims: bool = False) ->
 min, max = partial(_extreme, "minimum"), partial(_extreme, "maximum")
 
 
-def all(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
+def all(x: NativeArray, axis: Axes = None, keepdims: bool = False) -> Any:
     return _folded("minimum", x, BOOL, axis, keepdims)
 
 
-def any(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
+def any(x: NativeArray, axis: Axes = None, keepdims: bool = False) -> Any:
     return _folded("maximum", x, BOOL, axis, keepdims)

@@ -7,7 +7,7 @@ from xpmetrics._backend.cupy.fusion.folds import join_parts, walk
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import Reduction
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 
 def _over_warp(kernel: Kernel, join: str, code: str) -> str:
@@ -22,7 +22,7 @@ def sum_of_logs(x: Deferred) -> Deferred:
     """Of float64 values from 2**-52 to 1. Each thread takes one logarithm, of its product."""
     grid = walk(x, x.ndim - 1)
 
-    def sink(kernel: Kernel) -> list[Array]:
+    def sink(kernel: Kernel) -> list[NativeArray]:
         out = device.allocate(grid.partial_shape, FLOAT)
         product = kernel.variable("Product", "{}")
         kernel.body.append(f"if (live) multiply({product}, {kernel.value(x, kernel.at)});")
@@ -38,7 +38,7 @@ def softmax_rivals(logits: Deferred, is_rival: Deferred) -> tuple[Deferred, Defe
     """`Backend.softmax_rivals` in one read of the logits. The last axis of both results stays."""
     grid = walk(logits, logits.ndim - 1)
 
-    def sink(kernel: Kernel) -> list[Array]:
+    def sink(kernel: Kernel) -> list[NativeArray]:
         tops, totals = (device.allocate(grid.partial_shape, FLOAT) for _ in range(2))
         powers = kernel.variable(f"Powers<{c_type(logits.dtype)}>", "{}")
         logit, counts = (kernel.value(x, kernel.at) for x in (logits, is_rival))

@@ -21,10 +21,10 @@ from xpmetrics._backend.cupy.fusion.grid import Grid
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.replay.recorder import Size
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 # It adds its lines to a kernel, and gives the CuPy arrays that the launch will fill.
-Sink: TypeAlias = Callable[[Kernel], Sequence[Array]]
+Sink: TypeAlias = Callable[[Kernel], Sequence[NativeArray]]
 
 # These keep a kernel quick to compile, and its arguments within CUDA's 4 kB.
 _MOST_STATEMENTS = 160  # of one array
@@ -95,7 +95,7 @@ def _launch(kernel: Kernel, *first: Reduction) -> None:
         one.results, one.sink, one.awaits = list(map(Deferred.of, arrays)), None, frozenset()
 
 
-def run_now(grid: Grid, sink: Sink, *operands: Deferred) -> Sequence[Array]:
+def run_now(grid: Grid, sink: Sink, *operands: Deferred) -> Sequence[NativeArray]:
     _run_awaited(operands)
     kernel = Kernel(grid)
     arrays = sink(kernel)
@@ -103,17 +103,17 @@ def run_now(grid: Grid, sink: Sink, *operands: Deferred) -> Sequence[Array]:
     return arrays
 
 
-def new_copy(x: Deferred) -> Array:
+def new_copy(x: Deferred) -> NativeArray:
     """A CuPy array that nothing else refers to, and so may be changed in place."""
     if not x.size:
         return device.allocate(x.shape, x.dtype)
     return run_now(Grid.over(x.shape, x.searches), partial(_store, [x]), x)[0]
 
 
-def new_filling(x: Deferred, size: Size) -> Array:
+def new_filling(x: Deferred, size: Size) -> NativeArray:
     """The first elements of a vector, likewise."""
 
-    def sink(kernel: Kernel) -> list[Array]:
+    def sink(kernel: Kernel) -> list[NativeArray]:
         out = device.allocate(size, x.dtype)
         kernel.store(out, kernel.value(x, kernel.at))
         return [out]
@@ -134,13 +134,13 @@ def compute(arrays: Iterable[Deferred]) -> None:
                 left.pop(0).settle(stored)
 
 
-def computed(x: Deferred) -> Array:
+def computed(x: Deferred) -> NativeArray:
     if x.element is not None:
         compute([x])
     return x.stored
 
 
-def _store(arrays: Sequence[Deferred], kernel: Kernel) -> list[Array]:
+def _store(arrays: Sequence[Deferred], kernel: Kernel) -> list[NativeArray]:
     """As many of the arrays as fit the kernel."""
     stored = []
     for x in arrays:

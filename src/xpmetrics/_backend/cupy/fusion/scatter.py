@@ -20,7 +20,7 @@ from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import Reduction, computed, run_now
 from xpmetrics._backend.cupy.fusion.views import concat, stack
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _MOST_CELLS = 1 << 18  # in all the copies, so that they stay in the cache
 _ROWS_PER_CELL = 1024  # at least, so that the copies are small beside the rows
@@ -45,7 +45,7 @@ def scatter(join: Literal["add", "maximum"], index: Deferred, values: Deferred, 
     copies = 1 if has_histogram else max(1, min(wanted, _MOST_CELLS // grid.rows // size))
     layout = (*shape[:-1], copies, size)
 
-    def sink(kernel: Kernel) -> list[Array]:
+    def sink(kernel: Kernel) -> list[NativeArray]:
         out = device.allocate(layout, dtype, zeroed=True)
         place, value = (kernel.value(x, kernel.at) for x in (index, values))
         cells, width = kernel.pointer(out, writes=True), kernel.index(size)
@@ -71,7 +71,7 @@ def tally(counts: Deferred, keys: Deferred, keep: Deferred, edges: Deferred) -> 
     device.forgo_replay()  # which must not write to an input
     cells, table = computed(counts), cupy.ascontiguousarray(computed(edges))
 
-    def sink(kernel: Kernel) -> list[Array]:
+    def sink(kernel: Kernel) -> list[NativeArray]:
         key, kept = (kernel.value(x, kernel.at) for x in (keys, keep))
         at, last = kernel.pointer(table), kernel.index(edges.size - 1)
         out = f"(u64*){kernel.pointer(cells, writes=True)}"
@@ -104,11 +104,11 @@ class Partition:
         self.sizes, found = device.read_sizes(wanted, len(masks))
         self.flags = list(map(bool, found))
 
-    def select(self, *arrays: Deferred) -> list[list[Array]]:
+    def select(self, *arrays: Deferred) -> list[list[NativeArray]]:
         """For each mask, its rows of each array in their order, as new CuPy arrays. One pass."""
         parts = [[device.allocate(size, x.dtype) for x in arrays] for size in self.sizes]
 
-        def sink(kernel: Kernel) -> list[Array]:
+        def sink(kernel: Kernel) -> list[NativeArray]:
             kernel.keeps_lanes_in_order = True
             values = [kernel.value(x, kernel.at) for x in arrays]
             for side, (mask, outs) in enumerate(zip(self._masks, parts, strict=True)):

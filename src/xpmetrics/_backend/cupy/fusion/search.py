@@ -10,7 +10,7 @@ from xpmetrics._backend.cupy.fusion.elementwise import apply, astype, full, posi
 from xpmetrics._backend.cupy.fusion.padded import size_of
 from xpmetrics._backend.cupy.fusion.passes import compute, computed, derived, new_copy
 from xpmetrics._backend.cupy.fusion.views import take_along_axis
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _GUIDE_BITS = 8  # of sorted needles, one in 2**8 is searched for in all the keys
 _MANY_NEEDLES = 16 << _GUIDE_BITS
@@ -65,7 +65,7 @@ class SortedKeys:
         )
 
 
-def searchsorted(keys: Array, needles: Array, side: str = "left") -> Deferred:
+def searchsorted(keys: NativeArray, needles: NativeArray, side: str = "left") -> Deferred:
     dtype = np.result_type(
         keys.dtype, needles.dtype, np.float32 if keys.dtype.kind == "f" else bool
     )

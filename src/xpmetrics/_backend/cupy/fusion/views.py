@@ -15,7 +15,7 @@ from xpmetrics._backend.cupy.fusion.deferred import Coordinates, Deferred, Shape
 from xpmetrics._backend.cupy.fusion.elementwise import astype, at_once, broadcast_shape, unrecorded
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import compute, computed, derived
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _MOST_JOINED = 8  # a kernel works out an element of each part, and then picks one
 
@@ -25,7 +25,7 @@ def _moved(x: Deferred, shape: Shape, move: Callable[[Kernel, Coordinates], Coor
 
 
 @lru_cache(1024)
-def _phantom(shape: Shape) -> Array:
+def _phantom(shape: Shape) -> NativeArray:
     """It takes no memory. NumPy works out shapes on it, and raises the usual errors."""
     return np.broadcast_to(False, shape)
 
@@ -62,7 +62,7 @@ def _picked(kernel: Kernel, places: range | int, name: str) -> str:
     return kernel.let(f"{kernel.index(places.start)} + {name}{step}", (name,))
 
 
-def reshape(x: Array, shape: Shape) -> Any:
+def reshape(x: NativeArray, shape: Shape) -> Any:
     x = Deferred.of(x)
     shape = _phantom(x.shape).reshape(shape).shape
     if shape == x.shape:
@@ -94,7 +94,7 @@ def _unravelled(kernel: Kernel, names: list[str], shape: Shape, target: Shape) -
     return [flat, *found[::-1]]
 
 
-def broadcast_to(x: Array, shape: Shape) -> Any:
+def broadcast_to(x: NativeArray, shape: Shape) -> Any:
     x = Deferred.of(x)
     shape = np.broadcast_to(_phantom(x.shape), shape).shape
     if shape == x.shape:
@@ -104,7 +104,7 @@ def broadcast_to(x: Array, shape: Shape) -> Any:
     return derived(shape, x.dtype, lambda kernel, at: kernel.value(x, at), [x])
 
 
-def moveaxis(x: Array, source: int, destination: int) -> Any:
+def moveaxis(x: NativeArray, source: int, destination: int) -> Any:
     x = Deferred.of(x)
     order = list(range(x.ndim))
     order.insert(destination % x.ndim, order.pop(source))
@@ -114,7 +114,7 @@ def moveaxis(x: Array, source: int, destination: int) -> Any:
     return _moved(x, shape, lambda _, at: tuple(at[order.index(axis)] for axis in range(x.ndim)))
 
 
-def concat(arrays: Sequence[Array], axis: int = 0) -> Any:
+def concat(arrays: Sequence[NativeArray], axis: int = 0) -> Any:
     given = list(map(Deferred.of, arrays))
     axis, dtype = axis % given[0].ndim, np.result_type(*{x.dtype for x in given})
     parts = [astype(x, dtype, copy=False) for x in given if x.size]
@@ -138,14 +138,14 @@ def concat(arrays: Sequence[Array], axis: int = 0) -> Any:
     return derived(shape, dtype, element, moved=parts)
 
 
-def stack(arrays: Sequence[Array], axis: int = 0) -> Any:
+def stack(arrays: Sequence[NativeArray], axis: int = 0) -> Any:
     if len(arrays) > _MOST_JOINED:
         return at_once(cupy.stack, list(arrays), axis=axis)
     axis %= arrays[0].ndim + 1
     return concat([reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in arrays], axis)
 
 
-def take_along_axis(x: Array, index: Array, axis: int = -1) -> Any:
+def take_along_axis(x: NativeArray, index: NativeArray, axis: int = -1) -> Any:
     """The other axes broadcast. An index out of range gives the nearest element."""
     x, index = Deferred.of(x), astype(index, INT, copy=False)
     back = axis % x.ndim - x.ndim  # counted from the end, as broadcasting aligns there
@@ -166,5 +166,5 @@ def take_along_axis(x: Array, index: Array, axis: int = -1) -> Any:
     return derived(shape, x.dtype, element, [index], [x])
 
 
-def take(x: Array, index: Array, axis: int = 0) -> Any:
+def take(x: NativeArray, index: NativeArray, axis: int = 0) -> Any:
     return take_along_axis(x, reshape(index, (-1, *[1] * (x.ndim - 1 - axis % x.ndim))), axis)

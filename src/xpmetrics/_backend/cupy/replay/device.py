@@ -10,7 +10,7 @@ import numpy as np
 
 from xpmetrics._backend import warning
 from xpmetrics._backend.cupy.replay.recorder import Recorder, Size
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 
 _recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 
@@ -36,7 +36,7 @@ def forgo_replay() -> None:
         recorder.is_spoilt = True
 
 
-def allocate(shape: tuple[int, ...] | Size, dtype: Any, zeroed: bool = False) -> Array:
+def allocate(shape: tuple[int, ...] | Size, dtype: Any, zeroed: bool = False) -> NativeArray:
     length = shape if isinstance(shape, Size) else None
     array = (cupy.zeros if zeroed else cupy.empty)(shape if length is None else length.value, dtype)
     if recorder := _active():
@@ -44,7 +44,7 @@ def allocate(shape: tuple[int, ...] | Size, dtype: Any, zeroed: bool = False) ->
     return array
 
 
-def as_array(value: Any) -> Array:
+def as_array(value: Any) -> NativeArray:
     """On the current device. What comes from the host is taken to follow from the options."""
     if isinstance(value, cupy.ndarray):
         return cupy.asarray(value)
@@ -73,7 +73,7 @@ def call(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     return made
 
 
-def read(array: Array) -> Array:
+def read(array: NativeArray) -> NativeArray:
     """The array on the host, after a wait."""
     values = array.get()
     if recorder := _active():
@@ -81,7 +81,7 @@ def read(array: Array) -> Array:
     return values
 
 
-def read_sizes(array: Array, count: int) -> tuple[list[Size], list[int]]:
+def read_sizes(array: NativeArray, count: int) -> tuple[list[Size], list[int]]:
     """In one wait for a vector of integers: its first `count` as sizes, and the others."""
     values, first = array.get(), 0
     if recorder := _active():

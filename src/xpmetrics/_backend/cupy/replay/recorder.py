@@ -22,7 +22,8 @@ from xpmetrics._backend.cupy.replay.steps import (
     Upload,
     View,
 )
-from xpmetrics._backend.tree import Array, Kept
+from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.tree import Kept
 
 # These bound the memory of one recording.
 _MOST_STEPS = 4096
@@ -48,7 +49,7 @@ class Size:
 
 class _Slot(NamedTuple):
     number: int
-    owner: "weakref.ref[Array]"  # the array that CuPy gives as the `base` of each view
+    owner: "weakref.ref[NativeArray]"  # the array that CuPy gives as the `base` of each view
     address: int
     layout: tuple[Any, ...] | None = None  # None for a part of a block
     is_sized: bool = False  # its length is a `Size`
@@ -63,18 +64,18 @@ class _OpenBlock(NamedTuple):
     size: int  # in bytes
 
 
-def _layout_of(array: Array) -> tuple[Any, ...]:
+def _layout_of(array: NativeArray) -> tuple[Any, ...]:
     return array.shape, array.dtype, array.strides
 
 
-def _owner_of(array: Array) -> Array:
+def _owner_of(array: NativeArray) -> NativeArray:
     return array if array.base is None else array.base
 
 
 class Recorder:
     """It refers to arrays only weakly, so that they are freed as early as without it."""
 
-    def __init__(self, inputs: Sequence[Array]) -> None:
+    def __init__(self, inputs: Sequence[NativeArray]) -> None:
         """No input may be a view, as views are known by their `base`."""
         self.is_spoilt = False
         self.warnings: list[tuple[str, type[Warning]]] = []
@@ -88,7 +89,7 @@ class Recorder:
         for array in inputs:
             self._add(array)
 
-    def allocated(self, array: Array, length: Size | None, is_zeroed: bool) -> None:
+    def allocated(self, array: NativeArray, length: Size | None, is_zeroed: bool) -> None:
         if length is None and not is_zeroed and array.nbytes <= _MOST_SMALL_BYTES:
             self._add_to_block(array)
             return
@@ -96,7 +97,7 @@ class Recorder:
         shape = array.shape if length is None else length.place
         self._append(Allocate(shape, array.dtype, is_zeroed))
 
-    def uploaded(self, host: Array, array: Array) -> None:
+    def uploaded(self, host: NativeArray, array: NativeArray) -> None:
         self._uploaded += host.nbytes
         self.is_spoilt |= self._uploaded > _MOST_UPLOADED_BYTES
         if not self.is_spoilt:
@@ -118,7 +119,7 @@ class Recorder:
         self._append(Launch(kernel, blocks, threads, shared_bytes, *listed))
 
     def called(
-        self, function: Callable[..., Any], arguments: Any, keywords: Any, made: Array | None
+        self, function: Callable[..., Any], arguments: Any, keywords: Any, made: NativeArray | None
     ) -> None:
         """The shape of what it `made` is fixed, or else that of its first argument."""
         if made is not None and self._slot_of(made) is not None:
@@ -129,7 +130,7 @@ class Recorder:
             self._add(made, is_sized=first is not None and first.is_sized)
         self._append(step)
 
-    def read(self, array: Array, values: Array, size_count: int) -> None:
+    def read(self, array: NativeArray, values: NativeArray, size_count: int) -> None:
         # A float would hardly come again, and nothing of the data may stay in a recording.
         self.is_spoilt |= values.size > _MOST_READ or values.dtype.kind not in "biu"
         if not self.is_spoilt:
@@ -151,13 +152,13 @@ class Recorder:
         self._steps.append(step)
         self.is_spoilt |= len(self._steps) > _MOST_STEPS
 
-    def _add(self, array: Array, is_sized: bool = False) -> None:
+    def _add(self, array: NativeArray, is_sized: bool = False) -> None:
         owner, number, freed = _owner_of(array), self._slot_count, self._freed
         watched = weakref.ref(owner, lambda _: freed.append(number))
         self._slots[id(owner)] = _Slot(number, watched, array.data.ptr, _layout_of(array), is_sized)
         self._slot_count += 1
 
-    def _add_to_block(self, array: Array) -> None:
+    def _add_to_block(self, array: NativeArray) -> None:
         """Small arrays that are made in a row share one allocation, which a replay keeps.
 
         In this call they lie apart. In a replay each is a view of the block's slot.
@@ -172,12 +173,12 @@ class Recorder:
         self._block = _OpenBlock(slot, step, size)
         self._steps[step] = Allocate((size,), _BYTE, is_zeroed=False)
 
-    def _slot_of(self, array: Array) -> _Slot | None:
+    def _slot_of(self, array: NativeArray) -> _Slot | None:
         owner = _owner_of(array)
         slot = self._slots.get(id(owner))
         return slot if slot is not None and slot.owner() is owner else None
 
-    def _view_of(self, array: Array) -> View:
+    def _view_of(self, array: NativeArray) -> View:
         slot = self._slot_of(array)
         if slot is None:
             self.is_spoilt = True

@@ -5,7 +5,7 @@ from typing import Any
 
 from xpmetrics._backend.cupy.replay.steps import Read, Recording, Replay, filled
 from xpmetrics._backend.dispatch import BoundedCache
-from xpmetrics._backend.tree import Array
+from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.warning import warn_caller
 
 MISSED = object()
@@ -30,7 +30,7 @@ def _part_at_a_read(a: Recording, b: Recording) -> bool:
     return are_reads and ours[:2] == theirs[:2]  # type: ignore[index]
 
 
-def replay(key: Hashable, inputs: list[Array]) -> Any:
+def replay(key: Hashable, inputs: list[NativeArray]) -> Any:
     """The result of the call, or `MISSED` if it takes a way that is not recorded.
 
     Bad input is such a way, as a call that raises leaves no recording. So the caller goes on to

@@ -10,18 +10,19 @@ from typing import Any, NamedTuple, TypeAlias
 import cupy
 import numpy as np
 
-from xpmetrics._backend.tree import Array, Kept
+from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.tree import Kept
 
 
 class Replay:
     """The state of one replay. Each has its own, so that threads and streams share nothing."""
 
-    def __init__(self, inputs: list[Array]) -> None:
+    def __init__(self, inputs: list[NativeArray]) -> None:
         self.arrays = inputs.copy()
         self.addresses = [x.data.ptr for x in inputs]
         self.sizes: list[int] = []  # those that the data has decided so far
 
-    def add(self, array: Array) -> None:
+    def add(self, array: NativeArray) -> None:
         self.arrays.append(array)
         self.addresses.append(array.data.ptr)
 
@@ -33,7 +34,7 @@ class View(NamedTuple):
     offset: int = 0  # in bytes
     layout: tuple[Any, ...] | None = None  # the shape, the type and the strides
 
-    def of(self, run: Replay) -> Array:
+    def of(self, run: Replay) -> NativeArray:
         array = run.arrays[self.slot]
         if self.layout is None:
             return array
