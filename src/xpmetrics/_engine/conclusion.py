@@ -37,14 +37,14 @@ class Context:
     def __init__(self, ops: Backend, batch: tuple[int, ...], keeps_undefined: bool = False) -> None:
         self.ops, self.batch, self._keeps_undefined = ops, batch, keeps_undefined
         self.xp = ops.xp
-        self.warnings: list[tuple[Array, str]] = []
-        self.refusals: list[tuple[Array, str]] = []
+        self.warnings: list[tuple[Any, str]] = []
+        self.refusals: list[tuple[Any, str]] = []
 
     def stand_in(self, customary: float) -> float:
         """What to give for an undefined value: NaN if a mean over items will leave it out."""
         return math.nan if self._keeps_undefined else customary
 
-    def warn(self, undefined: Array, message: str) -> None:
+    def warn(self, undefined: Array | bool, message: str) -> None:
         """Warn, when eager, if any element is true."""
         self.warnings.append((undefined, message))
 
@@ -52,7 +52,7 @@ class Context:
         """Warn of a value that looks like an answer. Under a trace, which cannot warn, give NaN."""
         (self.warn if self.ops.runner.can_read else self.refuse)(arbitrary, message)
 
-    def refuse(self, bad: Array, message: str) -> None:
+    def refuse(self, bad: Array | bool, message: str) -> None:
         """Raise if this holds for every batch slice; else, or under a trace, give NaN."""
         if bad is not False:
             self.refusals.append((bad, message))
@@ -101,7 +101,10 @@ def conclude(
 
 
 def _within(ops: Backend, result: Any, low: float, high: float) -> Any:
-    """A share can round past its whole. A range with an open end holds by construction."""
+    """The result clipped to the metric's range, as a share can round past its whole.
+
+    A range with an open end holds by construction.
+    """
     result = result[()] if type(result) is np.ndarray else result
     if high - low == math.inf or (isinstance(result, float) and low <= result <= high):
         return result
@@ -124,6 +127,7 @@ def _is_past_limits(weight: Array) -> Array:
 
 
 def _spoil(ops: Backend, leaf: Array, bad: Array) -> Array:
+    """One array of a result, `(*batch, ...)`, with NaN in the batch slices that are `bad`."""
     bad = ops.xp.reshape(bad, (*bad.shape, *[1] * (leaf.ndim - bad.ndim)))
     if ops.kind(leaf) != "float":
         return ops.xp.where(bad, -1, leaf)  # no count is negative
@@ -221,6 +225,7 @@ def _any_of_each(ops: Backend, flags: list[Any]) -> list[bool]:
 
 
 def _faults_in(rows: Rows, faults: Array) -> str:
+    """In words, the rules that the fault bits of any slice say were broken."""
     bits = reduce(int.__or__, rows.ops.to_host(rows.ops.asarray(faults)).ravel().tolist())
     return "; ".join(describe(bits, rows))
 
@@ -234,6 +239,7 @@ def _raise_fault(rows: Rows, plan: Plan, faults: Array) -> NoReturn:
 
 
 def _nothing_left(rows: Rows) -> str:
+    """The message for an input in which no row carries weight."""
     if rows.streamed:
         return "there is no data: every row so far was masked or had no weight"
     given = {"sample_weight": rows.weight, "class_weight": rows.class_weight}

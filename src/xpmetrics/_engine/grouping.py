@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, map_leaves
+from xpmetrics._backend import Array, NativeArray, map_leaves
 from xpmetrics._intake import containers, decoders, limits, options
 from xpmetrics._intake.decoders import Classes, integers
 from xpmetrics._intake.rows import Rows, label_span
@@ -22,9 +22,12 @@ _SIZE_CLASSES = np.ceil(1.5 ** np.arange(100))
 
 
 class Grouping:
-    """`codes` numbers each row's group below `span`, in the order of the ids; others are `span`.
+    """Which group each row is in, given rows whose truth holds the ids.
 
-    Not every number need be a group: `chosen` lists those that are, or is None for all.
+    `codes`, of shape `(rows,)`, numbers the ids in their order from 0 to `span - 1`, and is `span`
+    at a row of no group. To number dense ids by subtraction saves a sort, so not every code need be
+    a group: `chosen` lists the `count` codes that are, or is None if all are. `option` is the
+    caller's name for `num_groups`.
     """
 
     def __init__(self, ids: Rows, num_groups: int | None, option: str = "num_groups") -> None:
@@ -72,6 +75,7 @@ class Grouping:
     def ids(self) -> Any:
         """Strings come wrapped, so that they pass through a backend and stay on the host."""
         if self._is_unsigned:
+            # Flipping the sign bit undoes the shift into the signed range.
             return self.ops.xp.astype(self._labels ^ -(1 << 63), self.ops.xp.uint64)
         if self._names is None:
             return self._labels != 0 if self._is_boolean else self._labels
@@ -165,6 +169,10 @@ class Grouping:
     def _slabs(
         self, falling: Array, rows: int, elements: Callable[[int], int]
     ) -> Iterator["_Slab"]:
+        """Cut the groups, whose sizes are `falling`, into slabs that are each padded to one length.
+
+        `elements` gives the memory that one group of so many rows takes.
+        """
         ops = self.ops
         if not ops.runner.can_read:
             # The sizes are unknown, but the j-th largest group has at most rows / j.
@@ -196,11 +204,14 @@ class _Slab(NamedTuple):
 
 
 class _OnHost:
-    def __init__(self, array: Array) -> None:
+    """Strings, which a backend must not try to export with the arrays of a result."""
+
+    def __init__(self, array: NativeArray) -> None:
         self.array = array
 
 
-def unwrapped(ids: Any) -> Array:
+def unwrapped(ids: Any) -> Any:
+    """`Grouping.ids` as the caller gets them: an array of the backend, or strings on the host."""
     return ids.array if isinstance(ids, _OnHost) else ids
 
 
@@ -212,5 +223,6 @@ def _numbered(ids: Rows, labels: Array) -> tuple[Array, Array]:
         return ops.arange(high - low + 1) + low, labels - low if low else labels
     ordered, order = ops.sort_order(labels)
     starts = ops.prepend(True, ordered[1:] != ordered[:-1])
+    # `order` is a permutation, so this scatter just puts each rank back at its row.
     places = ops.scatter_add(order, ops.running_sum(starts) - 1, ids.size)
     return ops.compress(starts, ordered)[0], ops.as_int(places)

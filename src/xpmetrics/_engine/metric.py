@@ -23,6 +23,8 @@ _configured: "BoundedCache[ConfiguredMetric]" = BoundedCache(256)
 
 @dataclass(eq=False, repr=False)
 class Metric:
+    """What is known of a metric before any call. The tools and the support table read this."""
+
     name: str
     # It takes the truth, the prediction, the columns, the shared keywords and the options.
     function: Callable[..., Any]
@@ -104,6 +106,7 @@ class Metric:
         return configured
 
     def _checking(self, options: dict[str, Any], decision: Decision | None) -> "ConfiguredMetric":
+        """Take out the shared keywords, and let the metric's planner check the others."""
         axis, class_weight = options.pop("axis"), options.pop("class_weight", None)
         from_logits, ignore_index = (
             options.pop("from_logits", None),
@@ -135,6 +138,7 @@ class Metric:
         return options.get("pos_label", self.parameters["pos_label"].default)
 
     def _with_own_options(self, decision: Decision, options: Mapping[str, Any]) -> Decision:
+        """What a tool knows of the prediction, with what this metric's options add to it."""
         own = {name: options.get(name) for name in ("from_logits", "labels", "num_classes")}
         if decision.pos_label is None:
             own["pos_label"], own["is_own_pos_label"] = self.scored_class(options), True
@@ -155,7 +159,7 @@ class ConfiguredMetric(NamedTuple):
 
     @property
     def key_parts(self) -> tuple[Any, ...]:
-        """All that its plans follow from, beside the rows. See `call_key`."""
+        """All that its plans follow from, beside the rows. See `key_of`."""
         parts = self.metric, self.options, self.row_kind, self.class_weight, self.decision
         return parts if self.key is None else self.key
 
@@ -170,6 +174,7 @@ class ConfiguredMetric(NamedTuple):
         return [self.class_weight] if pick is None else [self.class_weight, pick(self.options)]
 
     def plan(self, rows: Outline) -> Plan:
+        """The metric's own plan, or for a metric of labels one that first makes them of scores."""
         for name in self.metric.required_columns:
             if name not in dict(rows.columns):
                 raise TypeError(f"{self.metric.name} needs {name}=, with a value for each row")

@@ -17,6 +17,12 @@ UNBOUNDED = (-math.inf, math.inf)
 
 
 class Plan(NamedTuple):
+    """How one metric, with its options, is computed from rows of one outline.
+
+    It is kept for later calls, so it may close over options and the outline, but over no array of
+    the call.
+    """
+
     reader: Reader
     statistics: tuple[Statistic, ...]
     formula: Callable[..., Any]  # of a context and the value of each statistic

@@ -16,6 +16,8 @@ _LONG_ENOUGH = 1 << 16
 
 
 class Chunk(NamedTuple):
+    """The arrays of some `Samples`, each `(*batch, rows[, columns])`."""
+
     truth: Array
     pred: Array
     weight: Array | None
@@ -27,7 +29,10 @@ Chunks: TypeAlias = tuple[Chunk, ...]
 
 
 def chunk_of(samples: Samples, rows: Rows, reader: Reader) -> Chunk:
-    """A copy, as the caller may reuse its buffers."""
+    """A copy of the samples to hold, as the caller may reuse its buffers.
+
+    Floats that a decoder only widened go back to the type of `rows`, which takes less memory.
+    """
     ops = samples.ops
 
     def own(decoded: Array, given: Array) -> Array:
@@ -40,6 +45,7 @@ def chunk_of(samples: Samples, rows: Rows, reader: Reader) -> Chunk:
 
 
 def extended(ops: Backend, chunks: Chunks, more: Chunks, depth: int) -> Chunks:
+    """The chunks followed by `more`, with short ones joined. `depth` counts the batch axes."""
     if chunks and more and chunks[0].truth.ndim != more[0].truth.ndim:
         raise ValueError(
             "the labels do not fit the earlier ones: only some have a column per class"
@@ -72,6 +78,7 @@ def _require_room(ops: Backend, chunks: Chunks) -> None:
 
 
 def joined(ops: Backend, chunks: Sequence[Chunk], depth: int) -> Chunk:
+    """One chunk of all their rows. If only some have weights or masks, the others get ones."""
     xp = ops.xp
     chunks = [map_leaves(ops.asarray, chunk) for chunk in chunks]
 

@@ -15,7 +15,10 @@ from xpmetrics._statistics.sweep import build_all
 
 
 class ReadRows:
-    """Rows that are read once, to build the statistics of subsets of them."""
+    """Rows that are read once, to build the statistics of subsets of them.
+
+    `checks` are the keywords of `Reader.read`. See `Subsets` for `reuse_sorts`.
+    """
 
     def __init__(self, rows: Rows, reading: Reading, reuse_sorts: bool, **checks: bool) -> None:
         self.reading, self.classes, self.class_count = reading, None, 0
@@ -62,7 +65,8 @@ class _Outcome(NamedTuple):
         return cls(result, warnings, [(spread(x), text) for x, text in context.refusals])
 
 
-def _replay(context: Context, outcome: _Outcome, spoilt: Array) -> Any:
+def _given_outcome(context: Context, outcome: _Outcome, spoilt: Array) -> Any:
+    """A formula that gives an outcome already worked out, and raises its objections again."""
     context.warnings += outcome.warnings
     context.refusals += outcome.refusals
     context.refuse(spoilt, "an id is bad")
@@ -70,7 +74,11 @@ def _replay(context: Context, outcome: _Outcome, spoilt: Array) -> Any:
 
 
 class Subsets:
-    """With `reuse_sorts`, every subset holds all the rows in their order, under its own weights."""
+    """An executor's metrics on subsets of its rows, which come as a last batch axis.
+
+    With `reuse_sorts`, every subset holds all the rows in their order, under its own weights, as a
+    resample does. The scores are then sorted once for all the subsets.
+    """
 
     def __init__(self, executor: Executor, reuse_sorts: bool = False) -> None:
         self.executor, rows = executor, executor.rows.whole()
@@ -80,7 +88,7 @@ class Subsets:
         """The size of the statistics of one subset of so many rows."""
         return sum(read.cells(rows) for read in self._read)
 
-    def run(self, split: Splitter, quiet: bool = False, spoilt: Array = False) -> list[Any]:
+    def run(self, split: Splitter, quiet: bool = False, spoilt: Array | bool = False) -> list[Any]:
         """Each metric's result, with a last batch axis of subsets. `spoilt` makes all NaN."""
         executor, results = self.executor, {}
         for at, read in enumerate(self._read):
@@ -90,7 +98,7 @@ class Subsets:
             for place, outcome in zip(users, outcomes, strict=True):
                 validity = read.validities[executor.joint.needs[place].reader].per_subset(weight)
                 results[place] = executor.conclude(
-                    place, validity, [outcome, spoilt], quiet=quiet, formula=_replay
+                    place, validity, [outcome, spoilt], quiet=quiet, formula=_given_outcome
                 )
         return [results[place] for place in sorted(results)]
 

@@ -177,3 +177,13 @@ def test_a_newer_version_is_refused():
 def test_other_metrics_or_options_are_named(metrics, keywords, message):
     with pytest.raises(ValueError, match=message):
         xm.Accumulator(metrics, **keywords).load_state_dict(state_of("groups"))
+
+
+@pytest.mark.parametrize("bins", [None, 16])
+def test_the_leaves_have_the_names_of_the_saved_arrays(bins):
+    jax = pytest.importorskip("jax")
+    metrics = ["log_loss", "pearson_corrcoef", "roc_auc_score"]
+    stream = xm.Accumulator(metrics, bins=bins).update([0, 1, 1], [0.2, 0.7, 0.4], [1, 2, 3])
+    names = {path[0].key for path, _ in jax.tree.leaves_with_path(stream)}
+    only_for_jax = {name for name in names if name.startswith("seal-") or "-derivative_" in name}
+    assert names - only_for_jax == stream.state_dict().keys() - {"version", "header"}

@@ -64,6 +64,7 @@ def _queries_whole(inputs: Inputs, parts: chunks.Chunks) -> list[Any]:
 
 
 def in_a_tree(merge: Callable[..., Any], items: list[Any], *first: Any) -> Any:
+    """The delayed `merge(*first, *items)`, of a few items at a time, so that no task takes all."""
     while True:
         starts = range(0, len(items), _FAN_IN)
         items = [dask.delayed(merge)(*first, *items[at : at + _FAN_IN]) for at in starts]
@@ -72,13 +73,14 @@ def in_a_tree(merge: Callable[..., Any], items: list[Any], *first: Any) -> Any:
 
 
 def _sweep_lazily(job: Any, all_labels: Any, read: list[Any]) -> list[Any]:
+    """The delayed partial answers of each range of scores, whose rows are shuffled together."""
     cuts = dask.delayed(tasks.choose_cuts)(*(samples for _, samples, _ in read))
     cut = [dask.delayed(tasks.cut, nout=2)(problems, cuts) for _, _, problems in read]
-    outlines = in_a_tree(tasks.merge_outlines, [outline for _, outline in cut])
+    all_totals = in_a_tree(tasks.merge_totals, [totals for _, totals in cut])
     by_range = dask.bag.from_delayed([parts for parts, _ in cut]).groupby(
         itemgetter(0), shuffle="tasks"
     )
     return [
-        dask.delayed(tasks.ask_ranges)(job, all_labels, cuts, outlines, groups)
+        dask.delayed(tasks.ask_ranges)(job, all_labels, cuts, all_totals, groups)
         for groups in by_range.to_delayed(optimize_graph=False)
     ]

@@ -53,6 +53,7 @@ class Job:
         return replace(rows, origin=origin, labels=labels)
 
     def example(self, ops: Backend, all_labels: Any, float_weights: bool = False) -> Executor:
+        """The executor for no rows of the job's format, which plans, merges and concludes."""
         kind = "float" if float_weights else self.weight_kind
         rows = self.format.example_rows(
             ops, self.arguments, self._columns, weight_kind=kind, all_labels=all_labels
@@ -69,6 +70,8 @@ class _Problem(NamedTuple):
 
 
 def labels_of(job: Job, *arrays: Any) -> set[Any]:
+    """The true and predicted labels of one chunk, for metrics that must know all the classes."""
+
     def work(ops: Backend) -> list[Any]:
         rows = job.rows(ops, arrays)
         codes = distinct_labels(rows, "truth", "pred") if rows.size else []
@@ -145,10 +148,12 @@ def read(job: Job, all_labels: Any, place: int, start: int, *arrays: Any) -> Any
 
 
 class _Sums(NamedTuple):
+    """What merges in a tree, of one chunk or of several."""
+
     built: list[PartialResult]
     held: dict[int, retained.Chunks]  # the rows of each metric that needs them in one place
-    leads: list[tuple[int, ...]]
-    marker: Any
+    leads: list[tuple[int, ...]]  # the shape of each sweep's slices
+    marker: Any  # a scalar on the backend that is to give the result
     float_weights: bool  # whatever type the array declares
 
 
@@ -171,32 +176,33 @@ def merge_sums(job: Job, all_labels: Any, *parts: _Sums | None) -> _Sums | None:
 
 
 def choose_cuts(*chunks: list[Any]) -> list[Any]:
+    """For each problem, the scores that divide it into ranges, from every chunk's sample."""
     filled = [samples for samples in chunks if samples]
     return [ranges.choose_cuts(samples, len(chunks)) for samples in zip(*filled, strict=True)]
 
 
 def cut(problems: list[_Problem], cuts: list[Any]) -> tuple[list[Any], list[ranges.RangeTotals]]:
-    """Items of (range, problem's place, that part of the problem), and each problem's outline."""
-    items, outlines = [], []
+    """Items of (range, problem's place, that part of the problem), and each problem's totals."""
+    items, all_totals = [], []
     for place, (problem, (keys, is_mixed)) in enumerate(zip(problems, cuts, strict=False)):
         ops = backend_for(problem.pair[0].keys)
         if is_mixed:
             pair = ops.runner.run_task(ranges.widened, problem.pair, problem.dtype)
             problem = problem._replace(pair=pair, dtype=ops.float)
-        parts, outline = ops.runner.run_task(ranges.cut, problem.pair, keys, problem.dtype)
+        parts, totals = ops.runner.run_task(ranges.cut, problem.pair, keys, problem.dtype)
         items += [(at, place, problem._replace(pair=part)) for at, part in enumerate(parts)]
-        outlines.append(outline)
-    return items, outlines
+        all_totals.append(totals)
+    return items, all_totals
 
 
-def merge_outlines(*parts: list[ranges.RangeTotals]) -> list[ranges.RangeTotals]:
+def merge_totals(*parts: list[ranges.RangeTotals]) -> list[ranges.RangeTotals]:
     return [
         reduce(ranges.RangeTotals.merge, each) for each in zip(*filter(None, parts), strict=True)
     ]
 
 
 def ask_ranges(
-    job: Job, all_labels: Any, cuts: list[Any], outlines: list[Any], groups: Iterable[Any]
+    job: Job, all_labels: Any, cuts: list[Any], all_totals: list[Any], groups: Iterable[Any]
 ) -> dict[tuple[int, int], Any]:
     """The partial answers, keyed by the problem's place and the range."""
     by_problem: dict[tuple[int, int], list[_Problem]] = {}
@@ -209,7 +215,9 @@ def ask_ranges(
             job.example(ops, all_labels).joint.sweeps[parts[0].sweep].questions.values()
         )
         pairs, dtype = [part.pair for part in parts], parts[0].dtype
-        return ranges.ask_range(ops, at, pairs, cuts[place].keys, outlines[place], dtype, questions)
+        return ranges.ask_range(
+            ops, at, pairs, cuts[place].keys, all_totals[place], dtype, questions
+        )
 
     return {
         key: backend_for(parts[0].pair[0].keys).runner.run_task(ask, *key, parts)
@@ -220,6 +228,7 @@ def ask_ranges(
 def finish(
     job: Job, all_labels: Any, checks: list[None], sums: _Sums | None, *found: dict[Any, Any]
 ) -> list[Any]:
+    """Each metric's result. `checks` is only here so that Dask runs them first."""
     if sums is None:
         raise ValueError(f"{job.arguments[1]} is empty")
     by_problem: dict[int, list[Any]] = {}

@@ -241,6 +241,7 @@ class Accumulator:
     def _adding(
         self, rows_of: Callable[..., tuple[Rows, Any]], *inputs: Any, recipe: Any = None
     ) -> "Accumulator":
+        """With the rows, and their groups, that `rows_of(ops, *inputs)` lays out."""
         setup = self._setup
 
         def work(ops: Backend, before: State, *arrays: Any) -> tuple[Any, ...] | None:

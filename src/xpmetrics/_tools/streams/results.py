@@ -42,11 +42,12 @@ class Results:
         )
 
     def values(self, held: Held) -> list[Any]:
+        """The result of each metric."""
         is_binned = self.setup.bins is not None
         return self._conclude(self._from_bins(None) if is_binned else self._from_rows(held))
 
     def bounds(self, slack: float) -> list[Bounds]:
-        """Each is widened by the relative `slack`."""
+        """The bounds of each metric. Those that come from bins are widened by the relative `slack`."""
         executor, found = self.executor, []
         ends = self._conclude(self._from_bins(0)), self._conclude(self._from_bins(1), quiet=True)
         for metric, plan, *pair in zip(
@@ -60,6 +61,7 @@ class Results:
         return found
 
     def _around(self, a: Array, b: Array, slack: float, within: Range) -> Bounds:
+        """An interval that holds `a` and `b` with some slack, and lies `within` the range."""
         ops, xp = self.ops, self.ops.xp
         low, high = xp.minimum(a, b), xp.maximum(a, b)
         # A value of either sign may be the small difference of large terms.
@@ -67,10 +69,10 @@ class Results:
         below, above = (
             xp.where(xp.isfinite(x), ops.clip(xp.abs(x), least) * slack, 0.0) for x in (low, high)
         )
-        return Bounds(ops.clip(low - below, *within), ops.clip(high + above, *within))
+        return Bounds._make((ops.clip(low - below, *within), ops.clip(high + above, *within)))
 
     def _from_rows(self, held: Held) -> dict[Address, Any]:
-        """The value of each statistic that is not mergeable."""
+        """The value of each statistic that is not mergeable, built from the rows that are held."""
         refuse_growth_in_trace(self.ops, held)
         executor = self.executor
         found: dict[Address, Any] = {}
@@ -98,7 +100,7 @@ class Results:
         return Grouping(ids, count).apply(samples, build)
 
     def _from_bins(self, limit: int | None) -> dict[Address, Any]:
-        """Likewise; with `limit` 0 or 1, the values that give one of the bounds."""
+        """The answer to each question about a sweep. A `limit` of 0 or 1 asks for that bound."""
         bins, found = self.setup.bins, {}
         assert bins is not None
         for key, sweep in self.names.sweeps.items():

@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Array, Backend, arrays_in, backend_for_state, map_arrays
+from xpmetrics._backend import (
+    HOST,
+    Backend,
+    NativeArray,
+    arrays_in,
+    backend_for_state,
+    map_arrays,
+)
 from xpmetrics._engine import retained
 from xpmetrics._engine.options import as_json, fetched
 from xpmetrics._intake.row_format import RowFormat
@@ -28,10 +35,11 @@ def save(
     held: Held,
     queries: SeenQueries | None,
 ) -> dict[str, Any]:
+    """The state on the host, each array flat and under its name, with a version and a header."""
     ops = backend_for_state(arrays_in((stored, held)))
     ops.runner.refuse_trace(TypeError("state_dict copies to the host: call it outside the trace"))
     metrics = dict(zip(setup.names, map(description, setup.selection.items), strict=True))
-    arrays: dict[str, Array] = {}
+    arrays: dict[str, NativeArray] = {}
     if row_format is not None:
         on_host = running.load(HOST, setup, {name: fetched(x) for name, x in stored.items()})
         arrays = {name: np.asarray(x) for name, x in on_host.items()}
@@ -56,6 +64,7 @@ def save(
 def load(
     setup: Setup, saved: Mapping[str, Any]
 ) -> tuple[RowFormat | None, State, Held, SeenQueries | None]:
+    """The inverse of `save`, for any format version so far."""
     if not isinstance(saved, Mapping):
         raise TypeError(f"state must be what state_dict gave, not {type(saved).__name__}")
     version, header = _header(saved)
@@ -123,7 +132,7 @@ def _settings(setup: Setup) -> dict[str, Any]:
 
 
 def _matched(setup: Setup, header: dict[str, Any], version: int) -> list[str]:
-    """The saved name of each metric."""
+    """The name under which each of the accumulator's metrics was saved. A misfit raises."""
     saved = header["metrics"]
     left, names, seen = dict(saved), [], dict[str, Any]()
     for item in setup.selection.items:
@@ -173,7 +182,7 @@ def _header(saved: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
 
 
 def _joined_on_host(chunks: retained.Chunks, depth: int) -> retained.Chunk:
-    def on_host(x: Array) -> Array:
+    def on_host(x: NativeArray) -> NativeArray:
         x = np.asarray(fetched(x))
         return x.astype(np.float32) if x.dtype.name == "bfloat16" else x
 
@@ -185,12 +194,13 @@ def _words(dtype: np.dtype[Any]) -> int:
     return dtype.itemsize // 4 if dtype.itemsize > 4 else 0
 
 
-def _packed(x: Array) -> Array:
+def _packed(x: NativeArray) -> NativeArray:
+    """Flat and little-endian, and in 32-bit words if it is wider, which JAX cannot narrow."""
     flat = np.array(x, x.dtype.newbyteorder("<"), order="C").reshape(-1)
     return flat.view("<i4") if _words(x.dtype) else flat
 
 
-def _unpacked(saved: Mapping[str, Any], key: str, type_name: str, shape: list[int]) -> Array:
+def _unpacked(saved: Mapping[str, Any], key: str, type_name: str, shape: list[int]) -> NativeArray:
     packed, dtype = _on_host(saved, key), np.dtype(type_name)
     size = int(np.prod(shape)) * (_words(dtype) or 1)
     expected = np.dtype(np.int32) if _words(dtype) else dtype
@@ -203,7 +213,7 @@ def _unpacked(saved: Mapping[str, Any], key: str, type_name: str, shape: list[in
     return flat.astype(dtype, copy=False).reshape(shape)
 
 
-def _on_host(saved: Mapping[str, Any], key: str) -> Array:
+def _on_host(saved: Mapping[str, Any], key: str) -> NativeArray:
     if key not in saved:
         raise ValueError(f"the state lacks the key {key!r}")
     return np.asarray(fetched(saved[key]))

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from xpmetrics._backend import Array
+from xpmetrics._backend import NativeArray
 from xpmetrics._intake.samples import Rule
 
 # In words. The few sums beside a large table tell two states apart as well as it does.
@@ -19,7 +19,7 @@ _SMALL = 1 << 12
 _DESTROYED = f"an accumulator's state {Rule.UNMIXED.value}"
 
 
-def seal_of(state: Mapping[str, Array]) -> Array:
+def seal_of(state: Mapping[str, NativeArray]) -> NativeArray:
     """Two words, for a state that is stored as words."""
     leaves = list(state.values())
     on_device = [x for x in leaves if not isinstance(x, np.ndarray)]
@@ -29,11 +29,11 @@ def seal_of(state: Mapping[str, Array]) -> Array:
     return xp.stack([checksum, ~checksum])
 
 
-def plain_seal() -> Array:
+def plain_seal() -> NativeArray:
     return np.array([0, 2**32 - 1], np.uint32)
 
 
-def is_broken(seal: Array | None) -> Array | None:
+def is_broken(seal: NativeArray | None) -> NativeArray | None:
     """Raise if its shape, type or host values show it. Else a flag on its device, or None."""
     if seal is None:
         return None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Array
+from xpmetrics._backend import NativeArray
 from xpmetrics._engine.grouping import unwrapped
 from xpmetrics._intake.containers import is_text
 from xpmetrics._intake.rows import Rows
@@ -20,7 +20,7 @@ _WAY_OUT = (
 class SeenQueries:
     """An immutable set of int64 on the host, as sorted runs of falling length."""
 
-    def __init__(self, runs: Sequence[Array], given: Array | None = None) -> None:
+    def __init__(self, runs: Sequence[NativeArray], given: NativeArray | None = None) -> None:
         self.runs = tuple(runs)
         self._given = given  # of one batch: the ids as the caller gave them, in the run's order
 
@@ -43,7 +43,7 @@ class SeenQueries:
     def __hash__(self) -> int:
         return sum(run.size for run in self.runs)
 
-    def as_array(self) -> Array:
+    def as_array(self) -> NativeArray:
         return np.sort(np.concatenate(self.runs))
 
     def joined(self, other: "SeenQueries") -> "SeenQueries":
@@ -61,7 +61,7 @@ class SeenQueries:
                 runs[-2:] = [np.sort(np.concatenate(runs[-2:]))]
         return SeenQueries(runs)
 
-    def _name(self, again: Array) -> str:
+    def _name(self, again: NativeArray) -> str:
         return "a query" if self._given is None else f"query {self._given[again].tolist()[0]!r}"
 
 

@@ -28,6 +28,8 @@ from xpmetrics._types import Axis
 
 
 class Setup:
+    """The metrics, bins and groups of an accumulator. Its updates all share this object."""
+
     arguments = ("y_true", "y_pred")
 
     def __init__(self, selection: Selection, bins: Any, axis: Axis, group_count: Any) -> None:
@@ -116,7 +118,7 @@ class Setup:
         return names
 
     def grouping(self, rows: Rows, groups: Any) -> Grouping | None:
-        """Example rows, which are masked, need no `groups`."""
+        """The groups of a batch's rows, if there are any. Example rows need no `groups`."""
         if self.group_count is None:
             return None
         groups = rows.ops.arange(rows.size) if groups is None else groups
@@ -162,7 +164,7 @@ class Setup:
         raise failure
 
     def _refuse_unfit(self, plans: list[Plan]) -> None:
-        """Plans that cannot be had by group, or from bins."""
+        """Refuse the plans whose results cannot be had by group, or from bins."""
         if self.bins is None and self.group_count is None:
             return
         names = [each.metric.name for each in self.metrics]
@@ -194,7 +196,7 @@ class Setup:
 
 
 def _copied(value: Any) -> Any:
-    """Safe from the caller's later changes."""
+    """A copy of an option, which the caller's later changes do not reach."""
     if isinstance(value, Mapping):
         return {key: _copied(item) for key, item in value.items()}
     if type(value) in (list, tuple):

@@ -50,7 +50,10 @@ def add(
             validity = validity._replace(faults=validity.faults | bad_id)
         _add_checks(ops, state, own.checks, validity)
         for place, value in zip(own.statistics, values, strict=True):
-            (_add_value if before else _start_value)(ops, state, place, value)
+            if before:
+                _add_value(ops, state, place, value)
+            else:
+                _start_value(ops, state, place, value)
     if not before:
         state[WEIGHT_KIND] = ops.full((), 0.0)
     if rows.weight is not None:
@@ -75,6 +78,7 @@ def add(
 
 
 def merge(ops: Backend, setup: Setup, names: StateNames, a: State, b: State) -> State:
+    """The state of the rows of both."""
     if any(x.shape != b[name].shape for name, x in a.items()):
         raise ValueError(_UNFIT)
     state = a.copy()
@@ -101,6 +105,9 @@ def totals(ops: Backend, state: State, names: MetricNames) -> PartialResult:
         values.append(place.value_in(sums))
     faults, *others = (state[name] for name in names.checks)
     return PartialResult(Validity(ops.as_int(faults), *others), values)
+
+
+# These change `state` in place, but never an array in it, which an earlier accumulator may share.
 
 
 def _add_checks(ops: Backend, state: State, names: list[str], found: Validity) -> None:
@@ -145,6 +152,7 @@ def _put_bins(state: State, name: str, binned: Binned) -> None:
 
 
 def _with_groups(samples: Samples, grouping: Grouping | None) -> Samples:
+    """The samples with a further column, which holds each row's group."""
     if grouping is None:
         return samples
     codes = samples.xp.reshape(grouping.codes, (*[1] * len(samples.batch), samples.size))

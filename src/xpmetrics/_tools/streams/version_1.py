@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Array
+from xpmetrics._backend import NativeArray
 
 _NAMING_COLUMNS = ("accuracy_score", "hamming_loss", "zero_one_loss")
 _PRECISION = "average_precision_score"
@@ -40,7 +40,7 @@ def is_head(header: dict[str, Any]) -> bool:
     return rows is not None and (rows["truth_columns"], rows["pred_columns"]) == (None, 2)
 
 
-def upgrade(header: dict[str, Any], arrays: dict[str, Array]) -> None:
+def upgrade(header: dict[str, Any], arrays: dict[str, NativeArray]) -> None:
     """Bring both up to date, in place."""
     rows = header["rows"]
     if rows is None:
@@ -60,7 +60,7 @@ def upgrade(header: dict[str, Any], arrays: dict[str, Array]) -> None:
             options.pop("pos_label", None)  # it was ignored: these are bins of the top label
 
 
-def _add_units(key: str, places: tuple[int | None, ...], arrays: dict[str, Array]) -> None:
+def _add_units(key: str, places: tuple[int | None, ...], arrays: dict[str, NativeArray]) -> None:
     """Every value was in a unit of 1."""
     old = {place: arrays[f"{key}-sum_{place}"] for place in places if place is not None}
     if places == _ERRORS_AND_SPREAD:  # of the sums, only the count of rows still has a residue
@@ -73,7 +73,7 @@ def _add_units(key: str, places: tuple[int | None, ...], arrays: dict[str, Array
 
 
 def keep_positive_column(
-    header: dict[str, Any], arrays: dict[str, Array], pos_labels: dict[str, Any]
+    header: dict[str, Any], arrays: dict[str, NativeArray], pos_labels: dict[str, Any]
 ) -> None:
     """Average precision held both columns of a binary head, and now needs the positive one.
 
@@ -101,7 +101,7 @@ def keep_positive_column(
                 )
 
 
-def _of_column(part: str, x: Array, column: int, class_axis: int) -> Array:
+def _of_column(part: str, x: NativeArray, column: int, class_axis: int) -> NativeArray:
     if part == "rows_truth":
         return x == column
     if part == "rows_pred":
