@@ -47,7 +47,7 @@ class Results:
         return self._conclude(self._from_bins(None) if is_binned else self._from_rows(held))
 
     def bounds(self, slack: float) -> list[Bounds]:
-        """The bounds of each metric. Those that come from bins are widened by the relative `slack`."""
+        """The bounds of each metric. Those from bins are widened by the relative `slack`."""
         executor, found = self.executor, []
         ends = self._conclude(self._from_bins(0)), self._conclude(self._from_bins(1), quiet=True)
         for metric, plan, *pair in zip(
