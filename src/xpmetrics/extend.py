@@ -218,8 +218,8 @@ class _UsersCost:
 
 
 def _apply(name: str, formula: Function, ctx: Context, *arrays: Array) -> Any:
-    def checked(found: Any) -> Array:
-        found = ctx.ops.widen(ctx.ops.asarray(found))
+    def checked(given: Any) -> Array:
+        found = ctx.ops.widen(ctx.ops.asarray(given))
         if tuple(found.shape[: len(ctx.batch)]) != ctx.batch:
             raise ValueError(
                 f"the formula of {name} must keep the batch axes {ctx.batch}, but gave shape "

@@ -98,6 +98,5 @@ def llr_reader(rows: Outline, pos_label: Any, llr: Decoder = decoders.score) -> 
 
 def undefined_as_nan(ctx: Context, point: OperatingPoint) -> OperatingPoint:
     """An undefined value has no threshold either."""
-    return point._replace(
-        threshold=ctx.xp.where(point.value == point.value, point.threshold, math.nan)
-    )
+    threshold = ctx.xp.where(point.value == point.value, point.threshold, math.nan)
+    return OperatingPoint._make((point.value, threshold))

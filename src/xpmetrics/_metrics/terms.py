@@ -5,9 +5,8 @@ Beside a column per class, it may also be their probabilities.
 """
 
 import math
-from typing import Any
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, Namespace
 
 
 def truth_itself(ops: Backend, truth: Array, pred: Array) -> Array:
@@ -59,7 +58,7 @@ def tweedie(ops: Backend, truth: Array, pred: Array, power: float) -> Array:
     return xp.where(is_close, close, _tweedie_terms(xp, truth, pred, power))
 
 
-def _tweedie_terms(xp: Any, truth: Array, pred: Array, power: float) -> Array:
+def _tweedie_terms(xp: Namespace, truth: Array, pred: Array, power: float) -> Array:
     if power == 2:
         return 2 * (xp.log(pred / truth) + truth / pred - 1)
     # Stand-ins of 1 keep values and gradients finite where a term is 0 by definition.

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import xpmetrics as xm
-from xpmetrics._backend import Array, backend_for
+from xpmetrics._backend import Array, NativeArray, backend_for
 from xpmetrics._intake.logits import sigmoid
 from xpmetrics.cli.backend import on_host
 from xpmetrics.cli.catalogue import RequestedMetric
@@ -127,7 +127,7 @@ class Calculator:
             for scores in rows.predictions
         ]
 
-    def predicted_labels(self, prediction: Array, threshold: float | None) -> Array:
+    def predicted_labels(self, prediction: NativeArray, threshold: float | None) -> NativeArray:
         if prediction.ndim == 2:
             return self.xp.argmax(prediction, axis=1)
         if threshold is None:
@@ -138,10 +138,12 @@ class Calculator:
 
     def _input(self, metric: RequestedMetric, prediction: Array) -> Array:
         if metric.prediction == "label":
-            return self.predicted_labels(prediction, metric.options.get("threshold"))
+            labels: Array = self.predicted_labels(prediction, metric.options.get("threshold"))
+            return labels
         if metric.prediction == "probability" and (odds := self.prior_odds) is not None:
             run = backend_for(prediction).runner.run
-            return run(lambda ops, llr: sigmoid(ops, llr + odds), prediction)
+            probability: Array = run(lambda ops, llr: sigmoid(ops, llr + odds), prediction)
+            return probability
         if metric.prediction == "probability" and self.sign < 0:
             return 1 + prediction  # Already negated.
         return prediction
@@ -174,7 +176,7 @@ class Calculator:
         return {name: self._result(value) for name, value in found.items()}
 
     def _values_by_group(
-        self, system: int, groups: Array, shared: Array | None
+        self, system: int, groups: NativeArray, shared: Array | None
     ) -> dict[int, Results]:
         found: dict[int, Results] = {code: {} for code in range(int(groups.max()) + 1)}
         rows = self.rows

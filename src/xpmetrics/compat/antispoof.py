@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from xpmetrics._backend import Array, backend_for
+from xpmetrics._backend import backend_for
 from xpmetrics._engine.call import on_rows, refuse_lazy, run_planner
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.metric import metric_of
@@ -91,7 +91,9 @@ def aggregate_window_scores_to_utterance(
     return scores, backend_for(ids).to_host(ids).tolist()
 
 
-def _on_flat(name: str, planner: Callable[[Outline], Plan], scores: Array, labels: Array) -> Any:
+def _on_flat(
+    name: str, planner: Callable[[Outline], Plan], scores: ArrayLike, labels: ArrayLike
+) -> Any:
     def work(rows: Rows) -> Any:
         result = run_planner(rows, name, planner)
         # Before the result is narrowed to the caller's floats.

@@ -198,9 +198,9 @@ class _PopulationRows(RowKind):
 
 def _fitness(
     kind: str,
-    scorer: Callable[[Context, Samples], ScoreAndLoss],
-    y: Array,
-    pred: Array,
+    scorer: Callable[[Context, Samples], tuple[Array, Array]],
+    y: ArrayLike,
+    pred: ArrayLike,
     class_weights: Any = None,
 ) -> ScoreAndLoss:
     if class_weights is not None and not (
@@ -225,11 +225,12 @@ def _fitness(
             outline.require_one_per_row(Outline.of(rows))
 
         def formula(ctx: Context, samples: Samples) -> ScoreAndLoss:
-            xp, (score, loss) = ctx.xp, scorer(ctx, samples)
+            xp = ctx.xp
+            score, loss = scorer(ctx, samples)
             broken = samples.pred != samples.pred
             broken = xp.any(broken, axis=-1) if kind == "multi" else broken
             score = xp.where(xp.any(broken, axis=-1), math.nan, score)
-            return ScoreAndLoss(score, xp.where(broken, math.nan, ctx.ops.widen(loss)))
+            return ScoreAndLoss._make((score, xp.where(broken, math.nan, ctx.ops.widen(loss))))
 
         statistics = (SAMPLES,)
         plan = Plan(Reader(truth, decoders.ignored), statistics, formula, None, may_be_empty=True)
@@ -267,41 +268,41 @@ def _labelled(samples: Samples) -> tuple[ClassCounts, Array]:
     return Counts(classes).build(samples._replace(truth=truth, pred=labels)), truth != labels
 
 
-def _mse(ctx: Context, samples: Samples) -> ScoreAndLoss:
+def _mse(ctx: Context, samples: Samples) -> tuple[Array, Array]:
     loss = terms.squared_error(ctx.ops, samples.truth, ctx.ops.widen(samples.pred))
-    return ScoreAndLoss(_mean(samples, loss), loss)
+    return _mean(samples, loss), loss
 
 
-def _mean_log_loss(ctx: Context, samples: Samples) -> ScoreAndLoss:
+def _mean_log_loss(ctx: Context, samples: Samples) -> tuple[Array, Array]:
     loss = _log_losses(samples)
-    return ScoreAndLoss(_mean(samples, loss), loss)
+    return _mean(samples, loss), loss
 
 
-def _accuracy(ctx: Context, samples: Samples) -> ScoreAndLoss:
+def _accuracy(ctx: Context, samples: Samples) -> tuple[Array, Array]:
     misses = samples.truth != hard_labels(samples, 0.5)
     loss = samples.weighted(misses) if _is_binary(samples) else misses
-    return ScoreAndLoss(_mean(samples, ~misses), loss)
+    return _mean(samples, ~misses), loss
 
 
-def _balanced_accuracy(ctx: Context, samples: Samples) -> ScoreAndLoss:
+def _balanced_accuracy(ctx: Context, samples: Samples) -> tuple[Array, Array]:
     counts, misses = _labelled(samples)
     every = counts._replace(seen=ctx.xp.ones_like(counts.seen))
     absent = Averager(1.0 if _is_binary(samples) else math.nan, ())
-    return ScoreAndLoss(absent.over_classes(ctx, RECALL, every, "macro"), misses)
+    return absent.over_classes(ctx, RECALL, every, "macro"), misses
 
 
-def _ratio(ratio: Ratio, ctx: Context, samples: Samples) -> ScoreAndLoss:
+def _ratio(ratio: Ratio, ctx: Context, samples: Samples) -> tuple[Array, Array]:
     (counts, misses), averager = _labelled(samples), Averager(0.0, ())
     if _is_binary(samples):
-        return ScoreAndLoss(averager.over_classes(ctx, ratio, counts, None)[..., 1], misses)
-    return ScoreAndLoss(averager.over_classes(ctx, ratio, counts, "macro"), misses)
+        return averager.over_classes(ctx, ratio, counts, None)[..., 1], misses
+    return averager.over_classes(ctx, ratio, counts, "macro"), misses
 
 
-def _area(area: Question, otherwise: float, ctx: Context, samples: Samples) -> ScoreAndLoss:
+def _area(area: Question, otherwise: float, ctx: Context, samples: Samples) -> tuple[Array, Array]:
     ops, xp, binary = ctx.ops, ctx.xp, _is_binary(samples)
     problems = by_score(samples) if binary else each_against_rest(samples)
     areas = sweep.answer(ops, problems, [area])[0]
     areas = areas[..., None] if binary else areas
     count = ops.sum(areas == areas)
     mean = ops.divide(ops.sum(xp.where(areas == areas, areas, 0.0)), count)
-    return ScoreAndLoss(xp.where(count > 0, mean, otherwise), _log_losses(samples))
+    return xp.where(count > 0, mean, otherwise), _log_losses(samples)

@@ -20,7 +20,7 @@ from xpmetrics._metrics.ranking.curves import Points
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._statistics.sorted_classes import SortedClass, SortedClasses
 from xpmetrics._statistics.sweep import by_score
-from xpmetrics._types import Axis
+from xpmetrics._types import ArrayLike, Axis
 
 LONG = 1 << 20
 # Shares of a class: far finer than what thinning keeps, evenly and towards both ends.
@@ -35,7 +35,11 @@ class Sorted(NamedTuple):
 
 
 def curve_and(
-    metric: Callable[..., Any], curve: Callable[..., Any], thin: bool, *arrays: Array, **rows: Any
+    metric: Callable[..., Any],
+    curve: Callable[..., Any],
+    thin: bool,
+    *arrays: ArrayLike,
+    **rows: Any,
 ) -> Any:
     """`metric`'s result, and what `curve(ctx, points, thin)` makes of the points."""
 
@@ -48,8 +52,8 @@ def curve_and(
 def from_one_sort(
     metric: Callable[..., Any],
     draw: Callable[[Context, Sorted], Any],
-    y_true: Array,
-    y_score: Array,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     sample_weight: Any,
     class_weight: Any,

@@ -400,7 +400,7 @@ def _plan_class_likelihood_ratios(
             ctx.warn(of_negatives == 0, f"{name} divides by zero, and is set to {substitute}")
             ratio = (of_positives / (tp + fn)) / (of_negatives / (fp + tn))
             ratios.append(ctx.xp.where(of_negatives == 0, substitute, ratio))
-        return LikelihoodRatios(*ratios)
+        return LikelihoodRatios._make(ratios)
 
     def plan(rows: Outline) -> Plan:
         require_single_labels(rows)

@@ -425,9 +425,12 @@ def _plan_precision_recall_fscore_support(
     def plan(rows: Outline) -> Plan:
         convert = as_counts(rows)
 
-        def pack(ctx: Context, scores: list[Array], support: Array) -> PrecisionRecallFScoreSupport:
-            support = convert(ctx, support, 1) if average is None else None
-            return PrecisionRecallFScoreSupport._make([*scores, support])
+        def pack(
+            ctx: Context, scores: list[Array], support: Array | None
+        ) -> PrecisionRecallFScoreSupport:
+            if average is not None or support is None:
+                return PrecisionRecallFScoreSupport._make([*scores, None])
+            return PrecisionRecallFScoreSupport._make([*scores, convert(ctx, support, 1)])
 
         return given.plan(rows, ratios, pack)
 

@@ -59,7 +59,7 @@ def predict_labels(
     if axis is None or isinstance(axis, tuple):
         raise ValueError("axis must say which axis holds the samples: the classes follow it")
 
-    def work(rows: Rows, threshold: Any) -> Array:
+    def work(rows: Rows, threshold: Any) -> ResultArray:
         ops = rows.ops
         limit = ops.widen(containers.to_numbers(ops, "threshold", threshold))
         if limit.ndim:
@@ -81,16 +81,14 @@ def predict_labels(
 
         reader = Reader(decoders.ignored, decoders.score)
         plan = Plan(reader, (FromAllRows(hard_labels, (limit, inclusive)),), formula, None)
-        return run_plan(rows, "predict_labels", plan)
+        result: ResultArray = run_plan(rows, "predict_labels", plan)
+        return result
 
     inputs, names = Inputs(y_proba, y_proba), ("y_proba", "y_proba")
-    result: ResultArray = on_rows(
-        work, inputs, RowKind(axis), names, threshold, name="predict_labels"
-    )
-    return result
+    return on_rows(work, inputs, RowKind(axis), names, threshold, name="predict_labels")
 
 
-def hard_labels(samples: Samples, threshold: Array, inclusive: bool = False) -> Array:
+def hard_labels(samples: Samples, threshold: Array | float, inclusive: bool = False) -> Array:
     """Booleans for one value per row, else column numbers."""
     ops, pred = samples.ops, samples.pred
     if pred.ndim > len(samples.batch) + 1:

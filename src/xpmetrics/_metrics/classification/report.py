@@ -15,6 +15,7 @@ from xpmetrics._intake.outline import Outline
 from xpmetrics._metrics.classification.per_class import (
     PRECISION,
     RECALL,
+    Average,
     Averager,
     PerClass,
     ZeroDivision,
@@ -180,13 +181,14 @@ def _mean_lines(
 ) -> list[Line]:
     # Over all the classes of a single-label problem, each micro average is the accuracy.
     pooled = "micro avg" if multilabel or float(sums[0].total) else "accuracy"
+    averages: dict[str, Average] = {
+        pooled: "micro",
+        "macro avg": "macro",
+        "weighted avg": "weighted",
+    }
     means = {
-        name: [averager.over_classes(ctx, ratio, counts, average) for ratio in _RATIOS]  # type: ignore[arg-type]
-        for name, average in (
-            (pooled, "micro"),
-            ("macro avg", "macro"),
-            ("weighted avg", "weighted"),
-        )
+        name: [averager.over_classes(ctx, ratio, counts, average) for ratio in _RATIOS]
+        for name, average in averages.items()
     }
     if multilabel:
         pairs = zip(_RATIOS, sums, strict=True)

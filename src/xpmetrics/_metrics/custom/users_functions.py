@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Array
+from xpmetrics._backend import HOST, NativeArray
 
 _ROWS = 16
 _SCALES = (1, -10, 30, 1e3, 1e6)  # as a term may be defined, or reduce, for only some values
 _ROUNDING = 1e-6  # relative, as a function may work in float32
 
 
-def _tried(function: Callable[..., Any], *arrays: Array) -> Array | None:
+def _tried(function: Callable[..., Any], *arrays: NativeArray) -> NativeArray | None:
     try:
         with np.errstate(all="ignore"):
             return np.asarray(function(HOST.users_xp, *(x.copy() for x in arrays)), float)
@@ -24,7 +24,7 @@ def _tried(function: Callable[..., Any], *arrays: Array) -> Array | None:
         return None
 
 
-def _made_up_rows(columns: int | None, seed: int) -> Array:
+def _made_up_rows(columns: int | None, seed: int) -> NativeArray:
     """Shares. The first few are 0 and 1, for a term that takes labels, so the halves are unlike."""
     values = np.random.default_rng(seed).random((_ROWS, columns or 1))
     values[:4] = (np.arange(4)[:, None] >> seed) % 2
@@ -40,7 +40,9 @@ def require_term_by_row(
         _require_equal_in_halves(term, truth * scale, pred * scale)
 
 
-def _require_equal_in_halves(term: Callable[..., Any], truth: Array, pred: Array) -> None:
+def _require_equal_in_halves(
+    term: Callable[..., Any], truth: NativeArray, pred: NativeArray
+) -> None:
     whole = _tried(term, truth, pred)
     if whole is None or whole.shape[:1] != (_ROWS,):
         return

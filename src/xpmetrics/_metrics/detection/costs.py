@@ -34,9 +34,9 @@ COSTS = (1.0, 10.0, 10.0)
 class _Cost:
     """A linear cost, over that of the better system that ignores the scores."""
 
-    miss: Array
-    false_accept: Array
-    fixed: Array = 0.0
+    miss: Array | float
+    false_accept: Array | float
+    fixed: Array | float = 0.0
 
     def of(self, ops: Backend, fpr: Array, fnr: Array) -> Array:
         miss, false_accept = self.miss, self.false_accept
@@ -197,7 +197,9 @@ def _plan_actual_dcf(p_target: float, c_miss: float, c_fa: float, pos_label: Any
 
     def formula(ctx: Context, errors: Errors) -> OperatingPoint:
         value = cost.of(ctx.ops, *rates_of(ctx, errors))[..., 0]
-        return undefined_as_nan(ctx, OperatingPoint(value, ctx.xp.full_like(value, threshold)))
+        return undefined_as_nan(
+            ctx, OperatingPoint._make((value, ctx.xp.full_like(value, threshold)))
+        )
 
     def plan(rows: Outline) -> Plan:
         at, _ = read_threshold(rows, threshold)
@@ -290,7 +292,9 @@ def _plan_min_tdcf(
         rates = [options.number("asv", rate, 0, 1, "[]") for rate in rates]
     why = "with these asv rates, priors and costs, a countermeasure has nothing to gain or lose"
 
-    def cost_at(miss: Array, false_accept: Array, spoof_accept: Array) -> tuple[_Cost, Array]:
+    def cost_at(
+        miss: Array | float, false_accept: Array | float, spoof_accept: Array | float
+    ) -> tuple[_Cost, Array | bool]:
         fixed = target * miss + nontarget * false_accept
         cost = _Cost(target - fixed, spoof * spoof_accept, fixed if version == 2021 else 0.0)
         impossible = (cost.miss <= 0) | (cost.fixed + cost.false_accept <= 0)

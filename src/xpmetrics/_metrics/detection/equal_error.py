@@ -90,7 +90,7 @@ def _plan_equal_error_rate(
 
 
 def _at_nearest_threshold(ctx: Context, value: Array, nearest: OperatingPoint) -> OperatingPoint:
-    return undefined_as_nan(ctx, nearest._replace(value=value))
+    return undefined_as_nan(ctx, OperatingPoint._make((value, nearest.threshold)))
 
 
 def _worth(steps: Steps) -> tuple[Array, Array]:
@@ -126,7 +126,7 @@ def _nearest(step: Steps) -> OperatingPoint:
     lowest = where(stay, step.above, step.threshold)
     accepts = ~stay | (step.tp_before + step.fp_before > 0)
     threshold = where(accepts, finite_threshold(step.ops, lowest), lowest)
-    return OperatingPoint(where(stay, before, after), threshold)
+    return OperatingPoint._make((where(stay, before, after), threshold))
 
 
 def _crossing(step: Steps) -> Array:
@@ -136,7 +136,8 @@ def _crossing(step: Steps) -> Array:
 
 
 def _interpolated(step: Steps) -> OperatingPoint:
-    return _nearest(step)._replace(value=_crossing(step))
+    threshold = _nearest(step).threshold
+    return OperatingPoint._make((_crossing(step), threshold))
 
 
 def _row_by_row(step: Steps) -> OperatingPoint:
@@ -149,15 +150,16 @@ def _row_by_row(step: Steps) -> OperatingPoint:
     positives = xp.minimum(clip(xp.ceil(gap / miss - 0.5), 0.0), tied)
     negatives = clip(xp.ceil((gap - tied * miss) / false_positive - 0.5), 0.0)
     value = _mean_rate(step, step.tp - positives, step.fp - negatives)
-    return OperatingPoint(value, xp.where(positives + negatives > 0, step.threshold, step.below))
+    threshold = xp.where(positives + negatives > 0, step.threshold, step.below)
+    return OperatingPoint._make((value, threshold))
 
 
 def _lowest_in_bin(step: Steps) -> OperatingPoint:
-    return OperatingPoint(_mean_rate(step, step.tp, step.fp_before), step.threshold)
+    return OperatingPoint._make((_mean_rate(step, step.tp, step.fp_before), step.threshold))
 
 
 def _highest_in_bin(step: Steps) -> OperatingPoint:
-    return OperatingPoint(_mean_rate(step, step.tp_before, step.fp), step.threshold)
+    return OperatingPoint._make((_mean_rate(step, step.tp_before, step.fp), step.threshold))
 
 
 _READINGS = {

@@ -100,7 +100,7 @@ def _plan_tpr_at_fpr(max_fpr: Any, pos_label: Any) -> Planner:
             value = ctx.ops.divide(
                 point.value, positives[..., None] if limits.several else positives
             )
-            return undefined_as_nan(ctx, point._replace(value=value))
+            return undefined_as_nan(ctx, OperatingPoint._make((value, point.threshold)))
 
         statistics = limits.statistics(is_counted)
         return Plan(
@@ -169,7 +169,7 @@ def _plan_error_rates(threshold: Any, pos_label: Any) -> Planner:
 
         def formula(ctx: Context, errors: Errors) -> ErrorRates:
             fpr, fnr = rates_of(ctx, errors)
-            return ErrorRates(fpr, fnr) if several else ErrorRates(fpr[..., 0], fnr[..., 0])
+            return ErrorRates._make((fpr, fnr) if several else (fpr[..., 0], fnr[..., 0]))
 
         return Plan(detection_reader(rows, pos_label), (at,), formula, ONE_CLASS)
 
@@ -254,7 +254,7 @@ def _plan_apcer_bpcer(threshold: Any, num_groups: int | None, pos_label: Any) ->
             fpr, fnr = rates_of(ctx, errors)
             worst = xp.max(xp.where(totals > 0, fpr, -1.0), axis=-1)
             apcer = xp.where(worst < 0, math.nan, worst)
-            return PadRates(apcer, fnr) if several else PadRates(apcer[..., 0], fnr[..., 0])
+            return PadRates._make((apcer, fnr) if several else (apcer[..., 0], fnr[..., 0]))
 
         # A device has been waited for once already, for the attack types.
         reader = detection_reader(rows, pos_label, sources=())._replace(

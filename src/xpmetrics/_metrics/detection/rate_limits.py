@@ -48,11 +48,13 @@ class RateLimits(NamedTuple):
                 f"{1 / (rate or 1):,.0f} of them: the result is that of {self.name}=0"
             )
             ctx.warn((count > 0) & (count * (rate * (1 + 2.0**-50)) < 1) & (rate > 0), caution)
+        value: Array
+        threshold: Array
         value, threshold = answers[0][0]
         if self.several:
             fields = zip(*(point for point, _ in answers), strict=True)
             value, threshold = (ctx.xp.stack(field, axis=-1) for field in fields)
-        return OperatingPoint(0.0 - value, threshold)
+        return OperatingPoint._make((0.0 - value, threshold))
 
 
 class _WithTotals(MinimumCostWithinLimit):

@@ -121,7 +121,7 @@ def _concurrent_point(asv_size: int, ctx: Context, trials: Samples) -> TandemRat
         "nontarget_accept beside its value"
     )
     ctx.warn(high - low > _APART * high + ops.clip(1 / fewest, None, _COARSEST_STEP), caution)
-    return TandemRates(rates[2], *rates)
+    return TandemRates._make((rates[2], *rates))
 
 
 def _rejected(trials: Samples, rows: slice, kinds: range) -> list[Array]:

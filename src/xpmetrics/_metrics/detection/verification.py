@@ -71,8 +71,8 @@ def asv_error_rates(target: ArrayLike, nontarget: ArrayLike, spoof: ArrayLike) -
     def rates(trials: Joined) -> AsvErrorRates:
         ops, kind, score, keep, _ = trials
         is_target, genuine, spoofed = kind == 0, keep & (kind != 2), keep & (kind != 1)
-        at = equal_error_rate(is_target, score, method="asvspoof", where=genuine).threshold
-        at = finite_threshold(ops, at)
+        point = equal_error_rate(is_target, score, method="asvspoof", where=genuine)
+        at = finite_threshold(ops, point.threshold)
         false_accept, miss = error_rates(is_target, score, threshold=at, where=genuine)
         spoof_accept, _ = error_rates(is_target, score, threshold=at, where=spoofed)
         spoilt = 0 * spoof_accept  # under a trace, a bad spoof score must not leave two numbers
@@ -164,7 +164,7 @@ def _plan_min_adcf(priors: Sequence[float], costs: Sequence[float], pos_label: A
 
     def formula(ctx: Context, point: OperatingPoint, totals: Array) -> OperatingPoint:
         value = ctx.xp.where(ctx.xp.all(totals > 0, axis=-1), point.value, math.nan)
-        return undefined_as_nan(ctx, point._replace(value=value))
+        return undefined_as_nan(ctx, OperatingPoint._make((value, point.threshold)))
 
     def plan(rows: Outline) -> Plan:
         reader = detection_reader(rows, pos_label)._replace(columns=(("is_spoof", indicator),))

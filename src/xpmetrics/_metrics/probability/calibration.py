@@ -241,7 +241,9 @@ def _plan_calibration_curve(
     def formula(ctx: Context, bins: Reliability) -> CalibrationCurve:
         weight = ctx.xp.where(bins.weight > 0, bins.weight, math.nan)
         means = [ctx.ops.divide(total, weight) for total in (bins.outcome, bins.confidence)]
-        return CalibrationCurve(*(ctx.ops.compress(bins.weight > 0, *means) if compact else means))
+        return CalibrationCurve._make(
+            ctx.ops.compress(bins.weight > 0, *means) if compact else means
+        )
 
     binned = binned_planner(formula, n_bins, strategy, pos_label, labels, from_logits)
 

@@ -310,14 +310,15 @@ def _one_against_one(reader: Reader, weighted: bool, skip_absent: bool) -> Plan:
     So one or two sweeps per class stand for those of all the pairs.
     """
 
-    def formula(ctx: Context, against_each: Array, totals: ClassWeights, *rest: Array) -> Array:
+    def formula(ctx: Context, against_each: Array, totals: ClassWeights, *rest: Any) -> Array:
         xp, ops, present = ctx.xp, ctx.ops, totals.positives > 0
         count = ops.sum(present)
         if not weighted:
             if not skip_absent:
                 return ops.mean(against_each)
             return ops.divide(ops.sum(xp.where(present, against_each, 0.0)), count)
-        against_rest, sizes = rest[0], rest[1].positives
+        against_rest: Array = rest[0]
+        sizes: Array = rest[1].positives
         share, others = sizes / ops.sum(sizes)[..., None], count[..., None] - 1
         parts = (share * against_each + (1 - share) * against_rest / others) / 2
         return ops.sum(xp.where(present, parts, 0.0))

@@ -111,7 +111,7 @@ def _plan_metric_at_thresholds(
                 found = _by_calling(
                     samples, points.threshold, rows.labels.names, metric_func, params
                 )
-            return ThresholdValues(found, points.threshold)
+            return ThresholdValues._make((found, points.threshold))
 
         return Plan(reader, (SAMPLES,), formula, None, ragged=True)
 

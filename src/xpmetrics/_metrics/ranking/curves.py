@@ -186,7 +186,7 @@ def _plan_roc_curve(pos_label: Any, drop_intermediate: bool, compact: bool) -> P
 def roc_of(ctx: Context, points: Points, thin: bool) -> RocCurve:
     *_, threshold, tp, fp = (points.without_straights() if thin else points).from_origin()
     fpr, tpr = (ctx.ops.divide(count, count[..., -1:]) for count in (fp, tp))
-    return RocCurve(fpr, tpr, threshold)
+    return RocCurve._make((fpr, tpr, threshold))
 
 
 def precision_recall_curve(
@@ -258,7 +258,7 @@ def precision_recall_of(ctx: Context, points: Points, thin: bool) -> PrecisionRe
     ctx.warn(positives == 0, "recall is set to 1, as y_true has no positives")
     recall = ctx.xp.where(positives > 0, ctx.ops.divide(tp, positives), 1.0)
     append = ctx.ops.append
-    return PrecisionRecallCurve(append(tp / (tp + fp), 1.0), append(recall, 0.0), threshold)
+    return PrecisionRecallCurve._make((append(tp / (tp + fp), 1.0), append(recall, 0.0), threshold))
 
 
 def det_curve(
@@ -330,7 +330,7 @@ def _plan_det_curve(pos_label: Any, drop_intermediate: bool, compact: bool) -> P
         full_cost = xp.min(xp.where(tp == positives, fp, math.inf), axis=-1, keepdims=True)
         threshold, tp, fp = _rising(points.only((tp >= free_hits) & (fp <= full_cost)))
         divide = ctx.ops.divide
-        return DetCurve(divide(fp, negatives), divide(positives - tp, positives), threshold)
+        return DetCurve._make((divide(fp, negatives), divide(positives - tp, positives), threshold))
 
     return curve_planner(pos_label, compact, draw)
 
@@ -384,7 +384,7 @@ def confusion_matrix_at_thresholds(
 def _plan_confusion_matrix_at_thresholds(pos_label: Any, compact: bool) -> Planner:
     def draw(ctx: Context, points: Points) -> ThresholdCounts:
         *_, threshold, tp, fp = points
-        return ThresholdCounts(fp[..., -1:] - fp, fp, tp[..., -1:] - tp, tp, threshold)
+        return ThresholdCounts._make((fp[..., -1:] - fp, fp, tp[..., -1:] - tp, tp, threshold))
 
     return curve_planner(pos_label, compact, draw)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, NativeArray
 from xpmetrics._engine.call import measure
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.metric import planner_of
@@ -247,7 +247,7 @@ def _plan_ndcg(k: int | None, ignore_ties: bool) -> Planner:
     return _over_rows(reader, _normalised_gain, *settings)
 
 
-def _discounts(count: int, k: int | None, log_base: float) -> Array:
+def _discounts(count: int, k: int | None, log_base: float) -> NativeArray:
     discounts = math.log(log_base) / np.log(np.arange(count) + 2)
     discounts[count if k is None else k :] = 0
     return discounts

@@ -28,7 +28,7 @@ def joiner(rows: Outline, multioutput: Any, *also: str) -> Callable[..., Array]:
             )
     how = multioutput if weights is None else "weights"
 
-    def join(ctx: Context, scores: Array, variances: Array = None) -> Array:
+    def join(ctx: Context, scores: Array, variances: Array | None = None) -> Array:
         if how == "raw_values":
             return scores[..., None] if outputs is None else scores
         if outputs is None:
@@ -43,6 +43,7 @@ def joiner(rows: Outline, multioutput: Any, *also: str) -> Callable[..., Array]:
                 "multioutput must have a finite sum other than 0",
             )
         else:
+            assert variances is not None  # only a metric that passes them allows this option
             shares = ctx.xp.where(ctx.ops.sum(variances)[..., None] > 0, variances, 1.0)
         return ctx.ops.divide(ctx.ops.sum(scores * shares), ctx.ops.sum(shares))
 

@@ -179,7 +179,7 @@ def _presence(queries: Samples) -> Array:
     return queries.per_slice(queries.xp.any(queries.keep, axis=-1))
 
 
-def _weight_range(queries: Samples) -> tuple[Array, Array]:
+def _weight_range(queries: Samples) -> tuple[Array, Array] | tuple[None, None]:
     xp, weight, keep = queries.xp, queries.weight, queries.keep
     if weight is None:
         return None, None
@@ -193,7 +193,7 @@ def query_rows(
     found: dict[str, Array],
     weight: Array | None = None,
     keep: Array | None = None,
-    faults: Array = 0,
+    faults: Array | int = 0,
 ) -> Rows:
     """`found` holds the values of each measure, by its key."""
     ops, xp, shape, depth = like.ops, like.ops.xp, (*like.batch, size), len(like.batch) + 1

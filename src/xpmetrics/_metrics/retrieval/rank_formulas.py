@@ -5,7 +5,7 @@ cutoffs, whose length is 1 for a single cutoff.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -99,7 +99,7 @@ def _discounted_gains(ops: Backend, ties: RelevantRanks, shown: Array) -> Array:
     return ties.worth * (discounts / ops.widen(ties.size))
 
 
-def _last_rank(ops: Backend, ranks: RelevantRanks, k: OneOrMany) -> Array:
+def _last_rank(ops: Backend, ranks: RelevantRanks, k: OneOrMany) -> Array | int:
     """The last known rank within each cutoff."""
     if isinstance(k, RisingCutoffs):
         return ops.clip(k.values, None, ranks.depth)
@@ -122,7 +122,7 @@ def _sum_over_ties(
         return ops.sum(share(ops, ranks, _shown(ops, ranks, k)))[..., None]
     # A cutoff splits one tie at most. Those ahead of it count in full, from one running sum.
     whole = ops.prepend(0.0, ops.running_sum(share(ops, ranks, _shown(ops, ranks, None))))
-    place = _first_unfinished_tie(ops, ranks, _last_rank(ops, ranks, k))
+    place = _first_unfinished_tie(ops, ranks, ops.clip(k.values, None, ranks.depth))
     split = ranks.at(ops, place)
     return ops.take(whole, place) + share(ops, split, _shown(ops, split, k))
 
@@ -168,7 +168,8 @@ def _at_first_relevant(
     """The mean of a term of the first relevant rank, which is 0 past the `shown` of its `tie`."""
     xp, cutoffs = ops.xp, shown.shape[-1]
     before, size, relevant = map(ops.widen, (tie.before, tie.size, tie.worth))
-    mean, log_none = 0.0, xp.zeros_like(relevant)
+    mean: Array | float = 0.0
+    log_none = xp.zeros_like(relevant)
     # Each round reads every cutoff, so it takes at least as many places.
     step = max(ranks.worth.shape[-1], cutoffs, _PLACES_AT_ONCE)
     for start in range(0, ranks.widest, step):
@@ -178,7 +179,7 @@ def _at_first_relevant(
         log_none = log_none[..., -1:] + ops.prepend(0.0, ops.running_sum(xp.log1p(-chance)))
         terms = xp.exp(log_none[..., :-1]) * chance * term(before + passed + 1)
         mean = mean + _sums_of_first(ops, terms, shown - start)
-    return mean
+    return cast(Array, mean)  # the loop ran, as `widest` is at least 1
 
 
 def _sums_of_first(ops: Backend, terms: Array, counts: Array) -> Array:
