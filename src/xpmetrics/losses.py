@@ -192,11 +192,12 @@ def log_loss(
     inputs = Inputs(y_true, y_proba, sample_weight, where, ignore_index=ignore_index)
     return _per_sample(
         "log_loss",
-        lambda rows: log_loss_of(rows, labels, from_logits),
+        lambda rows: log_loss_of(rows, labels),
         inputs,
         axis,
         "y_proba",
         class_weight=class_weight,
+        from_logits=from_logits,
     )
 
 
@@ -252,11 +253,12 @@ def brier(
     inputs = Inputs(y_true, y_proba, sample_weight, where, ignore_index=ignore_index)
     return _per_sample(
         "brier",
-        lambda rows: brier_of(rows, pos_label, labels, scale_by_half, from_logits),
+        lambda rows: brier_of(rows, pos_label, labels, scale_by_half),
         inputs,
         axis,
         "y_proba",
         class_weight=class_weight,
+        from_logits=from_logits,
     )
 
 
@@ -382,13 +384,16 @@ def _per_sample(
     inputs: Inputs,
     axis: Axis,
     prediction: str = "y_pred",
+    *,
     class_weight: Any = None,
+    from_logits: bool = False,
 ) -> ResultArray:
     name = f"losses.{name}"
 
     def work(rows: Rows) -> Any:
         rows = rows.weighted_by(class_weight)
-        reader, loss = choose(Outline.of(rows))
+        is_logits = options.flag("from_logits", from_logits)
+        reader, loss = choose(Outline.of(rows).as_logits(is_logits))
         statistics = (FromAllRows(_weighted, (loss,)),)
         plan = Plan(reader, statistics, lambda ctx, losses: losses, None, may_be_empty=True)
         losses = run_plan(rows, name, plan)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array, Backend, map_leaves, named_result
+from xpmetrics._backend import Array, Backend, blocks_of, map_leaves, named_result
 from xpmetrics._engine.call import run_plan
 from xpmetrics._engine.conclusion import Caution, Context
 from xpmetrics._engine.plan import Plan
@@ -105,13 +105,14 @@ def _concurrent_point(asv_size: int, ctx: Context, trials: Samples) -> TandemRat
     # Each rate is rounded as in the challenge's scoring, whose near ties go by the last bit.
     asv = ops.stored(_Verifier(share(target), 1 - share(nontarget), 1 - share(spoof)))
     cm = ops.stored(_Countermeasure(share(genuine), ops.divide(fake[-1] - fake, fake[-1])))
-    size, step = asv_size + 1, (ops.runner.row_block or 8 * (asv_size + 1)) // 8
+    size = asv_size + 1
+    blocks = blocks_of(size, (ops.runner.row_block or 8 * size) // 8)
 
-    def of_block(start: int) -> tuple[Array, ...]:
-        some = map_leaves(lambda x: x[start : min(start + step, size)], asv)
+    def of_block(block: slice) -> tuple[Array, ...]:
+        some = map_leaves(lambda x: x[block], asv)
         return ops.runner.compiled(_best_pair, ops, some, cm)
 
-    found = map_leaves(lambda *xs: xp.stack(xs), *ops.runner.map(of_block, range(0, size, step)))
+    found = map_leaves(lambda *xs: xp.stack(xs), *ops.runner.map(of_block, blocks))
     distance, *rates = (ops.pick(x, ops.argmin(found[0])) for x in found)
     rates = [xp.where(distance < math.inf, rate, math.nan) for rate in rates]
     low, high = (end(xp.stack(rates)) for end in (xp.min, xp.max))

@@ -64,10 +64,10 @@ def true_classes(rows: Outline, labels: Any) -> Decoder:
     return split
 
 
-def log_loss_of(rows: Outline, labels: Any, from_logits: bool) -> Loss:
-    rows = rows.as_logits() if options.flag("from_logits", from_logits) else rows
-    truth, binary = true_classes(rows, labels), rows.pred_columns is None
-    if from_logits:
+def log_loss_of(rows: Outline, labels: Any) -> Loss:
+    truth = true_classes(rows, labels)
+    binary = rows.pred_columns is None
+    if rows.is_logits:
         if binary:
             return Loss(
                 Reader(truth, decoders.unbounded), Sum(terms.binary_logit_loss, unbounded=True)
@@ -83,15 +83,12 @@ def log_loss_of(rows: Outline, labels: Any, from_logits: bool) -> Loss:
     return Loss(reader, LogSum(terms.binary_likelihood if binary else terms.likelihood, (epsilon,)))
 
 
-def brier_of(
-    rows: Outline, pos_label: Any, labels: Any, scale_by_half: bool | str, from_logits: bool
-) -> Loss:
+def brier_of(rows: Outline, pos_label: Any, labels: Any, scale_by_half: bool | str) -> Loss:
     options.one_of("scale_by_half", scale_by_half, "auto", True, False)
     halved = (rows.pred_columns or 2) == 2 if scale_by_half == "auto" else scale_by_half
     scale = (0.5 if halved else 1.0,)
     probability: Decoder = decoders.probability
-    if options.flag("from_logits", from_logits):
-        rows = rows.as_logits()
+    if rows.is_logits:
         probability = Transformed(sigmoid if rows.pred_columns is None else softmax)
     if rows.pred_columns is not None:
         return Loss(Reader(true_classes(rows, labels), probability), Sum(terms.brier, scale))
@@ -191,11 +188,11 @@ def log_loss(
 
 
 @planner_of(log_loss, "probability", **LOSS)
-def _plan_log_loss(normalize: bool, labels: Any, from_logits: bool) -> Planner:
+def _plan_log_loss(normalize: bool, labels: Any) -> Planner:
     formula = mean_of if options.flag("normalize", normalize) else total_of
 
     def plan(rows: Outline) -> Plan:
-        loss = log_loss_of(rows, labels, from_logits)
+        loss = log_loss_of(rows, labels)
         return checking_row_sums(rows, Plan(loss.reader, (loss.sum,), formula))
 
     return plan
@@ -251,10 +248,10 @@ def perplexity(
 @planner_of(
     perplexity, "probability", greater_is_better=False, differentiable=True, range=(1.0, math.inf)
 )
-def _plan_perplexity(labels: Any, from_logits: bool) -> Planner:
+def _plan_perplexity(labels: Any) -> Planner:
     def plan(rows: Outline) -> Plan:
-        reader, loss = log_loss_of(rows, labels, from_logits)
-        if not from_logits:
+        reader, loss = log_loss_of(rows, labels)
+        if not rows.is_logits:
             term = terms.surprise if rows.truth_columns is None else terms.soft_surprise
             loss = Sum(term, unbounded=True)
         return checking_row_sums(rows, of_means(reader, [loss], lambda ctx, x: ctx.xp.exp(x)))
@@ -316,10 +313,10 @@ def brier_score_loss(
 
 @planner_of(brier_score_loss, "probability", **LOSS)
 def _plan_brier_score_loss(
-    pos_label: Any, labels: Any, scale_by_half: bool | Literal["auto"], from_logits: bool
+    pos_label: Any, labels: Any, scale_by_half: bool | Literal["auto"]
 ) -> Planner:
     def plan(rows: Outline) -> Plan:
-        loss = brier_of(rows, pos_label, labels, scale_by_half, from_logits)
+        loss = brier_of(rows, pos_label, labels, scale_by_half)
         worst = (rows.pred_columns or 2) * loss.sum.options[0]  # every column is off by 1
         return checking_row_sums(rows, Plan(loss.reader, (loss.sum,), mean_of, range=(0.0, worst)))
 
@@ -432,12 +429,12 @@ def d2_log_loss_score(
 
 
 @planner_of(d2_log_loss_score, "probability", **SHARE_SAVED)
-def _plan_d2_log_loss(labels: Any, from_logits: bool) -> Planner:
+def _plan_d2_log_loss(labels: Any) -> Planner:
     def entropy(ops: Backend, shares: Array) -> Array:
         return terms.cross_entropy(ops, shares, shares, 2.0**-52)
 
     def plan(rows: Outline) -> Plan:
-        return _against_frequencies(rows, log_loss_of(rows, labels, from_logits), entropy)
+        return _against_frequencies(rows, log_loss_of(rows, labels), entropy)
 
     return plan
 
@@ -493,12 +490,12 @@ def d2_brier_score(
 
 
 @planner_of(d2_brier_score, "probability", **SHARE_SAVED)
-def _plan_d2_brier(pos_label: Any, labels: Any, from_logits: bool) -> Planner:
+def _plan_d2_brier(pos_label: Any, labels: Any) -> Planner:
     def impurity(ops: Backend, shares: Array) -> Array:
         return ops.sum(shares * (1 - shares))
 
     def plan(rows: Outline) -> Plan:
-        loss = brier_of(rows, pos_label, labels, False, from_logits)
+        loss = brier_of(rows, pos_label, labels, scale_by_half=False)
         return _against_frequencies(rows, loss, impurity)
 
     return plan

@@ -1,14 +1,12 @@
 """The area under a given curve."""
 
-from typing import Any
-
-from xpmetrics._backend import Array, Backend, backend_for
-from xpmetrics._engine.call import refuse_lazy, run_plan
+from xpmetrics._backend import Array, Backend
+from xpmetrics._engine.call import on_rows, run_plan
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.plan import Plan
 from xpmetrics._intake import containers, decoders
-from xpmetrics._intake.layout import lay_out
-from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.layout import RowKind, lay_out
+from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._types import ArrayLike, ResultArray
@@ -39,21 +37,28 @@ def auc(x: ArrayLike, y: ArrayLike) -> ResultArray:
     >>> float(xm.auc([0, 0.5, 1], [0, 1, 1]))
     0.75
     """
-    refuse_lazy("auc", x, y)
+    return on_rows(_area, Inputs(x, y), _CurveRows(), ("x", "y"), name="auc", differentiable=True)
 
-    def work(ops: Backend, x: Any, y: Any) -> Array:
-        shape = containers.to_array(ops, "y", y)[0].shape
+
+class _CurveRows(RowKind):
+    """Each row is a point. The points lie along the last axis, unless `y` is a single column."""
+
+    def lay_out(
+        self, ops: Backend, inputs: Inputs, arguments: tuple[str, str], streamed: bool = False
+    ) -> Rows:
+        shape = containers.to_array(ops, "y", inputs.pred)[0].shape
         is_column = len(shape) == 2 and shape[1] == 1
-        rows = lay_out(ops, Inputs(x, y), 0 if is_column else -1, ("x", "y"))
-        if rows.size < 2:
-            raise ValueError(f"an area needs at least 2 points, but x has {rows.size}")
-        if rows.keep is not None:
-            raise ValueError("x and y cannot be masked arrays: drop the masked points")
-        reader = Reader(decoders.finite, decoders.finite)
-        return run_plan(rows, "auc", Plan(reader, (SAMPLES,), _trapezoids))
+        return lay_out(ops, inputs, 0 if is_column else -1, arguments)
 
-    result: ResultArray = backend_for(y, x).runner.run(work, x, y, differentiable=True)
-    return result
+
+def _area(rows: Rows) -> ResultArray:
+    if rows.size < 2:
+        raise ValueError(f"an area needs at least 2 points, but x has {rows.size}")
+    if rows.keep is not None:
+        raise ValueError("x and y cannot be masked arrays: drop the masked points")
+    reader = Reader(decoders.finite, decoders.finite)
+    area: ResultArray = run_plan(rows, "auc", Plan(reader, (SAMPLES,), _trapezoids))
+    return area
 
 
 def _trapezoids(ctx: Context, curve: Samples) -> Array:

@@ -7,7 +7,7 @@ import math
 from dataclasses import field, replace
 from typing import Any, Self
 
-from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._backend import Array, Backend, blocks_of, map_leaves
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.executor import Arrange
 from xpmetrics._engine.grouping import Grouping
@@ -105,11 +105,11 @@ class QueryRows(RowKind):
         lists = map_leaves(lambda x: ops.xp.reshape(x, (*x.shape[:-1], size, width)), given)
         step = max(1, (ops.runner.row_block or math.prod(shape)) // (width * math.prod(read.batch)))
 
-        def of_block(start: int) -> list[Array]:
-            block = map_leaves(lambda x: x[..., start : min(start + step, size), :], lists)
+        def of_block(queries: slice) -> list[Array]:
+            block = map_leaves(lambda x: x[..., queries, :], lists)
             return ops.runner.compiled(of_lists, ops, block, self.measures)
 
-        parts = ops.runner.map(of_block, range(0, size, step))
+        parts = ops.runner.map(of_block, blocks_of(size, step))
         found = map_leaves(lambda *xs: ops.xp.concat(xs, axis=depth), *parts)
         keep = None if lists.keep is None else ops.xp.any(lists.keep, axis=-1)
         rows = query_rows(items, size, self._by_key(found), weight, keep, validity.faults)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, blocks_of
 from xpmetrics._statistics.rankings import RelevantRanks
 
 
@@ -172,13 +172,13 @@ def _at_first_relevant(
     log_none = xp.zeros_like(relevant)
     # Each round reads every cutoff, so it takes at least as many places.
     step = max(ranks.worth.shape[-1], cutoffs, _PLACES_AT_ONCE)
-    for start in range(0, ranks.widest, step):
-        passed = ops.widen(ops.arange(min(step, ranks.widest - start)) + start)
+    for block in blocks_of(ranks.widest, step):
+        passed = ops.widen(ops.arange(block.stop - block.start) + block.start)
         # That the next is relevant if none was so far, and the logarithm of the chance of that.
         chance = ops.clip(relevant / ops.clip(size - passed, 1.0), None, 1.0)
         log_none = log_none[..., -1:] + ops.prepend(0.0, ops.running_sum(xp.log1p(-chance)))
         terms = xp.exp(log_none[..., :-1]) * chance * term(before + passed + 1)
-        mean = mean + _sums_of_first(ops, terms, shown - start)
+        mean = mean + _sums_of_first(ops, terms, shown - block.start)
     return cast(Array, mean)  # the loop ran, as `widest` is at least 1
 
 
