@@ -135,6 +135,7 @@ from xpmetrics._metrics.retrieval.functions import (
     recall_at_k,
     reciprocal_rank,
 )
+from xpmetrics._old_pickles import register_old_modules as _register_old_modules
 from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._tools.results import Aggregated, Bounds, Comparison, Grouped, Interval
 
@@ -327,3 +328,6 @@ if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
 
 def __dir__() -> list[str]:
     return sorted([*__all__, *_SUBMODULES, "__version__"])
+
+
+_register_old_modules()
