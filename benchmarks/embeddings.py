@@ -157,7 +157,7 @@ def count_tile(side: int, width: int) -> dict[str, tuple[int, int, int]]:
         keys = ops.stored(ops.keys(ops.asarray(edges.astype(np.float32))))
         counts = ops.stored(ops.full((2 * edges.size,), 0, ops.int))
         with cuda_stand_in.metering(traffic=True) as meter:
-            tiles.tally_tile(ops, counts, left, right, keys)
+            tiles.count_negatives(ops, counts, left, right, keys)
         return meter.launches, meter.waits, meter.bytes
 
     return {name: backend_for(cupy.zeros(1)).runner.run(work, x) for name, x in edges.items()}

@@ -114,7 +114,7 @@ def test_counts_stay_exact_past_32_bits():
     truth, score = all_pairs(LABEL, VECTORS, "dot")
     positives, negatives, times = np.sort(-score[truth]), np.sort(-score[~truth]), 2**33 + 1
     job = pair_tasks.PairJob([find("roc_auc_score").configure()], 0, 0)
-    questions = job.questions(HOST)
+    questions = job.questions
     inquiry = tallies.begin(HOST, questions, positives, negatives.size * times, None, np.float64)
     counts = HOST.tally(np.zeros(2 * inquiry.edges.size, int), -negatives, None, inquiry.edges)
     found = tallies.advance(HOST, questions, inquiry, counts * times).answers[0]
@@ -203,7 +203,7 @@ def test_progress_and_ctrl_c(small_tiles, heeding_ctrl_c, capsys, monkeypatch):
     assert not shown.out
     assert "All pairs" in shown.err
     assert "100%" in shown.err
-    calls, tally = [], tiles.tally_tile
+    calls, tally = [], tiles.count_negatives
 
     def interrupted(*given):
         calls.append(None)
@@ -213,7 +213,7 @@ def test_progress_and_ctrl_c(small_tiles, heeding_ctrl_c, capsys, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "2")
-        patch.setattr(tiles, "tally_tile", interrupted)
+        patch.setattr(tiles, "count_negatives", interrupted)
         with pytest.raises(KeyboardInterrupt):
             xm.evaluate_pairs("roc_auc_score", *people(rows=1600, labels=400), progress=True)
     assert len(calls) < 5050 / 4

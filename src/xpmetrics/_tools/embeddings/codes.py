@@ -40,10 +40,12 @@ def in_units(
 ) -> tuple[Array, Array]:
     """Return the vectors as float64 multiples of `unit`, and which of the rows are codes.
 
-    Those come back as whole numbers: 3 * 0.1 is taken for 3 units of 0.1, though both were rounded
+    Codes come back as whole numbers: 3 * 0.1 is taken for 3 units of 0.1, though both were rounded
     to a type with this `epsilon`. With `any_scale`, as for cosines, a row may have its own unit.
     """
-    xp, vectors, slack = ops.xp, ops.widen(vectors), 2 * epsilon
+    xp = ops.xp
+    vectors = ops.widen(vectors)
+    slack = 2 * epsilon
     ratios = ops.divide(vectors, unit)
     is_code = _is_whole(ops, ratios, slack)
     if any_scale:

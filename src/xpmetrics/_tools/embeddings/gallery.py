@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._backend import Array, Backend, NativeArray, blocks_of, map_leaves
 from xpmetrics._tools.embeddings import identities, survey
 from xpmetrics._tools.embeddings.progress import Track
 from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, rows_of
@@ -18,22 +18,27 @@ _PREPARED_AT_ONCE = 1 << 20  # elements
 
 
 class QueryBlock(NamedTuple):
-    """The scores of some queries. The other fields have a value for each."""
+    """Some queries' scores, of shape `(queries, gallery rows)`, and where their mates lie.
+
+    A mate is a row of the gallery with the query's label.
+    """
 
     scores: Array
-    first: Array  # the column of the first row with its label
-    count: Array  # of such rows
-    row: Array
-    width: int  # no count is larger
+    first: Array  # for each query: the column of its first mate
+    mate_count: Array  # for each query
+    row: Array  # for each query: its row in the input
+    width: int  # a power of two that no query's number of mates exceeds
 
     def columns(self, ops: Backend) -> tuple[Array, Array]:
-        """Those with each query's label, padded, and which of them are real."""
+        """The columns of each query's mates, padded to `(queries, width)`, and which are real."""
         place = ops.arange(self.width)
         columns = ops.clip(self.first[:, None] + place, None, self.scores.shape[-1] - 1)
-        return columns, place < self.count[:, None]
+        return columns, place < self.mate_count[:, None]
 
 
-class Gallery:
+class GallerySearch:
+    """Checked queries and a gallery, ready to be scored against each other."""
+
     def __init__(
         self,
         ops: Backend,
@@ -42,7 +47,7 @@ class Gallery:
         similarity: Similarity,
         where: Any,
     ) -> None:
-        """Each pair is of the queries and of the gallery, which is None if they are one set."""
+        """`sets` and `labels` hold the queries' and then the gallery's, or None for no gallery."""
         self.ops, self.matrices = ops, as_matrices(ops, *sets)
         self.keep = identities.read_mask(where, self.matrices)
         sides = identities.sides_of(*labels, self.matrices, self.keep)
@@ -58,34 +63,40 @@ class Gallery:
         return int(self.matrices["embeddings"].shape[0])
 
     @property
-    def is_mated(self) -> Array:
-        """On the host, for each of those: whether it has a label of the gallery."""
+    def is_mated(self) -> NativeArray:
+        """For each query, on the host: whether it is unmasked and its label is in the gallery."""
         mated = np.zeros(self.size, bool)
         mated[self.queries.rows] = self._count > 0
         return mated
 
     def each_query(self, function: Callable[[QueryBlock], Any], track: Track) -> Any:
-        """`function` of all the blocks, by the queries' rows. A masked one has any value."""
-        ops, (*_, matrix), rows = self.ops, self.matrices.values(), self.items.rows
+        """Apply `function` to each block, and join its arrays in the order of the queries.
+
+        The first axis of each array is that of the queries. A masked query gets an arbitrary value.
+        """
+        ops, rows = self.ops, self.items.rows
+        matrix = list(self.matrices.values())[-1]  # the gallery, or else the queries themselves
         step = max(1, _PREPARED_AT_ONCE // matrix.shape[1])
         centre = self.scoring.centre(ops, rows_of(ops, matrix, rows[:: rows.size // step + 1]))
 
-        def factors(of: Array, chosen: Array, is_left: bool) -> Array:
+        def factors(of: Array, chosen: NativeArray, *, is_left: bool) -> Array:
             vectors = rows_of(ops, of, chosen)
             return ops.runner.compiled(Scoring.factors, self.scoring, ops, vectors, centre, is_left)
 
-        parts = (factors(matrix, rows[at : at + step], False) for at in range(0, rows.size, step))
-        right, blocks = ops.stored(ops.join(parts, rows.size)), self._blocks()
+        parts = (factors(matrix, rows[some], is_left=False) for some in blocks_of(rows.size, step))
+        right = ops.stored(ops.join(parts, rows.size))
+        blocks = self._blocks()
 
-        def of_block(block: tuple[Array, int]) -> Any:
+        def of_block(block: tuple[NativeArray, int]) -> Any:
             places, width = block
-            left = factors(self.matrices["embeddings"], self.queries.rows[places], True)
+            left = factors(self.matrices["embeddings"], self.queries.rows[places], is_left=True)
             own = (ops.asarray(x[places]) for x in (self._first, self._count, self.queries.rows))
             first, count, row = own
             scores = ops.runner.compiled(Scoring.tile, self.scoring, ops, left, right)
             return function(QueryBlock(scores, first, count, row, width))
 
-        advance, found = track("Queries", len(blocks)), []
+        advance = track("Queries", len(blocks))
+        found = []
         with ops.runner.mapping_products(len(blocks)):
             for part in ops.runner.map(of_block, blocks):
                 found.append(ops.runner.finished(part))
@@ -95,13 +106,19 @@ class Gallery:
         back[done] = np.arange(done.size)
         return map_leaves(lambda *xs: rows_of(ops, ops.xp.concat(xs), back), *found)
 
-    def _blocks(self) -> list[tuple[Array, int]]:
-        """Queries with like numbers of mates, in blocks of a few shapes, and a bound on that."""
+    def _blocks(self) -> list[tuple[NativeArray, int]]:
+        """Group the queries by their numbers of mates, as pairs of their places and a width.
+
+        The width is that number rounded up to a power of two. All the blocks of one width have one
+        size, so that few compiled programs serve them; the last repeats queries to fill up.
+        """
         items, dimensions = self.items.rows.size, self.matrices["embeddings"].shape[1]
         # Few queries would make a slow product, so a tile may grow to half the gallery's own size.
         scores = max(4 * self.ops.runner.tile_side**2, items * dimensions // 2)
         scores = min(scores, self.ops.runner.row_limit or scores)
-        widths, blocks = 1 << np.frexp(np.maximum(self._count - 1, 0))[1].astype(np.int64), []
+        # The exponent from `frexp` is the bit length.
+        widths = 1 << np.frexp(np.maximum(self._count - 1, 0))[1].astype(np.int64)
+        blocks = []
         for width in np.unique(widths).tolist():
             places = np.flatnonzero(widths == width)
             count = -(-places.size // max(scores // (items + _MATE_COST * width), 1))

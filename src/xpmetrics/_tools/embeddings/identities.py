@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Array, backend_for, is_traced
+from xpmetrics._backend import HOST, Array, NativeArray, backend_for, is_traced
 from xpmetrics._intake import containers, decoders
 from xpmetrics._intake.decoders import integers
 from xpmetrics._intake.layout import lay_out
@@ -13,11 +13,11 @@ from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader
 
 
-class Side(NamedTuple):
+class RowsByLabel(NamedTuple):
     """The rows of one set that are not masked, in the order of their labels."""
 
-    rows: Array
-    codes: Array  # equal, in either set, where the labels are
+    rows: NativeArray  # their numbers in the input
+    codes: NativeArray  # their labels as integers, numbered alike in both sets
 
 
 def refuse_trace(name: str, *given: Any) -> None:
@@ -26,7 +26,7 @@ def refuse_trace(name: str, *given: Any) -> None:
 
 
 def refuse_shuffled(own: dict[str, Any], of_gallery: dict[str, Any]) -> None:
-    """Each has the arrays of one set, by name."""
+    """Refuse pandas indexes that disagree within a set. Each dict has one set's arrays by name."""
     for arrays in (own, of_gallery):
         containers.refuse_shuffled_indexes({k: x for k, x in arrays.items() if x is not None})
 
@@ -36,7 +36,7 @@ def without_ignored(ignore_index: Any, labels: Any, gallery_labels: Any, where: 
     if ignore_index is None:
         return where
 
-    def kept(name: str, given: Any, mask: Any = None) -> Array:
+    def kept(name: str, given: Any, mask: Any = None) -> NativeArray:
         given, mask = (_fetched(backend_for(x), x) for x in (given, mask))
         rows = lay_out(HOST, Inputs(given, given, None, mask, {}, ignore_index), 0, (name, name))
         return Reader(decoders.ignored, decoders.ignored).read(rows)[0].keep
@@ -46,7 +46,8 @@ def without_ignored(ignore_index: Any, labels: Any, gallery_labels: Any, where: 
     return kept("labels", labels, where)
 
 
-def read_mask(where: Any, matrices: dict[str, Array]) -> Array | None:
+def read_mask(where: Any, matrices: dict[str, Array]) -> NativeArray | None:
+    """Check `where`, and return it as NumPy booleans with one for each row of the embeddings."""
     if where is None:
         return None
     mask = _per_row("where", where, "embeddings", matrices)
@@ -58,20 +59,25 @@ def read_mask(where: Any, matrices: dict[str, Array]) -> Array | None:
 
 
 def sides_of(
-    labels: Any, gallery_labels: Any, matrices: dict[str, Array], keep: Array | None
-) -> list[Side]:
-    """One for each of the matrices."""
+    labels: Any, gallery_labels: Any, matrices: dict[str, Array], keep: NativeArray | None
+) -> list[RowsByLabel]:
+    """Sort each set's rows by label: those of the embeddings, then those of any gallery."""
     sides = []
     given = {"labels": labels, "gallery_labels": gallery_labels}
     for codes, kept in zip(numbered(given, matrices, keep), (keep, None), strict=False):
         rows = np.argsort(codes, stable=True)
         rows = rows if kept is None else rows[kept[rows]]
-        sides.append(Side(rows, codes[rows]))
+        sides.append(RowsByLabel(rows, codes[rows]))
     return sides
 
 
-def numbered(given: dict[str, Any], matrices: dict[str, Array], keep: Array | None) -> list[Array]:
-    """The ids of the embeddings and of the gallery, as integers from 0."""
+def numbered(
+    given: dict[str, Any], matrices: dict[str, Array], keep: NativeArray | None
+) -> list[NativeArray]:
+    """Number the ids of both sets together from 0, and return a 1-D array for each set.
+
+    `given` has two arguments by name: the embeddings' ids, and the gallery's or None.
+    """
     own, other = given
     if (given[other] is None) != (len(matrices) == 1):
         raise TypeError(f"with {own}, gallery= and {other}= go together")
@@ -82,7 +88,7 @@ def numbered(given: dict[str, Any], matrices: dict[str, Array], keep: Array | No
         raise TypeError(f"{own} and {other} must both hold strings, or both numbers")
     if containers.is_text(arrays[0]):
         arrays = containers.number_strings(*arrays)[1]
-    found = []
+    found: list[NativeArray] = []
     for name, array, kept in zip(given, arrays, (keep, None), strict=False):
         rows = replace(lay_out(HOST, Inputs(array, array), 0, (name, name)), keep=kept)
         found.append(Reader(integers, decoders.ignored).read(rows)[0].truth)
@@ -90,7 +96,8 @@ def numbered(given: dict[str, Any], matrices: dict[str, Array], keep: Array | No
     return np.split(codes, [found[0].size])[: len(found)]
 
 
-def _per_row(name: str, value: Any, of: str, matrices: dict[str, Array]) -> Array:
+def _per_row(name: str, value: Any, of: str, matrices: dict[str, Array]) -> NativeArray:
+    """The argument `name` as a 1-D NumPy array, with a value for each row of the matrix `of`."""
     ops = backend_for(value)
     array, hidden = containers.to_array(HOST, name, value if ops is HOST else _fetched(ops, value))
     size = matrices[of].shape[0]
@@ -101,8 +108,10 @@ def _per_row(name: str, value: Any, of: str, matrices: dict[str, Array]) -> Arra
             f"{name} must have one value for each of the {size} rows of {of}, but has shape "
             f"{array.shape}"
         )
-    return array.reshape(-1)
+    on_host: NativeArray = array
+    return on_host.reshape(-1)
 
 
 def _fetched(ops: Any, value: Any) -> Any:
+    """Copy a device's array to the host. Anything else stays as it is."""
     return ops.to_host(value) if ops.owns(value) and not isinstance(value, np.ndarray) else value

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, backend_for, detached
+from xpmetrics._backend import Array, Backend, backend_for, blocks_of, detached
 from xpmetrics._engine.call import refuse_lazy
 from xpmetrics._intake import containers
 from xpmetrics._tools.embeddings import survey
@@ -77,6 +77,7 @@ def _rows_at_once(ops: Backend, matrix: Array) -> int:
 
 
 def _row_numbers(ops: Backend, name: str, given: Any, of: str, matrices: dict[str, Array]) -> Array:
+    """The argument `name` as 1-D row numbers of the matrix `of`. A trace skips their range."""
     rows, size = containers.to_numbers(ops, name, given), matrices[of].shape[0]
     if rows.ndim != 1 or not rows.shape[0]:
         raise ValueError(f"{name} must list some row numbers, but has shape {tuple(rows.shape)}")
@@ -100,7 +101,11 @@ def _traced(
     trials: tuple[Array, Array],
     epsilon: float,
 ) -> Array:
-    """Score the trials plainly, and again with care if the device finds that to be in doubt."""
+    """Score the trials plainly, and again in float64 if the survey doubts that.
+
+    A trace cannot branch on a value, so the second scoring is a loop that runs once or not at all.
+    Faulty rows cannot raise there, and are made NaN.
+    """
     xp = ops.xp
     is_in_doubt, (unit, _) = survey.glance(ops, plain, matrices, None)
     careful = plain._replace(precision="double", unit=unit)  # it suits rows that are no codes too
@@ -118,35 +123,41 @@ def _traced(
         return ~state[0], xp.where(is_refused, math.nan, _all_scores(ops, careful, given, trials))
 
     start = is_in_doubt, _all_scores(ops, plain, spoilt, trials)
-    return ops.runner.repeat_while(lambda state: state[0], again, start, most=1)[1]
+    scores: Array = ops.runner.repeat_while(lambda state: state[0], again, start, most=1)[1]
+    return scores
 
 
 def _all_scores(
     ops: Backend, scoring: Scoring, matrices: list[Array], trials: tuple[Array, Array]
 ) -> Array:
+    """The score of each trial. The left rows are of the first matrix, the right of the last."""
     vectors = [_prepared(ops, scoring, matrix) for matrix in matrices]
     size, step = trials[0].shape[0], _rows_at_once(ops, vectors[0])
 
-    def of_block(start: int) -> Array:
-        some = (x[start : min(start + step, size)] for x in trials)
+    def of_block(block: slice) -> Array:
+        some = (x[block] for x in trials)
         return ops.runner.compiled(_scores, ops, scoring, vectors[0], vectors[-1], *some)
 
-    return ops.join(ops.runner.map(of_block, range(0, size, step)), size)
+    return ops.join(ops.runner.map(of_block, blocks_of(size, step)), size)
 
 
 def _prepared(ops: Backend, scoring: Scoring, matrix: Array) -> Array:
+    """`Scoring.factors` of every row, made in blocks to bound the temporaries."""
     size, step = matrix.shape[0], _rows_at_once(ops, matrix)
-    blocks = (matrix[at : min(at + step, size), :] for at in range(0, size, step))
+    blocks = (matrix[rows, :] for rows in blocks_of(size, step))
     run = ops.runner.compiled
-    return ops.stored(
-        ops.join((run(Scoring.factors, scoring, ops, x, None, True) for x in blocks), size)
-    )
+    parts = (run(Scoring.factors, scoring, ops, x, None, True) for x in blocks)
+    factors: Array = ops.stored(ops.join(parts, size))
+    return factors
 
 
 def _scores(
     ops: Backend, scoring: Scoring, own: Array, other: Array, left: Array, right: Array
 ) -> Array:
-    xp, vectors, is_known = ops.xp, [], True
+    """The scores of `own[left]` with `other[right]`, or NaN where a row is out of range."""
+    xp = ops.xp
+    vectors = []
+    is_known: Array | bool = True
     for matrix, rows in ((own, ops.as_int(left)), (other, ops.as_int(right))):
         within = ops.clip(rows, 0, matrix.shape[0] - 1)
         vectors.append(xp.take(matrix, within, axis=0))

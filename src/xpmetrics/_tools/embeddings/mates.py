@@ -10,22 +10,25 @@ from xpmetrics._tools.embeddings.gallery import QueryBlock
 
 
 class Sources(NamedTuple):
-    """A row with a query's label and source is left out. In one set, that holds for its own."""
+    """Integer ids. A gallery row with both a query's label and its source is left out."""
 
     of_queries: Array  # by row
     of_items: Array  # by column
 
 
-class _Mates(NamedTuple):
-    """A query's same-label rows by falling score, each with the counts of its tie."""
+class _RankedMates(NamedTuple):
+    """Each query's rows of its own label, by falling score, with shape `(queries, width)`.
 
-    is_mate: Array
-    is_first: Array
+    A tie is all the gallery's rows with one score. No count includes a row that is left out.
+    """
+
+    is_mate: Array  # false for padding, and for a row that is left out
+    is_first: Array  # it is the first entry of its tie
     before: Array  # the rows ahead of the tie
-    size: Array
-    mates: Array  # in the tie
-    mates_before: Array
-    mates_so_far: Array  # before this row
+    size: Array  # the rows in the tie
+    mates: Array  # the mates in the tie
+    mates_before: Array  # the mates ahead of the tie
+    mates_so_far: Array  # the mates ahead of this entry
 
 
 def measured(
@@ -35,17 +38,23 @@ def measured(
     places: Array,
     block: QueryBlock,
 ) -> list[Array]:
-    """Each measure of each query. `places` are those of the gallery's columns in the input."""
+    """Each measure's values for the block's queries.
+
+    `places` gives each column's row in the input, by which `ties="first"` breaks ties.
+    """
     items, run = block.scores.shape[-1], ops.runner.compiled
     found: dict[Measure, Array] = {}
-    if in_order := [x for x in measures if x.ties == "first"]:  # counts cannot tell that order
+    in_order = [x for x in measures if x.ties == "first"]  # counts cannot tell that order
+    counted = [x for x in measures if x.ties != "first"]
+    if in_order:
         values = run(_as_lists, ops, block, sources, places, in_order)
         found.update(zip(in_order, values, strict=True))
-    if counted := [x for x in measures if x.ties != "first"]:
+    if counted:
         depth = max(x.depth(lambda: block.width, items) for x in counted)
         mates = run(_mates, ops, block, sources, depth)
         widest = int(ops.xp.max(ops.xp.where(mates.is_mate, mates.size, 1)))
-        widest = min(1 << (widest - 1).bit_length(), depth)  # so that few programs serve all
+        # The largest tie is rounded up to a power of two, so that few compiled programs serve.
+        widest = min(1 << (widest - 1).bit_length(), depth)
         found.update(zip(counted, run(_of_mates, ops, mates, counted, depth, widest), strict=True))
     return [found[measure] for measure in measures]
 
@@ -57,18 +66,23 @@ def _is_left_out(ops: Backend, block: QueryBlock, sources: Sources, columns: Arr
 def _as_lists(
     ops: Backend, block: QueryBlock, sources: Sources | None, places: Array, measures: list[Measure]
 ) -> list[Array]:
+    """The measures from each query's whole list of scores, as the retrieval metrics take it."""
     columns, first = ops.arange(block.scores.shape[-1]), block.first[:, None]
-    is_mate = (columns >= first) & (columns < first + block.count[:, None])
+    is_mate = (columns >= first) & (columns < first + block.mate_count[:, None])
     keep = None if sources is None else ~(is_mate & _is_left_out(ops, block, sources, columns))
     return of_lists(ops, Lists(is_mate, block.scores, keep, places), measures)
 
 
-def _mates(ops: Backend, block: QueryBlock, sources: Sources | None, depth: int) -> _Mates:
-    xp, (columns, is_real) = ops.xp, block.columns(ops)
+def _mates(ops: Backend, block: QueryBlock, sources: Sources | None, depth: int) -> _RankedMates:
+    """Rank the mates by counting the scores ahead of each. Ranks past `depth` are not exact."""
+    xp = ops.xp
+    columns, is_real = block.columns(ops)
     keys = ops.keys(ops.take(block.scores, columns))
     marks, order = ops.sort_order(xp.where(is_real, keys, ops.last_key(keys)))
     is_real, columns = ops.take(is_real, order), ops.take(columns, order)
     is_out = is_real & (sources is not None and _is_left_out(ops, block, sources, columns))
+    # Up to `width` of the rows that are counted may be left out, so the count goes that much
+    # deeper.
     above, through = ops.count_ahead(block.scores, marks, depth + block.width)
     first, stop = ops.tie_extents(marks)
     mates, out = (ops.prepend(0.0, ops.running_sum(x)) for x in (is_real & ~is_out, is_out))
@@ -77,18 +91,21 @@ def _mates(ops: Backend, block: QueryBlock, sources: Sources | None, depth: int)
     ahead = ops.take(mates, first)
     is_first = first == ops.arange(block.width)
     tied = ops.take(mates, stop) - ahead
-    return _Mates(is_real & ~is_out, is_first, before, size, tied, ahead, mates[..., :-1])
+    return _RankedMates(is_real & ~is_out, is_first, before, size, tied, ahead, mates[..., :-1])
 
 
 def _of_mates(
-    ops: Backend, mates: _Mates, measures: list[Measure], depth: int, widest: int
+    ops: Backend, mates: _RankedMates, measures: list[Measure], depth: int, widest: int
 ) -> list[Array]:
     rules = dict.fromkeys(measure.ties for measure in measures)
     ranks = {ties: _ranks(ops, mates, ties, depth, widest) for ties in rules}
     return [measure.of(ops, ranks[measure.ties]) for measure in measures]
 
 
-def _ranks(ops: Backend, mates: _Mates, ties: TieRule, depth: int, widest: int) -> RelevantRanks:
+def _ranks(
+    ops: Backend, mates: _RankedMates, ties: TieRule, depth: int, widest: int
+) -> RelevantRanks:
+    """The mates' ranks under a rule for ties. `widest` bounds the size of a tie."""
     each = ops.widen(mates.is_mate)
     total = ops.sum(each)[..., None]
     if ties == "mean":
@@ -97,6 +114,7 @@ def _ranks(ops: Backend, mates: _Mates, ties: TieRule, depth: int, widest: int) 
             mates.before, mates.size, worth, mates.mates_before, total, depth, widest
         )
     else:
+        # The mates of a tie take its first ranks in turn, or for "worst" its last.
         before = mates.before + ops.as_int(mates.mates_so_far - mates.mates_before)
         if ties == "worst":
             before = before + ops.clip(mates.size - ops.as_int(mates.mates), 0)

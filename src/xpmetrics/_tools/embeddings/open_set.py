@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from xpmetrics._backend import Array, Backend, backend_for, detached
 from xpmetrics._engine.call import refuse_lazy, run_plan
@@ -16,7 +16,7 @@ from xpmetrics._metrics.detection.rate_limits import RateLimits
 from xpmetrics._metrics.families import detection_reader
 from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._tools.embeddings import identities
-from xpmetrics._tools.embeddings.gallery import Gallery, QueryBlock
+from xpmetrics._tools.embeddings.gallery import GallerySearch, QueryBlock
 from xpmetrics._tools.embeddings.progress import progress_bar
 from xpmetrics._tools.embeddings.vectors import Similarity, check_similarity
 from xpmetrics._types import ArrayLike, Numbers
@@ -81,7 +81,9 @@ def fnir_at_fpir(
     identities.refuse_trace("fnir_at_fpir", *arrays)
 
     def work(ops: Backend, embeddings: Any, gallery: Any) -> Any:
-        searched = Gallery(ops, (embeddings, gallery), (labels, gallery_labels), similarity, where)
+        searched = GallerySearch(
+            ops, (embeddings, gallery), (labels, gallery_labels), similarity, where
+        )
         is_mated = searched.is_mated
         mated = int(is_mated.sum())
         if mated in (0, searched.queries.rows.size):
@@ -97,7 +99,8 @@ def fnir_at_fpir(
 
         def formula(ctx: Context, *answers: Any) -> OperatingPoint:
             found = rates.accepted(ctx, answers, "probes without a mate", is_counted=True)
-            return found._replace(value=ops.divide(mated - found.value, float(mated)))
+            missed = cast(Array, mated - found.value)
+            return OperatingPoint._make((ops.divide(missed, float(mated)), found.threshold))
 
         plan = Plan(
             detection_reader(Outline.of(rows), None), rates.statistics(is_counted=True), formula
@@ -109,14 +112,21 @@ def fnir_at_fpir(
 
 
 def _decisive_scores(ops: Backend, rank: int | None, block: QueryBlock) -> tuple[Array, Array]:
-    """The score that a threshold decides each probe by, and false where it is missed at any."""
-    xp, (columns, is_mate) = ops.xp, block.columns(ops)
+    """For each probe: the score that a threshold is compared with, and whether it can be found.
+
+    The score is its best mate's, or with no mate its highest. A mated probe whose best mate ranks
+    past `rank` is missed at every threshold, and gets false.
+    """
+    xp = ops.xp
+    columns, is_mate = block.columns(ops)
     own = xp.where(is_mate, ops.take(block.scores, columns), -math.inf)
-    best, is_mated = xp.max(own, axis=-1, keepdims=True), block.count > 0
+    best = xp.max(own, axis=-1, keepdims=True)
+    is_mated = block.mate_count > 0
     is_found = xp.ones_like(is_mated)
     if rank is not None and rank < block.scores.shape[-1]:
         mark = ops.keys(best)
         mark = xp.where(is_mated[:, None], mark, ops.last_key(mark))
         through = ops.count_ahead(block.scores, mark, rank + block.width)[1][:, 0]
+        # The rows at or above the best mate, less the mates among them, rank ahead of it.
         is_found = ~is_mated | (through - ops.count(own == best) < rank)
     return xp.where(is_mated, best[:, 0], xp.max(block.scores, axis=-1)), is_found

@@ -1,4 +1,4 @@
-"""What is asked of all the pairs, and the tasks that find it out."""
+"""The tasks of `evaluate_pairs`. A schedule runs each as `task(ops, *arguments)`."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,13 +21,21 @@ _ARGUMENTS = ("labels", "the score of a pair")
 
 
 class PairJob:
-    """It holds no array, as plans are made again wherever a task runs."""
+    """The metrics of all the pairs, what they need, and how many pairs there are of each kind.
+
+    It holds no backend and no rows, so that it can be sent to a Dask worker.
+    """
 
     def __init__(self, metrics: Sequence[ConfiguredMetric], positives: int, negatives: int) -> None:
         self.metrics = metrics
         self.positives, self.negatives = positives, negatives
+        joint = self.executor(HOST).joint
+        # What the metrics ask of the sorted scores. That is the same on every backend.
+        self.questions: list[Question] = [
+            question for sweep in joint.sweeps for question in sweep.questions.values()
+        ]
         self.summed = []  # the places of the metrics whose statistics merge
-        for place, plan in enumerate(self.executor(HOST).joint.plans):
+        for place, plan in enumerate(joint.plans):
             if all(statistic.mergeable for statistic in plan.statistics):
                 self.summed.append(place)
             elif not all(statistic.problems is by_score for statistic in plan.statistics):
@@ -37,17 +45,15 @@ class PairJob:
                 )
 
     def executor(self, ops: Backend) -> Executor:
+        """An executor over no rows, which merges and concludes on this backend."""
         return Executor(self.metrics, _FORMAT.example_rows(ops, _ARGUMENTS, ()))
 
-    def questions(self, ops: Backend) -> list[Question]:
-        return [x for sweep in self.executor(ops).joint.sweeps for x in sweep.questions.values()]
 
+class PassResult(NamedTuple):
+    """What one pass has counted and summed on some of the tiles."""
 
-class Found(NamedTuple):
-    """What a pass has found on some tiles."""
-
-    counts: Array | None
-    sums: dict[int, PartialResult]
+    counts: Array | None  # of the negative pairs above and on each edge; None without edges
+    sums: dict[int, PartialResult]  # for each metric of `PairJob.summed`, in the first pass only
 
 
 def positives_of(ops: Backend, job: PairJob, patch: Patch) -> list[Array]:
@@ -59,8 +65,12 @@ def join_positives(ops: Backend, job: PairJob, a: list[Array], b: list[Array]) -
 
 
 def begin(ops: Backend, job: PairJob, parts: list[Array], left: Block, right: Block) -> Inquiry:
-    """The blocks are a sample of the rows."""
-    positives, questions = ops.sort(ops.xp.concat(parts))[: job.positives], job.questions(ops)
+    """Sort the positive pairs' keys in `parts`, and choose the edges of the first pass.
+
+    `left` and `right` are a sample of the rows, whose scores suggest where a crossing lies.
+    """
+    positives = ops.sort(ops.xp.concat(parts))[: job.positives]  # the padding sorts last
+    questions = job.questions
     is_guided = any(question.has_crossing for question in questions)
     sample = tiles.sorted_negatives(ops, left, right) if is_guided else None
     float_type = left.factors.scoring.float_type
@@ -73,23 +83,26 @@ def edges_of(ops: Backend, inquiry: Inquiry) -> Array | None:
 
 def one_pass(
     ops: Backend, job: PairJob, edges: Array | None, is_first: bool, patch: Patch
-) -> Found:
+) -> PassResult:
+    """Count a patch's negative pairs between the `edges`, and in the first pass take its sums."""
     counts = None if edges is None else ops.full((2 * edges.shape[0],), 0, ops.int)
     sums: dict[int, PartialResult] = {}
     for left, right in patch.tiles():
         if edges is not None:
             arguments = ops, counts, left.factors, right.factors, edges
-            counts = ops.runner.compiled(tiles.tally_tile, *arguments)
+            counts = ops.runner.compiled(tiles.count_negatives, *arguments)
         if is_first and job.summed:
             more = _sums_of(ops, job, left, right)
             sums = ops.stored(_merge_sums(ops, job, sums, more) if sums else more)
-    return Found(counts, sums)
+    return PassResult(counts, sums)
 
 
 def _sums_of(ops: Backend, job: PairJob, left: Block, right: Block) -> dict[int, PartialResult]:
+    """The partial result of each summed metric on one tile, whose pairs are its rows."""
     found = ops.runner.compiled(tiles.scored, ops, left.factors, right.factors)
     score, keep, truth = (ops.xp.reshape(x, (-1,)) for x in found)
-    origin, size = Origin(_ARGUMENTS), score.shape[0]
+    origin = Origin(_ARGUMENTS)
+    size = score.shape[0]
     rows = Rows(ops, origin, KnownLabels(), (), size, truth, score, keep=keep, streamed=True)
     built = Executor([job.metrics[place] for place in job.summed], rows).build_part()[0]
     return dict(zip(job.summed, built, strict=True))
@@ -102,18 +115,22 @@ def _merge_sums(
     return {place: merge(place, own, b[place]) for place, own in a.items()}
 
 
-def merge_found(ops: Backend, job: PairJob, a: Found, b: Found) -> Found:
-    counts = None if a.counts is None else a.counts + b.counts
-    return Found(counts, a.sums and _merge_sums(ops, job, a.sums, b.sums))
+def merge_passes(ops: Backend, job: PairJob, a: PassResult, b: PassResult) -> PassResult:
+    """Join the results of one pass on two sets of tiles."""
+    counts = None if a.counts is None or b.counts is None else a.counts + b.counts
+    sums = _merge_sums(ops, job, a.sums, b.sums) if a.sums else {}
+    return PassResult(counts, sums)
 
 
-def advance(ops: Backend, job: PairJob, inquiry: Inquiry, found: Found) -> Inquiry:
+def advance(ops: Backend, job: PairJob, inquiry: Inquiry, found: PassResult) -> Inquiry:
+    """Answer what the pass's counts can, and choose the edges of the next one if it is needed."""
     if found.counts is None:
         return inquiry
-    return tallies.advance(ops, job.questions(ops), inquiry, found.counts)
+    return tallies.advance(ops, job.questions, inquiry, found.counts)
 
 
-def conclude(ops: Backend, job: PairJob, inquiry: Inquiry | None, first: Found) -> list[Any]:
+def conclude(ops: Backend, job: PairJob, inquiry: Inquiry | None, first: PassResult) -> list[Any]:
+    """Each metric's result, from the answered questions and the sums of the `first` pass."""
     executor = job.executor(ops)
     addresses = (address for sweep in executor.joint.sweeps for address in sweep.questions)
     answers = {x: inquiry.answers[at] for at, x in enumerate(addresses) if inquiry is not None}
@@ -121,5 +138,5 @@ def conclude(ops: Backend, job: PairJob, inquiry: Inquiry | None, first: Found) 
     return executor.conclude_parts(built, answers)
 
 
-def conclude_on_worker(job: PairJob, inquiry: Inquiry | None, first: Found) -> Any:
+def conclude_on_worker(job: PairJob, inquiry: Inquiry | None, first: PassResult) -> Any:
     return backend_for_state(arrays_in((inquiry, first))).runner.run(conclude, job, inquiry, first)

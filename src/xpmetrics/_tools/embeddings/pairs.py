@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Array, Backend, backend_for, detached, is_lazy
+from xpmetrics._backend import HOST, Array, Backend, NativeArray, backend_for, detached, is_lazy
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake import limits
 from xpmetrics._statistics import tallies
 from xpmetrics._tools.embeddings import identities, pair_tasks
-from xpmetrics._tools.embeddings.identities import Side
+from xpmetrics._tools.embeddings.identities import RowsByLabel
 from xpmetrics._tools.embeddings.progress import progress_bar
-from xpmetrics._tools.embeddings.schedules import Now, OnDask
+from xpmetrics._tools.embeddings.schedules import InProcess, OnDask
 from xpmetrics._tools.embeddings.tiles import PADDING, BlockLabels, block_of
 from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, check_similarity
 from xpmetrics._tools.selection import Metrics, Selection, select
@@ -68,11 +68,8 @@ def evaluate_pairs(
     0.875
     """
     check_similarity(similarity)
-    selection, embeddings, gallery = (
-        _selected(metrics, options),
-        detached(embeddings),
-        detached(gallery),
-    )
+    selection = _selected(metrics, options)
+    embeddings, gallery = detached(embeddings), detached(gallery)
     configured = list(selection.configured.values())
     identities.refuse_shuffled(
         {"embeddings": embeddings, "labels": labels, "where": where},
@@ -81,10 +78,10 @@ def evaluate_pairs(
     where = identities.without_ignored(selection.ignore_index, labels, gallery_labels, where)
     identities.refuse_trace("evaluate_pairs", embeddings, gallery)
 
-    def planned(schedule: Now | OnDask, matrices: dict[str, Array], scoring: Scoring) -> Any:
+    def passes(schedule: InProcess | OnDask, matrices: dict[str, Array], scoring: Scoring) -> Any:
         keep = identities.read_mask(where, matrices)
         sides = identities.sides_of(labels, gallery_labels, matrices, keep)
-        return _go_through(schedule, configured, scoring, matrices, sides, keep)
+        return _make_passes(schedule, configured, scoring, matrices, sides, keep)
 
     if is_lazy(embeddings, gallery):
         import dask
@@ -94,19 +91,22 @@ def evaluate_pairs(
         matrices = {name: _as_dask(x) for name, x in as_matrices(HOST, embeddings, gallery).items()}
         examples = {name: matrix._meta for name, matrix in matrices.items()}
         lazily = OnDask(examples["embeddings"])
-        found = planned(lazily, matrices, Scoring.plain(lazily.ops, similarity, examples))
+        found = passes(lazily, matrices, Scoring.plain(lazily.ops, similarity, examples))
         return dask.delayed(selection.pack)(dask.delayed(pair_tasks.conclude_on_worker)(*found))
 
     def work(ops: Backend, embeddings: Any, gallery: Any) -> list[Any]:
         matrices = as_matrices(ops, embeddings, gallery)
         with progress_bar(progress) as track:
-            found = planned(Now(ops, track), matrices, Scoring.plain(ops, similarity, matrices))
+            found = passes(
+                InProcess(ops, track), matrices, Scoring.plain(ops, similarity, matrices)
+            )
         return pair_tasks.conclude(ops, *found)
 
     return selection.pack(backend_for(embeddings, gallery).runner.run(work, embeddings, gallery))
 
 
 def _selected(metrics: Metrics, options: dict[str, Any]) -> Selection:
+    """Select the metrics, and refuse those and the options that all pairs cannot serve."""
     if "sample_weight" in options:
         raise TypeError("evaluate_pairs takes no sample_weight: each pair counts once")
     selection, columns = select(metrics, options)
@@ -128,19 +128,21 @@ def _selected(metrics: Metrics, options: dict[str, Any]) -> Selection:
 
 
 def _as_dask(matrix: Any) -> Any:
+    """The matrix as a Dask array whose chunks have known sizes."""
     import dask.array
 
     matrix = dask.array.asarray(matrix)
     return matrix.copy().compute_chunk_sizes() if np.isnan(matrix.shape).any() else matrix
 
 
-def _count_pairs(sides: list[Side]) -> tuple[int, int]:
-    """The positive and the negative ones."""
+def _count_pairs(sides: list[RowsByLabel]) -> tuple[int, int]:
+    """The numbers of positive and of negative pairs, from the labels alone."""
     labels = max(side.codes[-1] for side in sides) + 1
     own, other = (np.bincount(side.codes, minlength=labels) for side in (sides[0], sides[-1]))
     rows, others = sides[0].rows.size, sides[-1].rows.size
     positives, pairs = int(own @ other), rows * others
     if len(sides) == 1:
+        # Within one set, no row is paired with itself, and each pair has been counted twice.
         positives, pairs = (positives - rows) // 2, (pairs - rows) // 2
     if not positives:
         raise ValueError("there is no positive pair: no two rows of a pair have the same label")
@@ -149,17 +151,21 @@ def _count_pairs(sides: list[Side]) -> tuple[int, int]:
     return positives, pairs - positives
 
 
-def _go_through(
-    schedule: Now | OnDask,
+def _make_passes(
+    schedule: InProcess | OnDask,
     metrics: list[ConfiguredMetric],
     plain: Scoring,
     matrices: dict[str, Array],
-    sides: list[Side],
-    keep: Array | None,
+    sides: list[RowsByLabel],
+    keep: NativeArray | None,
 ) -> tuple[Any, ...]:
-    """Make each pass over the tiles, and return what `pair_tasks.conclude` takes."""
+    """Make each pass over the tiles, and return the arguments of `pair_tasks.conclude`.
+
+    Metrics that are sums take one pass. Those that rest on a sort first collect the positive pairs'
+    scores, and then count the negative ones between edges until `tallies` has every answer.
+    """
     job = pair_tasks.PairJob(metrics, *_count_pairs(sides))
-    questions = job.questions(HOST)
+    questions = job.questions
     if questions and job.positives > limits.POSITIVE_PAIRS:
         raise ValueError(
             f"there are {job.positives:,} positive pairs, and their scores would have to be held; "
@@ -167,36 +173,35 @@ def _go_through(
             "or ask for error_rates at given thresholds, which holds none"
         )
     scoring, checked = schedule.surveyed(plain, matrices, keep)
-    tiling, shared = (
-        _Tiling(schedule, scoring, plain.similarity, checked, sides),
-        schedule.shared(job),
-    )
+    tiling = _Tiling(schedule, scoring, plain.similarity, checked, sides)
+    shared = schedule.shared(job)
     if not questions:
-        return shared, None, _pass(schedule, tiling, shared, None, 0)
+        return shared, None, _pass(schedule, tiling, shared, None, is_first=True)
     with_positives = tiling.patches(BlockLabels.shares_labels)
     tasks = pair_tasks.positives_of, pair_tasks.join_positives
     parts = schedule.over("Positive pairs", with_positives, *tasks, shared)
-    inquiry, first = schedule.call(pair_tasks.begin, shared, parts, *tiling.sample), None
-    del parts
+    inquiry = schedule.call(pair_tasks.begin, shared, parts, *tiling.sample)
+    del parts  # `inquiry` holds a sorted copy
+    first = None  # the result of the first pass, which alone has the sums
     # A graph is built before the survey has chosen the scores' type, so this allows for either.
     for number in range(tallies.most_passes(questions, job.negatives, np.float64)):
         edges = schedule.call(pair_tasks.edges_of, inquiry)
         if edges is None:  # never known in a graph, whose needless passes do nothing
             break
-        found = _pass(schedule, tiling, shared, edges, number)
-        inquiry, first = (
-            schedule.call(pair_tasks.advance, shared, inquiry, found),
-            found if first is None else first,
-        )
+        found = _pass(schedule, tiling, shared, edges, is_first=number == 0)
+        inquiry = schedule.call(pair_tasks.advance, shared, inquiry, found)
+        if first is None:
+            first = found
     return shared, inquiry, first
 
 
-def _pass(schedule: Now | OnDask, tiling: "_Tiling", job: Any, edges: Any, number: int) -> Any:
-    name, tasks = (
-        "All pairs" + " again" * (number > 0),
-        (pair_tasks.one_pass, pair_tasks.merge_found),
-    )
-    return schedule.over(name, tiling.patches(BlockLabels.meets), *tasks, job, edges, number == 0)
+def _pass(
+    schedule: InProcess | OnDask, tiling: "_Tiling", job: Any, edges: Any, *, is_first: bool
+) -> Any:
+    """One pass over every tile. It gives a `PassResult`, which in a graph is delayed."""
+    name = "All pairs" if is_first else "All pairs again"
+    tasks = pair_tasks.one_pass, pair_tasks.merge_passes
+    return schedule.over(name, tiling.patches(BlockLabels.meets), *tasks, job, edges, is_first)
 
 
 class _Tiling:
@@ -204,47 +209,64 @@ class _Tiling:
 
     def __init__(
         self,
-        schedule: Now | OnDask,
+        schedule: InProcess | OnDask,
         scoring: Any,
         similarity: Similarity,
         matrices: list[Array],
-        sides: list[Side],
+        sides: list[RowsByLabel],
     ) -> None:
         """`scoring` is a `Scoring`, or in a graph a delayed one."""
         self.similarity = similarity
-        self.schedule, self.scoring, self.matrices, self.sides = schedule, scoring, matrices, sides
+        self.schedule, self.scoring = schedule, scoring
+        self.matrices, self.sides = matrices, sides
         side = schedule.ops.runner.tile_side
         sizes = [each.rows.size for each in sides]
+        # One block of evenly spaced rows from each set. `-(-a // b)` divides and rounds up.
         spaced = [np.arange(0, n, -(-n // min(side, _SAMPLED_ROWS)))[None] for n in sizes]
         (some,) = schedule.gathered(matrices[-1], sides[-1].rows[spaced[-1]])
         self.centre = schedule.call(_centre, scoring, some)
         self.sample = [blocks[0][1] for blocks in self._blocks(spaced)]
         # A short set leaves room in a tile for more of the other.
         longest = [max(side, side * side // sizes[-1 - at]) for at in range(len(sizes))]
+        # Cut each set into blocks of one length, a row of `cut` each. Places past its end are
+        # padding, and a block of nothing else is dropped.
         counts = [-(-n // most) for n, most in zip(sizes, longest, strict=True)]
         cut = [np.arange(-(-n // k) * k).reshape(k, -1) for n, k in zip(sizes, counts, strict=True)]
         cut = [places[places[:, 0] < n] for places, n in zip(cut, sizes, strict=True)]
         self.lefts, self.rights = self._blocks(cut)
 
-    def _blocks(self, places: list[Array]) -> tuple[list[Any], list[Any]]:
-        """Of the left set and the right: an outline and a block for each row of its `places`."""
+    def _blocks(self, places: list[NativeArray]) -> tuple[list[Any], list[Any]]:
+        """The left and the right blocks, each as a pair of its `BlockLabels` and its `Block`.
+
+        `places` has an array of shape `(blocks, rows)` for each set, which indexes its sorted rows.
+        """
         lefts = list(self._of_side(0, places[0], is_left=True))
+        # Only for distances do a row's left and right factors differ.
         if len(self.sides) == 1 and self.similarity != "sqeuclidean":
             return lefts, lefts
         return lefts, list(self._of_side(len(self.sides) - 1, places[-1], is_left=False))
 
-    def _of_side(self, at: int, places: Array, is_left: bool) -> Iterator[tuple[BlockLabels, Any]]:
-        (rows, codes), schedule = self.sides[at], self.schedule
+    def _of_side(
+        self, at: int, places: NativeArray, *, is_left: bool
+    ) -> Iterator[tuple[BlockLabels, Any]]:
+        rows, codes = self.sides[at]
+        schedule = self.schedule
         within = np.minimum(places, rows.size - 1)
         codes = np.where(places < rows.size, codes[within], PADDING)
         gathered = schedule.gathered(self.matrices[at], rows[within])
+        # A pair counts if its left row has the lower place. The offset puts a gallery's places
+        # after all the others, so that every pair across two sets counts.
         for vectors, *own in zip(gathered, codes, places + (at << 40), strict=True):
-            outline = BlockLabels(*own)
-            arguments = self.scoring, vectors, self.centre, outline, is_left
-            yield outline, schedule.call(block_of, *arguments)
+            labels = BlockLabels(*own)
+            arguments = self.scoring, vectors, self.centre, labels, is_left
+            yield labels, schedule.call(block_of, *arguments)
 
     def patches(self, wanted: Any) -> list[tuple[list[Any], list[Any]]]:
-        """Lists of left and of right blocks, between which some tile is `wanted`."""
+        """Group the blocks into bands, and return the pairs of bands that are `wanted`.
+
+        `wanted` takes the `BlockLabels` of a left and a right band. Each pair is one task's
+        `Patch`.
+        """
         band = self.schedule.band(max(len(self.lefts), len(self.rights)))
 
         def bands(blocks: list[Any]) -> list[tuple[BlockLabels, list[Any]]]:
@@ -260,4 +282,5 @@ class _Tiling:
 
 
 def _centre(ops: Backend, scoring: Scoring, some: Array) -> Array | None:
+    """`Scoring.centre` as a task, since in a graph `scoring` is not known yet."""
     return scoring.centre(ops, some)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from xpmetrics._intake import options
 
-# Of a pass's name and its amount of work: the function to call with each amount that is done.
+# It takes a pass's name and total work, and gives a function to call with each amount that is done.
 Track: TypeAlias = Callable[[str, int], Callable[[int], None]]
 
 

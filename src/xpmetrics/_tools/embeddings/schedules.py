@@ -1,6 +1,7 @@
-"""Where the tasks of a job over tiles run: here and now, or in a Dask graph.
+"""Where the tasks of a job over tiles run: at once in this process, or in a Dask graph.
 
-A task is a function of a backend and its arguments.
+A task is a function of a backend and its arguments. The two schedules have the same methods. Those
+of `OnDask` give delayed values where those of `InProcess` give the values themselves.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Array, Backend, arrays_in, backend_for, backend_for_state
+from xpmetrics._backend import (
+    HOST,
+    Array,
+    Backend,
+    NativeArray,
+    arrays_in,
+    backend_for,
+    backend_for_state,
+)
 from xpmetrics._tools.embeddings import survey
 from xpmetrics._tools.embeddings.progress import Track
 from xpmetrics._tools.embeddings.tiles import Patch
@@ -17,26 +26,29 @@ from xpmetrics._tools.embeddings.vectors import Scoring, rows_of
 
 Task = Callable[..., Any]
 
-_BANDS = 32  # of blocks on a cluster, which bounds the tasks of a pass
-_WIDEST_BAND = 8  # blocks, here: the bar and Ctrl-C wait for so many squared tiles
+# A band is a run of blocks, and one task takes the tiles between a left and a right band.
+_BANDS = 32  # the most that a set has in a graph, which bounds the tasks of a pass
+_WIDEST_BAND = 8  # blocks; the progress bar and Ctrl-C wait for a task, so for 8 x 8 tiles
 
 
-class Now:
+class InProcess:
+    """Runs each task as it is called, and reports the progress of each pass."""
+
     def __init__(self, ops: Backend, track: Track) -> None:
         self.ops, self.track = ops, track
 
     def band(self, blocks: int) -> int:
-        """The blocks along each side of a patch."""
+        """How many of a set's `blocks` make a band."""
         return min(max(blocks // 4, 1), _WIDEST_BAND)
 
     def surveyed(
-        self, plain: Scoring, matrices: dict[str, Array], keep: Array | None
+        self, plain: Scoring, matrices: dict[str, Array], keep: NativeArray | None
     ) -> tuple[Any, list[Array]]:
-        """Return the scoring that the matrices call for, and those with their rows checked."""
+        """Check the rows, and return the scoring that they call for and the matrices to use."""
         return survey.checked_scoring(self.ops, plain, matrices, keep), list(matrices.values())
 
-    def gathered(self, matrix: Array, rows: Array) -> Any:
-        """For each row of `rows`, the matrix at those."""
+    def gathered(self, matrix: Array, rows: NativeArray) -> Any:
+        """A block of the matrix for each row of the 2-D row numbers `rows`."""
         return (rows_of(self.ops, matrix, some) for some in rows)
 
     def call(self, task: Task, *arguments: Any) -> Any:
@@ -45,10 +57,15 @@ class Now:
     def over(
         self, name: str, patches: Sequence[Any], task: Task, merge: Task, *arguments: Any
     ) -> Any:
-        """`task(ops, *arguments, patch)` of each pair of lists of blocks, merged."""
-        ops, made = self.ops, [Patch(*patch) for patch in patches]
+        """Run `task(ops, *arguments, patch)` on each patch, and merge the results.
+
+        The first argument is the job, and results are joined by `merge(ops, job, a, b)`.
+        """
+        ops = self.ops
+        made = [Patch(*patch) for patch in patches]
         sizes = [sum(1 for _ in patch.tiles()) for patch in made]
-        advance, total = self.track(name, sum(sizes)), None
+        advance = self.track(name, sum(sizes))
+        total = None
         with ops.runner.mapping_products(len(made)):
             found = ops.runner.map(partial(task, ops, *arguments), made)
             for size, part in zip(sizes, found, strict=True):
@@ -58,10 +75,13 @@ class Now:
         return total
 
     def shared(self, job: Any) -> Any:
+        """The job in the form in which it is passed to many tasks."""
         return job
 
 
 class OnDask:
+    """Adds each task to a graph. `example` is an array of the library of the chunks."""
+
     def __init__(self, example: Array) -> None:
         import dask
 
@@ -71,7 +91,7 @@ class OnDask:
         return max(-(-blocks // _BANDS), min(max(blocks // 4, 1), _WIDEST_BAND))
 
     def surveyed(
-        self, plain: Scoring, matrices: dict[str, Array], keep: Array | None
+        self, plain: Scoring, matrices: dict[str, NativeArray], keep: NativeArray | None
     ) -> tuple[Any, list[Array]]:
         """A graph cannot skip a step, so it surveys every set in full."""
         checked, samples = [], []
@@ -86,7 +106,7 @@ class OnDask:
         sizes = [matrix.shape[0] for matrix in checked]
         return self.call(partial(survey.decide, keep=keep), coded, sizes, surveys), checked
 
-    def gathered(self, matrix: Array, rows: Array) -> Any:
+    def gathered(self, matrix: NativeArray, rows: NativeArray) -> Any:
         taken = matrix[rows.ravel()].rechunk({0: rows.shape[1]})
         return taken.to_delayed(optimize_graph=False).ravel()
 
@@ -109,6 +129,7 @@ class OnDask:
 
 
 def _run(task: Task, *arguments: Any) -> Any:
+    """Run a task on a worker, with the backend that its arguments' arrays belong to."""
     arrays = arrays_in(arguments)
     ops = backend_for_state(arrays) if arrays else HOST
     return ops.runner.run_task(task, *arguments)
@@ -123,8 +144,9 @@ def _merged(ops: Backend, merge: Task, job: Any, *parts: Any) -> Any:
 
 
 def _checked_chunk(
-    scoring: Scoring, name: str, keep: Array | None, chunk: Array, block_info: Any = None
+    scoring: Scoring, name: str, keep: NativeArray | None, chunk: Array, block_info: Any = None
 ) -> Array:
+    """Return the chunk if its rows are sound. Dask's `block_info` tells where they lie."""
     start = int(np.asarray(block_info[0]["array-location"])[0, 0])
     backend_for(chunk).runner.run_task(scoring.check, name, chunk, keep, start)
     return chunk

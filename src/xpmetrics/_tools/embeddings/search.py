@@ -12,7 +12,7 @@ from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._metrics.retrieval.queries import QueryRows, query_rows
 from xpmetrics._tools.embeddings import identities, mates
-from xpmetrics._tools.embeddings.gallery import Gallery
+from xpmetrics._tools.embeddings.gallery import GallerySearch
 from xpmetrics._tools.embeddings.progress import progress_bar
 from xpmetrics._tools.embeddings.vectors import Similarity, check_similarity
 from xpmetrics._tools.selection import Metrics, Selection, select
@@ -77,10 +77,14 @@ def evaluate_search(
     identities.refuse_trace("evaluate_search", *arrays)
 
     def work(ops: Backend, embeddings: Any, gallery: Any, weight: Any) -> list[Any]:
-        searched = Gallery(ops, (embeddings, gallery), (labels, gallery_labels), similarity, where)
+        searched = GallerySearch(
+            ops, (embeddings, gallery), (labels, gallery_labels), similarity, where
+        )
+        # Only the weights and the mask of these rows are used.
         blank = np.zeros(searched.size)
         given = lay_out(ops, Inputs(blank, blank, weight, searched.keep), 0, ("labels", "labels"))
-        sources, places = _sources(searched, source, gallery_source), searched.items.rows
+        sources = _sources(searched, source, gallery_source)
+        places = searched.items.rows
         of_block = partial(mates.measured, ops, measures, sources, ops.asarray(places))
         with progress_bar(progress) as track:
             values = searched.each_query(of_block, track)
@@ -92,6 +96,7 @@ def evaluate_search(
 
 
 def _selected(metrics: Metrics, options: dict[str, Any]) -> Selection:
+    """Select the metrics, and refuse those and the options that a search cannot serve."""
     selection, columns = select(
         metrics, options, {"no_relevant": options.get("no_relevant", "skip")}
     )
@@ -108,7 +113,11 @@ def _selected(metrics: Metrics, options: dict[str, Any]) -> Selection:
     return selection
 
 
-def _sources(searched: Gallery, source: Any, gallery_source: Any) -> mates.Sources | None:
+def _sources(searched: GallerySearch, source: Any, gallery_source: Any) -> mates.Sources | None:
+    """The source of each query and gallery column, or None if no row is to be left out.
+
+    In one set without `source`, each row is its own source, so that a query does not find itself.
+    """
     if source is not None:
         given = {"source": source, "gallery_source": gallery_source}
         codes = identities.numbered(given, searched.matrices, searched.keep)

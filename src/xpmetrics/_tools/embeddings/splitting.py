@@ -35,7 +35,8 @@ def split(ops: Backend, vectors: Array, for_distances: bool) -> Array:
 
 def split_scores(ops: Backend, left: Array, right: Array, for_distances: bool) -> Array:
     """Return the products, or the negated squared distances, of two sets of `split` rows."""
-    width = (left.shape[1] - 3 * for_distances) // 2
+    own_products = 3 if for_distances else 0  # the columns after the two parts
+    width = (left.shape[1] - own_products) // 2
     (a, a_low), (b, b_low) = ((x[:, :width], x[:, width : 2 * width]) for x in (left, right))
 
     def term(order: int, products: Array) -> Array:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, NativeArray
 from xpmetrics._tools.embeddings import codes
 from xpmetrics._tools.embeddings.vectors import Precision, Scoring, row_chunks, rows_of
 
@@ -39,7 +39,7 @@ class RowSurvey(NamedTuple):
     square: Array  # the squared length in units, where the row is a code
 
 
-def sampled_rows(size: int, keep: Array | None) -> Array:
+def sampled_rows(size: int, keep: NativeArray | None) -> NativeArray:
     """Return the numbers of a few evenly spaced rows that are not masked, on the host."""
     step = -(-(size if keep is None else int(keep.sum())) // _SAMPLED_ROWS)
     return np.arange(0, size, step) if keep is None else np.flatnonzero(keep)[::step]
@@ -55,7 +55,8 @@ def unit_of(ops: Backend, plain: Scoring, *samples: Array) -> tuple[Array, Array
 
 
 @lru_cache(maxsize=8)
-def _directions(width: int) -> Array:
+def _directions(width: int) -> NativeArray:
+    """Return the sketch's random directions, which are the same in every call."""
     return np.random.default_rng(width).normal(size=(_DIRECTIONS, width))
 
 
@@ -91,6 +92,7 @@ def _by_cell(ops: Backend, points: Array) -> Array:
     spread = xp.sqrt(ops.mean(ops.dots(points, points)) / _DIRECTIONS)
     points = points * (2 / ops.clip(spread, 2.0**-12))
     cells = xp.floor(points + 0.3)  # so that the mean, where points may crowd, is on no border
+    # Random whole weights hash a cell to an integer, and the fraction orders the points in it.
     weights = ops.asarray(np.round(2.0**18 * _directions(1).T))
     return ops.sort_order(ops.dots(cells, weights) + (points[:, 0] - cells[:, 0]))[1]
 
@@ -103,12 +105,18 @@ def _is_crowded(ops: Backend, is_close: Array, order: Array, queries: int) -> Ar
 
 
 def _joined(ops: Backend, parts: list[Array], rows: Array | None) -> Array:
+    """Join the chunks' values, and keep those of `rows` if it is given."""
     whole = ops.xp.concat(parts)
     return whole if rows is None else ops.xp.take(whole, rows, axis=0)
 
 
-def _kept_rows(ops: Backend, sizes: list[int], keep: Array | None) -> tuple[Array | None, int]:
-    """Return the rows that count, with a gallery's after the others, and how many those are."""
+def _kept_rows(
+    ops: Backend, sizes: list[int], keep: NativeArray | None
+) -> tuple[Array | None, int]:
+    """Return the unmasked rows, or None for all, and how many of them are queries.
+
+    A gallery's rows are numbered after the embeddings', and are never masked.
+    """
     if keep is None:
         return None, sizes[0]
     rows = np.flatnonzero(np.concat([keep, np.ones(sum(sizes[1:]), bool)]))
@@ -120,6 +128,7 @@ def _chunks(matrices: dict[str, Array]) -> Iterator[Array]:
 
 
 def _glance_at_rows(ops: Backend, vectors: Array) -> tuple[Array, Array]:
+    """Return each row's squared length and its sketch."""
     vectors = ops.working_float(vectors)
     return ops.dots(vectors, vectors), _project(ops, vectors)
 
@@ -127,6 +136,7 @@ def _glance_at_rows(ops: Backend, vectors: Array) -> tuple[Array, Array]:
 def _is_in_doubt(
     ops: Backend, plain: Scoring, parts: list[tuple[Array, ...]], rows: Array | None, queries: int
 ) -> Array:
+    """Say whether some rows have odd lengths, or are duplicates or crowded, as a scalar."""
     squares, sketch = (_joined(ops, list(x), rows) for x in zip(*parts, strict=True))
     # A row of usual length has none of the faults that `Scoring.check` looks for. NaN fails here.
     is_short = ~(squares > _USUAL_SQUARES[0])
@@ -143,10 +153,11 @@ def _is_in_doubt(
 
 
 def glance(
-    ops: Backend, plain: Scoring, matrices: dict[str, Array], keep: Array | None
+    ops: Backend, plain: Scoring, matrices: dict[str, Array], keep: NativeArray | None
 ) -> tuple[Array, tuple[Array, Array]]:
     """Return whether the rows may be faulty or unfit for `plain`, and `unit_of`. Nothing waits."""
-    run, sizes = ops.runner.compiled, [x.shape[0] for x in matrices.values()]
+    run = ops.runner.compiled
+    sizes = [x.shape[0] for x in matrices.values()]
     samples = [
         rows_of(ops, matrix, sampled_rows(matrix.shape[0], kept))
         for matrix, kept in zip(matrices.values(), (keep, None), strict=False)
@@ -205,8 +216,11 @@ def _findings(
     queries: int,
     score_epsilon: float,
 ) -> dict[str, Array]:
-    xp, found = ops.xp, RowSurvey(*(_joined(ops, list(x), rows) for x in zip(*parts, strict=True)))
-    points, largest = _at_unit_length(ops, coded, found.sketch), xp.max(found.largest)
+    """Return the flags that `decide` goes by, as boolean scalars on the device."""
+    xp = ops.xp
+    found = RowSurvey(*(_joined(ops, list(x), rows) for x in zip(*parts, strict=True)))
+    points = _at_unit_length(ops, coded, found.sketch)
+    largest = xp.max(found.largest)
     order = _by_cell(ops, points)
     gaps = _gaps(ops, points, order)
     # No partial sum of a product of codes is larger. Distances are measured from another centre.
@@ -234,11 +248,12 @@ def decide(
     coded: Scoring,
     sizes: list[int],
     surveys: list[list[RowSurvey]],
-    keep: Array | None,
+    keep: NativeArray | None,
     score_epsilon: float = 2.0**-52,
 ) -> Scoring:
     """Return the scoring that the surveys call for. `score_epsilon` is that of the scores' type."""
-    parts, kept = [part for survey in surveys for part in survey], _kept_rows(ops, sizes, keep)
+    parts = [part for survey in surveys for part in survey]
+    kept = _kept_rows(ops, sizes, keep)
     flags = ops.runner.compiled(_findings, ops, coded, parts, *kept, score_epsilon)
     found = dict(zip(flags, ops.read_flags(list(flags.values())), strict=True))
     if found["tiny in 64"]:
@@ -267,7 +282,7 @@ def checked_scoring(
     ops: Backend,
     plain: Scoring,
     matrices: dict[str, Array],
-    keep: Array | None,
+    keep: NativeArray | None,
     score_epsilon: float = 2.0**-52,
 ) -> Scoring:
     """Refuse faulty rows, and return the scoring for the rest. `keep` masks the embeddings."""
@@ -276,6 +291,7 @@ def checked_scoring(
         return plain
     for (name, matrix), kept in zip(matrices.items(), (keep, None), strict=False):
         plain.check(ops, name, matrix, kept)
-    coded, sizes = with_unit(ops, plain, unit), [x.shape[0] for x in matrices.values()]
+    coded = with_unit(ops, plain, unit)
+    sizes = [x.shape[0] for x in matrices.values()]
     surveys = [survey_rows(ops, coded, matrix) for matrix in matrices.values()]
     return decide(ops, coded, sizes, surveys, keep, score_epsilon)

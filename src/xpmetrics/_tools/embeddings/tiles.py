@@ -9,39 +9,46 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, NativeArray
 from xpmetrics._tools.embeddings.vectors import Scoring
 
 PADDING = -1  # the code of a row that only fills a block up
 
 
 class Factors(NamedTuple):
+    """A block's rows on the device, as `Scoring.factors` prepares them for a product."""
+
     vectors: Array
-    codes: Array
+    codes: Array  # each row's label as an integer, or `PADDING`
     places: Array  # a pair counts if its left row has the lower one
     scoring: Scoring
 
 
 class BlockLabels(NamedTuple):
-    """What the host knows of a block."""
+    """A block's `codes` and `places` on the host, which decide the tiles that are scored."""
 
-    codes: Array
-    places: Array
+    codes: NativeArray
+    places: NativeArray
 
     @classmethod
-    def around(cls, outlines: list["BlockLabels"]) -> "BlockLabels":
-        return cls(*map(np.concat, zip(*outlines, strict=True)))
+    def around(cls, blocks: list["BlockLabels"]) -> "BlockLabels":
+        """The labels of several consecutive blocks, joined."""
+        return cls(*map(np.concat, zip(*blocks, strict=True)))
 
     def meets(self, right: "BlockLabels") -> bool:
+        """Whether any pair of these rows with those of `right` may count."""
         return bool(self.places[0] <= right.places[-1])
 
     def shares_labels(self, right: "BlockLabels") -> bool:
+        """Whether their tile may hold a positive pair: the two ranges of labels overlap."""
         own, other = (codes[codes != PADDING] for codes in (self.codes, right.codes))
         return self.meets(right) and bool(own[0] <= other[-1] and other[0] <= own[-1])
 
 
 class Block(NamedTuple):
-    outline: BlockLabels
+    """Some rows of one set: their labels on the host, and their factors on the device."""
+
+    labels: BlockLabels
     factors: Factors
 
 
@@ -53,20 +60,20 @@ class Patch(NamedTuple):
 
     def tiles(self) -> Iterator[tuple[Block, Block]]:
         pairs = ((left, right) for left in self.lefts for right in self.rights)
-        return ((left, right) for left, right in pairs if left.outline.meets(right.outline))
+        return ((left, right) for left, right in pairs if left.labels.meets(right.labels))
 
 
 def block_of(
     ops: Backend,
     scoring: Scoring,
     vectors: Array,
-    centre: Array,
-    outline: BlockLabels,
+    centre: Array | None,
+    labels: BlockLabels,
     is_left: bool,
 ) -> Block:
     made = ops.runner.compiled(Scoring.factors, scoring, ops, vectors, centre, is_left)
-    codes, places = map(ops.asarray, outline)
-    return Block(outline, Factors(ops.stored(made), codes, places, scoring))
+    codes, places = map(ops.asarray, labels)
+    return Block(labels, Factors(ops.stored(made), codes, places, scoring))
 
 
 def _scores(ops: Backend, left: Factors, right: Factors) -> Array:
@@ -74,7 +81,10 @@ def _scores(ops: Backend, left: Factors, right: Factors) -> Array:
 
 
 def scored(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Array, Array]:
-    """A tile's scores, where its pairs count, and where their labels are equal."""
+    """A tile's scores, where its pairs count, and where their labels are equal.
+
+    Each has shape `(left rows, right rows)`.
+    """
     codes, others = left.codes[:, None], right.codes[None, :]
     counts = (codes != PADDING) & (others != PADDING)
     counts = counts & (left.places[:, None] < right.places[None, :])
@@ -82,58 +92,69 @@ def scored(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Array, A
 
 
 def _negatives(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Array | None]:
-    """A tile's scores, and where they are of negative pairs, unless that is everywhere."""
+    """A tile's scores, and a mask of its negative pairs, or None if they are all negative."""
 
-    def is_plain() -> bool:
+    def is_all_negative() -> bool:
         own, other = left.codes, right.codes
         is_full = own[-1] != PADDING and other[-1] != PADDING
         return bool(is_full and (own[-1] < other[0] or other[-1] < own[0]))
 
-    if ops.runner.if_free(is_plain):
+    if ops.runner.if_free(is_all_negative):
         return _scores(ops, left, right), None
     scores, counts, is_positive = scored(ops, left, right)
     return scores, counts & ~is_positive
 
 
 def sorted_negatives(ops: Backend, left: Block, right: Block) -> Array:
-    """The keys of one tile's negative pairs."""
+    """The sorted keys of the scores of one tile's negative pairs."""
     scores, keep = _negatives(ops, left.factors, right.factors)
     keys = ops.xp.reshape(ops.keys(scores), (-1,))
     return ops.sort(keys if keep is None else ops.compress(ops.xp.reshape(keep, (-1,)), keys)[0])
 
 
 def positives_of(ops: Backend, patch: Patch) -> list[Array]:
-    """Their keys, tile by tile, among padding. The labels say where they are, so nothing waits."""
+    """The sort keys of a patch's positive pairs: a 1-D array for each tile that may have any.
+
+    Each is padded with keys that sort last. The labels on the host say where the pairs are, so
+    nothing waits for the device.
+    """
     found = []
     for left, right in patch.tiles():
-        if left.outline.shares_labels(right.outline):
-            cells = _positive_cells(left.outline, right.outline)
-            # To a power of two, so that few programs serve all the tiles.
-            cells = np.pad(
-                cells,
-                (0, (1 << max(cells.size - 1, 0).bit_length()) - cells.size),
-                constant_values=-1,
-            )
+        if left.labels.shares_labels(right.labels):
+            cells = _positive_cells(left.labels, right.labels)
+            # Padded to a power of two, so that few compiled programs serve all the tiles.
+            padded_size = 1 << max(cells.size - 1, 0).bit_length()
+            cells = np.pad(cells, (0, padded_size - cells.size), constant_values=-1)
             arguments = ops, left.factors, right.factors, ops.asarray(cells)
             found.append(ops.stored(ops.runner.compiled(_keys_at, *arguments)))
     return found
 
 
-def _positive_cells(left: BlockLabels, right: BlockLabels) -> Array:
+def _positive_cells(left: BlockLabels, right: BlockLabels) -> NativeArray:
+    """The indexes of the positive pairs in the flattened tile.
+
+    A left row's mates are one run of columns, as the labels are sorted. The run starts no earlier
+    than the first column with a higher place than the row's.
+    """
     others = right.codes[right.codes != PADDING]
     first = np.maximum(
         others.searchsorted(left.codes), right.places.searchsorted(left.places, "right")
     )
     sizes = np.maximum(others.searchsorted(left.codes, "right") - first, 0)
     starts = np.arange(sizes.size) * right.codes.size + first
+    # All the ranges `start..start + size`, end to end.
     return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
 
 
 def _keys_at(ops: Backend, left: Factors, right: Factors, cells: Array) -> Array:
+    """The sort keys of the tile's scores at `cells`. A cell of -1 gets the last key."""
     scores = ops.xp.reshape(_scores(ops, left, right), (-1,))
     keys = ops.keys(ops.take(scores, ops.clip(cells, 0)))
     return ops.xp.where(cells < 0, ops.last_key(keys), keys)
 
 
-def tally_tile(ops: Backend, counts: Array, left: Factors, right: Factors, edges: Array) -> Array:
+def count_negatives(
+    ops: Backend, counts: Array, left: Factors, right: Factors, edges: Array
+) -> Array:
+    """Add the tile's negative pairs to `counts`: two for each edge, above it and on it."""
     return ops.tally(counts, *_negatives(ops, left, right), edges)

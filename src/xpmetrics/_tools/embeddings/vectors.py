@@ -5,13 +5,17 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, is_lazy
+from xpmetrics._backend import Array, Backend, NativeArray, blocks_of, is_lazy
 from xpmetrics._intake import containers, options
 from xpmetrics._tools.embeddings import codes, splitting
 
 Similarity: TypeAlias = Literal["cosine", "dot", "sqeuclidean"]
-# The products are of float32; of float64, but rounded to float32, which hides the order of their
-# sums; of float64; or of float64 rows that are split in two, which hides it too.
+# How the products are made. The order in which their terms are added varies within a tile, which
+# would give duplicate rows unequal scores; "rounded" and "split" hide that order.
+# - "single": in float32.
+# - "rounded": in float64, and then rounded to float32.
+# - "double": in float64.
+# - "split": in float64, of rows that are split in two. See `splitting`.
 Precision: TypeAlias = Literal["single", "rounded", "double", "split"]
 
 _CHECKED_AT_ONCE = 1 << 22  # elements
@@ -75,20 +79,31 @@ class Scoring(NamedTuple):
         return self.similarity == "cosine" and self.unit is not None
 
     def faults(self, ops: Backend, vectors: Array) -> Array:
-        """For each row: 0, or one more than the place of what is wrong with it in `_FAULTS`."""
-        xp, wide = ops.xp, ops.comparable(ops.working_float(vectors))
+        """For each row: 0 if it is sound, or else 1 plus the index of its fault in `_FAULTS`."""
+        xp = ops.xp
+        wide = ops.comparable(ops.working_float(vectors))
         largest = ops.widen(xp.max(xp.abs(wide), axis=-1))
         if self.similarity == "cosine":
             found = 2 * ops.as_int(largest == 0)
         else:
+            # Centred values are at most twice the limit, so no sum of the terms of a score passes
+            # 16 * width * limit².
             limit = (float(np.finfo(self.float_type).max) / (16 * vectors.shape[1])) ** 0.5
             found = 3 * ops.as_int(largest > limit)
         return xp.where(xp.all(xp.isfinite(wide), axis=-1), found, 1)
 
     def check(
-        self, ops: Backend, name: str, vectors: Array, keep: Array | None = None, start: int = 0
+        self,
+        ops: Backend,
+        name: str,
+        vectors: Array,
+        keep: NativeArray | None = None,
+        start: int = 0,
     ) -> None:
-        """`keep` is on the host, and these rows lie from `start` on."""
+        """Raise for the first faulty row that is not masked.
+
+        `vectors` are the rows of the argument `name` from `start` on. `keep` masks all its rows.
+        """
         for at, chunk in row_chunks(vectors):
             stop = at + chunk.shape[0]
             faults = ops.runner.compiled(Scoring.faults, self, ops, chunk)
@@ -101,17 +116,20 @@ class Scoring(NamedTuple):
 
     def in_units(self, ops: Backend, vectors: Array) -> tuple[Array, Array]:
         """Return the vectors as multiples of the unit, and which of the rows are codes."""
+        assert self.unit is not None
         return codes.in_units(ops, vectors, self.unit, self.epsilon, self.similarity == "cosine")
 
     def centre(self, ops: Backend, some: Array) -> Array | None:
-        """What distances are measured from, or a common offset would cancel their digits.
+        """The point that distances are measured from, of shape `(width,)`; else None.
 
-        It is the point nearest 0 between the quartiles of some rows, so integers stay integers.
+        Without it, an offset that all the rows share would cancel the digits of their distances. It
+        is the point nearest 0 between the quartiles of `some` rows, so integers stay integers.
         """
         if self.similarity != "sqeuclidean":
             return None
         some = some if self.unit is None else self.in_units(ops, some)[0]
-        rising, quarter = ops.sort(ops.xp.matrix_transpose(ops.widen(some))), some.shape[0] // 4
+        rising = ops.sort(ops.xp.matrix_transpose(ops.widen(some)))
+        quarter = some.shape[0] // 4
         return ops.clip(rising[:, quarter], 0.0) + ops.clip(rising[:, -1 - quarter], None, 0.0)
 
     def factors(self, ops: Backend, vectors: Array, centre: Array | None, is_left: bool) -> Array:
@@ -124,6 +142,7 @@ class Scoring(NamedTuple):
             if self.precision == "single":  # float64 holds the square of any float32
                 squares = ops.dots(vectors, vectors)
             else:
+                # With a largest value of 1, the sum of squares can neither overflow nor vanish.
                 vectors = ops.divide(vectors, xp.max(xp.abs(vectors), axis=-1, keepdims=True))
                 squares = ops.sum(vectors * vectors)
             vectors = ops.divide(vectors, xp.sqrt(squares)[:, None])
@@ -135,6 +154,7 @@ class Scoring(NamedTuple):
         elif centre is not None:
             if self.precision == "rounded":  # so that duplicates are exactly 0 apart
                 vectors = splitting.leading_part(ops, vectors)
+            # -|a - b|² = 2ab - a² - b², the product of [2a, -a², -1] and [b, 1, b²].
             square = ops.sum(vectors * vectors)[:, None]
             one = xp.ones_like(square)
             made = xp.concat(
@@ -187,10 +207,10 @@ class Scoring(NamedTuple):
 
 
 def row_chunks(matrix: Array) -> Iterator[tuple[int, Array]]:
-    """Yield the first row and the rows of each chunk, whose size bounds the temporaries."""
+    """Yield each chunk's first row number and its rows. Its size bounds the temporaries."""
     size, step = matrix.shape[0], max(1, _CHECKED_AT_ONCE // matrix.shape[1])
-    return ((at, matrix[at : min(at + step, size), :]) for at in range(0, size, step))
+    return ((rows.start, matrix[rows, :]) for rows in blocks_of(size, step))
 
 
-def rows_of(ops: Backend, matrix: Array, rows: Array) -> Array:
+def rows_of(ops: Backend, matrix: Array, rows: NativeArray) -> Array:
     return ops.xp.take(matrix, ops.asarray(rows), axis=0)
