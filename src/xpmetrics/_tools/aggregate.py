@@ -83,11 +83,13 @@ def aggregate(
         name="aggregate",
         differentiable=True,
     )
-    return Aggregated(reduced, unwrapped(found))
+    return Aggregated._make((reduced, unwrapped(found)))
 
 
 def _scattered(grouping: Grouping, samples: Samples, method: str) -> Array:
-    ops, xp, size = samples.ops, samples.xp, grouping.span + 1
+    """Each group's sum, mean, maximum or minimum, with shape `(*batch, groups[, columns])`."""
+    ops, xp = samples.ops, samples.xp
+    size = grouping.span + 1
     has_columns = samples.pred.ndim > len(samples.batch) + 1
 
     def per_group(scatter: Any, values: Array) -> Array:
@@ -98,22 +100,28 @@ def _scattered(grouping: Grouping, samples: Samples, method: str) -> Array:
         return xp.matrix_transpose(found)
 
     if samples.weight is None and (samples.keep is None or not samples.batch):
-        values, weight = samples.pred, grouping.select(grouping.sizes)
+        values = samples.pred
+        weight = grouping.select(grouping.sizes)
         weight = weight[:, None] if has_columns else weight
     else:
         values = samples.weighted(samples.only_live(samples.pred, 0.0))
-        weight = per_group(ops.scatter_add, samples.row_weight)
+        row_weight = samples.row_weight
+        assert row_weight is not None  # there are weights or a mask
+        weight = per_group(ops.scatter_add, row_weight)
     if method in ("sum", "mean"):
         total = per_group(ops.scatter_add, values)
         if method == "sum":
             return total
         return xp.where(weight > 0, ops.divide(total, xp.where(weight > 0, weight, 1.0)), math.nan)
+    # min(x) = -max(-x), so one primitive serves both.
     sign = 1.0 if method == "max" else -1.0
     values = samples.only_live(samples.pred if method == "max" else -samples.pred, -math.inf)
     return xp.where(weight > 0, sign * per_group(ops.scatter_max, values), math.nan)
 
 
 def _median(grouping: Grouping, samples: Samples) -> Array:
+    """Each group's weighted median, shaped as in `_scattered`. A group with no weight is NaN."""
+
     def of_groups(groups: Samples, arrange: Any) -> Array:
         median = sweep.answer(groups.ops, by_value(groups, groups.pred), [MEDIAN])[0]
         filled = groups.mass() > 0
@@ -121,4 +129,6 @@ def _median(grouping: Grouping, samples: Samples) -> Array:
             filled if filled.ndim == median.ndim else filled[..., None], median, math.nan
         )
 
-    return grouping.apply(samples._replace(truth=None), of_groups)
+    no_truth: Any = None  # it is never read, so it need not be gathered into the groups
+    medians: Array = grouping.apply(samples._replace(truth=no_truth), of_groups)
+    return medians

@@ -13,8 +13,8 @@ from xpmetrics._intake import options as checks
 from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._tools.intervals import Replicates
-from xpmetrics._tools.replicas import Estimates, Replicas
-from xpmetrics._tools.resampling import Resampler, slab_bounds
+from xpmetrics._tools.replicas import Estimates, ResampledMetrics
+from xpmetrics._tools.resampling import Resampler, slabs_of
 from xpmetrics._tools.selection import Metrics, Selection, given, select
 from xpmetrics._tools.strata import by_strata, resampler_of_clusters, resampler_of_rows
 from xpmetrics._tools.systems import arguments_of_first, with_rival
@@ -97,9 +97,9 @@ def bootstrap(
         metric, {**options, **given(class_weight=class_weight, ignore_index=ignore_index)}
     )
     inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
-    design = _Design(n_resamples, confidence_level, method, rng, stratify, num_groups)
+    settings = _BootstrapSettings(n_resamples, confidence_level, method, rng, stratify, num_groups)
 
-    return _resample("bootstrap", selection, design, inputs, None, clusters, axis)
+    return _resample("bootstrap", selection, settings, inputs, None, clusters, axis)
 
 
 def compare(
@@ -158,14 +158,16 @@ def compare(
         metric, {**options, **given(class_weight=class_weight, ignore_index=ignore_index)}
     )
     inputs = selection.inputs(y_true, y_pred_a, sample_weight, where, columns)
-    design = _Design(n_resamples, confidence_level, method, rng, stratify, num_groups)
+    settings = _BootstrapSettings(n_resamples, confidence_level, method, rng, stratify, num_groups)
 
     if y_pred_b is None:
         raise TypeError("y_pred_b must be an array or a sequence, not None")
-    return _resample("compare", selection, design, inputs, y_pred_b, clusters, axis)
+    return _resample("compare", selection, settings, inputs, y_pred_b, clusters, axis)
 
 
-class _Design(NamedTuple):
+class _BootstrapSettings(NamedTuple):
+    """The caller's arguments that say how to resample."""
+
     resamples: int
     level: float
     method: str
@@ -194,13 +196,14 @@ class _Design(NamedTuple):
 def _resample(
     tool: str,
     selection: Selection,
-    design: _Design,
+    settings: _BootstrapSettings,
     inputs: Inputs,
     rival: Any,
     clusters: Any,
     axis: Axis,
 ) -> Any:
-    design.check()
+    """The body of `bootstrap`, and of `compare`, whose second prediction is the `rival`."""
+    settings.check()
     named = {
         "y_true": inputs.truth,
         "y_pred" if rival is None else "y_pred_a": inputs.pred,
@@ -210,30 +213,42 @@ def _resample(
     containers.refuse_shuffled_indexes(named)
 
     def work(first: Rows, rival: Any, clusters: Any, *arrays: Any) -> list[Any]:
-        ops, generator = first.ops, design.generator()
+        ops = first.ops
+        generator = settings.generator()
         systems = with_rival(first, inputs.holding(arrays), rival, selection.row_kind(axis))
         estimates = _estimates(selection, systems)
         ids = None
         if clusters is not None:
             ids = per_row(systems[0], "clusters", clusters, in_any_slice(systems[0]))
         keep = in_any_slice(systems[0])
-        if keep is not None and (kept := ops.runner.places_of(keep)) is not None:
+        kept = None if keep is None else ops.runner.places_of(keep)
+        if kept is not None:
             # A masked row does not exist, so it must not use up random numbers either.
-            systems, ids = [rows.only(kept) for rows in systems], ids and ids.only(kept)
+            systems = [rows.only(kept) for rows in systems]
+            ids = None if ids is None else ids.only(kept)
         # All strata take the same seeds, so that a metric gets the interval that it would alone.
         seed = int(generator.integers(1 << 62))
-        seeds = generator.integers(1 << 62, size=design.resamples)
+        seeds = generator.integers(1 << 62, size=settings.resamples)
         results = {}
-        for strata, places in by_strata(selection, systems[0], design.stratify, ids).items():
+        for strata, places in by_strata(selection, systems[0], settings.stratify, ids).items():
             some = selection.only(places)
             if ids is None:
-                resampler, spoilt = resampler_of_rows(systems[0], strata, seed), False
+                resampler, has_bad_id = resampler_of_rows(systems[0], strata, seed), False
             else:
-                resampler, spoilt = resampler_of_clusters(systems[0], ids, design.num_groups, seed)
-            found = _replicates(design, some, systems, resampler, seeds)
-            for place, selected, *own in zip(places, some.items, *found, strict=True):
+                resampler, has_bad_id = resampler_of_clusters(
+                    systems[0], ids, settings.num_groups, seed
+                )
+            drawn, accelerations = _replicates(settings, some, systems, resampler, seeds)
+            for at, place in enumerate(places):
                 results[place] = _summarise(
-                    ops, design, selected.key, rival is not None, spoilt, estimates[place], *own
+                    ops,
+                    settings,
+                    some.items[at].key,
+                    estimates[place],
+                    drawn[at],
+                    accelerations[at],
+                    paired=rival is not None,
+                    has_bad_id=has_bad_id,
                 )
         return [results[place] for place in sorted(results)]
 
@@ -246,6 +261,7 @@ def _resample(
 
 
 def _estimates(selection: Selection, systems: list[Rows]) -> list[Any]:
+    """Each metric on the rows as they are: of the one system, or the difference of the two."""
     found = [Estimates(selection, rows) for rows in systems]
     values = [each.values for each in found]
     per_class = any(leaf.ndim > len(systems[0].batch) for leaf in arrays_in(values))
@@ -255,32 +271,41 @@ def _estimates(selection: Selection, systems: list[Rows]) -> list[Any]:
 
 
 def _difference(systems: list[list[Any]]) -> list[Any]:
+    """The results of a single system as they are, or those of the first less the second's."""
     return systems[0] if len(systems) == 1 else list(map_leaves(operator.sub, *systems))
 
 
 def _replicates(
-    design: _Design, selection: Selection, systems: list[Rows], resampler: Resampler, seeds: Any
+    settings: _BootstrapSettings,
+    selection: Selection,
+    systems: list[Rows],
+    resampler: Resampler,
+    seeds: Any,
 ) -> tuple[list[Any], list[Any]]:
     """For each metric: its values on the resamples, along a last axis, and BCa's acceleration."""
     ops, depth = systems[0].ops, len(systems[0].batch)
-    replicas = [Replicas(selection, rows) for rows in systems]
+    replicas = [ResampledMetrics(selection, rows) for rows in systems]
 
     def statistics(total: int, weights: Callable[[int, int], Array]) -> list[Any]:
-        def of_slab(bounds: tuple[int, int]) -> list[Any]:
-            counts = weights(*bounds)
+        """Each metric under `total` sets of weights, which `weights(start, stop)` makes."""
+
+        def of_slab(slab: slice) -> list[Any]:
+            counts = weights(slab.start, slab.stop)
             return _difference([replica.under(counts) for replica in replicas])
 
-        slabs = slab_bounds(ops, total, replicas[0].elements)
-        # The first slab sorts, for all the others.
+        slabs = slabs_of(ops, total, replicas[0].elements)
         each = map if selection.calls_user else ops.runner.map  # a user's code stays on its thread
+        # The first slab runs alone, as it sorts the rows and the others reuse that sort.
         parts = [of_slab(slabs[0]), *each(of_slab, slabs[1:])]
         joined: list[Any] = map_leaves(
             lambda *xs: ops.xp.moveaxis(ops.xp.concat(xs, axis=depth), depth, -1), *parts
         )
         return joined
 
-    drawn = statistics(design.resamples, lambda at, stop: resampler.draw(int(seeds[at]), stop - at))
-    if design.method == "percentile":
+    drawn = statistics(
+        settings.resamples, lambda at, stop: resampler.draw(int(seeds[at]), stop - at)
+    )
+    if settings.method == "percentile":
         return drawn, [None] * len(drawn)
     left_out = statistics(resampler.jackknifes, resampler.leave_out)
     return drawn, map_leaves(resampler.acceleration, left_out)
@@ -288,29 +313,35 @@ def _replicates(
 
 def _summarise(
     ops: Backend,
-    design: _Design,
+    settings: _BootstrapSettings,
     name: Any,
-    paired: bool,
-    spoilt: Any,
     estimate: Any,
     drawn: Any,
     skew: Any,
+    *,
+    paired: bool,
+    has_bad_id: Any,
 ) -> Any:
-    """An interval whose every field has the structure of the metric's own result."""
+    """One metric's `Interval`, or its `Comparison` if `paired`.
+
+    `estimate`, `drawn` and BCa's `skew` have the structure of the metric's own result, and so has
+    each field of the answer. A bad cluster id under a trace, which cannot raise, makes it NaN.
+    """
     summaries: list[Any] = []
     undefined = 0
     skews = arrays_in(skew) or [None] * len(arrays_in(estimate))
-    for value, values_, acceleration in zip(
+    for value, resampled, acceleration in zip(
         arrays_in(estimate), arrays_in(drawn), skews, strict=True
     ):
-        if spoilt is not False:
-            value = ops.xp.where(spoilt, np.nan, value)
-        replicates = Replicates(ops, value, values_, acceleration)
-        summaries.append((replicates.comparison if paired else replicates.interval)(design.level))
-        missing = ops.xp.where(value == value, design.resamples - replicates.count, 0.0)
+        if has_bad_id is not False:
+            value = ops.xp.where(has_bad_id, np.nan, value)
+        replicates = Replicates(ops, value, resampled, acceleration)
+        summarise = replicates.comparison if paired else replicates.interval
+        summaries.append(summarise(settings.level))
+        missing = ops.xp.where(value == value, settings.resamples - replicates.count, 0.0)
         undefined = max(undefined, int(ops.runner.read(ops.xp.max(missing), otherwise=0)))
     if undefined:
-        warn(f"{name} is undefined on {undefined} of {design.resamples} resamples, left out")
+        warn(f"{name} is undefined on {undefined} of {settings.resamples} resamples, left out")
     return summaries[0]._make(
         with_arrays(estimate, field) for field in zip(*summaries, strict=True)
     )

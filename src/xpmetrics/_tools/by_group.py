@@ -88,12 +88,17 @@ def by_group(
         return grouping.ids, _each_metric(selection, rows, grouping, shared)
 
     ids, results = selection.on_rows("by_group", work, inputs, axis, groups, shared)
-    return Grouped(unwrapped(ids), selection.pack(results))
+    return Grouped._make((unwrapped(ids), selection.pack(results)))
 
 
 def _each_metric(
     selection: Selection, rows: Rows, grouping: Grouping, shared: Array | None
 ) -> list[Any]:
+    """Each metric's result for all the groups.
+
+    Metrics whose results have a fixed shape run once, with the groups as a batch axis. Curves,
+    reports and plain functions run on one group at a time.
+    """
     stackable = {
         at: x for at, x in selection.configured.items() if x.plan(Outline.of(rows)).stackable
     }
@@ -111,6 +116,11 @@ def _each_metric(
 def _group_by_group(
     selected: Selected, rows: Rows, grouping: Grouping, shared: Array | None
 ) -> Any:
+    """One metric on each group's own rows and the `shared` ones, in turn.
+
+    A plain function's results are stacked if they can be, with NaN for a group with no weight.
+    Other results stay a list, with None for such a group.
+    """
     ops = rows.ops
     ops.runner.refuse_trace(
         TypeError(
@@ -120,9 +130,9 @@ def _group_by_group(
     )
     common = ops.arange(0) if shared is None else ops.runner.places_of(shared)
     indexes = [ops.sort(ops.xp.concat([own, common])) for own in grouping.members()]
-    live = (
-        Reader(ignored, ignored).read(replace(rows, kept_cells=None).whole(), may_wait=True)[0].live
-    )
+    # Reading the rows checks their weights, and tells which of them carry any.
+    whole_rows = replace(rows, kept_cells=None).whole()
+    live = Reader(ignored, ignored).read(whole_rows, may_wait=True)[0].live
 
     def has_weight(index: Array) -> bool:
         return bool(index.shape[0] and (live is None or ops.xp.any(ops.take(live, index))))

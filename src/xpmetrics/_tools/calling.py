@@ -10,7 +10,10 @@ from xpmetrics._tools.selection import Selected
 
 
 def call_on(selected: Selected, rows: Rows, index: Array | None) -> Any:
-    """`selected` on the rows at the 1-D `index`, or on all. Masked rows are left out if need be."""
+    """Call a plain function on the rows at the 1-D `index`, or on all if that is None.
+
+    The mask is passed as `where=` if the function takes that. Otherwise masked rows are dropped.
+    """
     ops, depth = rows.ops, len(rows.batch)
     if depth and not selected.takes("axis"):
         raise TypeError(f"{selected.key} takes no axis=, so it cannot be given batch axes")
@@ -28,19 +31,25 @@ def call_on(selected: Selected, rows: Rows, index: Array | None) -> Any:
             raise refusal
         ops.runner.refuse_trace(refusal)
         index = ops.arange(rows.size) if index is None else index
-        index, keep = ops.compress(ops.take(keep, index), index)[0], None
+        index = ops.compress(ops.take(keep, index), index)[0]
+        keep = None
 
-    def chosen(array: Array, names: list[str] | None = None) -> Array:
+    def chosen(array: Array, names: list[str] | None = None) -> Any:
+        """The array at `index`. With `names`, its codes become a NumPy array of the strings."""
         array = array if index is None else ops.xp.take(array, index, axis=depth)
         if names is None:
             return array
         codes = np.nan_to_num(ops.to_host(array), nan=-1).astype(int)
+        # A missing value has the code -1, which picks the None.
         return np.array([*names, None], object)[codes]
 
     options = {key: value for key, value in selected.options.items() if key != "axis"}
-    options |= {"axis": depth} if depth else {}
-    options |= {} if keep is None else {"where": chosen(keep)}
-    options |= {} if rows.weight is None else {"sample_weight": chosen(rows.weight)}
+    if depth:
+        options["axis"] = depth
+    if keep is not None:
+        options["where"] = chosen(keep)
+    if rows.weight is not None:
+        options["sample_weight"] = chosen(rows.weight)
     for name in filter(selected.takes, rows.columns):
         options[name] = chosen(rows.columns[name], rows.labels.column_names.get(name))
     pred = chosen(rows.pred, rows.labels.names if rows.labels.text_pred else None)

@@ -86,10 +86,12 @@ def _plan_delong(confidence_level: float, pos_label: Any) -> Planner:
     z = normal_limit(options.number("confidence_level", confidence_level, 0, 1))
 
     def formula(ctx: Context, totals: ClassWeights, area: Array, *moments: Array) -> Interval:
+        # Both classes have the same mean share of lost pairs, which is 1 - AUC. Each class's
+        # variance is its mean squared share less the square of that mean.
         lost, *squares = moments
         error = _standard_error(ctx.ops, totals, [square - lost * lost for square in squares])
         low, high = (ctx.ops.clip(area + side * z * error, 0.0, 1.0) for side in (-1, 1))
-        return Interval(ctx.ops.clip(area, None, 1.0), low, high, error)
+        return Interval._make((ctx.ops.clip(area, None, 1.0), low, high, error))
 
     def plan(rows: Outline) -> Plan:
         moments = [MeanOverPositives(_negatives_ahead, (power,)) for power in (1, 2)]
@@ -105,10 +107,12 @@ def _plan_delong(confidence_level: float, pos_label: Any) -> Planner:
 _DELONG = Metric("delong", delong, _plan_delong, "score")
 
 
-# Moments of what is lost rather than won: those of a nearly perfect system then do not cancel.
+# These are moments of the pairs that a row loses rather than wins. The variance is the same, but
+# for a nearly perfect system it is then a difference of small numbers, not of two that are near 1.
 
 
 def _negatives_ahead(steps: Steps, power: int) -> Array:
+    """A power of the share of negatives that outscore each step's positives. Ties count half."""
     return ((steps.fp + steps.fp_before) / (2 * steps.negatives)) ** power
 
 
@@ -123,6 +127,11 @@ def _positives_behind_squared(steps: Steps) -> Array:
 
 
 def _standard_error(ops: Backend, totals: ClassWeights, variances: list[Array]) -> Array:
+    """DeLong's standard error, of shape `batch`. It is NaN unless each class weighs over 1.
+
+    `variances` are the population variances of the positives' and the negatives' placements.
+    Dividing by n - 1 both removes their bias and turns them into variances of a mean.
+    """
     parts = [
         ops.xp.where(size > 1, ops.clip(variance, 0.0) / (size - 1), math.nan)
         for size, variance in zip(totals, variances, strict=True)
@@ -205,15 +214,22 @@ def delong_test(
 
 def _placements(samples: Samples) -> Array:
     """For each row, the share of the other class that it is rightly ordered against."""
-    ops, truth, problems = samples.ops, samples.truth, by_score(samples)
+    ops, truth = samples.ops, samples.truth
+    problems = by_score(samples)
     tp, fp = SortedRows(ops, problems, reusable=True).midpoints(problems)
     positives, negatives = (samples.total(member)[..., None] for member in (truth, ~truth))
     return ops.xp.where(truth, (negatives - fp) / negatives, tp / positives)
 
 
 def _paired(samples: Samples, rival_placements: Array, z: float) -> Comparison:
+    """The paired test of these samples against a rival's `_placements` of the same rows.
+
+    The mean placement of either class is the AUC, so the mean gain is the difference of the AUCs.
+    `z` is the half-width of the interval, in standard errors.
+    """
     gains = _placements(samples) - rival_placements
-    ops, xp, members = samples.ops, samples.xp, (samples.truth, ~samples.truth)
+    ops, xp = samples.ops, samples.xp
+    members = samples.truth, ~samples.truth
     totals = ClassWeights(*map(samples.total, members))
 
     def class_mean(values: Array, side: int) -> Array:
@@ -225,4 +241,4 @@ def _paired(samples: Samples, rival_placements: Array, z: float) -> Comparison:
     # Systems that order every pair alike differ by 0 with no error.
     distance = xp.where((difference == 0) & (error == 0), 0.0, xp.abs(difference) / error)
     low, high = (ops.clip(difference + side * z * error, -1.0, 1.0) for side in (-1, 1))
-    return Comparison(difference, low, high, 2 * normal_cdf(ops, -distance))
+    return Comparison._make((difference, low, high, 2 * normal_cdf(ops, -distance)))

@@ -60,6 +60,7 @@ def evaluate(
     inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
 
     results: dict[int, Any] = {}
+    # Metrics that agree on what a row is run together, and share their statistics.
     together: dict[Any, dict[int, ConfiguredMetric]] = {}
     for place, selected in enumerate(selection.items):
         if selected.metric is None:
@@ -77,6 +78,10 @@ def evaluate(
 
 
 def _call(selected: Selected, inputs: Inputs, axis: Axis) -> Any:
+    """Call a plain function: on the inputs as given if it takes their mask and axis.
+
+    Otherwise the rows are laid out first, so that the masked ones can be dropped.
+    """
     refuse_lazy(f"{selected.key}, a plain function (see xpmetrics.extend),", *inputs.arrays)
     takes_mask = inputs.ignore_index is None and (inputs.keep is None or selected.takes("where"))
     if takes_mask and (axis == 0 or selected.takes("axis")):

@@ -8,6 +8,7 @@ from xpmetrics._tools.results import Comparison, Interval
 
 
 def normal_limit(confidence_level: float) -> float:
+    """The z for which a standard normal lies within -z..z with this probability."""
     from statistics import NormalDist
 
     return -NormalDist().inv_cdf((1 - confidence_level) / 2)
@@ -20,26 +21,35 @@ def rescaling_of(ops: Backend, values: Array) -> Array:
 
 
 class Replicates:
-    """Undefined replicates are left out. Limits are BCa with an `acceleration`, or percentile."""
+    """The values of one statistic on the resamples, less those that are NaN.
+
+    `values` has the shape of `estimate` and a last axis of resamples. The limits are BCa's if there
+    is an `acceleration`, and otherwise percentiles.
+    """
 
     def __init__(
         self, ops: Backend, estimate: Array, values: Array, acceleration: Array | None
     ) -> None:
         self.ops, self.estimate, self.acceleration = ops, estimate, acceleration
-        self.values, self.defined = values, values == values
+        self.values = values
+        self.defined = values == values  # false for NaN
         self.count = ops.sum(self.defined)
         if acceleration is not None:
+            # BCa's bias is the normal quantile of the share of values below the estimate. Ties
+            # count half.
             at = estimate[..., None]
             below = (ops.sum(values < at) + ops.sum(values <= at)) / 2
             self.bias = self._z(below / self.count)
 
     def _z(self, share: Array) -> Array:
+        """The normal quantile of a share, which is kept off 0 and 1 so that this is finite."""
         least = 0.5 / (self.count + 1)
         xp = self.ops.xp
         return normal_quantile(self.ops, xp.minimum(xp.maximum(share, least), 1 - least))
 
     def interval(self, confidence_level: float) -> Interval:
         ops, xp = self.ops, self.ops.xp
+        # Undefined values sort last, beyond the `count` values that the quantiles look at.
         ordered = ops.sort(xp.where(self.defined, self.values, math.inf))
         low, high = (
             self._quantile(ordered, self._level(side, confidence_level)) for side in (-1, 1)
@@ -53,10 +63,13 @@ class Replicates:
 
     def comparison(self, confidence_level: float) -> Comparison:
         """The p-value is the level at which the interval would just reach 0."""
-        ops, tails = self.ops, []
+        ops = self.ops
+        tails = []
         for side, beyond in ((1, self.values <= 0), (-1, self.values >= 0)):
+            # Counting one more value beyond 0 keeps the p-value from being 0.
             tail = (ops.sum(beyond) + 1) / (self.count + 1)
             if self.acceleration is not None:
+                # The inverse of `_level`: which nominal tail does BCa move to this one?
                 bias, shifted = side * self.bias, self._z(tail) - side * self.bias
                 stretch = ops.clip(1 + side * self.acceleration * shifted, 1e-9)
                 tail = normal_cdf(ops, shifted / stretch - bias)
@@ -64,19 +77,24 @@ class Replicates:
         pvalue = self._if_defined(ops.clip(2 * ops.xp.minimum(*tails), None, 1.0))
         return Comparison._make([*self.interval(confidence_level)[:3], pvalue])
 
-    def _level(self, side: int, confidence_level: float) -> Array:
+    def _level(self, side: int, confidence_level: float) -> Array | float:
+        """The quantile of the values at which the lower (`side` -1) or upper (1) limit lies."""
         if self.acceleration is None:
             return (1 + side * confidence_level) / 2
+        # BCa: Φ(bias + s / (1 - acceleration * s)), where s = bias + z. The divisor is kept
+        # positive, as the limit would otherwise jump to the other tail.
         shifted = self.bias + side * normal_limit(confidence_level)
         stretch = self.ops.clip(1 - self.acceleration * shifted, 1e-9)
         return normal_cdf(self.ops, self.bias + shifted / stretch)
 
-    def _quantile(self, ordered: Array, level: Array) -> Array:
+    def _quantile(self, ordered: Array, level: Array | float) -> Array:
+        """Interpolate linearly between the two nearest of the `ordered` values."""
         ops, xp = self.ops, self.ops.xp
         place = level * (self.count - 1)
         place = xp.where(place > 0, place, 0.0)
         below, above = (ops.pick(ordered, ops.as_int(end(place))) for end in (xp.floor, xp.ceil))
         between = below + (above - below) * (place - xp.floor(place))
+        # Interpolating from an infinite value would give NaN.
         return xp.where(xp.isinf(below) | (below == above), below, between)
 
     def _if_defined(self, value: Array) -> Array:

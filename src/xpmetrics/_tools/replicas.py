@@ -34,7 +34,7 @@ class Estimates:
         self.values = _as_values(rows, found)
 
 
-class Replicas:
+class ResampledMetrics:
     """Every selected metric of one system, on resamples."""
 
     def __init__(self, selection: Selection, rows: Rows) -> None:
@@ -42,15 +42,20 @@ class Replicas:
         self._subsets = Subsets(
             Executor(list(selection.configured.values()), rows), reuse_sorts=True
         )
-        # How many one resample takes, of rows and of statistics.
+        # The array elements that one resample needs, for its rows and for its statistics.
         cells = rows.size * (rows.pred_columns or 1) + self._subsets.cells(rows.size)
         self.elements = math.prod(rows.batch) * cells
 
     def under(self, counts: Array) -> list[Any]:
-        """With each row repeated by `counts`, whose last batch axis holds the resamples."""
-        rows, drawn = self.rows, counts > 0
+        """Each metric with the rows repeated by `counts`, of shape `(*batch, resamples, rows)`.
+
+        The results have an axis of resamples after the batch axes.
+        """
+        rows = self.rows
+        drawn = counts > 0
 
         def arrange(x: Array) -> Array:
+            """Insert an axis of length 1, which broadcasts against the resamples."""
             return x[(*[slice(None)] * len(rows.batch), None, ...)]
 
         def reweighted(samples: Samples, function: Any, cells: Any) -> Any:
@@ -58,7 +63,8 @@ class Replicas:
             keep = drawn if samples.keep is None else samples.keep & drawn
             return function(samples._replace(keep=keep), arrange)
 
-        planned, found = iter(self._subsets.run(reweighted, quiet=True)), []
+        planned = iter(self._subsets.run(reweighted, quiet=True))
+        found = []
         for item in self.selection.items:
             if item.metric:
                 found.append(next(planned))
@@ -68,6 +74,7 @@ class Replicas:
         return _as_values(rows, found)
 
     def _repeats(self, counts: Array) -> list[Array]:
+        """For each resample, the indexes of its rows: row i appears as often as it was drawn."""
         ops = self.rows.ops
         refusal = TypeError(
             "your own function is called on the rows of each resample, so it cannot be traced, and "
@@ -76,6 +83,7 @@ class Replicas:
         if any(size > 1 for size in counts.shape[:-2]):
             raise refusal
         ops.runner.refuse_trace(refusal)
+        # Place p goes to the first row whose running count exceeds p.
         stops = ops.running_sum(ops.xp.reshape(counts, counts.shape[-2:]))
         return [
             ops.xp.searchsorted(
@@ -86,5 +94,6 @@ class Replicas:
 
 
 def _as_values(rows: Rows, results: list[Any]) -> list[Any]:
+    """The results in the widest float, with each operating point reduced to its value."""
     widened: list[Any] = map_arrays(rows.ops.widen, [value_of(result) for result in results])
     return widened

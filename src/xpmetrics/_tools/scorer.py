@@ -77,7 +77,7 @@ def scorer(metric: OneMetric, **options: Any) -> "Scorer":
 
 
 class Scorer:
-    """What `scorer` makes."""
+    """What `scorer` makes. Users pickle it, so its attributes must keep their names."""
 
     def __init__(self, metric: Metric, options: dict[str, Any]) -> None:
         self._metric, self._options = metric, options
@@ -99,7 +99,8 @@ class Scorer:
         **columns: ArrayLike | None,
     ) -> float:
         """The metric of a fitted estimator on these rows, negated if it is a loss."""
-        metric, per_row = self._metric, given(sample_weight=sample_weight, **columns)
+        metric = self._metric
+        per_row = given(sample_weight=sample_weight, **columns)
         self._require_known(per_row)
         for name in metric.required_columns:
             if name not in per_row:
@@ -146,6 +147,7 @@ class Scorer:
                 raise TypeError(f"{self} takes {', '.join(self._requests)} per row, but not {name}")
 
     def _method(self, estimator: object) -> str:
+        """The name of the estimator's method whose output suits the metric best."""
         metric, options = self._metric, self._options
         if metric.prediction == "llr" or metric.takes_margins or options.get("from_logits"):
             methods = ["decision_function"]
@@ -169,7 +171,8 @@ class Scorer:
 
     def _predict(self, estimator: Any, X: object, y_true: Any) -> tuple[Any, dict[str, Any]]:
         """The prediction as the metric takes it, and the options that say what its classes are."""
-        metric, method = self._metric, self._method(estimator)
+        metric = self._metric
+        method = self._method(estimator)
         response = getattr(estimator, method)(X)
         if metric.prediction == "value" or not hasattr(estimator, "classes_"):
             return response, {}
@@ -183,7 +186,8 @@ class Scorer:
         if metric.prediction == "label":
             if method == "decision_function":  # only the estimator knows whose logits they are
                 won = response.argmax(axis=1) if response.ndim == 2 else (response > 0).astype(int)
-                response, implied["from_logits"] = np.asarray(classes)[won], False
+                response = np.asarray(classes)[won]
+                implied["from_logits"] = False
             # No labels=, which would add the classes that a fold lacks to an average.
             is_binary = len(classes) == 2 and self._options.get("average", "binary") == "binary"
             if is_binary and "pos_label" in metric.parameters:
@@ -202,6 +206,7 @@ class Scorer:
         positive = self._positive(classes)
         if "pos_label" in metric.parameters:
             implied["pos_label"] = positive
+        # A single decision value is high for the estimator's second class.
         if np.shape(response)[1:] != (2,):
             return response if positive == classes[1] else -response, implied
         own = response[:, classes.index(positive)]
@@ -221,6 +226,7 @@ class Scorer:
 
 
 def _per_row(metric: Metric) -> tuple[str, ...]:
+    """The names of the metric's keywords that take a value for each row."""
     return ("sample_weight", "where", *metric.columns)
 
 

@@ -38,6 +38,7 @@ class Selected:
         return self.metric.configure(self.decision, **self.options)
 
     def takes(self, keyword: str) -> bool:
+        """Whether it accepts the keyword. `**kwargs` is not trusted with a mask or an axis."""
         names = _keywords(self.function) if self.metric is None else self.metric.parameters
         return keyword in names or ("**" in names and keyword not in ("where", "axis"))
 
@@ -46,18 +47,21 @@ class Selected:
 
 
 class Selection(NamedTuple):
+    """The metrics that a tool was asked for, in the caller's order."""
+
     items: list[Selected]
-    single: bool
+    single: bool  # the caller passed one metric, not a list or a dict
     ignore_index: Any = None
 
     def pack(self, results: Sequence[Any]) -> Any:
+        """A result for each metric, as the caller gets them: alone, or in a dict by key."""
         if self.single:
             return results[0]
         return {item.key: result for item, result in zip(self.items, results, strict=True)}
 
     @property
     def configured(self) -> dict[int, ConfiguredMetric]:
-        """By their place: all but the plain functions."""
+        """The configured metrics by their index in `items`. Plain functions are left out."""
         return {at: item.configured for at, item in enumerate(self.items) if item.metric}
 
     @property
@@ -74,6 +78,7 @@ class Selection(NamedTuple):
     def inputs(
         self, truth: Any, pred: Any, weight: Any, keep: Any, columns: Mapping[str, Any]
     ) -> Inputs:
+        """The arrays of the call. The truth may be None if none of the metrics reads it."""
         inputs = Inputs(truth, pred, weight, keep, columns, self.ignore_index)
         if truth is None and all(item.metric and item.metric.ignores_truth for item in self.items):
             return inputs.truth_optional()
@@ -87,8 +92,10 @@ class Selection(NamedTuple):
         kinds = [x.configured.row_kind if x.metric else RowKind() for x in self.items]
         units = {kind.unit for kind in kinds}
         if len(units) > 1:
-            whole = "a mean over items takes whole items"
-            whole = whole if "item" in units else "a retrieval metric takes whole queries"
+            if "item" in units:
+                whole = "a mean over items takes whole items"
+            else:
+                whole = "a retrieval metric takes whole queries"
             raise ValueError(
                 f"{whole} as its rows, and the other metrics do not: compute them apart"
             )
@@ -127,10 +134,10 @@ class Selection(NamedTuple):
 def select(
     metrics: Metrics, keywords: Mapping[str, Any], if_taken: Mapping[str, Any] = {}
 ) -> tuple[Selection, dict[str, Any]]:
-    """The metrics, and those of the keywords that are columns.
+    """Share a tool's keywords out among its metrics. Return those, and the per-row columns.
 
-    Each of the others goes to the metrics that take it and do not set it themselves. So does each
-    of `if_taken`, but it is no error if none takes it.
+    A keyword that is no column goes to each metric that takes it and has not set it itself. It is
+    an error if none takes it, except for the keywords in `if_taken`.
     """
     single = isinstance(metrics, str) or not isinstance(metrics, Mapping | Sequence)
     if isinstance(metrics, Mapping):
@@ -148,7 +155,8 @@ def select(
             raise ValueError(f"two metrics are named {key!r}: pass a dict to name them apart")
     options = {**keywords, **if_taken}
     selection = Selection(items, single, _share_ignore_index(items, options))
-    columns, to_decide = selection.take_columns(options), _share_prediction(items, options)
+    columns = selection.take_columns(options)
+    to_decide = _share_prediction(items, options)
     for keyword, value in options.items():
         if keyword in _SHARED_COLUMNS:
             raise TypeError(f"{keyword} has a value per row: pass it to update")
@@ -161,7 +169,10 @@ def select(
 
 
 def _share_ignore_index(items: list[Selected], options: dict[str, Any]) -> Any:
-    """It masks the rows that all the metrics share. It is taken out of `options`."""
+    """Move `ignore_index` from `options` to the metrics, and return the label that they ignore.
+
+    The metrics share their rows and so their mask, which is why they must agree on it.
+    """
     of_tool = options.pop("ignore_index", None)
     for item in items:
         if item.metric is not None and of_tool is not None:
@@ -178,12 +189,18 @@ def _share_ignore_index(items: list[Selected], options: dict[str, Any]) -> Any:
 
 
 def _share_prediction(items: list[Selected], options: dict[str, Any]) -> tuple[str, ...]:
-    """Tell the metrics of labels how to read scores. Returns the keywords that this uses."""
+    """Give each metric of labels a `Decision`, if the shared prediction holds scores.
+
+    It does if there is a metric of scores, `from_logits` or a `label_threshold`. Returns the
+    keywords that are used up here, so that no metric needs to take them.
+    """
     kinds = [item.metric and item.metric.prediction for item in items]
     of_scores = [item for item, kind in zip(items, kinds, strict=True) if kind in _SCORES]
     threshold = options.get("label_threshold")
     logits = [(options | item.options).get("from_logits", False) is not False for item in items]
-    beside_softmax = ("probability", True) in zip(kinds, logits, strict=True)
+    beside_softmax = any(
+        kind == "probability" and is_logits for kind, is_logits in zip(kinds, logits, strict=True)
+    )
     if "label" not in kinds:
         return ("label_threshold",) if threshold is None else ()
     if threshold is not None:
@@ -202,12 +219,18 @@ def _share_prediction(items: list[Selected], options: dict[str, Any]) -> tuple[s
     for item, kind in zip(items, kinds, strict=True):
         if kind == "label":
             item.decision = Decision(
-                False, threshold, bool(of_scores), pos_label, labels, None, others, beside_softmax
+                label_threshold=threshold,
+                among_scores=bool(of_scores),
+                pos_label=pos_label,
+                labels=labels,
+                others=others,
+                beside_softmax=beside_softmax,
             )
     return "label_threshold", "pos_label", "labels"
 
 
 def given(**keywords: Any) -> dict[str, Any]:
+    """The keywords whose values are not None."""
     return {keyword: value for keyword, value in keywords.items() if value is not None}
 
 
@@ -218,6 +241,7 @@ def _columns_of(metric: Metric | None) -> tuple[str, ...]:
 
 
 def _selected(chosen: OneMetric) -> Selected:
+    """Resolve a name, function or partial. A partial's keywords become its options."""
     metric, function = find(chosen), chosen
     options: dict[str, Any] = {}
     while isinstance(function, partial):
@@ -237,6 +261,7 @@ def _selected(chosen: OneMetric) -> Selected:
 
 
 def _keywords(function: Callable[..., Any]) -> frozenset[str]:
+    """The names of a function's parameters, with `"**"` if it may take any keyword."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # some compiled functions have no signature

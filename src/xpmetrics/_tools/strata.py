@@ -11,34 +11,39 @@ from xpmetrics._intake.samples import Reader
 from xpmetrics._tools.resampling import Resampler
 from xpmetrics._tools.selection import Selected, Selection
 
-# Whether each label is a stratum; or the split of one label against the rest, which makes two.
+# False for no strata, and True for one per label. `BinaryLabels` make two: the positive label, and
+# all the others together.
 Strata: TypeAlias = bool | BinaryLabels
 
-_FAR = 1 << 62
+_MASKED = 1 << 62  # the stratum of masked rows, far beyond any usual label
 
 
 def by_strata(
     selection: Selection, rows: Rows, stratify: bool | None, clusters: Rows | None
 ) -> dict[Strata, list[int]]:
-    """The places of the metrics that take each kind of strata."""
+    """Group the metrics by the strata that they take. The values index `selection.items`."""
     if stratify and clusters is not None:
         raise ValueError("clusters replace strata: leave stratify out")
     by_query = any(x.metric and x.metric.by_query for x in selection.items)
     if stratify and (rows.truth_columns is not None or rows.origin.item or by_query):
         raise ValueError("stratify=True needs one label per row")
-    is_open = stratify is None and clusters is None and rows.truth_columns is None
+    by_default = stratify is None and clusters is None and rows.truth_columns is None
     places: dict[Strata, list[int]] = {}
     for place, selected in enumerate(selection.items):
-        strata = _default_strata(selected, rows) if is_open else bool(stratify)
+        strata = _default_strata(selected, rows) if by_default else bool(stratify)
         places.setdefault(strata, []).append(place)
     return places
 
 
 def _default_strata(selected: Selected, rows: Rows) -> Strata:
-    """To fix a share that the metric depends on would hide a part of its variance."""
+    """Stratify only if the metric does not depend on the classes' shares.
+
+    Holding fixed a share that it does depend on would hide a part of its variance.
+    """
     if selected.metric is None:
         return False
-    if selected.configured.depends_on_shares(plan := selected.configured.plan(Outline.of(rows))):
+    plan = selected.configured.plan(Outline.of(rows))
+    if selected.configured.depends_on_shares(plan):
         return False
     labels = plan.reader.truth
     return labels if isinstance(labels, BinaryLabels) and labels.negative == "any" else True
@@ -50,10 +55,11 @@ def resampler_of_rows(rows: Rows, strata: Strata, seed: int) -> Resampler:
     if strata is not False:
         codes = Reader(integers, decoders.ignored).read(rows)[0].truth
     if rows.keep is not None:
-        codes = xp.where(rows.keep, codes, _FAR)  # masked rows are drawn among themselves
+        codes = xp.where(rows.keep, codes, _MASKED)  # masked rows are drawn among themselves
     if isinstance(strata, BinaryLabels):
-        negative = (codes != strata.positive) & (codes != _FAR)
-        least = xp.min(xp.where(negative, codes, _FAR), axis=-1, keepdims=True)
+        # All the negative labels make one stratum, which takes the code of the least of them.
+        negative = (codes != strata.positive) & (codes != _MASKED)
+        least = xp.min(xp.where(negative, codes, _MASKED), axis=-1, keepdims=True)
         codes = xp.where(negative, least, codes)
     return Resampler(ops, codes, None, seed)
 

@@ -14,10 +14,14 @@ def arguments_of_first(arguments: tuple[str, str], rival: Any) -> tuple[str, str
 
 
 def with_rival(a: Rows, inputs: Inputs, rival: Any, row_kind: RowKind) -> list[Rows]:
-    """The rows of one system, or of two with the same batch and mask."""
+    """The rows of system a and, if there is a `rival` prediction, those of system b.
+
+    A row or cell that is masked in either system is masked in both, so that they stay paired.
+    """
     if rival is None:
         return [a]
-    ops, arguments = a.ops, (a.arguments[0], f"{a.arguments[1].removesuffix('_a')}_b")
+    ops = a.ops
+    arguments = a.arguments[0], f"{a.arguments[1].removesuffix('_a')}_b"
     b = row_kind.lay_out(ops, inputs._replace(pred=rival), arguments)
     if (a.batch, a.pred_columns) != (b.batch, b.pred_columns):
         raise ValueError(

@@ -15,11 +15,13 @@ from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics.families import ONE_CLASS
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._tools.calibrators import calling
-from xpmetrics._tools.calibrators.details import Detailed, remainder_of
-from xpmetrics._tools.calibrators.newton import Probe, minimise, over_rows, rows_at, solve
+from xpmetrics._tools.calibrators.details import MapDetails, remainder_of
+from xpmetrics._tools.calibrators.newton import NewtonStep, minimise, over_rows, rows_at, solve
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
-_STRIDE = 61  # of the rows that give a long fit its start; a prime, as labels may take turns
+# A fit of `_LONG` rows or more starts from a fit of every 61st row. That is a prime, as the labels
+# may repeat in a short cycle.
+_STRIDE = 61
 _LONG = 1 << 18
 _CANCELS = 256  # where terms of this size cancel, float32 leaves a ratio an error of about 3e-5
 
@@ -40,11 +42,12 @@ class Affine(NamedTuple):
         return llr
 
 
-class _DetailedAffine(Detailed, Affine):  # type: ignore[misc]
+class _DetailedAffine(MapDetails, Affine):  # type: ignore[misc]
     """An `Affine` that knows its columns' names, or whose fields need more digits than float32."""
 
 
 def _mapped(axis: Axis, ops: Backend, score: Array, scale: Array, offset: Array) -> Array:
+    """`scale * score + offset`. If `scale` has a last axis of systems, they are summed over."""
     if scale.ndim == offset.ndim:
         scale, offset = (calling.lined_up(ops, x, score, axis) for x in (scale, offset))
         return scale * score + offset
@@ -132,35 +135,38 @@ def fit_llr(
     return _DetailedAffine.of(fitted, remainders, tuple(map(str, labels)) if labels else None)
 
 
-class _Regression(NamedTuple):
-    """A point holds a level, then each system's slope, then each system's centre.
+class _LossConstants(NamedTuple):
+    """What the loss needs beside the rows and the point.
 
-    Slopes and centres are in units of the system's `spread`. The centres follow the rows that
-    shape the loss, so that neither an offset nor an outlier cancels digits.
+    A point has shape `(*batch, 1 + 2 * systems)`: a level, each system's slope, and each system's
+    centre. It stands for `llr = level + sum(slope * (score / spread - centre))`. The centres follow
+    the rows that shape the loss, so that neither an offset nor an outlier cancels digits.
     """
 
     of_positives: Array  # the factor that brings their weight to the prior
     of_negatives: Array
-    spread: Array
-    prior_odds: Array  # their logarithm
+    spread: Array  # for each system, a power of two near half the range of its scores
+    prior_log_odds: Array
 
 
 def _fitted(
     prior: float, is_finer_than_float32: bool, ctx: Context, samples: Samples
 ) -> tuple[list[Array], list[Array] | None]:
     """The scale and the offset, and their remainders if float32 may be too coarse for them."""
-    ops, xp, fuses = ctx.ops, ctx.xp, samples.pred.ndim > len(samples.batch) + 1
+    ops, xp = ctx.ops, ctx.xp
+    fuses = samples.pred.ndim > len(samples.batch) + 1
     samples = samples if fuses else samples._replace(pred=samples.pred[..., None])
     positives, negatives = over_rows(samples, _class_weights)
     ranges = _class_ranges(samples)
     low, high = xp.minimum(ranges[0], ranges[2]), xp.maximum(ranges[1], ranges[3])
+    # Halving before subtracting keeps the range of huge scores finite.
     spread = 1 / ops.rescaling(xp.where(high > low, high / 2 - low / 2, 1.0))
     odds = ops.full((), math.log(prior) - math.log1p(-prior))
-    regression = ops.stored(_Regression(prior / positives, (1 - prior) / negatives, spread, odds))
+    constants = ops.stored(_LossConstants(prior / positives, (1 - prior) / negatives, spread, odds))
     flat = ops.full((*samples.batch, 1 + low.shape[-1]), 0.0)
     origin = xp.concat([flat, (low / 2 + high / 2) / spread], axis=-1)
     entropy = -prior * math.log(prior) - (1 - prior) * math.log1p(-prior)
-    point, converged = _least(samples, regression, origin, entropy)
+    point, converged = _least(samples, constants, origin, entropy)
 
     level, slope, centre = _parts(point)
     scale, offset = slope / spread, level - ops.sum(slope * centre)
@@ -169,7 +175,7 @@ def _fitted(
         fused = samples._replace(pred=ops.sum(samples.pred * scale[..., None, :])[..., None])
         is_apart = is_apart | _separates(*_class_ranges(fused))[..., 0]
         # If only rows on the boundary overlap, the loss has gone flat along a slope that grew.
-        _, gradient, hessian = over_rows(samples, _sums, regression, point)
+        _, gradient, hessian = over_rows(samples, _sums, constants, point)
         is_idle = solve(ops, hessian, gradient)[1][..., 1:]
         is_apart = is_apart | xp.any(is_idle & (slope != 0), axis=-1)
     is_defined = (positives > 0) & (negatives > 0)
@@ -192,37 +198,49 @@ def _fitted(
 
 
 def _least(
-    samples: Samples, regression: _Regression, origin: Array, entropy: float
+    samples: Samples, constants: _LossConstants, origin: Array, entropy: float
 ) -> tuple[Array, Array]:
-    """At the origin every ratio is 1, so its loss is the prior's entropy."""
+    """Return the point with the least loss, and whether the search converged.
+
+    `origin` has a level and slopes of 0. Every ratio is 1 there, so its loss is the prior's
+    `entropy`.
+    """
     ops, xp = samples.ops, samples.xp
     is_long = samples.size >= _LONG
-    some = rows_at(samples, 0, samples.size, _STRIDE) if is_long else samples
-    probe = partial(_probe, some, regression)
+    some = rows_at(samples, slice(0, samples.size, _STRIDE)) if is_long else samples
+    probe = partial(_probe, some, constants)
     start = probe(origin)
     point, converged = minimise(ops, probe, start, unit=1.0)
     if not is_long:
         return point, converged
+    # Go on with all the rows from where the sample led. If that is worse, the search falls back
+    # towards an origin with the same centres, whose loss is known without a pass.
     point = xp.where(converged[..., None], point, start.here)
     origin = xp.where(ops.arange(point.shape[-1]) > point.shape[-1] // 2, point, 0.0)
-    start = Probe(0 * start.loss + entropy, origin, point)
-    return minimise(ops, partial(_probe, samples, regression), start, unit=1.0)
+    start = NewtonStep(0 * start.loss + entropy, origin, point)
+    return minimise(ops, partial(_probe, samples, constants), start, unit=1.0)
 
 
 def _parts(point: Array) -> tuple[Array, Array, Array]:
+    """Split a point into its level, its slopes and its centres."""
     systems = point.shape[-1] // 2
     return point[..., 0], point[..., 1 : 1 + systems], point[..., 1 + systems :]
 
 
-def _probe(samples: Samples, regression: _Regression, point: Array) -> Probe:
+def _probe(samples: Samples, constants: _LossConstants, point: Array) -> NewtonStep:
     return samples.ops.runner.compiled(
-        _newton_step, samples.ops, point, *over_rows(samples, _sums, regression, point)
+        _newton_step, samples.ops, point, *over_rows(samples, _sums, constants, point)
     )
 
 
-def _newton_step(ops: Backend, point: Array, loss: Array, gradient: Array, hessian: Array) -> Probe:
-    xp, (level, slope, centre) = ops.xp, _parts(point)
+def _newton_step(
+    ops: Backend, point: Array, loss: Array, gradient: Array, hessian: Array
+) -> NewtonStep:
+    """The point and its Newton step, both with the centres moved to where the loss bends."""
+    xp = ops.xp
+    level, slope, centre = _parts(point)
     step, _ = solve(ops, hessian, gradient)
+    # This is the mean of each centred column, with the rows weighted by their curvature.
     shift = xp.where(hessian[..., 0, :1] > 0, hessian[..., 0, 1:] / hessian[..., 0, :1], 0.0)
     shift = (centre + shift) - centre  # as it will be rounded
 
@@ -231,28 +249,36 @@ def _newton_step(ops: Backend, point: Array, loss: Array, gradient: Array, hessi
         return xp.concat([level[..., None], slope, centre + shift], axis=-1)
 
     there = recentred(level - step[..., 0], slope - step[..., 1:])
-    return Probe(loss, recentred(level, slope), there)
+    return NewtonStep(loss, recentred(level, slope), there)
 
 
-def _sums(samples: Samples, regression: _Regression, point: Array) -> tuple[Array, Array, Array]:
-    """The loss, its gradient and its Hessian."""
-    ops, xp, (level, slope, centre) = samples.ops, samples.xp, _parts(point)
-    columns, odds = [], (level + regression.prior_odds)[..., None]
+def _sums(samples: Samples, constants: _LossConstants, point: Array) -> tuple[Array, Array, Array]:
+    """The loss, with its gradient and Hessian in the level and the slopes.
+
+    Their shapes are `batch`, `(*batch, n)` and `(*batch, n, n)`, where n is 1 + systems.
+    """
+    ops, xp = samples.ops, samples.xp
+    level, slope, centre = _parts(point)
+    columns = []
+    odds = (level + constants.prior_log_odds)[..., None]
     for at in range(slope.shape[-1]):
-        own = samples.pred[..., at] / regression.spread[..., at : at + 1] - centre[..., at : at + 1]
+        own = samples.pred[..., at] / constants.spread[..., at : at + 1] - centre[..., at : at + 1]
         columns.append(samples.only_live(own, 0.0))
         odds = odds + slope[..., at : at + 1] * columns[-1]
     positive = ops.widen(samples.truth)
     negative = 1 - positive
     weight = (
-        positive * regression.of_positives[..., None]
-        + negative * regression.of_negatives[..., None]
+        positive * constants.of_positives[..., None] + negative * constants.of_negatives[..., None]
     )
-    weight, away = samples.weighted(weight), negative - positive
+    weight = samples.weighted(weight)
+    away = negative - positive  # 1 for a negative row, and -1 for a positive one
     against = away * odds  # the log odds of the wrong class
+    # log(1 + exp(x)) = log1p(exp(-|x|)) + max(x, 0), which cannot overflow.
     size = xp.abs(against)
     small = xp.exp(-size)
     loss = ops.sum_of_products(weight, xp.log1p(small) + (against + size) / 2)
+    # The two classes have the probabilities `likelier` and `likelier * small`. The slope of the
+    # loss is that of the wrong class, and its curvature is the product of the two.
     likelier = 1 / (1 + small)
     share = weight * likelier
     pull = away * share * xp.maximum(small, ops.widen(against > 0))
@@ -276,7 +302,9 @@ def _class_ranges(samples: Samples) -> list[Array]:
 
 
 def _extremes(samples: Samples) -> list[Array]:
-    xp, found = samples.xp, []
+    """`_class_ranges` of one block, with the lowest negated so that all merge by a maximum."""
+    xp = samples.xp
+    found = []
     for member in (samples.truth, ~samples.truth):
         member = member if samples.live is None else member & samples.live
         for signed in (-samples.pred, samples.pred):
@@ -286,5 +314,8 @@ def _extremes(samples: Samples) -> list[Array]:
 
 
 def _separates(low: Array, high: Array, other_low: Array, other_high: Array) -> Array:
-    """The classes may meet in one score, so long as it is not the only one."""
+    """Whether one class's range of scores lies wholly on one side of the other's.
+
+    The two may meet in one score, so long as it is not the only score.
+    """
     return ((low >= other_high) & (high > other_low)) | ((high <= other_low) & (low < other_high))

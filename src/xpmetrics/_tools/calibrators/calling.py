@@ -17,6 +17,10 @@ from xpmetrics._types import Axis
 
 
 def fit(name: str, argument: str, planner: Planner, inputs: Inputs, axis: Axis) -> Any:
+    """Run the plan of the fit `name`, whose scores the caller knows as `argument`.
+
+    The inputs are detached, as no derivative is taken through a fit.
+    """
     work = partial(run_planner, name=name, planner=planner)
     inputs = inputs.holding([detached(x) for x in inputs.arrays])
     return on_rows(work, inputs, RowKind(axis), ("y_true", argument), name=name)
@@ -28,14 +32,18 @@ def require_one_label(rows: Outline) -> None:
 
 
 def apply(formula: Callable[..., Array], fitted: Any, name: str, given: Any) -> Any:
-    """`formula(ops, scores, *fitted)`, all in the widest float."""
+    """Apply a fitted map to the scores `given`: `formula(ops, scores, *fields)`.
+
+    All are brought to one backend and to the widest float. `name` is the scores' name in messages.
+    """
     refuse_lazy("a fitted map", given)
 
     count = len(fitted)
     inputs = given, *fitted, *getattr(fitted, "_remainders", [None] * count)
 
     def work(ops: Backend, scores: Any, *parts: Any) -> Array:
-        scores, fields = ops.widen(containers.to_numbers(ops, name, scores)), []
+        scores = ops.widen(containers.to_numbers(ops, name, scores))
+        fields = []
         for key, field, rest in zip(fitted._fields, parts[:count], parts[count:], strict=True):
             rest = None if rest is None else ops.asarray(rest)
             fields.append(restored(ops, containers.to_numbers(ops, key, field), rest))

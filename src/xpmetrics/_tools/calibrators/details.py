@@ -16,7 +16,8 @@ def remainder_of(ops: Backend, x: Array) -> Array:
 
     Those two fit float32 even where `x` itself is too large or too small for it.
     """
-    xp, rest = ops.xp, x - _as_single(ops, x)
+    xp = ops.xp
+    rest = x - _as_single(ops, x)
     exponent = ops.clip(xp.floor(xp.log2(xp.where(rest != 0, xp.abs(rest), 1.0))), -1000.0, 1000.0)
     return xp.stack([rest * 2.0**-exponent, exponent], axis=-1)
 
@@ -37,11 +38,11 @@ def _as_single(ops: Backend, x: Array) -> Array:
     return ops.xp.where((size < 2.0**-125) | ops.xp.isinf(size), 0.0, single)
 
 
-class Detailed:
-    """To be listed before a map's named tuple among the bases.
+class MapDetails:
+    """A mixin that gives a fitted map its column names and remainders.
 
-    The map then unpacks as that tuple does. To JAX, its remainders are further leaves, and the
-    names of its columns are static.
+    List it before the map's named tuple among the bases. The map then still unpacks as that tuple
+    does. To JAX, its remainders are further leaves, and the names of its columns are static.
     """
 
     _fields: ClassVar[tuple[str, ...]]

@@ -16,7 +16,7 @@ from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.hull import upper_hull, without_dents
 from xpmetrics._statistics.sorted_rows import Curve
 from xpmetrics._tools.calibrators import calling
-from xpmetrics._tools.calibrators.details import Detailed, remainder_of
+from xpmetrics._tools.calibrators.details import MapDetails, remainder_of
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 
@@ -33,19 +33,22 @@ class Isotonic(NamedTuple):
         return found
 
 
-class _DetailedIsotonic(Detailed, Isotonic):  # type: ignore[misc]
+class _DetailedIsotonic(MapDetails, Isotonic):  # type: ignore[misc]
     """An `Isotonic` whose knots stay apart when JAX narrows them to float32."""
 
 
 def _interpolated(ops: Backend, score: Array, knots: Array, heights: Array) -> Array:
+    """Interpolate linearly between the 1-D rising `knots`. The result is shaped like `score`."""
     xp, last = ops.xp, knots.shape[0] - 1
     flat = ops.clip(xp.reshape(score, (-1,)), knots[0], knots[last])
     left = ops.clip(ops.count_up_to(knots, flat) - 1, 0, max(last - 1, 0))
     right = ops.clip(left + 1, None, last)
     start, low, high = ops.take(knots, left), ops.take(heights, left), ops.take(heights, right)
+    # Halving before subtracting keeps the gap between huge knots finite.
     gap = ops.take(knots, right) / 2 - start / 2
     along = (flat / 2 - start / 2) / xp.where(gap > 0, gap, 1.0)
     found = low + along * (high - low)
+    # Rounding must neither miss the next height nor pass it, or the map would not be monotone.
     return xp.reshape(xp.where(along >= 1, high, xp.minimum(found, high)), tuple(score.shape))
 
 
@@ -107,13 +110,13 @@ def fit_isotonic(
 
     inputs = Inputs(y_true, y_score, sample_weight, where, ignore_index=ignore_index)
     *fields, remainder = calling.fit("fit_isotonic", "y_score", plan, inputs, axis)
-    return (
-        Isotonic(*fields) if remainder is None else _DetailedIsotonic.of(fields, [remainder, None])
-    )
+    if remainder is None:
+        return Isotonic(*fields)
+    return _DetailedIsotonic.of(fields, [remainder, None])
 
 
 def _finite_score(given: Array, role: Role, validator: Validator) -> Array:
-    """Floats keep their type, as narrow ones sort faster."""
+    """A decoder that refuses scores that are not finite. Floats stay narrow, to sort faster."""
     wide = decoders.finite(given, role, validator)
     return given if validator.ops.kind(given) == "float" else wide
 
@@ -123,12 +126,15 @@ def _fitted(is_finer_than_float32: bool, ctx: Context, curve: Curve) -> list[Arr
     ops, xp = ctx.ops, ctx.xp
     _, _, threshold, tp, fp = Points.of(ops, curve, compact=True).from_origin()
     ctx.warn((tp[-1] == 0) | (fp[-1] == 0), f"fit_isotonic gives a constant: {ONE_CLASS}")
+    # Keep the vertices of the ROC curve's hull, and turn them so that their scores rise.
     fp, tp, place = without_dents(ops, fp, tp, ops.arange(tp.shape[0]))
     edges = upper_hull(ops, fp, tp)
     is_vertex = ops.append(((edges.tp_before == tp) & (edges.fp_before == fp))[:-1], True)
     fp, tp, place = (xp.flip(x) for x in ops.compress(is_vertex, fp, tp, place))
     rise, run = tp[:-1] - tp[1:], fp[:-1] - fp[1:]
+    # The shares of a hull's edges rise. The running maximum undoes any dip from rounding.
     shares = ops.running_max(ops.divide(rise, rise + run))
+    # Each edge gives a knot at its lowest and at its highest score, or one if those are the same.
     ends = xp.reshape(xp.stack([place[:-1], place[1:] + 1], axis=-1), (-1,))
     shares = xp.reshape(xp.stack([shares, shares], axis=-1), (-1,))
     is_new = ops.prepend(True, ends[1:] != ends[:-1])

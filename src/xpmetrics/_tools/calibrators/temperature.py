@@ -14,7 +14,7 @@ from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._tools.calibrators import calling
-from xpmetrics._tools.calibrators.newton import Probe, minimise, over_rows
+from xpmetrics._tools.calibrators.newton import NewtonStep, minimise, over_rows
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
 
@@ -30,7 +30,9 @@ class Temperature(NamedTuple):
 
 
 def _divided(axis: Axis, ops: Backend, logits: Array, temperature: Array) -> Array:
-    xp, is_endless = ops.xp, ops.xp.isinf(logits)
+    """`logits / temperature`, where infinite logits stay as they are, even if it is infinite."""
+    xp = ops.xp
+    is_endless = xp.isinf(logits)
     finite = xp.where(is_endless, 0.0, logits) / calling.lined_up(ops, temperature, logits, axis)
     return xp.where(is_endless, logits, finite)
 
@@ -101,21 +103,26 @@ def fit_temperature(
 
 
 def _fitted(ctx: Context, samples: Samples) -> Temperature:
-    """The point is 1 / T, in which the loss is convex."""
-    ops, xp, mass = ctx.ops, ctx.xp, samples.mass()
+    """Fit by Newton's method over 1 / T, in which the loss is convex."""
+    ops, xp = ctx.ops, ctx.xp
+    mass = samples.mass()
     endless, wrong, right = (count > 0 for count in over_rows(samples, _kinds_of_rows))
     ctx.refuse(endless, "logits must not make the true class impossible, or the loss is infinite")
 
-    def probe(point: Array) -> Probe:
+    def probe(point: Array) -> NewtonStep:
         loss, slope, bend = (total / mass for total in over_rows(samples, _sums, point))
         step = xp.where(slope == 0, 0.0, slope / bend)[..., None]
-        return Probe(loss, point, xp.minimum(xp.maximum(point - step, point / 16), point * 1024))
+        # The bounds keep 1 / T positive, and the step finite where the loss is nearly straight.
+        return NewtonStep(
+            loss, point, xp.minimum(xp.maximum(point - step, point / 16), point * 1024)
+        )
 
     zero = ops.full((*samples.batch, 1), 0.0)
     loss, slope, _ = over_rows(samples, _sums, zero)
+    # A convex loss that does not fall at 1 / T = 0 has its least there.
     is_chance = (slope >= 0) & wrong
     point, converged = minimise(
-        ops, probe, Probe(loss / mass, zero, zero + 1), unit=0.0, skip=is_chance | endless
+        ops, probe, NewtonStep(loss / mass, zero, zero + 1), unit=0.0, skip=is_chance | endless
     )
     none = "fit_temperature has no finite answer, as "
     ctx.warn(is_chance, none + "the logits are no better than chance: the result is infinite")
@@ -123,12 +130,16 @@ def _fitted(ctx: Context, samples: Samples) -> Temperature:
         right & ~wrong, none + "no row is wrong: the result makes every logit too confident"
     )
     ctx.distrust(wrong & ~is_chance & ~converged, "fit_temperature did not converge")
-    # Where no row is wrong, it would not do to warm logits that are already beyond doubt.
-    return Temperature(1 / xp.where(wrong, point[..., 0], ops.clip(point[..., 0], 1.0)))
+    # If no row is wrong, T is at most 1: a greater one could only raise the loss.
+    inverse = xp.where(wrong, point[..., 0], ops.clip(point[..., 0], 1.0))
+    return Temperature._make((1 / inverse,))
 
 
 def _leads(samples: Samples) -> Array:
-    """How far each class is ahead of the true one. It is 0 in rows that carry no weight."""
+    """Each class's logit less the true class's, with shape `(*batch, rows, classes)`.
+
+    Log odds count as two classes. Rows that carry no weight get 0.
+    """
     ops, xp, logits = samples.ops, samples.xp, samples.ops.widen(samples.pred)
     if logits.ndim == len(samples.batch) + 1:
         other = xp.where(samples.truth, -logits, logits)
@@ -148,10 +159,15 @@ def _kinds_of_rows(samples: Samples) -> list[Array]:
 
 
 def _sums(samples: Samples, point: Array) -> list[Array]:
-    """The loss, and its first two derivatives: the mean and the variance of the leads."""
+    """The total loss at `point`, which is 1 / T, and its first two derivatives.
+
+    A row's loss is log(sum(exp(point * leads))). Its derivatives are the mean and the variance of
+    the leads under their softmax.
+    """
     ops, xp, leads = samples.ops, samples.xp, _leads(samples)
     is_possible = leads > -math.inf
     leads = xp.where(is_possible, leads, 0.0)
+    # Taking the largest lead out of the sum keeps `exp` from overflowing.
     top = xp.max(leads, axis=-1, keepdims=True)
     powers = xp.where(is_possible, xp.exp(point[..., None] * (leads - top)), 0.0)
     total = ops.sum(powers)
