@@ -92,7 +92,7 @@ def from_means(
             tried.add(columns)
         sums = [_UsersSum(term, (is_column,), unbounded=True) for term in listed]
         reader = Reader(decoders.finite, decoders.finite)
-        return of_means(reader, sums, formula and partial(_apply, name, formula))
+        return of_means(reader, sums, None if formula is None else partial(_apply, name, formula))
 
     made_by = from_means, (name, listed, formula), {"greater_is_better": greater_is_better}
     return MetricOfValues(made_by, lambda: plan, "value", greater_is_better, differentiable=True)
@@ -169,7 +169,9 @@ def from_thresholds(name: str, cost: Function) -> "MetricOfScores":
     def planner(pos_label: Any) -> Planner:
         return partial(of_minimum_cost, pos_label=pos_label, cost=_UsersCost(cost))
 
-    return MetricOfScores((from_thresholds, (name, cost), {}), planner, "score", False)
+    return MetricOfScores(
+        (from_thresholds, (name, cost), {}), planner, "score", greater_is_better=False
+    )
 
 
 def _require_function(argument: str, value: Any) -> None:
@@ -178,7 +180,10 @@ def _require_function(argument: str, value: Any) -> None:
 
 
 def _call(function: Function, ops: Backend, *arrays: Array) -> Any:
-    """On copies, as it may work in place, and the arrays may be shared or the caller's own."""
+    """Return the user's `function(xp, *arrays)`.
+
+    It gets copies, because it may work in place, and the arrays may be shared or the caller's own.
+    """
     found = function(ops.users_xp, *map(ops.copy, arrays))
     if found is None:
         raise TypeError(f"{getattr(function, '__name__', function)} must return its result")
@@ -186,8 +191,14 @@ def _call(function: Function, ops: Backend, *arrays: Array) -> Any:
 
 
 class _UsersSum(Sum):
+    """The sum of a user's term, whose result is checked to have a value for each row.
+
+    Its one option says that the caller passed a single column, so the term must see that axis.
+    """
+
     def of_rows(self, samples: Samples) -> Array:
-        (is_column,), rows = self.options, (*samples.batch, samples.size)
+        (is_column,) = self.options
+        rows = (*samples.batch, samples.size)
         truth, pred = (samples.per_slice(x) for x in (samples.truth, samples.pred))
         if is_column:  # as the caller passed it
             truth, pred = truth[..., None], pred[..., None]
@@ -204,6 +215,8 @@ class _UsersSum(Sum):
 
 @spec
 class _UsersCost:
+    """A user's `cost(xp, fpr, fnr)` as a function of the steps of a sweep."""
+
     cost: Function
 
     def __call__(self, steps: Steps) -> Array:
@@ -218,6 +231,8 @@ class _UsersCost:
 
 
 def _apply(name: str, formula: Function, ctx: Context, *arrays: Array) -> Any:
+    """Return the user's formula of the arrays, checking that each result keeps the batch axes."""
+
     def checked(given: Any) -> Array:
         found = ctx.ops.widen(ctx.ops.asarray(given))
         if tuple(found.shape[: len(ctx.batch)]) != ctx.batch:
@@ -231,7 +246,11 @@ def _apply(name: str, formula: Function, ctx: Context, *arrays: Array) -> Any:
 
 
 class _UsersMetric(Metric):
-    """It is its own function, and is compared and pickled by what it was made of."""
+    """A user's metric, which is also the function that they call.
+
+    `made_by` holds the constructor of this module that made it, with its arguments and keywords.
+    The metric is compared and pickled by those.
+    """
 
     def __init__(
         self,
@@ -241,7 +260,8 @@ class _UsersMetric(Metric):
         greater_is_better: bool | None,
         differentiable: bool = False,
     ) -> None:
-        name = made_by[1][0]
+        _, arguments, _ = made_by
+        name = arguments[0]
         if not isinstance(name, str) or not name:
             raise TypeError(f"name must be a string that is not empty, not {name!r}")
         if greater_is_better is not None:
@@ -256,7 +276,8 @@ class _UsersMetric(Metric):
             differentiable=differentiable,
         )
         self.__name__ = self.__qualname__ = name
-        self._made_by, self.definition = made_by, made_by[1][1:]
+        self._made_by = made_by
+        self.definition = arguments[1:]
 
     def __eq__(self, other: object) -> bool:
         if self is other or not isinstance(other, _UsersMetric):

@@ -18,7 +18,7 @@ from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.classification.accuracy import pair_reader
-from xpmetrics._metrics.probability.scoring_rules import Loss, brier_of, hinge_of, log_loss_of
+from xpmetrics._metrics.probability.scoring_rules import RowLoss, brier_of, hinge_of, log_loss_of
 from xpmetrics._metrics.regression.errors import NUMBERS
 from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.sums import Sum
@@ -361,26 +361,29 @@ def zero_one(
     )
 
 
-def _of_values(loss: Sum) -> Callable[[Outline], Loss]:
-    def choose(rows: Outline) -> Loss:
+def _of_values(loss: Sum) -> Callable[[Outline], RowLoss]:
+    """Return the `choose` of `_per_sample` for a regression loss, which suits any numbers."""
+
+    def choose(rows: Outline) -> RowLoss:
         outline.require_same_columns(rows)
-        return Loss(NUMBERS, loss)
+        return RowLoss(NUMBERS, loss)
 
     return choose
 
 
-def _of_labels(rows: Outline, num_classes: int | None) -> Loss:
+def _of_labels(rows: Outline, num_classes: int | None) -> RowLoss:
     term = terms.miss if rows.truth_columns is None else terms.any_miss
-    return Loss(pair_reader(rows, num_classes), Sum(term))
+    return RowLoss(pair_reader(rows, num_classes), Sum(term))
 
 
 def _weighted(samples: Samples, loss: Sum) -> Array:
+    """Return each row's loss times its weight: `(*batch, rows)` or `(*batch, rows, outputs)`."""
     return samples.per_slice(samples.weighted(loss.per_row(loss.prepared(samples))))
 
 
 def _per_sample(
     name: str,
-    choose: Callable[[Outline], Loss],
+    choose: Callable[[Outline], RowLoss],
     inputs: Inputs,
     axis: Axis,
     prediction: str = "y_pred",
@@ -388,6 +391,11 @@ def _per_sample(
     class_weight: Any = None,
     from_logits: bool = False,
 ) -> ResultArray:
+    """Lay out the inputs, and return the loss of each row in the shape that the caller passed.
+
+    `choose` picks the reader and the loss from the outline of the rows, which carries
+    `from_logits`. `prediction` is the public function's name for its second argument.
+    """
     name = f"losses.{name}"
 
     def work(rows: Rows) -> Any:

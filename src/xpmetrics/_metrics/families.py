@@ -43,14 +43,20 @@ def total_of(ctx: Context, summed: WeightedSum) -> Array:
 def of_means(
     reader: Reader, sums: Sequence[Sum], formula: Callable[..., Any] | None = None
 ) -> Plan:
-    """`formula(ctx, *means)` of the weighted mean of each term; by default, the one mean."""
+    """Return a plan for `formula(ctx, *means)`, with the weighted mean of each of `sums`.
+
+    With no formula there must be one sum, and its mean is the result.
+    """
     if formula is None:
         return Plan(reader, tuple(sums), mean_of)
     return Plan(reader, tuple(sums), lambda ctx, *xs: formula(ctx, *(x.mean(ctx.ops) for x in xs)))
 
 
 def of_defined_values(reader: Reader, undefined: str) -> Plan:
-    """The mean of a prediction, without the rows where it is NaN."""
+    """Return a plan for the mean of the decoded prediction, without the rows where it is NaN.
+
+    `undefined` is the reason that a warning gives if no row is left.
+    """
 
     def formula(ctx: Context, summed: WeightedSum, defined: WeightedSum) -> Array:
         return ctx.ops.divide(summed.total, defined.total)
@@ -67,7 +73,7 @@ def _is_defined(ops: Backend, truth: Array, pred: Array) -> Array:
 
 
 def of_binary_counts(labels: BinaryLabels, formula: Callable[..., Any], undefined: str) -> Plan:
-    """`formula(ctx, tp, fp, fn, tn)`."""
+    """Return a plan for `formula(ctx, tp, fp, fn, tn)`, where each count is `(*batch,)`."""
 
     def of_matrix(ctx: Context, matrix: Array) -> Any:
         return formula(ctx, *(matrix[..., truth, pred] for pred in (1, 0) for truth in (1, 0)))
@@ -76,7 +82,10 @@ def of_binary_counts(labels: BinaryLabels, formula: Callable[..., Any], undefine
 
 
 def of_minimum_cost(rows: Outline, pos_label: Any, cost: Callable[[Steps], Array]) -> Plan:
-    """The operating point of the least cost, which must not fall as an error rate rises."""
+    """Return a plan for the threshold of least cost.
+
+    The cost must not fall as an error rate rises.
+    """
     reader, least = detection_reader(rows, pos_label), FromSweep(by_score, MinimumCost(cost))
     return Plan(reader, (least,), undefined_as_nan, ONE_CLASS, binnable=True)
 
@@ -84,10 +93,12 @@ def of_minimum_cost(rows: Outline, pos_label: Any, cost: Callable[[Steps], Array
 def detection_reader(
     rows: Outline, pos_label: Any, sources: tuple[str, ...] = ("truth",)
 ) -> Reader:
+    """Return the reader of one score per row, for `pos_label` against all the other labels."""
     return binary_reader(rows, pos_label, one_against_rest=True, sources=sources)
 
 
 def llr_reader(rows: Outline, pos_label: Any, llr: Decoder = decoders.score) -> Reader:
+    """Return the reader of log-likelihood ratios. Two columns are accepted only as logits."""
     if is_binary_head(rows) and not rows.is_logits:
         raise ValueError(
             f"{rows.arguments[1]} has two columns: for logits, whose difference is the "
@@ -97,6 +108,6 @@ def llr_reader(rows: Outline, pos_label: Any, llr: Decoder = decoders.score) -> 
 
 
 def undefined_as_nan(ctx: Context, point: OperatingPoint) -> OperatingPoint:
-    """An undefined value has no threshold either."""
+    """Make the threshold NaN wherever the value is NaN."""
     threshold = ctx.xp.where(point.value == point.value, point.threshold, math.nan)
     return OperatingPoint._make((point.value, threshold))

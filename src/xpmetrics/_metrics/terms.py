@@ -38,6 +38,7 @@ def squared_log_error(ops: Backend, truth: Array, pred: Array) -> Array:
 
 
 def pinball(ops: Backend, truth: Array, pred: Array, alpha: float) -> Array:
+    """Return alpha * error where the truth is above the prediction, else (alpha - 1) * error."""
     error = ops.difference(truth, pred)
     return error * (alpha - ops.widen(error < 0))
 
@@ -59,6 +60,7 @@ def tweedie(ops: Backend, truth: Array, pred: Array, power: float) -> Array:
 
 
 def _tweedie_terms(xp: Namespace, truth: Array, pred: Array, power: float) -> Array:
+    """Return the unit deviance by its closed form, which loses digits for a close prediction."""
     if power == 2:
         return 2 * (xp.log(pred / truth) + truth / pred - 1)
     # Stand-ins of 1 keep values and gradients finite where a term is 0 by definition.
@@ -93,6 +95,7 @@ def one_hot(ops: Backend, truth: Array, pred: Array) -> Array:
 
 def binary_likelihood(ops: Backend, truth: Array, pred: Array, epsilon: float) -> Array:
     """The clipped probability of the true class. The log loss is minus its logarithm."""
+    # |pred - 0| for a positive, and |pred - 1| for a negative.
     return ops.clip(ops.xp.abs(pred - ops.widen(~truth)), epsilon, 1 - epsilon)
 
 
@@ -106,11 +109,15 @@ def cross_entropy(ops: Backend, truth: Array, pred: Array, epsilon: float) -> Ar
 
 
 def binary_logit_loss(ops: Backend, truth: Array, pred: Array) -> Array:
+    """Return -log(sigmoid(margin)), as log(exp(-margin) + 1) in a form that cannot overflow."""
     return ops.xp.logaddexp(ops.xp.where(truth, -pred, pred), ops.full((), 0.0))
 
 
 def softmax_sums(ops: Backend, truth: Array, pred: Array) -> tuple[Array, Array]:
-    """For each row of logits: its loss, and the odds against its largest column.
+    """Return the log loss of each row of logits, and the odds against its largest column.
+
+    `pred` is `(..., rows, classes)`, and both results are `(..., rows)`. The odds are the `excess`
+    of sum(exp(logit - top)) over 1, so the loss is log1p(excess) - (own logit - top).
 
     The exponentials are in the logits' working type, and the rest in the widest float.
     """
@@ -126,6 +133,7 @@ def softmax_sums(ops: Backend, truth: Array, pred: Array) -> tuple[Array, Array]
     excess = _excess(rivals, ops.sum(xp.where(true_columns, xp.exp(own), 0.0)))
     losses = xp.log1p(excess)[..., None] - own
     if is_soft:
+        # A class with a share of 0 adds nothing, even where its loss is infinite.
         return ops.sum(truth * xp.where(true_columns | xp.isfinite(losses), losses, 0.0)), excess
     return ops.sum(xp.where(true_columns, losses, 0.0)), excess
 
@@ -147,12 +155,14 @@ def surprise(ops: Backend, truth: Array, pred: Array) -> Array:
 
 
 def soft_surprise(ops: Backend, truth: Array, pred: Array) -> Array:
-    """The same against a column per class."""
+    """Return the log loss with no clipping, against a truth with a column per class."""
     shares = ops.widen(truth)
+    # Where both are 0, the logarithm is taken of 1, so that 0 * log(0) counts as 0.
     return -ops.sum(shares * ops.xp.log(ops.xp.where((shares > 0) | (pred > 0), pred, 1.0)))
 
 
 def binary_brier(ops: Backend, truth: Array, pred: Array, scale: float) -> Array:
+    # The two classes have the same squared error.
     return (2 * scale) * squared_error(ops, ops.widen(truth), pred)
 
 
@@ -165,5 +175,6 @@ def binary_hinge(ops: Backend, truth: Array, pred: Array) -> Array:
 
 
 def hinge(ops: Backend, truth: Array, pred: Array) -> Array:
+    """Return how far the true column's lead over its best rival falls short of 1."""
     rival = ops.xp.max(ops.xp.where(one_hot(ops, truth, pred), -math.inf, pred), axis=-1)
     return ops.clip(1 - (ops.pick(pred, truth) - rival), 0.0)

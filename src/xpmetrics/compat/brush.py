@@ -26,7 +26,7 @@ from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.classification.per_class import PRECISION, RECALL, Averager, Ratio
+from xpmetrics._metrics.classification.per_class import PRECISION, RECALL, Ratio, RatioAverager
 from xpmetrics._metrics.classification.predict import hard_labels
 from xpmetrics._metrics.ranking.areas import PRECISION_AREA, ROC_AREA, each_against_rest
 from xpmetrics._statistics import sweep
@@ -287,12 +287,12 @@ def _accuracy(ctx: Context, samples: Samples) -> tuple[Array, Array]:
 def _balanced_accuracy(ctx: Context, samples: Samples) -> tuple[Array, Array]:
     counts, misses = _labelled(samples)
     every = counts._replace(seen=ctx.xp.ones_like(counts.seen))
-    absent = Averager(1.0 if _is_binary(samples) else math.nan, ())
+    absent = RatioAverager(1.0 if _is_binary(samples) else math.nan, ())
     return absent.over_classes(ctx, RECALL, every, "macro"), misses
 
 
 def _ratio(ratio: Ratio, ctx: Context, samples: Samples) -> tuple[Array, Array]:
-    (counts, misses), averager = _labelled(samples), Averager(0.0, ())
+    (counts, misses), averager = _labelled(samples), RatioAverager(0.0, ())
     if _is_binary(samples):
         return averager.over_classes(ctx, ratio, counts, None)[..., 1], misses
     return averager.over_classes(ctx, ratio, counts, "macro"), misses

@@ -17,7 +17,10 @@ from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 
 def pair_reader(rows: Outline, num_classes: int | None, labels: Any = None) -> Reader:
-    """For metrics that only compare the two labels of a row, and so need no list of classes."""
+    """Return the reader for a metric that only compares the two labels of each row.
+
+    Such a metric needs no list of classes. With `num_classes`, the labels are checked against it.
+    """
     if is_multilabel(rows):
         return MULTILABEL_FLAGS
     if num_classes is None:
@@ -89,9 +92,8 @@ def accuracy_score(
     labels_only_name_columns=True,
 )
 def _plan_accuracy(normalize: bool, labels: Any, num_classes: int | None) -> Planner:
-    formula, within = (
-        (mean_of, None) if options.flag("normalize", normalize) else (total_of, NOT_NEGATIVE)
-    )
+    formula = mean_of if options.flag("normalize", normalize) else total_of
+    within = None if normalize else NOT_NEGATIVE
 
     def plan(rows: Outline) -> Plan:
         term = terms.hit if rows.truth_columns is None else terms.all_hit
@@ -162,9 +164,8 @@ def zero_one_loss(
     labels_only_name_columns=True,
 )
 def _plan_zero_one_loss(normalize: bool, labels: Any, num_classes: int | None) -> Planner:
-    formula, within = (
-        (mean_of, None) if options.flag("normalize", normalize) else (total_of, NOT_NEGATIVE)
-    )
+    formula = mean_of if options.flag("normalize", normalize) else total_of
+    within = None if normalize else NOT_NEGATIVE
 
     def plan(rows: Outline) -> Plan:
         term = terms.miss if rows.truth_columns is None else terms.any_miss
@@ -236,7 +237,11 @@ def _plan_hamming_loss(labels: Any, num_classes: int | None) -> Planner:
 
 
 class _MissesOfCells(Sum):
-    """A row weighs by the share of its cells that are kept, so that each of those counts alike."""
+    """The misses of each column, for a mean in which every cell that is kept counts alike.
+
+    If some cells are masked, each row adds to the denominator only the share of its cells that are
+    kept.
+    """
 
     def build(self, samples: Samples) -> WeightedSum:
         summed = super().build(samples)

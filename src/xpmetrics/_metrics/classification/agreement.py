@@ -38,23 +38,36 @@ class LikelihoodRatios(NamedTuple):
 
 
 def _rescaled(ctx: Context, counts: ClassCounts) -> ClassCounts:
+    """Scale the hits and errors so that the total weight is near 1.
+
+    Products of two counts then neither overflow nor vanish. The factor is a power of two, so it
+    adds no rounding.
+    """
     scale = ctx.ops.rescaling(counts.weight)[..., None]
     return ClassCounts._make([*(part * scale for part in counts[:3]), *counts[3:]])
 
 
 def _before(ops: Backend, weights: Array) -> Array:
-    """The sum over the earlier classes."""
+    """For each class of `(..., classes)`, sum the weights of the classes before it."""
     return ops.running_sum(ops.prepend(0.0, weights[..., :-1]))
 
 
 def _others(ops: Backend, weights: Array) -> Array:
-    """The sum over the other classes. The total less a heavy class would lose the light ones."""
+    """For each class of `(..., classes)`, sum the weights of all the other classes.
+
+    This adds those before to those after. Subtracting a heavy class from the total would round the
+    light ones away.
+    """
     return _before(ops, weights) + ops.xp.flip(_before(ops, ops.xp.flip(weights, axis=-1)), axis=-1)
 
 
 def _all_classes(
     rows: Outline, labels: Any, num_classes: int | None, formula: Any, **rest: Any
 ) -> Plan:
+    """Return a plan for `formula(ctx, counts)`, in which every label must be a counted class.
+
+    `rest` holds further fields of the plan.
+    """
     require_single_labels(rows)
     classes = counted_classes(rows, labels, num_classes)
     if labels is not None:
@@ -184,13 +197,16 @@ def matthews_corrcoef(
 @planner_of(matthews_corrcoef, "label", greater_is_better=True, range=_CORRELATION)
 def _plan_matthews_corrcoef(labels: Any, num_classes: int | None) -> Planner:
     def formula(ctx: Context, counts: ClassCounts) -> Array:
-        ops, xp, counts = ctx.ops, ctx.xp, _rescaled(ctx, counts)
+        ops, xp = ctx.ops, ctx.xp
+        counts = _rescaled(ctx, counts)
         hits, misses, false_alarms = counts[:3]
         not_true, not_predicted = _others(ops, counts.true), _others(ops, counts.predicted)
         # The true negatives, from the smaller of two totals, which rounds less.
         neither = xp.where(
             not_true < not_predicted, not_true - false_alarms, not_predicted - misses
         )
+        # The covariance is the sum over the classes of TP * TN - FN * FP. The two variances,
+        # `of_true` and `of_predicted`, are rescaled so that their product stays in range.
         covariance = ops.sum(hits * neither - misses * false_alarms)
         of_true = ops.sum(counts.true * not_true)
         scale = ops.rescaling(of_true)
@@ -269,7 +285,8 @@ def _plan_cohen_kappa(
     num_classes: int | None,
 ) -> Planner:
     options.one_of("weights", weights, None, "linear", "quadratic")
-    substitute, power = _substitute(replace_undefined_by, -1, 1), 1 if weights == "linear" else 2
+    substitute = _substitute(replace_undefined_by, -1, 1)
+    power = 1 if weights == "linear" else 2
 
     def kappa(ctx: Context, observed: Array, expected: Array) -> Array:
         defined = expected > 0
@@ -277,12 +294,20 @@ def _plan_cohen_kappa(
         return ctx.xp.where(defined, 1 - observed / expected, substitute)
 
     def plain(ctx: Context, counts: ClassCounts) -> Array:
-        total, counts = ctx.ops.sum, _rescaled(ctx, counts)
+        total = ctx.ops.sum
+        counts = _rescaled(ctx, counts)
         expected = total(counts.true * _others(ctx.ops, counts.predicted)) / total(counts.true)
         return kappa(ctx, total(counts.misses), expected)
 
     def weighted(ctx: Context, counts: ClassCounts, observed: Any) -> Array:
-        ops, scale, counts = ctx.ops, ctx.ops.rescaling(counts.weight), _rescaled(ctx, counts)
+        """Return kappa where a disagreement costs a power of the distance between its classes.
+
+        `observed` is the value of the statistic that `plan` chose: a `WeightedSum` of the costs, a
+        confusion matrix `(*batch, classes, classes)`, or the total cost `(*batch,)`.
+        """
+        ops = ctx.ops
+        scale = ops.rescaling(counts.weight)
+        counts = _rescaled(ctx, counts)
         # An absent class takes no place in the order, unless it is listed.
         takes_place = ops.widen((counts.seen > 0) | (labels is not None))
         if labels is not None:
@@ -321,13 +346,19 @@ def _plan_cohen_kappa(
 
 
 def _listed_distance(ops: Backend, truth: Array, pred: Array, count: int, power: int) -> Array:
+    """Return the cost of each row, which is 0 if a label is not one of the `count` listed."""
     distance = ops.xp.where((truth < count) & (pred < count), ops.xp.abs(truth - pred), 0)
     return ops.widen(distance) ** power
 
 
 def _distances_to_earlier(ops: Backend, weights: Array, takes_place: Array, power: int) -> Array:
-    """For each class, the weighted sum of a power of its distances to the earlier ones."""
+    """For each class i, sum `weights[j] * distance(i, j) ** power` over the classes j before it.
+
+    The arrays are `(..., classes)`. `takes_place` is 1 for a class that has a place in the order,
+    and otherwise 0. Running sums do this without a matrix of all the pairs.
+    """
     earlier = _before(ops, weights)
+    # A step to the next place adds 1 to each distance d, and so adds 2 * (d + 1) - 1 to its square.
     distances = ops.running_sum(takes_place * earlier)
     return distances if power == 1 else ops.running_sum(takes_place * (2 * distances - earlier))
 
@@ -414,8 +445,7 @@ def _plan_class_likelihood_ratios(
 
 
 def _substitute(value: Any, low: float, high: float) -> float:
-    return (
-        math.nan
-        if value != value
-        else options.number("replace_undefined_by", value, low, high, "[]")
-    )
+    """Check a value of `replace_undefined_by`, which is NaN or lies from `low` to `high`."""
+    if value != value:
+        return math.nan
+    return options.number("replace_undefined_by", value, low, high, "[]")

@@ -11,7 +11,7 @@ from xpmetrics._intake import options
 from xpmetrics._intake.classes import counted_classes, require_room_for_matrix
 from xpmetrics._intake.outline import Outline, require_single_labels
 from xpmetrics._intake.samples import Reader, Samples
-from xpmetrics._metrics.classification.per_class import PerClass, as_counts, count_within_rows
+from xpmetrics._metrics.classification.per_class import ClassSelection, as_counts, count_within_rows
 from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.counts import ClassCounts, MaskedCells, Matrix
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
@@ -142,11 +142,13 @@ def _plan_multilabel_confusion_matrix(
     options.flag("samplewise", samplewise)
 
     def plan(rows: Outline) -> Plan:
-        classes = PerClass.of(rows, labels, num_classes, only_present=True)
+        classes = ClassSelection.of(rows, labels, num_classes, only_present=True)
         convert = as_counts(rows)
 
         def tables(ctx: Context, counts: ClassCounts, everything: Array) -> Array:
+            """Return `(..., 2, 2)` tables. The true negatives are the rest of `everything`."""
             xp, hits, fp, fn = ctx.xp, counts.hits, counts.false_alarms, counts.misses
+            # The subtraction can round to just below 0.
             cells = ctx.ops.clip(
                 xp.stack([everything - hits - fp - fn, fp, fn, hits], axis=-1), 0.0
             )
@@ -173,6 +175,7 @@ def _plan_multilabel_confusion_matrix(
 
 
 def _in_each_row(samples: Samples, columns: tuple[int, ...] | None) -> ClassCounts:
+    """Count each multilabel row over its columns, times its weight: each field is per row."""
     counts = count_within_rows(samples.ops, samples.truth, samples.pred, columns)
     if (kept := samples.kept_cells) is not None:
         counts = counts._replace(weight=count_within_rows(samples.ops, kept, kept, columns).hits)

@@ -27,6 +27,7 @@ class Ratio(NamedTuple):
     per_false_alarm: float
 
     def parts(self, counts: ClassCounts) -> tuple[Array, Array]:
+        """Return the numerator and the denominator, with the shape of `counts.hits`."""
         errors = counts.misses * self.per_miss + counts.false_alarms * self.per_false_alarm
         return counts.hits, counts.hits + errors
 
@@ -37,6 +38,7 @@ JACCARD = Ratio("jaccard", 1.0, 1.0)
 
 
 def f_score(beta: float) -> Ratio:
+    """Return F-beta as a `Ratio`, by dividing its usual form through by 1 + beta²."""
     beta = options.number("beta", beta, 0, ends="[]")
     if beta == math.inf:
         return RECALL._replace(name="f-score")
@@ -46,8 +48,11 @@ def f_score(beta: float) -> Ratio:
 
 
 def as_counts(rows: Outline) -> Callable[[Context, Array, int], Array]:
-    """How to give out sums of weights, with so many axes after the batch: as integers, if whole."""
-    kind = rows.weight_type and rows.weight_type.kind
+    """Return `convert(ctx, counts, axes)`, which makes integers of sums of whole weights.
+
+    Other sums stay floats. `axes` is the number of axes that `counts` has after the batch.
+    """
+    kind = None if rows.weight_type is None else rows.weight_type.kind
     is_whole = rows.has_whole_weights
 
     def convert(ctx: Context, counts: Array, axes: int) -> Array:
@@ -60,8 +65,8 @@ def as_counts(rows: Outline) -> Callable[[Context, Array, int], Array]:
     return convert
 
 
-class PerClass(NamedTuple):
-    """How to count the classes that the options select."""
+class ClassSelection(NamedTuple):
+    """The classes that `labels` and `num_classes` select, and how to read and count them."""
 
     reader: Reader
     counts: Counts | FlagCounts
@@ -71,12 +76,17 @@ class PerClass(NamedTuple):
     @classmethod
     def of(
         cls, rows: Outline, labels: Any, num_classes: int | None, only_present: bool
-    ) -> "PerClass":
+    ) -> "ClassSelection":
+        """Select the classes of these rows.
+
+        `only_present` is for a result with an entry for each class, rather than an average.
+        """
         if not is_multilabel(rows):
             classes = counted_classes(rows, labels, num_classes, only_present=only_present)
             counts = Counts(len(classes), anonymous=labels is None and not only_present)
-            return cls(Reader(classes, classes), counts, None, labels is not None)
-        count, columns = rows.pred_columns or 0, None
+            return cls(Reader(classes, classes), counts, listed=labels is not None)
+        count = rows.pred_columns or 0
+        columns = None
         if num_classes not in (None, count):
             raise ValueError(f"num_classes={num_classes}, but the labels have {count} columns")
         if labels is not None:
@@ -86,6 +96,7 @@ class PerClass(NamedTuple):
         return cls(MULTILABEL_FLAGS, FlagCounts(), columns)
 
     def of_chosen(self, ops: Backend, by_class: Array) -> Array:
+        """Take the selected columns of a multilabel problem from the last axis."""
         if self.columns is None:
             return by_class
         return ops.xp.take(by_class, ops.as_int(ops.asarray(self.columns)), axis=by_class.ndim - 1)
@@ -101,7 +112,11 @@ class PerClass(NamedTuple):
 def count_within_rows(
     ops: Backend, truth: Array, pred: Array, columns: tuple[int, ...] | None
 ) -> ClassCounts:
-    """The counts of each multilabel row over its columns."""
+    """Count the hits and errors of each multilabel row, over `columns` or else over all.
+
+    `truth` and `pred` are booleans `(..., rows, columns)`, and each field of the result is `(...,
+    rows)`.
+    """
     if columns is not None:
         index = ops.as_int(ops.asarray(columns))
         truth, pred = (ops.xp.take(x, index, axis=x.ndim - 1) for x in (truth, pred))
@@ -115,20 +130,21 @@ def count_within_rows(
 def _row_ratio(
     ops: Backend, truth: Array, pred: Array, ratio: Ratio, columns: tuple[int, ...] | None
 ) -> Array:
+    """Return `(..., rows, 3)`: the ratio or else 0, and flags for defined and for undefined."""
     above, below = ratio.parts(count_within_rows(ops, truth, pred, columns))
     defined = below > 0
     value = ops.divide(above, ops.xp.where(defined, below, 1.0))
     return ops.xp.stack([value, ops.widen(defined), ops.widen(~defined)], axis=-1)
 
 
-class Averager(NamedTuple):
-    """The `zero_division` option at work."""
+class RatioAverager(NamedTuple):
+    """Averages a ratio, and treats 0 / 0 as the `zero_division` option says."""
 
-    substitute: float
-    warn_for: tuple[str, ...]
+    substitute: float  # the value of 0 / 0; NaN leaves it out of an average
+    warn_for: tuple[str, ...]  # the names of the ratios that warn of it
 
     @classmethod
-    def of(cls, zero_division: ZeroDivision, warn_for: Any = None) -> "Averager":
+    def of(cls, zero_division: ZeroDivision, warn_for: Any = None) -> "RatioAverager":
         names = ("precision", "recall", "f-score", "jaccard") if warn_for is None else warn_for
         if zero_division == "warn":
             return cls(0.0, tuple(names))
@@ -144,6 +160,7 @@ class Averager(NamedTuple):
     def over_classes(
         self, ctx: Context, ratio: Ratio, counts: ClassCounts, average: Average
     ) -> Array:
+        """Return the average `(*batch,)`, or `(*batch, classes)` if `average` is None."""
         xp, total = ctx.xp, ctx.ops.sum
         above, below = ratio.parts(counts)
         if average in ("micro", "binary"):
@@ -159,11 +176,13 @@ class Averager(NamedTuple):
         members = members & (scores == scores)
         scores, weight = xp.where(members, scores, 0.0), ctx.ops.widen(members)
         if average == "weighted":
+            # If none of the classes has any support, they count equally.
             support = weight * counts.true
             weight = xp.where(total(support)[..., None] > 0, support, weight)
         return ctx.ops.divide(total(scores * weight), total(weight))
 
     def over_rows(self, ctx: Context, ratio: Ratio, summed: WeightedSum) -> Array:
+        """Return the mean over the rows, `(*batch,)`, from the sum of `_row_ratio`."""
         value, defined, undefined = (summed.total[..., column] for column in range(3))
         self._warn(ctx, ratio, undefined > 0)
         if math.isnan(self.substitute):
@@ -173,7 +192,8 @@ class Averager(NamedTuple):
         return ctx.ops.clip(mean, None, 1.0)
 
 
-def row_sums(classes: PerClass, ratios: tuple[Ratio, ...]) -> tuple[Sum, ...]:
+def row_sums(classes: ClassSelection, ratios: tuple[Ratio, ...]) -> tuple[Sum, ...]:
+    """Return the statistic that ``average="samples"`` needs for each ratio."""
     return tuple(Sum(_row_ratio, (ratio, classes.columns)) for ratio in ratios)
 
 
@@ -184,7 +204,7 @@ class RatioOptions(NamedTuple):
     pos_label: Any
     average: Average
     num_classes: int | None
-    averager: Averager
+    averager: RatioAverager
 
     @classmethod
     def of(
@@ -200,7 +220,9 @@ class RatioOptions(NamedTuple):
         if average != "binary" and pos_label not in (None, 1):
             advice = f"pass labels=[{pos_label!r}] for that class alone"
             warn(f"pos_label is ignored with average={average!r}: {advice}", UserWarning)
-        return cls(labels, pos_label, average, num_classes, Averager.of(zero_division, warn_for))
+        return cls(
+            labels, pos_label, average, num_classes, RatioAverager.of(zero_division, warn_for)
+        )
 
     def plan(self, rows: Outline, ratios: tuple[Ratio, ...], pack: Any = None) -> Plan:
         """A plan for the one ratio, or for `pack(ctx, scores, support)` of several."""
@@ -223,13 +245,15 @@ class RatioOptions(NamedTuple):
             classes.reader, (classes.counts,), over_classes, None, depends_on_shares=not is_recall
         )
 
-    def _classes(self, rows: Outline) -> PerClass:
+    def _classes(self, rows: Outline) -> ClassSelection:
         multilabel, average = is_multilabel(rows), self.average
         if average == ("binary" if multilabel else "samples"):
             kind = "multilabel input" if multilabel else "one label per row"
             raise ValueError(f"average={average!r} is not for {kind}: choose another average")
         if average != "binary":
-            return PerClass.of(rows, self.labels, self.num_classes, only_present=average is None)
+            return ClassSelection.of(
+                rows, self.labels, self.num_classes, only_present=average is None
+            )
         advice = "; for more, choose an average other than 'binary'"
         split = two_classes(rows, self.pos_label, num_classes=self.num_classes, advice=advice)
-        return PerClass(Reader(split, split), FlagCounts())
+        return ClassSelection(Reader(split, split), FlagCounts())

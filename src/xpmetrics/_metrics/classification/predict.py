@@ -74,9 +74,9 @@ def predict_labels(
             limit = ops.widen(ops.xp.astype(limit, rows.pred.dtype))
 
         def formula(ctx: Context, labels: Array) -> Array:
-            ctx.refuse(
-                limit != limit, "threshold must not be NaN" + from_logits * ", and lie in [0, 1]"
-            )
+            # The logit of a number outside [0, 1] is NaN too.
+            also = ", and lie in [0, 1]" if from_logits else ""
+            ctx.refuse(limit != limit, f"threshold must not be NaN{also}")
             return ops.as_int(labels)
 
         reader = Reader(decoders.ignored, decoders.score)
@@ -89,7 +89,11 @@ def predict_labels(
 
 
 def hard_labels(samples: Samples, threshold: Array | float, inclusive: bool = False) -> Array:
-    """Booleans for one value per row, else column numbers."""
+    """Return the predicted labels, `(*batch, rows)`.
+
+    With one score per row, they say whether it is above the threshold. With a column per class,
+    they are the number of the largest column.
+    """
     ops, pred = samples.ops, samples.pred
     if pred.ndim > len(samples.batch) + 1:
         return ops.argmax(pred)

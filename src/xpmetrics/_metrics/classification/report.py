@@ -16,8 +16,8 @@ from xpmetrics._metrics.classification.per_class import (
     PRECISION,
     RECALL,
     Average,
-    Averager,
-    PerClass,
+    ClassSelection,
+    RatioAverager,
     ZeroDivision,
     f_score,
     row_sums,
@@ -99,7 +99,8 @@ def _plan_classification_report(
     zero_division: ZeroDivision,
     num_classes: int | None,
 ) -> Planner:
-    digits, averager = options.count("digits", digits, 0, limits.DIGITS), Averager.of(zero_division)
+    digits = options.count("digits", digits, 0, limits.DIGITS)
+    averager = RatioAverager.of(zero_division)
     options.flag("output_dict", output_dict)
 
     def plan(rows: Outline) -> Plan:
@@ -108,7 +109,7 @@ def _plan_classification_report(
                 "classification_report gives text, so it takes no batch axes and no JAX trace: "
                 "use precision_recall_fscore_support"
             )
-        classes = PerClass.of(rows, labels, num_classes, only_present=True)
+        classes = ClassSelection.of(rows, labels, num_classes, only_present=True)
         names, multilabel = _names(rows, classes, labels), rows.truth_columns is not None
         weighted = rows.weight_type is not None or rows.has_class_weight
 
@@ -116,15 +117,10 @@ def _plan_classification_report(
             counts = classes.chosen(ctx, counts)
             lines = _class_lines(ctx, averager, counts, names)
             if target_names is not None:
-                lines = _renamed(lines, target_names, labels is not None)
+                lines = _renamed(lines, target_names, may_differ=labels is not None)
             means = _mean_lines(ctx, averager, counts, sums, multilabel)
             if output_dict:
-                return {
-                    name: row[2]
-                    if name == "accuracy" and place >= len(lines)
-                    else dict(zip(_HEADINGS, row, strict=True))
-                    for place, (name, row) in enumerate(lines + means)
-                }
+                return _as_dict(lines, means)
             return _as_text(lines, means, digits, weighted)
 
         more = row_sums(classes, _RATIOS) if multilabel else (Sum(_is_unlisted, (len(names),)),)
@@ -134,10 +130,12 @@ def _plan_classification_report(
 
 
 def _is_unlisted(ops: Backend, truth: Array, pred: Array, count: int) -> Array:
+    """Flag the rows with a label that is not among the classes, and so is coded as `count`."""
     return (truth == count) | (pred == count)
 
 
-def _names(rows: Outline, classes: PerClass, labels: Any) -> list[str]:
+def _names(rows: Outline, classes: ClassSelection, labels: Any) -> list[str]:
+    """Return the name of each class, spelt as the caller would: "1.0", "1" or "True"."""
     decoder = classes.reader.truth
     if labels is not None:
         return [str(label) for label in label_list(labels)]
@@ -153,8 +151,9 @@ def _names(rows: Outline, classes: PerClass, labels: Any) -> list[str]:
 
 
 def _class_lines(
-    ctx: Context, averager: Averager, counts: ClassCounts, names: list[str]
+    ctx: Context, averager: RatioAverager, counts: ClassCounts, names: list[str]
 ) -> list[Line]:
+    """Return the name and the four figures of each class that is listed or present."""
     ops, shown = ctx.ops, counts.seen > 0
     counts = ClassCounts._make([*ops.compress(shown, *counts[:-1]), counts.weight])
     scores = [averager.over_classes(ctx, ratio, counts, None) for ratio in _RATIOS]
@@ -174,11 +173,15 @@ def _renamed(lines: list[Line], names: Sequence[str], may_differ: bool) -> list[
 
 def _mean_lines(
     ctx: Context,
-    averager: Averager,
+    averager: RatioAverager,
     counts: ClassCounts,
     sums: Sequence[WeightedSum],
     multilabel: bool,
 ) -> list[Line]:
+    """Return the lines of averages at the foot of the report.
+
+    `sums` are the `row_sums` of a multilabel problem, or else the one sum of `_is_unlisted`.
+    """
     # Over all the classes of a single-label problem, each micro average is the accuracy.
     pooled = "micro avg" if multilabel or float(sums[0].total) else "accuracy"
     averages: dict[str, Average] = {
@@ -195,6 +198,14 @@ def _mean_lines(
         means["samples avg"] = [averager.over_rows(ctx, *pair) for pair in pairs]
     support = float(ctx.ops.sum(counts.true))
     return [(name, [*map(float, scores), support]) for name, scores in means.items()]
+
+
+def _as_dict(lines: list[Line], means: list[Line]) -> dict[str, Any]:
+    """Give each line its figures by heading. As in scikit-learn, the accuracy is one number."""
+    report: dict[str, Any] = {name: dict(zip(_HEADINGS, row, strict=True)) for name, row in lines}
+    for name, row in means:
+        report[name] = row[2] if name == "accuracy" else dict(zip(_HEADINGS, row, strict=True))
+    return report
 
 
 def _as_text(lines: list[Line], means: list[Line], digits: int, weighted: bool) -> str:

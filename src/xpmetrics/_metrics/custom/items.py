@@ -49,7 +49,8 @@ def mean_over_items(metric: str | Callable[..., Any]) -> "MeanOverItems":
     >>> float(iou(truth, pred, where=np.not_equal(truth, 255)))
     0.75
     """
-    inner, options = find(metric), dict[str, Any]()
+    inner = find(metric)
+    options: dict[str, Any] = {}
     if inner is None:
         raise TypeError(f"{metric!r} is not a metric of xpmetrics: define it with xpmetrics.extend")
     if inner.by_query:
@@ -61,7 +62,8 @@ def mean_over_items(metric: str | Callable[..., Any]) -> "MeanOverItems":
     while isinstance(metric, partial):
         if metric.args:
             raise TypeError(f"give the options of {inner.name} to partial as keywords")
-        options, metric = {**metric.keywords, **options}, metric.func
+        options = {**metric.keywords, **options}  # the outer partial wins
+        metric = metric.func
     return MeanOverItems(inner, options)
 
 
@@ -132,17 +134,23 @@ class MeanOverItems(Metric):
 
 
 def _plan(inner: ConfiguredMetric, rows: Outline) -> Plan:
+    """Plan `inner` on the elements of the items, and the mean of the values that it gives."""
     plan = inner.plan(outline_of_elements(rows))
-    reader = Reader(_no_truth, _ItemValues(inner, plan))
+    reader = Reader(_no_truth, _ItemDecoder(inner, plan))
     return of_defined_values(reader, "no item has a value")._replace(range=inner.range(plan))
 
 
 def _no_truth(given: Array, role: Role, validator: Validator) -> Array:
+    """Decode the truth to a placeholder, as `_ItemDecoder` reads the elements' own."""
     return validator.ops.full((validator.rows.size,), False, validator.ops.xp.bool)
 
 
-class _ItemValues:
-    """A decoder from the elements of each item to its value. Items are subsets of one size."""
+class _ItemDecoder:
+    """A decoder that computes the inner metric of each item: `(items,)` or `(items, outputs)`.
+
+    All items have as many elements, so they become a batch axis of the inner statistics. An item
+    whose elements carry no weight gets NaN, which leaves it out of the mean.
+    """
 
     def __init__(self, inner: ConfiguredMetric, plan: Plan) -> None:
         self.inner, self.plan = inner, plan
@@ -153,7 +161,7 @@ class _ItemValues:
         return self.inner.metric, options, self.plan.reader, self.plan.statistics
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, _ItemValues) and self._key == other._key)
+        return self is other or (isinstance(other, _ItemDecoder) and self._key == other._key)
 
     def __hash__(self) -> int:
         return hash(self.inner.metric)
@@ -171,6 +179,7 @@ class _ItemValues:
         values, weight = read.build(read.samples.rearranged((items.size,), by_item), by_item)
         context = Context(ops, (items.size,), keeps_undefined=True)
         found = ops.widen(value_of(plan.formula(context, *values)))
+        # What the inner formula refuses is an error of the call, unless that item has no weight.
         for bad, message in context.refusals:
             ok = ~ops.asarray(bad) | (weight <= 0)
             validator.require(Role.TRUTH, Rule.DOMAIN, ok, weight, f" ({message})")

@@ -17,6 +17,7 @@ _ROUNDING = 1e-6  # relative, as a function may work in float32
 
 
 def _tried(function: Callable[..., Any], *arrays: NativeArray) -> NativeArray | None:
+    """Return the function's result on copies of the arrays, as floats, or None if it raises."""
     try:
         with np.errstate(all="ignore"):
             return np.asarray(function(HOST.users_xp, *(x.copy() for x in arrays)), float)
@@ -25,7 +26,11 @@ def _tried(function: Callable[..., Any], *arrays: NativeArray) -> NativeArray | 
 
 
 def _made_up_rows(columns: int | None, seed: int) -> NativeArray:
-    """Shares. The first few are 0 and 1, for a term that takes labels, so the halves are unlike."""
+    """Return `(_ROWS,)` or `(_ROWS, columns)` values from 0 to 1.
+
+    The first four rows are exactly 0 or 1, so that the two halves differ even for a term that looks
+    for labels. The seeds 0 and 1 together give all four pairs of those labels.
+    """
     values = np.random.default_rng(seed).random((_ROWS, columns or 1))
     values[:4] = (np.arange(4)[:, None] >> seed) % 2
     return values if columns else values[:, 0]
@@ -34,7 +39,10 @@ def _made_up_rows(columns: int | None, seed: int) -> NativeArray:
 def require_term_by_row(
     term: Callable[..., Any], truth_columns: int | None, pred_columns: int | None
 ) -> None:
-    """A term sees a block of the rows at a time, so no row's value may depend on another row."""
+    """Raise if the term's value for a row depends on other rows.
+
+    A term sees one block of the rows at a time, so its result would depend on the blocks.
+    """
     truth, pred = _made_up_rows(truth_columns, 0), _made_up_rows(pred_columns, 1)
     for scale in _SCALES:
         _require_equal_in_halves(term, truth * scale, pred * scale)
@@ -59,7 +67,11 @@ def _require_equal_in_halves(
 
 
 def require_rising_cost(cost: Callable[..., Any]) -> None:
-    """Only the thresholds at positives are tried, and a bin's bounds lie at its corners."""
+    """Raise if `cost(xp, fpr, fnr)` falls anywhere on a grid as either rate rises.
+
+    The search for the least cost relies on that: it tries only the thresholds at positives, and
+    takes a bin's bounds from its corners.
+    """
     rates = np.unique(np.concat([np.linspace(0, 1, 65), 2.0 ** -np.arange(7, 30)]))
     fpr, fnr = np.meshgrid(rates, rates, indexing="ij")
     costs = _tried(cost, fpr.ravel(), fnr.ravel())

@@ -79,6 +79,7 @@ def _plan_cllr(pos_label: Any) -> Planner:
 
 
 def _loss_by_class(ops: Backend, truth: Array, pred: Array) -> Array:
+    """Return `(..., rows, 4)`: the loss if positive, the loss if negative, and a flag for each."""
     xp, loss = ops.xp, terms.binary_logit_loss(ops, truth, pred)
     classes = [xp.broadcast_to(member, loss.shape) for member in (truth, ~truth)]
     losses = [xp.where(member, loss, 0.0) for member in classes]
@@ -86,6 +87,7 @@ def _loss_by_class(ops: Backend, truth: Array, pred: Array) -> Array:
 
 
 def _balanced_bits(ctx: Context, summed: WeightedSum) -> Array:
+    """Average the two classes' mean losses, from the sum of `_loss_by_class`, in bits."""
     return ctx.ops.sum(summed.total[..., :2] / summed.total[..., 2:]) / (2 * math.log(2))
 
 
@@ -151,7 +153,11 @@ def _plan_min_cllr(pos_label: Any) -> Planner:
 
 
 def _edge_bits(edges: Steps) -> Array:
-    """The best ratio on an edge of the hull is its slope. This is its cost per unit of rise."""
+    """Return the cost in bits of each edge of the ROC's convex hull, per unit of its rise.
+
+    The best likelihood ratio for the rows of an edge is its slope, rise / run. Its positives then
+    cost rise * ln(1 + run / rise), and its negatives run * ln(1 + rise / run).
+    """
     xp = edges.xp
     rise = (edges.tp - edges.tp_before) / edges.positives
     run = (edges.fp - edges.fp_before) / edges.negatives

@@ -31,8 +31,12 @@ COSTS = (1.0, 10.0, 10.0)
 
 
 @dataclass(eq=False, repr=False)
-class _Cost:
-    """A linear cost, over that of the better system that ignores the scores."""
+class _LinearCost:
+    """The cost `fixed + miss * fnr + false_accept * fpr`, normalised.
+
+    It is divided by the cost of rejecting everything or of accepting everything, whichever is less.
+    The fields are arrays only if `min_tdcf` is given traced rates.
+    """
 
     miss: Array | float
     false_accept: Array | float
@@ -40,6 +44,7 @@ class _Cost:
 
     def of(self, ops: Backend, fpr: Array, fnr: Array) -> Array:
         miss, false_accept = self.miss, self.false_accept
+        # The lesser of the two, in a form that serves both floats and traced arrays.
         trivial = miss * (miss <= false_accept) + false_accept * (miss > false_accept)
         return ops.divide(self.fixed + miss * fnr + false_accept * fpr, self.fixed + trivial)
 
@@ -47,10 +52,11 @@ class _Cost:
         return self.of(steps.ops, steps.fpr, steps.fnr)
 
 
-def detection_cost(p_target: float, c_miss: float, c_fa: float) -> _Cost:
+def detection_cost(p_target: float, c_miss: float, c_fa: float) -> _LinearCost:
+    """Check the options of a DCF, and weight the cost of each error by the prior of its class."""
     prior = options.number("p_target", p_target, 0, 1)
     miss, false_accept = options.number("c_miss", c_miss, 0), options.number("c_fa", c_fa, 0)
-    cost = _Cost(miss * prior, false_accept * (1 - prior))
+    cost = _LinearCost(miss * prior, false_accept * (1 - prior))
     if not (cost.miss and 0 < cost.false_accept / cost.miss < math.inf):
         raise ValueError("p_target, c_miss and c_fa give two costs whose ratio float64 cannot hold")
     return cost
@@ -271,7 +277,10 @@ def min_tdcf(
 
 
 def _traced_rates(given: Mapping[str, Any]) -> list[Any]:
-    """Any others are read as plain numbers, from whatever device."""
+    """Return the `asv` rates if JAX is tracing them, as they then decide the backend.
+
+    Rates that are not traced are read as plain numbers, from whatever device holds them.
+    """
     rates = options.sequence("asv", given["asv"], 3)
     return rates if is_traced(*rates) else []
 
@@ -294,9 +303,10 @@ def _plan_min_tdcf(
 
     def cost_at(
         miss: Array | float, false_accept: Array | float, spoof_accept: Array | float
-    ) -> tuple[_Cost, Array | bool]:
+    ) -> tuple[_LinearCost, Array | bool]:
+        """Return the countermeasure's cost at these rates, and whether they are unusable."""
         fixed = target * miss + nontarget * false_accept
-        cost = _Cost(target - fixed, spoof * spoof_accept, fixed if version == 2021 else 0.0)
+        cost = _LinearCost(target - fixed, spoof * spoof_accept, fixed if version == 2021 else 0.0)
         impossible = (cost.miss <= 0) | (cost.fixed + cost.false_accept <= 0)
         for rate in (miss, false_accept, spoof_accept):
             impossible = impossible | (rate < 0) | (rate > 1)

@@ -94,13 +94,17 @@ def _at_nearest_threshold(ctx: Context, value: Array, nearest: OperatingPoint) -
 
 
 def _worth(steps: Steps) -> tuple[Array, Array]:
-    """What a false positive and a miss add to the gap: the other class's total, scaled exactly."""
+    """Return what a unit of false positives, and one of misses, is worth in `_gap`.
+
+    FPR - FNR is (fp * P - fn * N) / (P * N), so each is worth the other class's total. Both are
+    scaled by one power of two, which keeps the products in range and rounds nothing.
+    """
     scale = steps.ops.rescaling(steps.positives)
     return steps.positives * scale, steps.negatives * scale
 
 
 def _gap(steps: Steps, tp: Array, fp: Array) -> Array:
-    """A multiple of FPR - FNR that is exact for counts, where the rates would round."""
+    """Return a positive multiple of FPR - FNR. It is exact for counts, where the rates round."""
     false_positive, miss = _worth(steps)
     return fp * false_positive - (steps.positives - tp) * miss
 
@@ -115,6 +119,10 @@ def _crossed(steps: Steps) -> Array:
 
 
 def _nearest(step: Steps) -> OperatingPoint:
+    """Choose between the points just before and at the crossing step: the one with less gap.
+
+    Its value is the mean of its two rates. A tie goes to the point before.
+    """
     short, past = -_gap(step, step.tp_before, step.fp_before), _gap(step, step.tp, step.fp)
     # The rounding of fractional weights must not decide between two equally close points.
     stay = short <= past + 2.0**-50 * _worth(step)[0] * step.negatives
@@ -124,12 +132,15 @@ def _nearest(step: Steps) -> OperatingPoint:
     )
     where = step.xp.where
     lowest = where(stay, step.above, step.threshold)
+    # A threshold of +inf accepts nothing, so a point that accepts scores of +inf needs a finite
+    # one.
     accepts = ~stay | (step.tp_before + step.fp_before > 0)
     threshold = where(accepts, finite_threshold(step.ops, lowest), lowest)
     return OperatingPoint._make((where(stay, before, after), threshold))
 
 
 def _crossing(step: Steps) -> Array:
+    """Return the rate at which the straight line across the crossing step has FPR = FNR."""
     short, past = -_gap(step, step.tp_before, step.fp_before), _gap(step, step.tp, step.fp)
     fp = step.fp_before + (step.fp - step.fp_before) * (short / (short + past))
     return step.ops.divide(fp, step.negatives)
@@ -145,7 +156,8 @@ def _row_by_row(step: Steps) -> OperatingPoint:
 
     Each row of a class lowers the gap by the same amount, so the count of each is a division.
     """
-    xp, clip, (false_positive, miss) = step.xp, step.ops.clip, _worth(step)
+    xp, clip = step.xp, step.ops.clip
+    false_positive, miss = _worth(step)
     gap, tied = _gap(step, step.tp, step.fp), step.tp - step.tp_before
     positives = xp.minimum(clip(xp.ceil(gap / miss - 0.5), 0.0), tied)
     negatives = clip(xp.ceil((gap - tied * miss) / false_positive - 0.5), 0.0)
@@ -155,10 +167,12 @@ def _row_by_row(step: Steps) -> OperatingPoint:
 
 
 def _lowest_in_bin(step: Steps) -> OperatingPoint:
+    """Return a lower bound: the bin's positives are all accepted, and its negatives are not."""
     return OperatingPoint._make((_mean_rate(step, step.tp, step.fp_before), step.threshold))
 
 
 def _highest_in_bin(step: Steps) -> OperatingPoint:
+    """Return an upper bound: the bin's negatives are all accepted, and its positives are not."""
     return OperatingPoint._make((_mean_rate(step, step.tp_before, step.fp), step.threshold))
 
 

@@ -13,7 +13,7 @@ from xpmetrics._engine.plan import Plan, Planner
 from xpmetrics._intake import containers, options
 from xpmetrics._intake.classes import categories
 from xpmetrics._intake.outline import Outline
-from xpmetrics._metrics.detection.rate_limits import Answer, RateLimits
+from xpmetrics._metrics.detection.rate_limits import PointAndTotals, RateLimits
 from xpmetrics._metrics.families import OF_RATES, ONE_CLASS, detection_reader, undefined_as_nan
 from xpmetrics._statistics.errors import Errors, ErrorsAt
 from xpmetrics._statistics.questions import OperatingPoint
@@ -94,7 +94,7 @@ def _plan_tpr_at_fpr(max_fpr: Any, pos_label: Any) -> Planner:
     def plan(rows: Outline) -> Plan:
         is_counted = rows.has_whole_weights
 
-        def formula(ctx: Context, *answers: Answer) -> OperatingPoint:
+        def formula(ctx: Context, *answers: PointAndTotals) -> OperatingPoint:
             point = limits.accepted(ctx, answers, "negatives", is_counted)
             positives = answers[0][1].positives
             value = ctx.ops.divide(
@@ -252,6 +252,7 @@ def _plan_apcer_bpcer(threshold: Any, num_groups: int | None, pos_label: Any) ->
             stray = "attack must not be missing, or outside num_groups, at a row that is an attack"
             ctx.refuse(totals[..., 0, -1] > 0, stray)
             fpr, fnr = rates_of(ctx, errors)
+            # An attack type with no rows gets -1, so that it is never the worst.
             worst = xp.max(xp.where(totals > 0, fpr, -1.0), axis=-1)
             apcer = xp.where(worst < 0, math.nan, worst)
             return PadRates._make((apcer, fnr) if several else (apcer[..., 0], fnr[..., 0]))
@@ -266,7 +267,11 @@ def _plan_apcer_bpcer(threshold: Any, num_groups: int | None, pos_label: Any) ->
 
 
 def read_threshold(rows: Outline, threshold: Any) -> tuple[ErrorsAt, bool]:
-    """The statistic for a `threshold` option, and whether that holds several thresholds."""
+    """Return the statistic for a `threshold` option, and whether that holds several thresholds.
+
+    The option is a number, an array with the batch axes, or one with a further axis of thresholds.
+    The statistic always has that last axis, with a length of 1 if the option lacks it.
+    """
     depth = len(rows.batch)
     if isinstance(threshold, float) and math.isnan(threshold):
         raise ValueError("threshold must not be NaN")
@@ -288,6 +293,7 @@ def read_threshold(rows: Outline, threshold: Any) -> tuple[ErrorsAt, bool]:
 
 
 def rates_of(ctx: Context, errors: Errors) -> tuple[Array, Array]:
+    """Return the FPR and the FNR, with the axes of `errors`. A NaN threshold is refused."""
     ctx.refuse(ctx.xp.any(errors.misses != errors.misses, axis=-1), "threshold must not be NaN")
     divide = ctx.ops.divide
     return divide(errors.false_accepts, errors.negatives), divide(errors.misses, errors.positives)

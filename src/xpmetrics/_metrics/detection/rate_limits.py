@@ -15,13 +15,15 @@ from xpmetrics._statistics.questions import (
 )
 from xpmetrics._statistics.sweep import FromSweep, by_score
 
-Answer = tuple[OperatingPoint, ClassWeights]
+PointAndTotals = tuple[OperatingPoint, ClassWeights]
 
 
 class RateLimits(NamedTuple):
-    name: str
+    """The limits on the false positive rate that an option, such as `max_fpr`, gives."""
+
+    name: str  # of the option, for messages
     rates: list[float]
-    several: bool
+    several: bool  # the caller gave a sequence, so the result has a last axis of limits
 
     @classmethod
     def of(cls, name: str, given: Any) -> "RateLimits":
@@ -30,17 +32,21 @@ class RateLimits(NamedTuple):
         return cls(name, [options.number(name, rate, 0, 1, "[]") for rate in rates], several)
 
     def statistics(self, is_counted: bool) -> tuple[FromSweep, ...]:
-        """`is_counted` says that the weights are whole."""
+        """Return a statistic for each limit. `is_counted` says that the weights are whole."""
         # The rounding of a long sum of weights must not push a rate at its limit over it.
         slack = 2.0**-50 if is_counted else 2.0**-36
         limits = (rate * (1 + slack) for rate in self.rates)
-        questions = (_WithTotals(_minus_accepted, (x,), passed=_is_over) for x in limits)
+        questions = (_MinimumCostAndTotals(_minus_accepted, (x,), passed=_is_over) for x in limits)
         return tuple(FromSweep(by_score, question) for question in questions)
 
     def accepted(
-        self, ctx: Context, answers: Sequence[Answer], negatives: str, is_counted: bool
+        self, ctx: Context, answers: Sequence[PointAndTotals], negatives: str, is_counted: bool
     ) -> OperatingPoint:
-        """The weight of the positives at each limit, and its threshold."""
+        """Return the weight of the positives that are accepted at each limit, and the threshold.
+
+        `answers` are the values of `statistics`. `negatives` is the caller's word for them, in the
+        warning that there are too few for a limit.
+        """
         count = answers[0][1].negatives
         for rate in self.rates if is_counted else ():
             caution = Caution(
@@ -54,11 +60,15 @@ class RateLimits(NamedTuple):
         if self.several:
             fields = zip(*(point for point, _ in answers), strict=True)
             value, threshold = (ctx.xp.stack(field, axis=-1) for field in fields)
+        # The cost was minus the weight. Unlike a negation, this subtraction never gives -0.0.
         return OperatingPoint._make((0.0 - value, threshold))
 
 
-class _WithTotals(MinimumCostWithinLimit):
-    """Asking for the totals apart would need a whole sort, where this needs only a bracket."""
+class _MinimumCostAndTotals(MinimumCostWithinLimit):
+    """The point of least cost, together with each class's total weight.
+
+    A separate `Totals` question would need a whole sort, where this needs only a bracket.
+    """
 
     def ask(self, steps: Steps) -> Any:
         return super().ask(steps), Totals().ask(steps)
@@ -72,4 +82,8 @@ def _is_over(steps: Steps, max_fpr: float) -> Array:
 
 
 def _minus_accepted(steps: Steps, max_fpr: float) -> Array:
+    """Return a cost for each step: -tp within the limit, and 0 past it.
+
+    The last term makes it NaN if there are no negatives.
+    """
     return steps.tp * (steps.ops.widen(_is_over(steps, max_fpr)) - 1) + 0 * steps.fpr

@@ -13,12 +13,13 @@ from xpmetrics._intake import decoders
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Reader, Samples
-from xpmetrics._metrics.detection.trial_kinds import Joined, on_trials
+from xpmetrics._metrics.detection.trial_kinds import JoinedTrials, on_trials
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._types import ArrayLike, ResultArray
 
 _KINDS = {"asv": ("target", "nontarget", "spoof"), "cm": ("bonafide", "spoof")}
-# The rates are far apart past this share of the largest, plus one trial or the coarsest step.
+# The three rates count as unequal, with a warning, if they differ by more than `_APART` of the
+# largest plus the share of one trial. That share is taken to be at most `_COARSEST_STEP`.
 _APART, _COARSEST_STEP = 0.2, 0.05
 
 
@@ -72,7 +73,7 @@ def tandem_eer(*, asv: Sequence[ArrayLike], cm: Sequence[ArrayLike]) -> TandemRa
             raise TypeError(f"{system} must be a tuple of vectors of scores: ({', '.join(kinds)})")
         vectors |= {f"{system}'s {kind}": x for kind, x in zip(kinds, given, strict=True)}
 
-    def compute(trials: Joined) -> Any:
+    def compute(trials: JoinedTrials) -> Any:
         inputs = Inputs(trials.kind, trials.score, None, trials.keep)
         formula = partial(_concurrent_point, sum(trials.sizes[:3]))
         reader = Reader(decoders.ignored, decoders.score)
@@ -83,18 +84,27 @@ def tandem_eer(*, asv: Sequence[ArrayLike], cm: Sequence[ArrayLike]) -> TandemRa
     return result
 
 
-class _Verifier(NamedTuple):
+class _VerifierRates(NamedTuple):
+    """The speaker verifier's error rates, with a value for each of its thresholds."""
+
     miss: Array
     nontarget_accept: Array
     spoof_accept: Array
 
 
-class _Countermeasure(NamedTuple):
+class _CountermeasureRates(NamedTuple):
+    """The countermeasure's error rates, with a value for each of its thresholds."""
+
     miss: Array
     spoof_accept: Array
 
 
 def _concurrent_point(asv_size: int, ctx: Context, trials: Samples) -> TandemRates:
+    """Find the pair of thresholds at which the tandem's three error rates are nearest to equal.
+
+    The first `asv_size` trials are the verifier's, of kinds 0 to 2, and the rest are the
+    countermeasure's, of kinds 3 and 4. The kind is in `trials.truth`.
+    """
     ops, xp = ctx.ops, ctx.xp
     target, nontarget, spoof = _rejected(trials, slice(0, asv_size), range(3))
     genuine, fake = _rejected(trials, slice(asv_size, trials.size), range(3, 5))
@@ -103,8 +113,8 @@ def _concurrent_point(asv_size: int, ctx: Context, trials: Samples) -> TandemRat
         return ops.divide(counts, counts[-1])
 
     # Each rate is rounded as in the challenge's scoring, whose near ties go by the last bit.
-    asv = ops.stored(_Verifier(share(target), 1 - share(nontarget), 1 - share(spoof)))
-    cm = ops.stored(_Countermeasure(share(genuine), ops.divide(fake[-1] - fake, fake[-1])))
+    asv = ops.stored(_VerifierRates(share(target), 1 - share(nontarget), 1 - share(spoof)))
+    cm = ops.stored(_CountermeasureRates(share(genuine), ops.divide(fake[-1] - fake, fake[-1])))
     size = asv_size + 1
     blocks = blocks_of(size, (ops.runner.row_block or 8 * size) // 8)
 
@@ -126,12 +136,18 @@ def _concurrent_point(asv_size: int, ctx: Context, trials: Samples) -> TandemRat
 
 
 def _rejected(trials: Samples, rows: slice, kinds: range) -> list[Array]:
-    """Of each kind, as one row after another is rejected by rising score, then by kind."""
+    """For each kind, count its trials among the first i to be rejected, for i from 0 to all.
+
+    Each result has one more element than `rows` selects. Trials are rejected one at a time by
+    rising score, and within a tie in the order of `kinds`.
+    """
     ops, xp = trials.ops, trials.xp
     keys, order = (xp.flip(x) for x in ops.sort_order(ops.keys(trials.pred[rows])))
     kind = ops.take(xp.where(trials.keep, trials.truth, -1)[rows], order)
     first, stop = ops.tie_extents(keys)
-    left, found = ops.widen(ops.arange(keys.shape[0]) + 1 - first), []
+    # How many rows of its own tie are rejected at each place. Each kind in turn takes its part.
+    left = ops.widen(ops.arange(keys.shape[0]) + 1 - first)
+    found = []
     for each in kinds:
         running = ops.stored(ops.prepend(0.0, ops.running_sum(kind == each)))
         before = ops.take(running, first)
@@ -141,29 +157,37 @@ def _rejected(trials: Samples, rows: slice, kinds: range) -> list[Array]:
     return found
 
 
-def _tandem(asv: _Verifier, cm: _Countermeasure) -> tuple[Array, Array, Array]:
+def _tandem(asv: _VerifierRates, cm: _CountermeasureRates) -> tuple[Array, Array, Array]:
+    """Return the miss, nontarget accept and spoof accept rates when both must accept."""
     passed = 1 - cm.miss
     miss = cm.miss + passed * asv.miss
     return miss, passed * asv.nontarget_accept, cm.spoof_accept * asv.spoof_accept
 
 
-def _best_pair(ops: Backend, asv: _Verifier, cm: _Countermeasure) -> tuple[Array, ...]:
-    """How far the two accept rates are from being equal at the best of these points; its rates."""
+def _best_pair(ops: Backend, asv: _VerifierRates, cm: _CountermeasureRates) -> tuple[Array, ...]:
+    """Pair each of these verifier's thresholds with a countermeasure's, and return the best.
+
+    A threshold's partner is the one that brings the tandem's miss rate nearest to the mean of its
+    two accept rates. The best pair is the one whose accept rates are nearest to equal. The result
+    is four scalars: that distance, which is inf if no pair qualifies, and the three rates.
+    """
     xp, last = ops.xp, cm.miss.shape[0] - 1
 
-    def at(places: Array) -> _Countermeasure:
-        return _Countermeasure(*(ops.take(x, places) for x in cm))
+    def at(places: Array) -> _CountermeasureRates:
+        return _CountermeasureRates(*(ops.take(x, places) for x in cm))
 
     def excess(places: Array) -> Array:
         miss, nontarget_accept, spoof_accept = _tandem(asv, at(places))
         return miss - (nontarget_accept / 2 + spoof_accept / 2)
 
     below = ops.full(tuple(asv.miss.shape), 0, ops.int)
-    for bit in reversed(range(last.bit_length())):  # the excess never falls
+    # The excess never falls, so a binary search finds the last place where it is negative.
+    for bit in reversed(range(last.bit_length())):
         tried = ops.clip(below + (1 << bit), None, last)
         below = ops.stored(below + ops.as_int(excess(tried) < 0) * (tried - below))
     above = ops.clip(below + 1, None, last)
     own = at(xp.where(xp.abs(excess(above)) < xp.abs(excess(below)), above, below))
+    # The two accept rates of `_tandem` are equal just where these two ratios are.
     distance = xp.abs(asv.nontarget_accept / asv.spoof_accept - own.spoof_accept / (1 - own.miss))
     counts = (asv.miss < asv.nontarget_accept / 2 + asv.spoof_accept / 2) & (distance < math.inf)
     distance = xp.where(counts, distance, math.inf)

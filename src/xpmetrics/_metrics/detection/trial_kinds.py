@@ -12,16 +12,22 @@ from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Reader
 
 
-class Joined(NamedTuple):
+class JoinedTrials(NamedTuple):
+    """Several vectors of scores, end to end. Each array is `(sum(sizes),)`."""
+
     ops: Backend
-    kind: Array  # the place of the row's vector
+    kind: Array  # the number of the vector that each row came from
     score: Array
     keep: Array
     sizes: list[int]
 
 
-def on_trials(name: str, compute: Callable[[Joined], Any], vectors: dict[str, Any]) -> Any:
-    """`vectors` are by the names that errors give them."""
+def on_trials(name: str, compute: Callable[[JoinedTrials], Any], vectors: dict[str, Any]) -> Any:
+    """Check and join vectors of scores, and return `compute` of them, run on their backend.
+
+    `name` is the public function's, and each vector's key is what errors call it. This stands in
+    for `on_rows`, whose inputs must all have the same rows, as these vectors differ in length.
+    """
     refuse_lazy(name, *vectors.values())
 
     def work(ops: Backend, *scores: Array) -> Any:
@@ -36,16 +42,17 @@ def on_trials(name: str, compute: Callable[[Joined], Any], vectors: dict[str, An
         try:
             return compute(_join(ops, parts))
         except ValueError:
-            for part in parts:  # name the caller's own argument
+            # If a score was bad, reading each vector alone raises an error that names it.
+            for part in parts:
                 Reader(decoders.score, decoders.score).read(part, may_wait=True)
             raise
 
     return backend_for(*vectors.values()).runner.run(work, *vectors.values())
 
 
-def _join(ops: Backend, parts: list[Rows]) -> Joined:
+def _join(ops: Backend, parts: list[Rows]) -> JoinedTrials:
     xp, scores = ops.xp, ops.in_one_type([part.pred for part in parts])
     kinds = [ops.full((part.size,), kind, ops.int) for kind, part in enumerate(parts)]
     keeps = [ops.full((p.size,), True, xp.bool) if p.keep is None else p.keep for p in parts]
     sizes = [part.size for part in parts]
-    return Joined(ops, xp.concat(kinds), xp.concat(scores), xp.concat(keeps), sizes)
+    return JoinedTrials(ops, xp.concat(kinds), xp.concat(scores), xp.concat(keeps), sizes)

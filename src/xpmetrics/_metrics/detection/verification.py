@@ -19,7 +19,7 @@ from xpmetrics._intake.spec import spec
 from xpmetrics._metrics.detection.costs import COSTS, PRIORS, detection_cost, expected_costs
 from xpmetrics._metrics.detection.equal_error import equal_error_rate
 from xpmetrics._metrics.detection.error_rates import error_rates
-from xpmetrics._metrics.detection.trial_kinds import Joined, on_trials
+from xpmetrics._metrics.detection.trial_kinds import JoinedTrials, on_trials
 from xpmetrics._metrics.families import OF_RATES, detection_reader, undefined_as_nan
 from xpmetrics._statistics.base import Mergeable
 from xpmetrics._statistics.questions import MinimumCost, OperatingPoint, Problems, finite_threshold
@@ -68,7 +68,7 @@ def asv_error_rates(target: ArrayLike, nontarget: ArrayLike, spoof: ArrayLike) -
     [0.0, 0.5, 0.5]
     """
 
-    def rates(trials: Joined) -> AsvErrorRates:
+    def rates(trials: JoinedTrials) -> AsvErrorRates:
         ops, kind, score, keep, _ = trials
         is_target, genuine, spoofed = kind == 0, keep & (kind != 2), keep & (kind != 1)
         point = equal_error_rate(is_target, score, method="asvspoof", where=genuine)
@@ -125,7 +125,7 @@ def min_adcf(
     """
     metric = metric_of(min_adcf).configure(priors=priors, costs=costs)
 
-    def least_cost(trials: Joined) -> Any:
+    def least_cost(trials: JoinedTrials) -> Any:
         ops, kind, score, keep, _ = trials
         inputs = Inputs(kind == 0, score, None, keep, {"is_spoof": kind == 2})
         return Executor([metric], lay_out(ops, inputs, 0, ("target", "nontarget"))).run()[0]
@@ -160,7 +160,7 @@ def _of_rows(
 def _plan_min_adcf(priors: Sequence[float], costs: Sequence[float], pos_label: Any) -> Planner:
     prices = tuple(expected_costs(priors, costs))
     cost = MinimumCost(detection_cost(0.5, prices[0], prices[1] + prices[2]))
-    statistics = FromSweep(_ByPrice(prices), cost, by_row=False), _KindTotals()
+    statistics = FromSweep(_PriceWeighting(prices), cost, by_row=False), _KindTotals()
 
     def formula(ctx: Context, point: OperatingPoint, totals: Array) -> OperatingPoint:
         value = ctx.xp.where(ctx.xp.all(totals > 0, axis=-1), point.value, math.nan)
@@ -174,6 +174,7 @@ def _plan_min_adcf(priors: Sequence[float], costs: Sequence[float], pos_label: A
 
 
 def _kinds(samples: Samples) -> Array:
+    """Return 0 for each target trial, 1 for each nontarget and 2 for each spoof."""
     return samples.ops.as_int(~samples.truth) * (
         1 + samples.ops.as_int(samples.columns["is_spoof"])
     )
@@ -181,6 +182,8 @@ def _kinds(samples: Samples) -> Array:
 
 @spec
 class _KindTotals(Mergeable):
+    """The weight of the target, nontarget and spoof trials: `(*batch, 3)`."""
+
     def build(self, samples: Samples) -> Array:
         return samples.per_slice(
             samples.ops.scatter_add(_kinds(samples), samples.weight_or_mask, 3)
@@ -188,8 +191,12 @@ class _KindTotals(Mergeable):
 
 
 @spec
-class _ByPrice:
-    """With each kind of trial weighted by its price, the two kinds of impostor are one class."""
+class _PriceWeighting:
+    """Makes one binary problem of the three kinds of trial.
+
+    Each kind is reweighted so that its total is its price, which is its prior times its cost. The
+    false accept rate of nontargets and spoofs together is then the a-DCF's mix of their two rates.
+    """
 
     prices: tuple[float, ...]
 

@@ -28,6 +28,10 @@ from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 Strategy: TypeAlias = Literal["uniform", "quantile"]
 
 
+# Each `_of_` function gives two arrays of `(*batch, rows)`: whether the forecast event happened,
+# and the probability that it was given. With several classes, the event is "the top one is right".
+
+
 def _of_positive(samples: Samples) -> tuple[Array, Array]:
     return samples.truth, samples.pred
 
@@ -39,6 +43,7 @@ def _of_largest(samples: Samples) -> tuple[Array, Array]:
 
 def _of_largest_logit(samples: Samples) -> tuple[Array, Array]:
     is_right = samples.ops.argmax(samples.pred) == samples.truth
+    # The top probability is 1 / sum(exp(logit - top)), and that sum is 1 + excess.
     return is_right, 1 / (1 + samples.only_live(samples.columns["excess"], 0.0))
 
 
@@ -47,7 +52,10 @@ class _EvenBinsOfLogits(EvenBins):
 
 
 def _top_and_confidence(ops: Backend, logits: Array) -> Array:
-    """All that a stream need keep of a row."""
+    """Reduce logits to `(..., rows, 2)`: the top class and its probability.
+
+    Quantile bins need all the rows, and this is all that a stream must keep of each.
+    """
     top = ops.argmax(logits)
     return ops.xp.stack(
         [ops.widen(top), 1 / (1 + terms.softmax_sums(ops, top, logits)[1])], axis=-1
@@ -66,6 +74,7 @@ def binned_planner(
     labels: Any,
     from_logits: bool,
 ) -> Planner:
+    """Return a planner for a formula over bins of confidence, for any kind of prediction."""
     count = options.count("n_bins", n_bins, most=limits.DRAWN_BINS)
     options.one_of("strategy", strategy, "uniform", "quantile")
 

@@ -22,7 +22,7 @@ from xpmetrics._statistics.sums import Largest, LogSum, RowCount, Sum, WeightedS
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 
-class Loss(NamedTuple):
+class RowLoss(NamedTuple):
     """A loss per row, and how to read the rows for it."""
 
     reader: Reader
@@ -30,12 +30,17 @@ class Loss(NamedTuple):
 
 
 def with_softmax_sums(samples: Samples) -> Samples:
-    """The one pass over the class axis that the metrics of a list share."""
+    """Put the two results of `terms.softmax_sums` in the columns "loss" and "excess".
+
+    Statistics that name this as their `prepare` share its one pass over the class axis.
+    """
     loss, excess = terms.softmax_sums(samples.ops, samples.truth, samples.pred)
     return samples._replace(columns={"loss": loss, "excess": excess})
 
 
 class _SoftmaxLoss(Sum):
+    """The sum of the log loss of logits. It reads the prepared column, and ignores its term."""
+
     prepare = staticmethod(with_softmax_sums)
 
     def of_rows(self, samples: Samples) -> Array:
@@ -43,10 +48,17 @@ class _SoftmaxLoss(Sum):
 
 
 class _SoftmaxLossOfLabels(_SoftmaxLoss):
+    """The same for one label per row and logits that are floats."""
+
     spares_columns = True
 
 
 def true_classes(rows: Outline, labels: Any) -> Decoder:
+    """Return the decoder of the truth, which matches its classes to the predicted columns.
+
+    It gives a boolean beside one probability per row, and a column number beside a column per
+    class. A truth that has columns of its own keeps them.
+    """
     if rows.is_logits and rows.pred_columns is not None and not rows.is_example:
         require_sorted(labels, rows.arguments[1])
     elif labels is not None and (listed := label_list(labels)) != sorted(listed):
@@ -64,26 +76,31 @@ def true_classes(rows: Outline, labels: Any) -> Decoder:
     return split
 
 
-def log_loss_of(rows: Outline, labels: Any) -> Loss:
+def log_loss_of(rows: Outline, labels: Any) -> RowLoss:
+    """Choose the log loss for these rows: of logits if `rows.is_logits`, else of probabilities."""
     truth = true_classes(rows, labels)
     binary = rows.pred_columns is None
     if rows.is_logits:
         if binary:
-            return Loss(
+            return RowLoss(
                 Reader(truth, decoders.unbounded), Sum(terms.binary_logit_loss, unbounded=True)
             )
         reader = Reader(truth, decoders.logits)
         if rows.truth_columns is not None or rows.pred_type.kind != "float":
-            return Loss(reader, _SoftmaxLoss(terms.prediction_itself, unbounded=True))
+            return RowLoss(reader, _SoftmaxLoss(terms.prediction_itself, unbounded=True))
         loss = _SoftmaxLossOfLabels(terms.prediction_itself, unbounded=True, checks=("pred",))
-        return Loss(reader, loss)
-    reader, epsilon = Reader(truth, decoders.probability), max(rows.pred_type.epsilon, 2.0**-52)
+        return RowLoss(reader, loss)
+    reader = Reader(truth, decoders.probability)
+    epsilon = max(rows.pred_type.epsilon, 2.0**-52)
     if rows.truth_columns is not None:
-        return Loss(reader, Sum(terms.cross_entropy, (epsilon,)))
-    return Loss(reader, LogSum(terms.binary_likelihood if binary else terms.likelihood, (epsilon,)))
+        return RowLoss(reader, Sum(terms.cross_entropy, (epsilon,)))
+    return RowLoss(
+        reader, LogSum(terms.binary_likelihood if binary else terms.likelihood, (epsilon,))
+    )
 
 
-def brier_of(rows: Outline, pos_label: Any, labels: Any, scale_by_half: bool | str) -> Loss:
+def brier_of(rows: Outline, pos_label: Any, labels: Any, scale_by_half: bool | str) -> RowLoss:
+    """Choose the Brier loss for these rows. If `rows.is_logits`, they are made probabilities."""
     options.one_of("scale_by_half", scale_by_half, "auto", True, False)
     halved = (rows.pred_columns or 2) == 2 if scale_by_half == "auto" else scale_by_half
     scale = (0.5 if halved else 1.0,)
@@ -91,12 +108,13 @@ def brier_of(rows: Outline, pos_label: Any, labels: Any, scale_by_half: bool | s
     if rows.is_logits:
         probability = Transformed(sigmoid if rows.pred_columns is None else softmax)
     if rows.pred_columns is not None:
-        return Loss(Reader(true_classes(rows, labels), probability), Sum(terms.brier, scale))
+        return RowLoss(Reader(true_classes(rows, labels), probability), Sum(terms.brier, scale))
     split = class_of_probability(rows, pos_label, labels)
-    return Loss(Reader(split, probability), Sum(terms.binary_brier, scale))
+    return RowLoss(Reader(split, probability), Sum(terms.binary_brier, scale))
 
 
 def class_of_probability(rows: Outline, pos_label: Any, labels: Any) -> Decoder:
+    """Return a decoder that flags the rows of the class whose probability is predicted."""
     outline.require_one_per_row(rows)
     return two_classes(
         rows,
@@ -107,12 +125,12 @@ def class_of_probability(rows: Outline, pos_label: Any, labels: Any) -> Decoder:
     )
 
 
-def hinge_of(rows: Outline, labels: Any) -> Loss:
+def hinge_of(rows: Outline, labels: Any) -> RowLoss:
     if rows.truth_columns is not None:
         outline.require_one_per_row(rows)
     term = terms.binary_hinge if rows.pred_columns is None else terms.hinge
     ordered = None if labels is None else sorted(label_list(labels))
-    return Loss(Reader(true_classes(rows, ordered), decoders.finite), Sum(term))
+    return RowLoss(Reader(true_classes(rows, ordered), decoders.finite), Sum(term))
 
 
 def checking_row_sums(rows: Outline, plan: Plan) -> Plan:
@@ -501,11 +519,17 @@ def _plan_d2_brier(pos_label: Any, labels: Any) -> Planner:
     return plan
 
 
-def _against_frequencies(rows: Outline, loss: Loss, loss_of_frequencies: Any) -> Plan:
+def _against_frequencies(rows: Outline, loss: RowLoss, loss_of_frequencies: Any) -> Plan:
+    """Return a plan for D²: 1 - the mean loss / the loss of predicting the class frequencies.
+
+    `loss_of_frequencies(ops, shares)` gives that baseline, `(*batch,)`, from the share of each
+    class, `(*batch, classes)`.
+    """
     classes = ClassTotals(rows.pred_columns or 2)
 
     def formula(ctx: Context, summed: WeightedSum, totals: Array, count: Array) -> Array:
-        # A row may have several true columns; else the totals are the whole, to the last bit.
+        # With one label per row, dividing by the sum of the totals gives a lone class a share of
+        # exactly 1. A truth with columns may have several true in a row, so it takes the weight.
         weight = summed.weight if rows.truth_columns else ctx.ops.sum(totals)
         baseline = loss_of_frequencies(ctx.ops, totals / weight[..., None])
         return needs_two_rows(ctx, 1 - ctx.ops.divide(summed.mean(ctx.ops), baseline), count)

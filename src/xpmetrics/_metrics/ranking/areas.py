@@ -37,12 +37,18 @@ _TINY = 2.0**-1022  # keeps 0 / 0 a number, at a step that adds no positive
 
 
 def negatives_beaten(steps: Steps) -> Array:
-    """The share of negatives that score lower; a tie counts half."""
+    """Return the share of the negatives that score below each step. A tie counts half."""
     twice = 2 * steps.negatives
     return steps.ops.divide(twice - steps.fp - steps.fp_before, twice)
 
 
 def _standardised_partial_area(steps: Steps, max_fpr: float) -> Array:
+    """Return a positive's part in the ROC area up to `max_fpr`, at each step.
+
+    The area is rescaled so that chance gives 0.5 and a perfect ranking gives 1.
+    """
+    # A positive adds to the curve over the `room` from its own FPR to the limit. Across a tie it
+    # comes in along a ramp, which loses half the width of the tie, or leaves only a triangle.
     room = steps.ops.clip(max_fpr - steps.fp_before / steps.negatives, 0.0)
     tie = (steps.fp - steps.fp_before) / steps.negatives
     area = steps.xp.where(room >= tie, room - tie / 2, room * room / (2 * tie))
@@ -55,6 +61,7 @@ def _precision(steps: Steps) -> Array:
 
 
 def _least_precision(steps: Steps) -> Array:
+    """Return a lower bound on the precision in each bin, with the bin's negatives all ahead."""
     least = steps.tp_before / steps.ops.clip(steps.tp_before + steps.fp, _TINY)
     return steps.xp.where(steps.one_score, _precision(steps), least)
 
@@ -245,7 +252,7 @@ def _plan_average_precision(
     return plan
 
 
-# What to make of areas that are NaN.
+# A last step that may replace the areas that are NaN, and warn of them.
 Settle: TypeAlias = Callable[[Context, Array], Array]
 
 
@@ -259,7 +266,10 @@ def _zero_without_positives(ctx: Context, area: Array) -> Array:
 
 
 def _of_classes(from_logits: bool) -> Decoder:
-    """A column of logits means nothing without the rest of its row."""
+    """Return the decoder of a score per class.
+
+    A logit means nothing without the rest of its row, so it becomes the log odds of its class.
+    """
     return Transformed(log_odds) if from_logits else decoders.score
 
 
@@ -273,6 +283,7 @@ def _binary(reader: Reader, area: Question, settle: Settle) -> Plan:
 
 
 def _averaged(reader: Reader, area: Question, settle: Settle, average: Average) -> Plan:
+    """Return a plan for an area of each class or column, joined as `average` says."""
     if average == "micro":
         return Plan(
             reader,
@@ -285,6 +296,7 @@ def _averaged(reader: Reader, area: Question, settle: Settle, average: Average) 
 
     def over_rows(ctx: Context, summed: WeightedSum) -> Array:
         mean, undefined = summed.mean(ctx.ops)[..., 0], summed.total[..., 1]
+        # This adds 0, or whatever `settle` makes of NaN if some row had no area.
         return mean + settle(ctx, ctx.xp.where(undefined > 0, math.nan, ctx.xp.zeros_like(mean)))
 
     if average == "samples":
@@ -317,6 +329,8 @@ def _one_against_one(reader: Reader, weighted: bool, skip_absent: bool) -> Plan:
             if not skip_absent:
                 return ops.mean(against_each)
             return ops.divide(ops.sum(xp.where(present, against_each, 0.0)), count)
+        # The pair (a, b) weighs share[a] + share[b]. Over all b, the first part gives a's mean area
+        # against each class, and the second its area against the rest as they are.
         against_rest: Array = rest[0]
         sizes: Array = rest[1].positives
         share, others = sizes / ops.sum(sizes)[..., None], count[..., None] - 1
@@ -333,6 +347,7 @@ def _one_against_one(reader: Reader, weighted: bool, skip_absent: bool) -> Plan:
 
 
 def each_against_rest(samples: Samples) -> Problems:
+    """Return a binary problem for each column of the prediction: `(*batch, columns, rows)`."""
     truth, pred = samples.truth, samples.pred
     if truth.ndim == pred.ndim:
         return by_column(samples, samples.xp.matrix_transpose(truth), pred)
@@ -341,10 +356,12 @@ def each_against_rest(samples: Samples) -> Problems:
 
 
 def _against_balanced_rest(samples: Samples) -> Problems:
+    """Return `each_against_rest`, with the classes reweighted to have equal totals."""
     return each_against_rest(balanced(samples, samples.truth, samples.pred.shape[-1]))
 
 
 def _by_cell(samples: Samples) -> Problems:
+    """Return one binary problem of all the cells, `(*batch, rows * columns)`: the micro average."""
     xp, (size, count) = samples.xp, samples.pred.shape[-2:]
 
     def flat(cells: Array) -> Array:
@@ -358,7 +375,7 @@ def _by_cell(samples: Samples) -> Problems:
 
 
 def steps_within_rows(ops: Backend, truth: Array, pred: Array, keep: Array | None = None) -> Steps:
-    """The sweep over the columns of each row."""
+    """Rank the columns of each row as a problem of its own. The steps lie on the last axis."""
     problems = Problems(one_hot(ops, truth, pred), pred, keep=keep)
     return SortedRows(ops, problems).steps(problems)
 
@@ -366,6 +383,9 @@ def steps_within_rows(ops: Backend, truth: Array, pred: Array, keep: Array | Non
 def _row_area(
     ops: Backend, truth: Array, pred: Array, kept: Array | None, question: Question
 ) -> Array:
-    """Each row's area, with NaN moved to a column of its own so that no weight multiplies it."""
+    """Return `(..., rows, 2)`: each row's area or else 0, and a flag for an undefined one.
+
+    A NaN would spoil the sum even at a weight of 0, which the flag does not.
+    """
     area = question.answer(steps_within_rows(ops, truth, pred, kept))
     return ops.xp.stack([ops.xp.where(area == area, area, 0.0), ops.widen(area != area)], axis=-1)

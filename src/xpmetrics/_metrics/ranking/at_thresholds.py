@@ -119,6 +119,7 @@ def _plan_metric_at_thresholds(
 
 
 def _label_range(samples: Samples) -> tuple[Array, Array]:
+    """Return the least and the greatest label of the rows that carry weight, as `(*batch, 1)`."""
     xp, far = samples.xp, 1 << 62
     return (
         xp.min(samples.only_live(samples.truth, far), axis=-1, keepdims=True),
@@ -129,7 +130,11 @@ def _label_range(samples: Samples) -> tuple[Array, Array]:
 def _from_counts(
     ops: Backend, points: Points, low: Array, high: Array, function: Any, params: dict[str, Any]
 ) -> Any:
-    """At each threshold, the rows are as good as four weighted ones."""
+    """Compute one of our metrics of labels at all the thresholds, in one batched call.
+
+    At a threshold, the metric depends only on the confusion matrix. So four rows, weighted by TN,
+    FP, FN and TP, stand for all the rows: the inputs are `(*batch, thresholds, 4)`.
+    """
     xp, tp, fp = ops.xp, points.tp, points.fp
     weight = xp.stack([fp[..., -1:] - fp, fp, tp[..., -1:] - tp, tp], axis=-1)
     truth = xp.stack([low, low, high, high], axis=-1)
@@ -143,6 +148,11 @@ def _from_counts(
 def _by_calling(
     samples: Samples, thresholds: Array, names: list[str] | None, function: Any, params: Any
 ) -> Array:
+    """Call the caller's function once for each threshold of each batch slice.
+
+    The result is `(*batch, thresholds, ...)`. `names` turns numbered labels back into the caller's
+    strings.
+    """
     ops, xp, batch = samples.ops, samples.xp, samples.batch
     whole_batch = [
         x if x is None else xp.broadcast_to(x, (*batch, x.shape[-1]))

@@ -60,7 +60,11 @@ class ThresholdCounts(NamedTuple):
 
 
 class Points(NamedTuple):
-    """The points of a curve by falling threshold. If `compact`, they are 1-D and distinct."""
+    """The points of a curve by falling threshold, along the last axis.
+
+    If `compact`, the arrays are 1-D and each point is there once. Otherwise their length does not
+    depend on the data, and a point that is dropped is replaced by a repeat of another.
+    """
 
     ops: Backend
     compact: bool
@@ -73,11 +77,13 @@ class Points(NamedTuple):
         return cls(ops, compact, curve.threshold, curve.tp, curve.fp).only(curve.distinct)
 
     def only(self, kept: Array) -> "Points":
+        """Drop the points that are not `kept`."""
         ops, arrays = self.ops, self[2:]
         chosen = ops.compress(kept, *arrays) if self.compact else repeat_points(ops, kept, *arrays)
         return Points(ops, self.compact, *chosen)
 
     def from_origin(self) -> "Points":
+        """Put first the point at a threshold of +inf, which accepts nothing."""
         firsts = zip((math.inf, 0.0, 0.0), self[2:], strict=True)
         return Points(self.ops, self.compact, *(self.ops.prepend(*pair) for pair in firsts))
 
@@ -90,6 +96,7 @@ class Points(NamedTuple):
         return self._inner(lambda before, at, after: before != after, self.tp)
 
     def _inner(self, bends: Callable[..., Array], *counts: Array) -> "Points":
+        """Keep both ends, and each point where `bends(before, at, after)` holds for some count."""
         if self.tp.shape[0] < 3:
             return self
         kept = reduce(operator.or_, (bends(x[:-2], x[1:-1], x[2:]) for x in counts))
@@ -102,6 +109,7 @@ def whole_curve(samples: Samples) -> Curve:
 
 
 def require_static_length(rows: Outline, compact: bool) -> None:
+    """Refuse `compact=True` with batch axes or under a trace, where lengths must be fixed."""
     if options.flag("compact", compact):
         advice = "the length of a curve depends on the data: {}, pass compact=False"
         if rows.batch:
@@ -111,6 +119,8 @@ def require_static_length(rows: Outline, compact: bool) -> None:
 
 
 def curve_planner(pos_label: Any, compact: bool, draw: Callable[[Context, Points], Any]) -> Planner:
+    """Return a planner whose result is `draw(ctx, points)` of the whole curve."""
+
     def plan(rows: Outline) -> Plan:
         reader = detection_reader(rows, pos_label)
         require_static_length(rows, compact)
@@ -326,6 +336,7 @@ def _plan_det_curve(pos_label: Any, drop_intermediate: bool, compact: bool) -> P
         points = points.without_flats() if thin else points
         *_, tp, fp = points
         positives, negatives = tp[..., -1:], fp[..., -1:]
+        # The curve runs from the last point with no false positive to the first with no miss.
         free_hits = xp.max(xp.where(fp == 0, tp, 0.0), axis=-1, keepdims=True)
         full_cost = xp.min(xp.where(tp == positives, fp, math.inf), axis=-1, keepdims=True)
         threshold, tp, fp = _rising(points.only((tp >= free_hits) & (fp <= full_cost)))
@@ -390,4 +401,5 @@ def _plan_confusion_matrix_at_thresholds(pos_label: Any, compact: bool) -> Plann
 
 
 def _rising(points: Points) -> list[Array]:
+    """Return the thresholds, the true positives and the false positives by rising threshold."""
     return [points.ops.xp.flip(array, axis=-1) for array in points[2:]]

@@ -100,6 +100,8 @@ def _plan_top_k_accuracy(k: int, normalize: bool, labels: Any, from_logits: bool
         if k > 1 or from_logits:
             hits = Sum(_always) if k > 1 else Sum(_hit_above, (0.0,))
             return Plan(reader, (hits,), formula, range=within)
+        # As in scikit-learn, the threshold is 0.5 if all the scores lie in [0, 1], and otherwise 0.
+        # That is known only after the last row, so the hits are counted both ways.
         statistics = (Sum(_hit_above, (0.5,)), Sum(_hit_above, (0.0,)), Largest(_is_no_probability))
         return Plan(reader, statistics, formula, range=within)
 
@@ -107,6 +109,7 @@ def _plan_top_k_accuracy(k: int, normalize: bool, labels: Any, from_logits: bool
 
 
 def _in_top(ops: Backend, truth: Array, pred: Array, k: int) -> Array:
+    """Flag the rows where fewer than `k` columns beat the label's own. In a tie, the later wins."""
     keys = ops.keys(pred)
     own, later = ops.pick(keys, truth)[..., None], ops.arange(keys.shape[-1]) > truth[..., None]
     return ops.count((keys < own) | ((keys == own) & later)) < k
@@ -248,6 +251,7 @@ def _plan_ndcg(k: int | None, ignore_ties: bool) -> Planner:
 
 
 def _discounts(count: int, k: int | None, log_base: float) -> NativeArray:
+    """Return 1 / log(rank + 1) for the ranks 1 to `count`, on the host. It is 0 past rank `k`."""
     discounts = math.log(log_base) / np.log(np.arange(count) + 2)
     discounts[count if k is None else k :] = 0
     return discounts
@@ -256,13 +260,16 @@ def _discounts(count: int, k: int | None, log_base: float) -> NativeArray:
 def _gain(
     ops: Backend, truth: Array, pred: Array, k: int | None, log_base: float, ignore_ties: bool
 ) -> Array:
+    """Return the DCG of each row, from relevances and scores of `(..., rows, columns)`."""
     xp, count = ops.xp, pred.shape[-1]
     discounts = _discounts(count, k, log_base)
     if ignore_ties:
+        # A stable sort of the reversed row puts the later of two tied columns first.
         order = xp.argsort(xp.flip(ops.keys(pred), axis=-1), axis=-1, stable=True)
         return ops.sum(ops.take(truth, count - 1 - order) * ops.asarray(discounts))
     keys, order = ops.sort_order(ops.keys(pred))
     first, stop = ops.tie_extents(keys)
+    # Tied columns share the mean discount of their ranks, which is a difference of running sums.
     summed = ops.asarray(np.cumulative_sum(discounts, include_initial=True))
     shared = (ops.take(summed, stop) - ops.take(summed, first)) / ops.widen(stop - first)
     return ops.sum(
@@ -444,11 +451,16 @@ def _plan_label_ranking_average_precision() -> Planner:
 
 
 def _coverage(ops: Backend, truth: Array, pred: Array) -> Array:
+    """Return how many columns score at least as high as each row's lowest true label."""
     steps = steps_within_rows(ops, truth, pred)
     return ops.xp.max(ops.xp.where(steps.tp_added > 0, steps.tp + steps.fp, 0.0), axis=-1)
 
 
 def _misordered(ops: Backend, truth: Array, pred: Array, kept: Array | None) -> Array:
+    """Return the share of each row's (true, false) pairs where the false label scores no lower.
+
+    That is the mean FPR at the true labels. It is 0 for a row with no such pair.
+    """
     within_rows = steps_within_rows(ops, truth, pred, kept)
     loss = MeanOverPositives(lambda steps: steps.fpr).answer(within_rows)
     return ops.xp.where(loss == loss, loss, 0.0)
@@ -460,6 +472,8 @@ def _row_precision(ops: Backend, truth: Array, pred: Array) -> Array:
 
 
 def _over_rows(reader: Reader, term: Term, *settings: Any) -> Planner:
+    """Return a planner for the mean of `term(ops, truth, score, *settings)` over the rows."""
+
     def plan(rows: Outline) -> Plan:
         outline.require_columns(rows)
         return of_means(reader, [SumOverKeptCells(_with_masked_last, (term, *settings))])
@@ -470,9 +484,13 @@ def _over_rows(reader: Reader, term: Term, *settings: Any) -> Planner:
 def _with_masked_last(
     ops: Backend, truth: Array, score: Array, kept: Array | None, term: Term, *settings: Any
 ) -> Array:
-    """A masked cell is not relevant, so once it ranks after every other it changes no term."""
+    """Apply the term with the masked cells ranked last.
+
+    A masked cell is not relevant, so once it ranks after every other it changes no term.
+    """
     if kept is not None:
         xp, score = ops.xp, ops.in_one_type([score, ops.full((), 0.0)])[0]
+        # A real score of -inf is raised a little, so that it does not tie with the masked cells.
         score = xp.where(score == -math.inf, -float(np.finfo(np.float64).max), score)
         truth, score = xp.broadcast_arrays(truth, xp.where(kept, score, -math.inf))
     return term(ops, truth, score, *settings)

@@ -62,6 +62,7 @@ def _area(rows: Rows) -> ResultArray:
 
 
 def _trapezoids(ctx: Context, curve: Samples) -> Array:
+    """Return the area, `(*batch,)`, where x is `curve.truth` and y is `curve.pred`."""
     xp, x, y = ctx.xp, curve.truth, curve.pred
     widths = x[..., 1:] - x[..., :-1]
     turns = xp.any(widths > 0, axis=-1) & xp.any(widths < 0, axis=-1)

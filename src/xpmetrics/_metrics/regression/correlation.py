@@ -45,9 +45,13 @@ def _planner(
 
 
 def _correlation(ctx: Context, x: Array, y: Array, cross: Array) -> Array:
-    """From two sums of squares and the sum of products. Their scales are taken out exactly."""
+    """Return cross / sqrt(x * y), from two sums of squares and the sum of products.
+
+    It is NaN if either side is constant.
+    """
     xp, varies = ctx.xp, (x > 0) & (y > 0)
     x, y = (xp.where(varies, each, 1.0) for each in (x, y))
+    # x * y may overflow or vanish, so each is first brought near 1 by an exact power of two.
     of_x, of_y = (ctx.ops.rescaling(xp.sqrt(each)) for each in (x, y))
     both = xp.sqrt((x * of_x * of_x) * (y * of_y * of_y))
     return xp.where(varies, ctx.ops.divide(cross * of_x * of_y, both), math.nan)

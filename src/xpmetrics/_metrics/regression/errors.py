@@ -24,6 +24,7 @@ _ABOVE_MINUS_ONE = Reader(decoders.Above(-1), decoders.Above(-1))
 
 
 def tweedie_reader(power: float) -> Reader:
+    """Check `power`, and return a reader that accepts only the domain of its deviance."""
     if 0 < options.number("power", power) < 1:
         raise ValueError(f"power must be at most 0 or at least 1, not {power}")
     if power == 0:
@@ -35,6 +36,8 @@ def tweedie_reader(power: float) -> Reader:
 def _mean_error(
     loss: Sum, multioutput: Any, reader: Reader = NUMBERS, root: bool = False
 ) -> Planner:
+    """Return a planner for the mean of a loss for each output, or its root, with those joined."""
+
     def plan(rows: Outline) -> Plan:
         join = joiner(rows, multioutput)
 

@@ -27,13 +27,20 @@ _LEAST_TOTAL = 1e-305  # a smaller sum is made of denormal terms, which have los
 
 
 def needs_two_rows(ctx: Context, scores: Array, count: Array) -> Array:
+    """Make the scores NaN where `count`, which is `(*batch,)`, is under 2.
+
+    `scores` is `(*batch,)` or `(*batch, outputs)`.
+    """
     return ctx.xp.where(
         (count if count.ndim == scores.ndim else count[..., None]) < 2, math.nan, scores
     )
 
 
 def _saved(ctx: Context, loss: Array, baseline: Array, force_finite: bool = True) -> Array:
-    """Against a baseline of 0, `force_finite` gives 1 for no loss and 0 for any."""
+    """Return 1 - loss / baseline.
+
+    Where the baseline is 0, `force_finite` gives 1 if the loss is 0 too, and otherwise 0.
+    """
     if not force_finite:
         return 1 - ctx.ops.divide(loss, baseline)
     varies = baseline != 0
@@ -52,6 +59,8 @@ def _variance_saved(
 ) -> tuple[Array, Array]:
     """Each output's score, and its weight for ``"variance_weighted"``."""
     ops, xp = ctx.ops, ctx.xp
+    # Sums of extreme values are kept in a unit of their own. Usually it is 1, with nothing to
+    # convert.
     if ops.runner.if_free(lambda: ops.all((errors.unit == 1) & (truth.unit == 1))):
         return _saved(ctx, errors.total, truth.spread, force_finite), truth.spread
     # Beside a constant truth, all that matters is whether the loss is 0, which converting may hide.
@@ -361,6 +370,8 @@ def _plan_d2_absolute_error(multioutput: Multioutput) -> Planner:
 
 
 def _against_quantile(alpha: float, multioutput: Any) -> Planner:
+    """Return a planner for the share of pinball loss saved over the best constant."""
+
     def plan(rows: Outline) -> Plan:
         join = joiner(rows, multioutput)
 
@@ -395,7 +406,11 @@ def _in_any_output(ctx: Context, flags: Array) -> Array:
 
 
 def _rounding_of_truth(ops: Backend, truth: Array, pred: Array) -> Array:
-    """The sweep gives its scores in the widest float."""
+    """Return what each truth loses by rounding to the widest float.
+
+    The sweep gives its scores in that type, so this shows when the baseline cannot be trusted. A
+    type that fits loses nothing: `truth != truth` is then false throughout.
+    """
     return ops.xp.abs(ops.rounding(truth)) if ops.exceeds_float(truth) else truth != truth
 
 
@@ -404,9 +419,10 @@ def _by_truth(samples: Samples) -> Problems:
 
 
 def _cost_of_gap(steps: Steps, alpha: float) -> Array:
-    """What integrates to the best constant's loss, without finding that constant.
+    """Return the term whose integral over the truth's values is the best constant's loss.
 
-    The gap below each value is crossed either by all the weight above it or by all the weight
-    below it, and the quantile lies on the side that makes that cheaper.
+    The gap below each value is crossed either by all the weight above it or by all the weight below
+    it, and the quantile lies on the side that makes that cheaper. So the quantile itself need not
+    be found.
     """
     return steps.xp.minimum(alpha * steps.tp, (1 - alpha) * (steps.positives - steps.tp))

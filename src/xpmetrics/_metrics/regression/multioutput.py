@@ -14,7 +14,12 @@ MultioutputOrVariance: TypeAlias = Multioutput | Literal["variance_weighted"]
 
 
 def joiner(rows: Outline, multioutput: Any, *also: str) -> Callable[..., Array]:
-    """`join(ctx, scores, variances)` for the `multioutput` option, which may `also` be those."""
+    """Check the `multioutput` option, and return `join(ctx, scores, variances=None)`.
+
+    That takes a score for each output, `(*batch, outputs)`, or `(*batch,)` if there is just one. It
+    gives their average, `(*batch,)`, or `(*batch, outputs)` for ``"raw_values"``. `also` lists the
+    further words that the metric accepts: ``"variance_weighted"`` needs the `variances`.
+    """
     outline.require_same_columns(rows)
     outputs, weights = rows.pred_columns, None
     if isinstance(multioutput, str):

@@ -520,7 +520,11 @@ def _planner(
     per_query: bool,
     whole_grades: bool = False,
 ) -> QueryPlanner:
-    """`words` are what it takes for k beside numbers."""
+    """Check the options that the retrieval metrics share, and return their planner.
+
+    `words` are the values of k that the metric accepts beside numbers: None for all the ranks, and
+    "R" for as many as the query has relevant items.
+    """
     options.one_of("ties", ties, "mean", "worst", "best", "first")
     options.one_of("no_relevant", no_relevant, "zero", "skip")
     if num_queries is not None:
@@ -536,7 +540,10 @@ def _planner(
     )
     chosen = Measure(formula, cutoffs, several, ties, worth, whole_grades)
     return QueryPlanner(
-        chosen, num_queries, options.flag("per_query", per_query), no_relevant == "skip"
+        chosen,
+        num_queries,
+        per_query=options.flag("per_query", per_query),
+        skips=no_relevant == "skip",
     )
 
 

@@ -10,7 +10,7 @@ from xpmetrics._intake.spec import spec
 from xpmetrics._metrics.retrieval.rank_formulas import Cutoff, RankFormula, at_cutoffs
 from xpmetrics._statistics.rankings import Lists, Ordering, RelevantRanks, TieRule, with_ideal
 
-# A gain, or the least grade that is relevant.
+# How a grade becomes an item's worth: by the name of a gain, or as 1 from this grade up, else 0.
 Worth: TypeAlias = Literal["linear", "exponential"] | float
 
 _LARGEST_EXPONENT = 512.0
@@ -18,6 +18,8 @@ _LARGEST_EXPONENT = 512.0
 
 @spec
 class Measure:
+    """A retrieval metric with the options that decide each query's value."""
+
     formula: RankFormula
     cutoffs: tuple[Cutoff, ...]
     several: bool  # the result has an axis of cutoffs
@@ -27,22 +29,32 @@ class Measure:
 
     @property
     def key(self) -> str:
+        """The name of the column that holds this measure's values. See `query_rows`."""
         return " ".join(str(getattr(x, "__name__", x)) for x in vars(self).values())
 
     def of(self, ops: Backend, ranks: RelevantRanks) -> Array:
-        """Of each query. It is NaN for one with no relevant item."""
+        """Return `(..., queries)`, or `(..., queries, cutoffs)` if there are `several`.
+
+        A query with no relevant item gets NaN.
+        """
         found = at_cutoffs(ops, self.formula, ranks, self.cutoffs)
         found = ops.xp.where(ranks.total == 0, math.nan, found)
         return found if self.several else found[..., 0]
 
     def depth(self, most_relevant: Callable[[], int], items: int) -> int:
-        """The last rank that it looks at."""
+        """Return the last rank that any cutoff looks at, in lists of so many items.
+
+        `most_relevant` bounds the number of relevant items of a query, and is called only for "R".
+        """
         last = (most_relevant() if k == "R" else k or items for k in self.cutoffs)
         return min(max(1, *last), items)
 
 
 def of_lists(ops: Backend, lists: Lists, measures: Sequence[Measure]) -> list[Array]:
-    """Each measure of each query. Those with one rule for ties share an ordering."""
+    """Return `Measure.of` for each measure, from lists of `(..., queries, items)`.
+
+    Measures with the same rule for ties share one ordering of the items.
+    """
     width = lists.score.shape[-1]
 
     @cache
@@ -70,6 +82,7 @@ def of_lists(ops: Backend, lists: Lists, measures: Sequence[Measure]) -> list[Ar
 
 
 def _worth(ops: Backend, lists: Lists, kind: Worth) -> Array:
+    """Return each item's gain, or 1 if it is relevant and 0 if not: `(..., queries, items)`."""
     grade = ops.widen(lists.grade)
     if not isinstance(kind, str):
         return ops.widen(grade >= kind)
@@ -79,4 +92,5 @@ def _worth(ops: Backend, lists: Lists, kind: Worth) -> Array:
     # NDCG is a ratio, so a query's gains may be scaled down, where they would overflow.
     gain = gain if lists.keep is None else ops.masked(lists.keep, gain, 0.0)
     excess = ops.clip(ops.xp.max(gain, axis=-1, keepdims=True) - _LARGEST_EXPONENT, 0.0)
+    # This is (2**gain - 1) / 2**excess.
     return ops.xp.where(gain > 0, 2.0 ** (gain - excess) - 2.0**-excess, 0.0)

@@ -1,6 +1,14 @@
 """From dense or flat items to a row for each query, which holds its value of each measure.
 
-The tools then see a query as one sample, and need to know nothing of its items.
+A retrieval metric works in two stages:
+
+1. `QueryRows.lay_out` ranks each query's items and computes every measure of the call at once, so
+   that they share one sort. `query_rows` puts the values in `Rows`, with a column for each measure.
+2. The plan of each metric, from `QueryPlanner`, decodes its own column as the prediction, and takes
+   the mean of that.
+
+Groups, intervals and streams come between the two. So they see a query as one sample, and need to
+know nothing of its items.
 """
 
 import math
@@ -62,7 +70,8 @@ class QueryRows(RowKind):
         self, ops: Backend, inputs: Inputs, arguments: tuple[str, str], streamed: bool = False
     ) -> Rows:
         containers.refuse_shuffled_indexes(inputs.by_name(arguments), self.axis)
-        ids, inputs = inputs.columns.get("query"), inputs._replace(columns={})
+        ids = inputs.columns.get("query")
+        inputs = inputs._replace(columns={})
         if ids is not None:
             return self._of_flat(lay_out(ops, inputs, self.axis, arguments, streamed), ids)
         if self.count is not None:
@@ -70,6 +79,7 @@ class QueryRows(RowKind):
         return self._of_dense(ops, inputs, arguments, streamed)
 
     def _of_dense(self, ops: Backend, inputs: Inputs, arguments: Any, streamed: bool) -> Rows:
+        """Make the rows from inputs of `(*batch, *queries, items)`, in blocks of queries."""
         name = arguments[1]
         shape = tuple(containers.to_array(ops, name, inputs.pred)[0].shape)
         axes = range(len(shape) - 1) if self.axis is None else sample_axes(self.axis, name, shape)
@@ -83,7 +93,8 @@ class QueryRows(RowKind):
                 f"where is per item, so it needs the shape of {name}, {shape}; to mask whole "
                 "queries, give its last axis a length of 1"
             )
-        depth, own, width = axes.start, shape[axes.start : -1], shape[-1]
+        depth = axes.start  # the number of batch axes
+        own, width = shape[depth:-1], shape[-1]  # the axes of the queries, and the items of each
         pooled = (*axes, axes.stop)
         items = lay_out(ops, inputs._replace(weight=None), pooled, arguments, streamed)
         if not items.size:
@@ -116,7 +127,9 @@ class QueryRows(RowKind):
         return replace(rows, origin=replace(rows.origin, pooled=of_queries.pooled))
 
     def _of_flat(self, items: Rows, ids: Any) -> Rows:
-        ops, xp, depth, count = items.ops, items.ops.xp, len(items.batch), self.count
+        """Make the rows from items of `(*batch, items)`, and the id of the query of each."""
+        ops, xp = items.ops, items.ops.xp
+        depth, count = len(items.batch), self.count
         if not items.size:
             return query_rows(items, 0, {})
         read, validity = self._read(items)
@@ -153,6 +166,7 @@ class QueryRows(RowKind):
         return {measure.key: x for measure, x in zip(self.measures, found, strict=True)}
 
     def _read(self, items: Rows) -> tuple[Samples, Validity]:
+        """Check and decode the items' grades and scores."""
         outline.require_one_per_row(Outline.of(items))
         grades = _whole_grades if any(x.whole_grades for x in self.measures) else _grades
         return Reader(grades, decoders.score).read(items.whole(), may_wait=not items.streamed)
@@ -174,12 +188,14 @@ def _whole_grades(given: Array, role: Role, validator: Validator) -> Array:
 
 
 def _presence(queries: Samples) -> Array:
+    """Flag the queries that have an item that is not masked. They are the last batch axis."""
     if queries.keep is None:
         return queries.ops.full(queries.batch, True, queries.xp.bool)
     return queries.per_slice(queries.xp.any(queries.keep, axis=-1))
 
 
 def _weight_range(queries: Samples) -> tuple[Array, Array] | tuple[None, None]:
+    """Return the least and the greatest weight of each query's items, which should be equal."""
     xp, weight, keep = queries.xp, queries.weight, queries.keep
     if weight is None:
         return None, None
@@ -195,31 +211,44 @@ def query_rows(
     keep: Array | None = None,
     faults: Array | int = 0,
 ) -> Rows:
-    """`found` holds the values of each measure, by its key."""
-    ops, xp, shape, depth = like.ops, like.ops.xp, (*like.batch, size), len(like.batch) + 1
+    """Return rows that each stand for a query, with the backend and batch axes of `like`.
+
+    `found` holds each measure's values by `Measure.key`, as `(*batch, size)` or `(*batch, size,
+    cutoffs)`. They become columns, because all the metrics of a call share these rows, and `Rows`
+    has room for only one prediction. As columns, they also follow their queries when a tool groups
+    or resamples the rows.
+
+    `Rows` must have a truth and a prediction, so both are placeholders of `(*batch, size)`, and no
+    result depends on their values. `_MeasureDecoder` decodes a measure's column in place of the
+    prediction.
+
+    `weight` and `keep` have a value for each query. `faults` holds the bits of `Validity.faults`
+    for each batch slice, if the checks of the items could not raise at once.
+    """
+    ops, xp = like.ops, like.ops.xp
+    shape = (*like.batch, size)
+    depth = len(shape)
     columns = {key: xp.broadcast_to(x, (*shape, *x.shape[depth:])) for key, x in found.items()}
     if not isinstance(faults, int):
         columns[_FAULTS] = xp.broadcast_to(faults[..., None], shape)
-    truth, pred = ops.full(shape, False, xp.bool), ops.full(shape, 0.0)
-    origin = Origin(like.arguments)
     return Rows(
         ops,
-        origin,
+        Origin(like.arguments),
         KnownLabels(),
         like.batch,
         size,
-        truth,
-        pred,
-        weight,
-        keep,
-        columns,
-        like.streamed,
+        truth=ops.full(shape, False, xp.bool),
+        pred=ops.full(shape, 0.0),
+        weight=weight,
+        keep=keep,
+        columns=columns,
+        streamed=like.streamed,
     )
 
 
 @spec
 class QueryPlanner:
-    """What the options of a retrieval metric come to."""
+    """The planner of a retrieval metric. It also says how items become rows, in `row_kind`."""
 
     measure: Measure
     count: int | None
@@ -230,10 +259,10 @@ class QueryPlanner:
         return QueryRows(axis, count=self.count, measures=(self.measure,), per_query=self.per_query)
 
     def __call__(self, rows: Outline) -> Plan:
-        reader = Reader(decoders.ignored, _Values(self.measure, self.skips))
+        reader = Reader(decoders.ignored, _MeasureDecoder(self.measure, self.skips))
         if not self.skips:
             reader = reader._replace(
-                lookalike=Lookalike(_LacksRelevant(self.measure), 1, _ALL_ZERO, True)
+                lookalike=Lookalike(_LacksRelevant(self.measure), 1, _ALL_ZERO, only_warns=True)
             )
         if not self.per_query:
             return of_defined_values(reader, "no query has a relevant item")
@@ -245,6 +274,7 @@ class QueryPlanner:
 
 
 def _each_query(ctx: Context, queries: Samples) -> Array:
+    """Return each query's value, for `per_query=True`. A masked query gets NaN."""
     found, keep = queries.pred, queries.keep
     if keep is None:
         return ctx.ops.copy(found)
@@ -253,6 +283,8 @@ def _each_query(ctx: Context, queries: Samples) -> Array:
 
 @spec
 class _LacksRelevant:
+    """The evidence for a `Lookalike` that no query at all has a relevant item."""
+
     measure: Measure
 
     def __call__(self, rows: Rows) -> Array:
@@ -262,7 +294,13 @@ class _LacksRelevant:
 
 
 @spec
-class _Values:
+class _MeasureDecoder:
+    """A decoder that gives a measure's column in place of the placeholder prediction.
+
+    A query with no relevant item stays NaN if it is to be skipped, and otherwise becomes 0. The
+    faults of the items are passed on to the validator here.
+    """
+
     measure: Measure
     skips: bool
 
@@ -274,6 +312,8 @@ class _Values:
 
 
 def _values_of(rows: Rows, measure: Measure) -> Array:
-    if measure.key not in rows.columns:  # the example rows of a stream
-        return rows.ops.full((*rows.pred.shape, *[len(measure.cutoffs)] * measure.several), 0.0)
+    """Return a measure's column. The example rows of a stream have none, and get zeros."""
+    if measure.key not in rows.columns:
+        cutoff_axis = (len(measure.cutoffs),) if measure.several else ()
+        return rows.ops.full((*rows.pred.shape, *cutoff_axis), 0.0)
     return rows.columns[measure.key]

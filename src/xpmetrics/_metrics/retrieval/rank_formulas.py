@@ -128,10 +128,13 @@ def _sum_over_ties(
 
 
 def _first_unfinished_tie(ops: Backend, ranks: RelevantRanks, last: Array) -> Array:
-    """For each of the rising ranks, the first tie of any worth to end past it, or else the last."""
+    """For each rank in `last`, which rises, find the first tie of any worth that ends past it.
+
+    The result is `(..., queries, cutoffs)`, and holds the last place where there is no such tie.
+    """
     # Padding may claim any rank, so it ends where the tie ahead of it does.
     stop = ops.running_max(ops.xp.where(ranks.worth != 0, ranks.before + ranks.size, 0))
-    # To count the ties by the first cutoff that holds them spares a search in each query.
+    # Count the ties by the first cutoff that holds them whole, which spares a search in each query.
     first_cutoff = ops.count_up_to(last, stop - 1)
     finished = ops.running_sum(ops.scatter_add(first_cutoff, None, last.shape[0] + 1)[..., :-1])
     return ops.clip(ops.as_int(finished), None, stop.shape[-1] - 1)
@@ -154,7 +157,7 @@ def _over_shown_ranks(
 
 
 def _first_relevant_tie(ops: Backend, ranks: RelevantRanks) -> RelevantRanks:
-    """A query with no relevant item gets a tie of no worth."""
+    """Return each query's first tie with a relevant item, or one of no worth if it has none."""
     return ranks.at(ops, ops.argmin(ops.as_int(ranks.worth <= 0))[..., None])
 
 
@@ -165,7 +168,11 @@ def _at_first_relevant(
     shown: Array,
     term: Callable[[Array], Array],
 ) -> Array:
-    """The mean of a term of the first relevant rank, which is 0 past the `shown` of its `tie`."""
+    """Return the expected `term` of the rank of the first relevant item, for each cutoff.
+
+    That item lies in `tie`, whose order is random. It counts as 0 if it is not within the first
+    `shown` places of the tie.
+    """
     xp, cutoffs = ops.xp, shown.shape[-1]
     before, size, relevant = map(ops.widen, (tie.before, tie.size, tie.worth))
     mean: Array | float = 0.0
@@ -174,7 +181,8 @@ def _at_first_relevant(
     step = max(ranks.worth.shape[-1], cutoffs, _PLACES_AT_ONCE)
     for block in blocks_of(ranks.widest, step):
         passed = ops.widen(ops.arange(block.stop - block.start) + block.start)
-        # That the next is relevant if none was so far, and the logarithm of the chance of that.
+        # `chance` is that a place holds a relevant item, given that none before it does.
+        # `log_none` is the logarithm of the chance that none before it does.
         chance = ops.clip(relevant / ops.clip(size - passed, 1.0), None, 1.0)
         log_none = log_none[..., -1:] + ops.prepend(0.0, ops.running_sum(xp.log1p(-chance)))
         terms = xp.exp(log_none[..., :-1]) * chance * term(before + passed + 1)
