@@ -1,4 +1,72 @@
-"""What a metric's formula is computed from. Each statistic says for itself how it can be built."""
+"""Statistics: the summaries of the rows that a metric's formula is computed from.
+
+A metric's `Plan` lists some statistics. The engine builds the value of each from the rows, and
+calls the formula with those values. It knows a statistic only through the attributes and methods
+below, so a new kind needs no change to the engine.
+
+Choosing a base class
+---------------------
+- The mean of a term for each row needs no new class: use `sums.Sum`.
+- A summary of fixed size, for which two parts of the rows give that of the whole: subclass
+  `Mergeable`. It then runs block by block, by group, on Dask, and in a stream of constant memory.
+- Something read from the sorted scores: write a `questions.Question` for `sweep.FromSweep`.
+- Anything else: subclass `Statistic`, or pass a function to `FromAllRows`. It gets all the rows at
+  once, so a stream has to keep them.
+
+Decorate the class with `@spec`, and make its options hashable fields. Equal statistics are built
+only once for the metrics that read the rows alike. A plan is cached and outlives its call, so a
+statistic must not keep anything of the rows.
+
+What `build` gets
+-----------------
+`Samples`, whose arrays have been checked and decoded by the plan's `Reader`:
+
+    truth, pred    (*batch, rows) or (*batch, rows, columns)
+    weight         (*batch, rows) in float64, and 0 at masked rows; None if there are no weights
+    keep           (*batch, rows), false at masked rows; None if there is no mask
+
+The batch axes hold independent problems, called slices: the caller's models, and then groups or
+resamples. Any array may have a length of 1 on a batch axis, to be broadcast.
+
+Masked rows are still there, because shapes must not depend on values. A decoder for arithmetic,
+such as `decoders.finite`, puts a harmless number in them, but `decoders.score` may leave NaN.
+Neither a masked row nor a row of weight 0 may change the value. These methods see to that:
+
+    samples.total(x)            the weighted sum over the rows of finite values
+    samples.mass()              the total weight
+    samples.only_live(x, fill)  x with `fill` at such rows: for a maximum, or if x may be infinite
+    samples.weight_or_mask      the values to give to `ops.scatter_add`
+
+Compute with `samples.ops` and `samples.xp` alone. Do not branch on a value or select with a mask:
+that waits for a GPU, and fails under a JAX trace. `ops.runner.if_free` allows such a shortcut where
+it costs nothing.
+
+What `build` gives
+------------------
+For a `Mergeable`, a float64 array or a named tuple of them. Each has the shape `(*batch, ...)` with
+every batch axis at its full length, which `samples.per_slice` ensures, and no axis of rows. The
+samples may be one block, batch or chunk of the rows. They may be all masked, or in a stream have no
+rows at all, and must then give a value that changes nothing in `merge`. So leave division to the
+formula. Other statistics may give whatever their formula takes.
+
+An example
+----------
+    class PinballSums(NamedTuple):
+        loss: Array  # (*batch,)
+        weight: Array  # (*batch,)
+
+    @spec
+    class Pinball(Mergeable):
+        level: float
+        value_type = PinballSums
+
+        def build(self, samples: Samples) -> PinballSums:
+            error = samples.truth - samples.pred
+            loss = samples.xp.maximum(self.level * error, (self.level - 1) * error)
+            return PinballSums(samples.total(loss), samples.mass())
+
+`sums.Largest` and `moments.Spread` are examples with a `merge` of their own.
+"""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal
@@ -9,48 +77,88 @@ from xpmetrics._intake.spec import spec
 
 
 class Statistic:
-    """Subclasses are `spec`s, so that metrics that need the same one can share it."""
+    """A description of a summary of the rows. `build` computes its value.
 
-    mergeable = False  # it has a fixed size, and those of two sets of rows give that of both
-    by_row = False  # rows add to it one by one, so they may lie on different machines
-    gathered = False  # if they may not: one worker is to collect the rows for it
-    stackable = True  # groups or resamples can be a batch axis of it
-    additive = False  # to merge is to add
-    # The inputs that it takes as any floats, and of which a bad value leaves its total not finite.
+    The defaults suit one that needs all the rows at once, and that handles batch axes.
+    """
+
+    # Where it can run.
+
+    # Whether it is a `Mergeable`. Subclass that rather than setting this.
+    mergeable = False
+    # Whether each row's part in it can be worked out without the other rows, so that the rows may
+    # stay on different machines. That holds for a `Mergeable`, and for most sweeps.
+    by_row = False
+    # For one that is not `by_row`: whether Dask is to collect the rows on one worker and build it
+    # there. With neither attribute, the metric refuses Dask arrays.
+    gathered = False
+    # Whether groups or resamples can be one more batch axis, so that one `build` serves many.
+    stackable = True
+    # Whether `merge` is plain addition. A stream then also keeps what rounding drops from each sum.
+    additive = False
+
+    # Ways to save work. All are optional.
+
+    # The inputs, taken as any floats, in which a bad value is sure to make the `total` of this
+    # statistic's value NaN or infinite. On the host, a finite total then stands in for their
+    # checks: see `Reading.without_checks`.
     checks: tuple[Literal["truth", "pred"], ...] = ()
-    # It leaves the prediction's columns to a primitive that takes them in pieces by itself.
+    # Whether it leaves the prediction's columns to a primitive that takes them in pieces by itself.
+    # Blocks of rows then need not shrink to fit the cache as the columns grow in number.
     spares_columns = False
-    # Work on the samples before `build`, which the statistics with the same function share.
+    # A `staticmethod` to apply to the samples before `build`. It runs once for all the statistics
+    # that name the same function.
     prepare: Callable[[Samples], Samples] | None = None
-    # For `FromSweep`: what is sorted, and what is asked of it.
+
+    # Only `FromSweep` sets these: the function that says what to sort, and the `Question` to ask of
+    # the sorted scores. They take the place of `build`.
     problems: Any = None
     question: Any = None
 
     @property
     def cells(self) -> int:
-        """The size of one slice's state, if that follows the classes or the thresholds."""
+        """About how many numbers one slice's value holds, or 0 if they are only a few.
+
+        Override it if that follows an option, such as the number of classes. It decides how many
+        rows go into a block, and how many groups or resamples are built at a time.
+        """
         return 0
 
     def prepared(self, samples: Samples) -> Samples:
+        """Return the samples as `build` expects them, that is after any `prepare`."""
         return samples if self.prepare is None else self.prepare(samples)
 
     def build(self, samples: Samples) -> Any:
+        """Compute the value for these rows. The module's docstring has the shapes and the rules."""
         raise NotImplementedError
 
     def merge(self, ops: Backend, a: Any, b: Any) -> Any:
+        """Combine the values of two disjoint sets of rows into the value of all those rows.
+
+        Only a `Mergeable` has this. The result has the shapes of `a` and `b`. Parts are merged in
+        any order and grouping, which must change no more than the rounding.
+        """
         raise NotImplementedError
 
 
 class Mergeable(Statistic):
-    """Its value is a float array, or a named tuple of them, with the batch axes first."""
+    """A statistic of fixed size that can be built from parts of the rows, and then merged.
+
+    By default, to merge is to add array by array. A subclass that overrides `merge` must also set
+    `additive = False`.
+    """
 
     mergeable = by_row = additive = True
-    # The named tuple that `build` returns, or None for one array. A stream's state has an array
-    # for each of its fields.
+    # The class of the named tuple that `build` returns, or None if it returns one array. A stream
+    # reads its annotations to give each array a name in its state, before it has seen any rows. A
+    # field may be another named tuple.
     value_type: ClassVar[type | None] = None
 
     def for_whole_slices(self, rows: int) -> Statistic:
-        """A cheaper stand-in for slices of so many rows, whose value will not be merged."""
+        """Return the statistic to build when each slice has just `rows` rows, all of them at hand.
+
+        Its value will not be merged, so a subclass may give a cheaper one that suits its formula.
+        """
         return self
 
     def merge(self, ops: Backend, a: Any, b: Any) -> Any:
@@ -59,9 +167,9 @@ class Mergeable(Statistic):
 
 @spec
 class FromAllRows(Statistic):
-    """Anything that needs all the rows at once, such as a curve."""
+    """The result of `compute(samples, *options)` on all the rows at once, such as a curve."""
 
-    compute: Callable[..., Any]  # of the samples and the options
+    compute: Callable[..., Any]
     options: tuple[Any, ...] = ()
     stackable = False
 
@@ -69,4 +177,5 @@ class FromAllRows(Statistic):
         return self.compute(samples, *self.options)
 
 
+# The samples themselves, for a formula that does all its own work.
 SAMPLES = FromAllRows(lambda samples: samples)
