@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, EdgeGrid
+from xpmetrics._backend import Array, Backend, EdgeGrid, NativeArray
 from xpmetrics._intake import limits, options
 from xpmetrics._statistics.questions import CumulativeSteps, Problems, Steps, slices_of
 
@@ -21,13 +21,25 @@ _POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1000, 1024))
 
 
 class Binned(NamedTuple):
+    """The state of a binned sweep. `low` and `high` are scalars.
+
+    A "tail" is the weight of a class from an edge up. Each grid's tails are `(..., 2, edges, 2)`:
+    positives then negatives, the rising edges, and at or above then strictly above.
+    """
+
     low: Array  # the range of the finite scores, which fixes the even grid
     high: Array
-    fixed: Array  # see `Backend.class_tails`
-    even: Array  # or None, for given edges
+    fixed: Array  # the tails at the fixed edges
+    even: Array | None  # those at the even grid; None if the caller gave the edges
 
 
 class Bins:
+    """The option `bins`, which is a count or some edges, and the operations on its `Binned` state.
+
+    `fixed` holds the fixed edges, from -inf to +inf. `even` is the number of edges in the even
+    grid, or 0 if there is none.
+    """
+
     def __init__(self, bins: Any) -> None:
         if np.ndim(bins) == 0:
             count = options.count("bins", bins, least=2, most=limits.BINS)
@@ -48,7 +60,10 @@ class Bins:
         problems: Problems,
         by_group: Callable[[Callable[[Problems], Any]], Any] | None = None,
     ) -> Binned:
-        """`by_group` applies a function to the problems of each group. All share the edges."""
+        """Return the state with these rows added. `state` is None before the first rows.
+
+        `by_group` applies a function to the problems of each group. All groups share the edges.
+        """
         low, high = _finite_range(ops, problems)
         if state is not None:
             low, high = ops.xp.minimum(low, state.low), ops.xp.maximum(high, state.high)
@@ -64,7 +79,7 @@ class Bins:
         added = Binned(low, high, tails[0], tails[1] if self.even else None)
         if state is None:
             return added
-        even = added.even + self._regridded(ops, state, low, high) if self.even else None
+        even = None if added.even is None else added.even + self._regridded(ops, state, low, high)
         return Binned(low, high, added.fixed + state.fixed, even)
 
     def merge(self, ops: Backend, a: Binned, b: Binned) -> Binned:
@@ -75,12 +90,17 @@ class Bins:
         return Binned(low, high, a.fixed + b.fixed, even)
 
     def steps(self, ops: Backend, state: Binned, split_at_edges: bool = False) -> Steps:
-        """A step per bin. `split_at_edges` gives the scores that equal an edge their own."""
+        """Return the sweep, with a step for each bin between the edges of both grids.
+
+        With `split_at_edges`, the scores that equal an edge get a step of their own.
+        """
         xp, edges, tails = ops.xp, ops.asarray(self.fixed), state.fixed
         if self.even:
             edges = xp.concat([edges, self._even_grid(ops, state.low, state.high).edges])
             tails = xp.concat([tails, state.even], axis=-2)
         order = ops.sort_order(ops.keys(edges))[1]
+        # In the flattened tails, cell 2i is "at or above edge i", and cell 2i + 1 is "strictly
+        # above". `order` runs from the highest edge down.
         if split_at_edges:
             cells = xp.reshape(2 * order[:, None] + (1 - ops.arange(2)), (-1,))
         else:
@@ -99,14 +119,17 @@ class Bins:
         return steps
 
     def _lattice(self, ops: Backend, low: Array, high: Array) -> tuple[Array, Array]:
-        """The even grid's step, and its first edge in steps."""
+        """Return the step of the even grid that covers `low..high`, and its first edge in steps."""
         xp = ops.xp
+        # `low > high` means that no finite score has been seen.
         low, high = (xp.where(low <= high, end, 0.0) for end in (low, high))
+        # The ends are halved first, as their difference could overflow.
         needed = (high / 2 - low / 2) / (self.even - 2) * 2
-        # No finer than float64 can count in.
+        # With a finer step, the multiples of it near these scores would not be exact in float64.
         needed = xp.maximum(needed, xp.maximum(-low, high) * 2.0**-50)
         powers = ops.asarray(_POWERS_OF_TWO)
         step = ops.pick(powers, ops.clip(ops.count(powers <= needed), None, powers.shape[0] - 1))
+        # The quotient of a tiny negative score can round to 0, which the last line corrects.
         first = xp.floor(low / step)
         return step, xp.where(first * step > low, first - 1, first)
 
@@ -115,8 +138,12 @@ class Bins:
         return EdgeGrid((first + ops.widen(ops.arange(self.even))) * step, step, first)
 
     def _regridded(self, ops: Backend, state: Binned, low: Array, high: Array) -> Array:
-        """The even grid's tails at the edges of a range that holds the state's own."""
+        """Return the state's even tails, moved to the grid for the wider range `low..high`.
+
+        Each new edge is an old one or lies outside the old grid, so this is an exact lookup.
+        """
         xp, tails = ops.xp, state.even
+        assert tails is not None
         step, first = self._lattice(ops, state.low, state.high)
         if ops.runner.if_free(lambda: (step, first) == self._lattice(ops, low, high)):
             return tails
@@ -129,6 +156,7 @@ class Bins:
 
 
 def _finite_range(ops: Backend, problems: Problems) -> tuple[Array, Array]:
+    """Return the least and greatest finite score that carries weight, or else `(inf, -inf)`."""
     xp, score = ops.xp, problems.score
     live = problems.live
     is_rounded = ops.exceeds_float(score)
@@ -138,21 +166,20 @@ def _finite_range(ops: Backend, problems: Problems) -> tuple[Array, Array]:
             return ends
     score = ops.widen(score)
     counts = xp.isfinite(score) if live is None else xp.isfinite(score) & live
-    # The range must hold a score that was rounded towards its middle.
-    margin = (
-        xp.abs(score) * 2.0**-52 * ops.widen(ops.rounding(problems.score) != 0)
-        if is_rounded
-        else None
-    )
-    low, high = (score, score) if margin is None else (score - margin, score + margin)
+    low = high = score
+    if is_rounded:
+        # The range must hold a score that was rounded towards its middle.
+        margin = xp.abs(score) * 2.0**-52 * ops.widen(ops.rounding(problems.score) != 0)
+        low, high = score - margin, score + margin
     return xp.min(xp.where(counts, low, math.inf)), xp.max(xp.where(counts, high, -math.inf))
 
 
-def _logarithmic(count: int) -> Array:
+def _logarithmic(count: int) -> NativeArray:
     """At most `count` edges, at a constant ratio of their distance from 0 or from 1."""
+    # The four `sides` below span 80 + 63 + 52 + 40 octaves, and three more edges stand alone.
     per_octave = (count - 3) // 236
 
-    def distances(least: int, most: int) -> Array:
+    def distances(least: int, most: int) -> NativeArray:
         steps = 1 + np.arange(per_octave) / per_octave
         return np.ldexp(steps, np.arange(least, most)[:, None]).ravel()
 

@@ -10,43 +10,49 @@ from typing import Any, NamedTuple, TypeVar
 
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._statistics.questions import GivenSteps, Problems, Question, Steps
-from xpmetrics._statistics.sorted_classes import Frame, SortedClasses
+from xpmetrics._statistics.sorted_classes import RangeFrame, SortedClasses
 
-_LEAST_STRIDE = 128
+_LEAST_STRIDE = 128  # at most one row in so many is sampled
 _LARGEST_SAMPLE = 1 << 18
-_CANDIDATES = 512  # of each class, for a bracket's ends
-_STANDARD_ERRORS = 3.5
-# In shares of the rows: what a pass costs, and the cost past which sorting all of them is better.
-_PASS, _BUDGET = 0.13, 0.45
-
+_CANDIDATES = 512  # the sampled scores of each class that are tried as a bracket's ends
+_STANDARD_ERRORS = 3.5  # how far a bracket reaches to each side of the sample's crossing
+# Costs are counted in shares of the rows that have to be sorted.
+_PASS = 0.13  # one bracket's pass over the rows
+_BUDGET = 0.45  # past this, it is better to sort all of them
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 
 def sample_places(ops: Backend, size: int) -> Array:
-    """The rows to sample, in order."""
+    """Return the rising places of the rows to sample, among `size` rows."""
     stride = max(_LEAST_STRIDE, size // _LARGEST_SAMPLE)
     place = ops.arange(size // stride)
-    # One row of each stretch, by the golden ratio, so that no period in the rows lines up.
+    # One row of each stride. Its offset is the fraction of place / golden ratio, in 32-bit fixed
+    # point, so that no period in the rows lines up with the sample.
     return place * stride + ((place * 0x9E3779B9 & 0xFFFFFFFF) * stride >> 32)
 
 
-class Cut(NamedTuple):
-    """Some rows, as one bracket divides them."""
+class BracketedRows(NamedTuple):
+    """The rows that lie within a bracket, and the total weights of those that do not."""
 
     outside: list[Array]  # the weight of the positives above and below, and then of the negatives
     inside: Problems
 
 
 class Bracket(NamedTuple):
-    """The keys of two sampled rows, which it includes. None leaves that end open."""
+    """A range of scores, and the questions whose crossings should lie in it, by their places.
+
+    `first` and `last` are the sort keys of its highest and lowest score, each of shape `(1,)`. Both
+    are included. None leaves that end open.
+    """
 
     first: Array | None
     last: Array | None
     questions: dict[int, Question]
 
-    def cut(self, ops: Backend, problems: Problems) -> Cut:
+    def cut(self, ops: Backend, problems: Problems) -> BracketedRows:
+        """Divide a block of one problem, of shape `(rows,)`, at the ends of this bracket."""
         keys, keep, weight = ops.keys(problems.score), problems.keep, problems.weight
         nowhere = ops.full((problems.score.shape[0],), False, ops.xp.bool)
         above = nowhere if self.first is None else keys < self.first
@@ -58,11 +64,14 @@ class Bracket(NamedTuple):
             own & end for own in (problems.positive, ~problems.positive) for end in (above, below)
         ]
         outside = [ops.sum(x) if weight is None else ops.sum_where(x, weight) for x in cells]
-        given = [x for x in problems[:3] if x is not None]
-        return Cut(outside, Problems(*ops.compress(inside, *given)))
+        given = [x for x in (problems.positive, problems.score, weight) if x is not None]
+        return BracketedRows(outside, Problems(*ops.compress(inside, *given)))
 
-    def answers(self, ops: Backend, cuts: Sequence[Cut]) -> dict[int, Any] | None:
-        """None if a crossing, or a score next to it, may lie outside."""
+    def answers(self, ops: Backend, cuts: Sequence[BracketedRows]) -> dict[int, Any] | None:
+        """Answer its questions from all the blocks that it has cut.
+
+        Return None if a crossing, or a score next to it, may lie outside the bracket.
+        """
         xp = ops.xp
         inside = map_leaves(lambda *parts: xp.concat(parts), *(cut.inside for cut in cuts))
         classes = SortedClasses.of(ops, inside)
@@ -70,7 +79,9 @@ class Bracket(NamedTuple):
         tp, positives_below, fp, negatives_below = outside
         # In the order of a running sum, so that the last step accepts exactly the whole.
         positives = tp + classes.frame.positives + positives_below
-        classes.frame = Frame(positives, fp + classes.frame.negatives + negatives_below, tp, fp)
+        classes.frame = RangeFrame(
+            positives, fp + classes.frame.negatives + negatives_below, tp, fp
+        )
         missed = []
         for question in self.questions.values():
             if self.first is not None:
@@ -84,12 +95,13 @@ class Bracket(NamedTuple):
 
 
 def _just_above(steps: Steps) -> Steps:
+    """Return the points that accept only the scores strictly above each step's threshold."""
     totals = {"positives": steps.positives, "negatives": steps.negatives}
     return GivenSteps(steps.ops, tp=steps.tp_before, fp=steps.fp_before, **totals)
 
 
 def brackets_from(ops: Backend, sample: Problems, questions: Sequence[Question]) -> list[Bracket]:
-    """They cover all the questions. There are none if they would hold too many rows to pay."""
+    """Choose brackets for all the questions, or none if they would hold too many rows to pay."""
     xp, classes = ops.xp, SortedClasses.of(ops, sample)
     sides = classes.positive, classes.negative
     counts = ops.read_pair(*(ops.asarray(side.count) for side in sides))
@@ -99,6 +111,8 @@ def brackets_from(ops: Backend, sample: Problems, questions: Sequence[Question])
     # The first end is a positive, as a least cost lies at the last positive before its crossing.
     firsts, lasts = own, ops.sort(xp.concat([own, others]))
     sizes = [_effective_size(ops, sample, x) for x in (sample.positive, ~sample.positive)]
+    # With the rates moved up, a crossing comes as early as it plausibly can. With them moved down,
+    # it comes as late.
     early = _shifted(classes.at(firsts), sizes, _STANDARD_ERRORS)
     late = _shifted(_just_above(classes.at(lasts)), sizes, -_STANDARD_ERRORS)
     passed = [ops.count(~q.crossed(steps)) for q in questions for steps in (early, late)]
@@ -118,11 +132,12 @@ def brackets_from(ops: Backend, sample: Problems, questions: Sequence[Question])
 
 
 def _spaced(keys: Array) -> Array:
+    """Return at most `_CANDIDATES` of the keys, evenly spaced."""
     return keys[:: keys.shape[0] // _CANDIDATES + 1]
 
 
 def _effective_size(ops: Backend, sample: Problems, member: Array) -> Array:
-    """The number of equal rows that would tell as much as those of this class."""
+    """Return Kish's effective number of rows of a class: (sum of w)**2 / (sum of w**2)."""
     if sample.weight is None:
         return ops.sum(member if sample.keep is None else member & sample.keep)
     weight = sample.weight * ops.widen(member)
@@ -131,11 +146,16 @@ def _effective_size(ops: Backend, sample: Problems, member: Array) -> Array:
 
 
 def _shifted(steps: Steps, sizes: Sequence[Array], errors: float) -> Steps:
-    """As shares of each class, moved by this many standard errors. An absent class may have any."""
+    """Return the steps as shares of each class, moved by `errors` standard errors.
+
+    `sizes` are the effective sizes of the two classes. An absent class may have any share.
+    """
     ops, xp = steps.ops, steps.xp
 
     def share(accepted: Array, total: Array, size: Array) -> Array:
-        rate, size = ops.clip(accepted / xp.where(total > 0, total, 1.0), 0, 1), ops.clip(size, 1.0)
+        rate = ops.clip(accepted / xp.where(total > 0, total, 1.0), 0, 1)
+        size = ops.clip(size, 1.0)
+        # The binomial standard error is 0 at a rate of 0 or 1. The second term covers those.
         margin = xp.sqrt(rate * (1 - rate) / size) + abs(errors) / size
         return ops.clip(rate + errors * margin, 0.0, 1.0)
 
@@ -155,10 +175,11 @@ def answer(
     `read` gives a block's problem, and anything else that the caller wants of that block, which is
     returned beside the answers. So a block is cut as it is read, and needs no pass of its own.
     """
-    if not (chosen := brackets_from(ops, sample, questions)):
+    chosen = brackets_from(ops, sample, questions)
+    if not chosen:
         return None
 
-    def cut(block: T) -> tuple[list[Cut], U]:
+    def cut(block: T) -> tuple[list[BracketedRows], U]:
         problems, extra = read(block)
         return [bracket.cut(ops, problems) for bracket in chosen], extra
 

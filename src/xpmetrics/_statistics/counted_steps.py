@@ -23,7 +23,7 @@ class CountedSteps(CumulativeSteps):
         super().__init__(ops, *self.classes_among(settled), lambda: ops.scores(keys, dtype))
 
     def classes_among(self, accepted: Array) -> tuple[Array, Array]:
-        """The numbers of positives and of negatives among the first `accepted` rows."""
+        """Count the positives and the negatives among the first `accepted` rows of each slice."""
         tp = self._positives_before(accepted)
         return tp, self.ops.widen(accepted) - tp
 

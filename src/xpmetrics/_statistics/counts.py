@@ -1,6 +1,6 @@
 """Weight per class. Counts are floats, which are exact up to 2**53."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _SMALL_MATRIX = 32
 
 
 class ClassCounts(NamedTuple):
-    """Each but `weight` has a last axis of classes.
+    """Weighted counts of shape `(*batch, classes)`, beside the total `weight`, of `(*batch,)`.
 
     Errors are counted apart, as a difference of totals would lose light ones beside heavy hits.
     """
@@ -37,11 +37,15 @@ class ClassCounts(NamedTuple):
 
 @spec
 class Counts(Mergeable):
-    """For class numbers below `classes`. Rows may hold `classes` itself, for any other label."""
+    """The `ClassCounts` of a true and a predicted class number for each row.
+
+    The numbers lie below `classes`. A row may also hold `classes` itself, for any other label.
+    """
 
     classes: int
     drop_others: bool = False  # leave out a row altogether if either label is another
-    # The formula needs just the classes that are seen, in their order, and no label is another.
+    # The formula does not care which class is which, and no row holds another label. So a short
+    # slice among many classes may count only the classes that it has.
     anonymous: bool = False
     value_type = ClassCounts
 
@@ -61,36 +65,44 @@ class Counts(Mergeable):
         hits, misses, false_alarms = self._margins(samples, samples.weight_or_mask)
         seen = hits + misses + false_alarms
         if samples.weight is not None:
-            seen = sum(
+            of_each = (
                 ops.scatter_add(x, samples.keep, size) for x in (samples.truth, samples.pred)
             )
+            seen = cast(Array, sum(of_each))
         parts = [samples.per_slice(x[..., :-1]) for x in (hits, misses, false_alarms, seen)]
         return ClassCounts._make([*parts, samples.mass()])
 
     def _margins(self, samples: Samples, weight: Array | None) -> tuple[Array, Array, Array]:
+        """Return the hits, misses and false alarms, each of shape `(*batch, classes + 1)`."""
         ops, size = samples.ops, self.classes + 1
         truth, pred = samples.truth, samples.pred
         # For a batch of short slices, their matrices would outweigh the rows.
         if size <= _SMALL_MATRIX and (not samples.batch or size * size <= samples.size):
             cells = ops.scatter_add(truth * size + pred, weight, size * size)
-            matrix, place = ops.xp.reshape(cells, (*cells.shape[:-1], size, size)), ops.arange(size)
+            matrix = ops.xp.reshape(cells, (*cells.shape[:-1], size, size))
+            place = ops.arange(size)
             wrong = ops.xp.where(place[:, None] == place, 0.0, matrix)
+            # In the flat matrix, the diagonal is every (size + 1)th cell.
             return cells[..., :: size + 1], ops.sum(wrong), ops.sum(wrong, -2)
+        # Wrong rows go to a second set of cells, so one pass counts both the hits and the misses.
         offset = ops.as_int(truth != pred) * size
         of_truth, of_pred = (ops.scatter_add(x + offset, weight, 2 * size) for x in (truth, pred))
         return of_truth[..., :size], of_truth[..., size:], of_pred[..., size:]
 
 
 class _SeenCounts(Counts):
+    """Counts for just the classes that each slice has, numbered anew. They cannot be merged."""
+
     def build(self, samples: Samples) -> ClassCounts:
         return super().build(_renumbered(samples))
 
 
 def _renumbered(samples: Samples) -> Samples:
-    """With each label replaced by its rank among those of its slice, outside masked rows."""
+    """Replace each label by its rank among the labels of its slice's unmasked rows."""
     ops, xp, size = samples.ops, samples.xp, samples.size
     labels = [samples.truth, samples.pred]
     if samples.keep is not None:
+        # Masked rows rank last, where they shift no other label.
         labels = [xp.where(samples.keep, x, 1 << 62) for x in labels]
     shape = np.broadcast_shapes(*(tuple(x.shape) for x in labels))
     ranks = dense_ranks(ops, xp.concat([xp.broadcast_to(x, shape) for x in labels], axis=-1))
@@ -99,7 +111,7 @@ def _renumbered(samples: Samples) -> Samples:
 
 @spec
 class FlagCounts(Mergeable):
-    """For booleans: a column per class, or one value per row for the positive class alone."""
+    """The `ClassCounts` of booleans: a column per class, or one flag per row for one class."""
 
     value_type = ClassCounts
 
@@ -128,7 +140,7 @@ class MaskedCells(Mergeable):
 
 @spec
 class ClassTotals(Mergeable):
-    """The weight of each true class."""
+    """The weight of each true class, as `(*batch, classes)`."""
 
     classes: int
 
@@ -142,7 +154,10 @@ class ClassTotals(Mergeable):
 
 @spec
 class Matrix(Mergeable):
-    """The weight of each pair of true and predicted class. Rows with other labels drop out."""
+    """The confusion matrix, as `(*batch, true class, predicted class)`.
+
+    Rows in which either label is not among the classes drop out.
+    """
 
     classes: int
 
@@ -162,7 +177,8 @@ class Matrix(Mergeable):
 class RankDistance(Statistic):
     """The weighted sum of a power of the distance between each row's two labels.
 
-    That counts in places among the classes that are seen, so parts of the rows cannot be merged.
+    The distance is counted in places among the classes that the slice has. Those depend on all its
+    rows, so this cannot be merged.
     """
 
     power: int

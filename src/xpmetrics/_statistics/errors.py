@@ -15,7 +15,11 @@ _FEW_THRESHOLDS = 4
 
 
 class Errors(NamedTuple):
-    """Each has an axis of thresholds; with types, the negatives' have one of those after."""
+    """The weight of each kind of error, as `(*batch, thresholds)`, and of each class.
+
+    The totals have a length of 1 on the axis of thresholds. If the negatives have types, their two
+    arrays have a further last axis of types.
+    """
 
     misses: Array
     positives: Array
@@ -28,9 +32,9 @@ class ErrorsAt(Mergeable):
     """The weight of each kind of error when `score >= threshold` is accepted."""
 
     thresholds: Any  # as `containers.numeric_option` leaves them
-    shape: tuple[int, ...]  # which they are given: the caller's batch axes, then the thresholds
-    column: str | None = None  # a declared one, by whose types the negatives are counted apart
-    types: int = 0
+    shape: tuple[int, ...]  # to reshape them to: the caller's batch axes, then the thresholds
+    column: str | None = None  # a column of the metric's that gives each negative a type
+    types: int = 0  # the number of those types
     value_type = Errors
 
     @property
@@ -47,24 +51,29 @@ class ErrorsAt(Mergeable):
             errors = _by_comparing(samples, at[..., None, :])
         else:
             errors = self._by_searching(samples, xp.where(at == at, at, math.inf))
+        # A threshold of NaN gives NaN.
         misses = xp.where(at == at, errors.misses, math.nan)
         return Errors._make(map(samples.per_slice, (ops.widen(misses), *errors[1:])))
 
     def _by_searching(self, samples: Samples, at: Array) -> Errors:
-        """Each row is tallied once, by its kind and the number of thresholds that accept it."""
+        """Count each row once, by its kind and by the number of thresholds that accept it.
+
+        `at` is `(*batch, thresholds)`, in any order. Running sums of the counts give the errors.
+        """
         ops, xp, count = samples.ops, samples.xp, at.shape[-1]
         order = ops.sort_order(ops.keys(-at))[1]
-        # A threshold of +inf accepts nothing.
+        # A threshold of +inf accepts nothing, not even a score of +inf.
         scores = ops.clip(ops.widen(samples.pred), None, sys.float_info.max)
         place = ops.count_up_to(ops.take(at, order), scores)
+        # The kind is 0 for a positive, and for a negative 1 plus its type.
         kind = ops.as_int(~samples.truth)
         if self.column is not None:
             kind = kind * (samples.columns[self.column] + 1)
-        tally = ops.scatter_add(kind * (count + 1) + place, samples.weight_or_mask, self.cells)
-        tally = xp.reshape(tally, (*tally.shape[:-1], -1, count + 1))
-        rejected = ops.running_sum(tally[..., 0, :])
-        accepted = xp.flip(ops.running_sum(xp.flip(tally[..., 1:, :], axis=-1)), axis=-1)
-        rank = ops.sort_order(order)[1]
+        histogram = ops.scatter_add(kind * (count + 1) + place, samples.weight_or_mask, self.cells)
+        histogram = xp.reshape(histogram, (*histogram.shape[:-1], -1, count + 1))
+        rejected = ops.running_sum(histogram[..., 0, :])
+        accepted = xp.flip(ops.running_sum(xp.flip(histogram[..., 1:, :], axis=-1)), axis=-1)
+        rank = ops.sort_order(order)[1]  # the inverse of `order`, back to the caller's
         negatives = ops.take(accepted, rank[..., None, :] + 1), accepted[..., :1]
         false_accepts, totals = (
             x[..., 0, :] if self.column is None else xp.matrix_transpose(x) for x in negatives
@@ -73,6 +82,7 @@ class ErrorsAt(Mergeable):
 
 
 def _by_comparing(samples: Samples, at: Array) -> Errors:
+    """Compare every row with every threshold. `at` is `(*batch, 1, thresholds)`."""
     truth = samples.truth[..., None]
     accepted = (samples.ops.widen(samples.pred)[..., None] >= at) & (at < math.inf)
     return Errors._make(map(samples.total, (truth & ~accepted, truth, ~truth & accepted, ~truth)))

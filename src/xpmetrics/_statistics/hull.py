@@ -14,16 +14,25 @@ _ROUNDS = 28
 
 
 def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
-    """The hull of points from the origin to the totals, as steps: each point gives its edge."""
+    """Return the convex hull of a curve that runs from the origin to the totals.
+
+    `fp` and `tp` are `(..., points)`. The result has a step for each point, which stands for the
+    hull's edge over that point. Only the first point of an edge has its `tp_added`.
+
+    This is Quickhull, done for all edges at once: each point holds the two ends of its edge.
+    """
     xp, size = ops.xp, fp.shape[-1]
     place = ops.arange(size)
+    # Scaled by powers of two, which is exact, so that the products below stay finite.
     across, up = fp * ops.rescaling(fp[..., -1:]), tp * ops.rescaling(tp[..., -1:])
 
     def split_edges(edges: tuple[Array, Array]) -> tuple[Array, Array]:
         start, end = edges
         x, y = ops.take(across, start), ops.take(up, start)
+        # The cross product, which is the point's height above its edge times the edge's length.
         height = (up - y) * (ops.take(across, end) - x) - (across - x) * (ops.take(up, end) - y)
         greatest = ops.take(ops.scatter_max(start, height, size), start)
+        # An edge's peak is the last of its highest points, or -1 if no point lies above it.
         peaks = xp.where((height == greatest) & (height > 0), ops.widen(place), -1.0)
         peak = ops.as_int(ops.take(ops.scatter_max(start, peaks, size), start))
         return (
@@ -47,12 +56,19 @@ def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
 
 
 def without_dents(ops: Backend, fp: Array, tp: Array, *carried: Array) -> list[Array]:
-    """Drop most points of a piece of one curve that cannot be vertices. Waits for a device."""
+    """Drop most of the points that cannot be vertices of the hull. Waits for a device.
+
+    The arrays are `(points,)`, for a piece of one curve. Those in `carried` lose the same places.
+    Each round drops the points where the slope does not fall, until a round drops few.
+    """
     is_new = ops.prepend(True, (fp[1:] != fp[:-1]) | (tp[1:] != tp[:-1]))
     fp, tp, *others = ops.compress(is_new, fp, tp, *carried)
-    before, scale = math.inf, ops.rescaling(tp[-1])
-    while 2 < fp.shape[0] < 0.9 * before:
-        run, rise, before = fp[1:] - fp[:-1], (tp[1:] - tp[:-1]) * scale, fp.shape[0]
+    scale = ops.rescaling(tp[-1])
+    size_before = math.inf
+    while 2 < fp.shape[0] < 0.9 * size_before:
+        size_before = fp.shape[0]
+        run, rise = fp[1:] - fp[:-1], (tp[1:] - tp[:-1]) * scale
+        # The slopes are compared by cross-multiplying, as a run may be 0.
         bends = rise[:-1] * run[1:] > rise[1:] * run[:-1]
         fp, tp, *others = ops.compress(ops.prepend(True, ops.append(bends, True)), fp, tp, *others)
     return [fp, tp, *others]
@@ -66,11 +82,9 @@ class OnHull(Question):
 
     def ask(self, steps: Steps) -> tuple[Array, Array, ClassWeights]:
         part = steps.fp, steps.tp, Totals().ask(steps)
-        return (
-            self.shrink(steps.ops, part)
-            if steps.ops.runner.drops_rows and steps.tp.ndim == 1
-            else part
-        )
+        if steps.ops.runner.drops_rows and steps.tp.ndim == 1:
+            return self.shrink(steps.ops, part)
+        return part
 
     def shrink(self, ops: Backend, part: Any) -> tuple[Array, Array, ClassWeights]:
         fp, tp = without_dents(ops, part[0], part[1])

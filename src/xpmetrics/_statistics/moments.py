@@ -1,7 +1,7 @@
 """Means, variances and covariances, which merge without losing digits."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.samples import Samples
@@ -12,11 +12,14 @@ from xpmetrics._statistics.units import common_unit, converted, divided, is_mode
 
 
 class Moments(NamedTuple):
-    """The moments of some values, after those were divided by `unit`."""
+    """The mean and spread of some values, after those were divided by `unit`.
+
+    Each array is `(*batch,)`, or broadcasts to `(*batch, columns)`. `units.py` explains the unit.
+    """
 
     weight: Array
     mean: Array
-    rounding: Array  # what `mean` lacks of the true one, which matters where values lie close
+    rounding: Array  # the true mean less `mean`, which matters where the values lie close together
     spread: Array  # the weighted sum of the divergences from the mean
     unit: Array
 
@@ -29,15 +32,22 @@ class Moments(NamedTuple):
         return (self.mean - other.mean) + (self.rounding - other.rounding)
 
     def in_unit(self, ops: Backend, unit: Array, degree: float = 2) -> "Moments":
-        """The same moments in a unit that is no smaller, or in any if they are zero."""
+        """Convert to a unit that is no smaller than its own, or to any if the moments are zero."""
         factor = ops.clip(self.unit / unit, None, 1.0)
         spread = converted(ops, self.spread, factor, degree)
         return Moments(self.weight, self.mean * factor, self.rounding * factor, spread, unit)
 
 
+# Moments, each row's distance from a centre near the mean, and the mean of those distances. With a
+# divergence there are no distances, and the last two are None.
+_Centred: TypeAlias = tuple[Moments, Array | None, Array | float | None]
+
+
 def in_one_unit(ops: Backend, a: Moments, b: Moments, degree: float = 2) -> tuple[Moments, Moments]:
     """Return both in the same unit, so that they can be compared or merged."""
-    if a.unit is b.unit or ops.runner.if_free(lambda: ops.all(a.unit == b.unit)):
+    if a.unit is b.unit:
+        return a, b
+    if ops.runner.if_free(lambda: ops.all(a.unit == b.unit)):
         return a, b
     unit = common_unit(ops, a, b)
     return a.in_unit(ops, unit, degree), b.in_unit(ops, unit, degree)
@@ -64,12 +74,16 @@ class Spread(Mergeable):
             return self.centred(samples, in_a_unit)[0]
 
         if not self.needs_unit or self.divergence is not None:
-            return moments(self.needs_unit)
-        quick, sure = partial(moments, False), partial(moments, True)
+            return moments(in_a_unit=self.needs_unit)
+        quick, sure = partial(moments, in_a_unit=False), partial(moments, in_a_unit=True)
         return samples.ops.runner.quick_or_sure(quick, _lost_nothing, sure)
 
-    def centred(self, samples: Samples, in_a_unit: bool) -> tuple[Moments, Array, Array]:
-        """Also each row's distance from the mean, and what rounding leaves as the mean of those."""
+    def centred(self, samples: Samples, in_a_unit: bool) -> _Centred:
+        """Return the moments, each row's distance from the mean, and the mean of those distances.
+
+        The last is 0 but for rounding. With `in_a_unit`, extreme values are first scaled down or
+        up.
+        """
         ops = samples.ops
         values = self.term(ops, samples.truth, samples.pred)
         # Dividing would round 64-bit integers, which are never extreme.
@@ -80,16 +94,14 @@ class Spread(Mergeable):
             return self._centred(samples, values, None)
         return self._centred(samples, divided(samples, values, unit), unit)
 
-    def _centred(
-        self, samples: Samples, values: Array, unit: Array | None
-    ) -> tuple[Moments, Array, Array]:
+    def _centred(self, samples: Samples, values: Array, unit: Array | None) -> _Centred:
         """`centred`, of values that are already in `unit`. None stands for a unit of 1."""
         ops, xp, depth = samples.ops, samples.xp, len(samples.batch)
         total = samples.total(values)
         unit = ops.full(tuple(total.shape), 1.0) if unit is None else unit
         weight = beside(total, samples.mass())
         divisor = xp.where(weight > 0, weight, 1.0)
-        per_row = (*[slice(None)] * depth, None, ...)
+        per_row = (*[slice(None)] * depth, None, ...)  # an index that inserts the axis of rows
         # The second pass makes the mean of a constant exact, and so its spread 0.
         rough = total / divisor
         apart = ops.difference(values, rough[per_row])
@@ -97,13 +109,14 @@ class Spread(Mergeable):
         mean, rounding = _two_sum(rough, slip)
         centre = mean[per_row]
 
-        def about_rough_mean() -> tuple[Moments, Array, Array] | None:
-            """That spares a pass, and loses nothing where the values lie far wider apart."""
+        def about_rough_mean() -> _Centred | None:
+            """Spare a pass by taking squares about the rough mean. None if that would show."""
+            # The squares about c exceed those about the mean by weight * (mean - c)**2.
             squares, excess = samples.total_of_products(apart, apart), weight * slip**2
             is_wide = ops.all(excess < squares * 2.0**-60)
-            return (
-                (Moments(weight, mean, rounding, squares, unit), apart, slip) if is_wide else None
-            )
+            if not is_wide:
+                return None
+            return Moments(weight, mean, rounding, squares, unit), apart, slip
 
         if self.divergence is None:
             if samples.weight_or_mask is None and (found := ops.runner.if_free(about_rough_mean)):
@@ -114,6 +127,7 @@ class Spread(Mergeable):
                 return Moments(weight, mean, rounding, samples.total(apart**2), unit), apart, 0.0
             spread = samples.total_of_products(apart, apart)
             rounding = xp.where(spread > 0, rounding, 0.0)
+            # By the same identity, from the rounded mean to the true one.
             spread = ops.clip(spread - weight * rounding**2, 0.0)
             return Moments(weight, mean, rounding, spread, unit), apart, rounding
         values = samples.only_live(values, centre)
@@ -124,7 +138,8 @@ class Spread(Mergeable):
     def merge(self, ops: Backend, a: Moments, b: Moments) -> Moments:
         a, b = in_one_unit(ops, a, b, self.degree)
         xp, weight, unit = ops.xp, a.weight + b.weight, a.unit
-        # The step is from the heavier part, so that an empty one changes nothing.
+        # Make `a` the heavier part in each slice. The mean moves from there towards `b`, so an
+        # empty part changes nothing.
         a, b = (
             Moments._make(
                 xp.where(a.weight >= b.weight, *pair) for pair in zip(*order, strict=True)
@@ -136,6 +151,7 @@ class Spread(Mergeable):
         mean, rounding = _two_sum(a.mean, a.rounding + gap * share)
         spread = a.spread + b.spread
         if self.divergence is None:
+            # The two means add gap**2 * w_a * w_b / (w_a + w_b) to the spread.
             return Moments(weight, mean, rounding, spread + gap**2 * a.weight * share, unit)
         for part in (a, b):
             apart = part.weight * self.divergence(ops, part.mean, mean, *self.options)
@@ -144,19 +160,21 @@ class Spread(Mergeable):
 
 
 def _lost_nothing(moments: Moments) -> Array:
-    """Where a variance that was taken in a unit of 1 is sure to be right."""
+    """Return where moments taken in a unit of 1 can have neither overflowed nor underflowed."""
     weight, mean, _, spread, _ = moments
     is_constant = (spread == 0) & is_moderate(weight * mean**2) & is_moderate(mean**2)
     return is_moderate(spread) | is_constant | (weight == 0)
 
 
 class JointMoments(NamedTuple):
+    """The moments of two terms, and what their covariance is computed from."""
+
     first: Moments
     second: Moments
     cross: Array  # the weighted sum of the products of their distances from the means
 
     def with_moments(self, ops: Backend, first: Moments, second: Moments) -> "JointMoments":
-        """With its own two moments in other units, and `cross` converted to match."""
+        """Take `first` and `second`, its own moments in other units, and convert `cross` too."""
         cross = self.cross
         for old, new in ((self.first, first), (self.second, second)):
             if new is not old:
@@ -177,14 +195,17 @@ class JointSpread(Mergeable):
         def moments(in_a_unit: bool) -> JointMoments:
             x, dx, x_off = self.first.centred(samples, in_a_unit)
             y, dy, y_off = self.second.centred(samples, in_a_unit)
+            if dx is None or dy is None or x_off is None or y_off is None:
+                raise TypeError("a covariance is of two spreads with no divergence")
+            # sum(w (dx - x_off) (dy - y_off)) = sum(w dx dy) - sum(w) x_off y_off
             return JointMoments(x, y, samples.total_of_products(dx, dy) - x.weight * x_off * y_off)
 
         def is_right(found: JointMoments) -> Array:
             return _lost_nothing(found.first) & _lost_nothing(found.second)
 
         if not self.first.needs_unit:
-            return moments(False)
-        quick, sure = partial(moments, False), partial(moments, True)
+            return moments(in_a_unit=False)
+        quick, sure = partial(moments, in_a_unit=False), partial(moments, in_a_unit=True)
         return samples.ops.runner.quick_or_sure(quick, is_right, sure)
 
     def merge(self, ops: Backend, a: JointMoments, b: JointMoments) -> JointMoments:
@@ -195,13 +216,14 @@ class JointSpread(Mergeable):
             b.with_moments(ops, firsts[1], seconds[1]),
         )
         x, y = self.first.merge(ops, a.first, b.first), self.second.merge(ops, a.second, b.second)
+        # As for a variance, the means add the product of their gaps times w_a * w_b / (w_a + w_b).
         both = a.first.weight * (b.first.weight / ops.xp.where(x.weight > 0, x.weight, 1.0))
         between = both * b.first.above(a.first) * b.second.above(a.second)
         return JointMoments(x, y, a.cross + b.cross + between)
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """The rounded sum, and what it lacks."""
+    """Return `a + b` as rounded, and the exact error of that rounding (Knuth's TwoSum)."""
     total = a + b
     of_b = total - a
     return total, (a - (total - of_b)) + (b - of_b)

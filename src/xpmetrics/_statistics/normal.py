@@ -12,8 +12,14 @@ _NODES = 14
 
 
 def normal_cdf(ops: Backend, z: Array) -> Array:
-    """By the midpoint rule for erfc's integral, plus the residue of its pole. Exact in the tail."""
+    """Return the probability that a standard normal value is at most `z`, for each element.
+
+    It applies the midpoint rule to erfc(x) = (2x / pi) exp(-x**2) times the integral over t > 0 of
+    exp(-t**2) / (t**2 + x**2), and adds the residue of the pole at t = ix. The smaller tail is
+    computed directly, so it keeps its relative accuracy.
+    """
     xp = ops.xp
+    # The tail has underflowed to 0 by 40, and an infinite x would give NaN.
     x = ops.clip(xp.abs(z) / math.sqrt(2), None, 40.0)
     nodes = ((ops.widen(ops.arange(_NODES)) + 0.5) * _STEP) ** 2
     integral = ops.sum(xp.exp(-nodes) / ((x * x)[..., None] + nodes)) * _STEP
@@ -23,9 +29,13 @@ def normal_cdf(ops: Backend, z: Array) -> Array:
 
 
 def normal_quantile(ops: Backend, share: Array) -> Array:
-    """By Newton's method on the log of the smaller tail, which is concave and so converges."""
+    """Return the inverse of `normal_cdf`, for each element.
+
+    It applies Newton's method to the log of the smaller tail, which is concave and so converges.
+    """
     xp = ops.xp
     wanted = xp.log(xp.minimum(share, 1 - share))
+    # The start is where exp(-z**2 / 2), a bound on the tail, equals the wanted share.
     z = -xp.sqrt(-2 * wanted)
     for _ in range(6):
         tail, density = normal_cdf(ops, z), xp.exp(-z * z / 2) / math.sqrt(2 * math.pi)

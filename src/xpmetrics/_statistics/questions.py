@@ -1,14 +1,15 @@
 """Ranking problems, the steps of their sweep, and what a formula can ask of those.
 
-A sweep lowers a threshold through the scores, and counts what it accepts at each step. A question
-is put to each piece of the sweep, and the pieces' answers are combined in order. So one formula
-serves a whole array, cache-sized blocks, bins and Dask partitions.
+A sweep lowers a threshold through the scores, and counts what it accepts at each step. `Problems`
+are its input, and `Steps` are its output. A `Question`, such as "what is the least cost?", is put
+to each piece of the sweep, and the pieces' answers are combined in order. So one formula serves a
+whole array, cache-sized blocks, bins and Dask partitions.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -16,9 +17,22 @@ from xpmetrics._backend import Array, Backend, Namespace, map_leaves, named_resu
 from xpmetrics._intake.spec import spec
 from xpmetrics._types import ResultArray
 
+T = TypeVar("T")
+
+# For a median, weights this close to an even split are taken as one, since a long running sum
+# rounds by nearly as much.
+_ROUNDING = 2.0**-40
+
+
+# What is sorted
+
 
 class Problems(NamedTuple):
-    """Binary ranking problems, one per slice along the last axis. Leading axes broadcast."""
+    """Binary ranking problems, one for each slice. Each array is `(..., rows)`.
+
+    The leading axes broadcast. `positive` is boolean. `weight` and `keep` are as in `Samples`, so
+    the weight is already 0 at masked rows.
+    """
 
     positive: Array
     score: Array
@@ -27,7 +41,7 @@ class Problems(NamedTuple):
 
     @property
     def live(self) -> Array | None:
-        """The problems that carry weight, or None for all."""
+        """A mask of the rows that carry weight, or None if all do."""
         return self.keep if self.weight is None else self.weight > 0
 
     def among(self, ops: Backend, kept: Array) -> "Problems":
@@ -37,6 +51,7 @@ class Problems(NamedTuple):
 
 
 def slices_of(problems: Problems) -> tuple[int, ...]:
+    """Return the shape that the leading axes broadcast to, which is `()` for one problem."""
     if problems.score.ndim == problems.positive.ndim == 1:
         return ()
     leads = {tuple(x.shape[:-1]) for x in problems if x is not None}
@@ -44,8 +59,9 @@ def slices_of(problems: Problems) -> tuple[int, ...]:
 
 
 def each_slice(problems: Problems) -> Iterator[Problems]:
-    """The 1-D problems, in row-major order."""
+    """Yield each problem as arrays of shape `(rows,)`, in row-major order."""
     for index in np.ndindex(slices_of(problems)):
+        # `min` picks place 0 on an axis of length 1, which is broadcast.
         yield Problems._make(
             x
             if x is None
@@ -55,19 +71,22 @@ def each_slice(problems: Problems) -> Iterator[Problems]:
 
 
 def stack_slices(ops: Backend, lead: tuple[int, ...], answers: Iterable[Any]) -> Any:
-    """Join the answers for `each_slice`."""
+    """Join the answers for `each_slice`, which hold scalars, into arrays of shape `lead`."""
     return map_leaves(lambda *parts: ops.xp.reshape(ops.xp.stack(parts), lead), *answers)
 
 
-class cached:
+# The steps of a sweep
+
+
+class cached(Generic[T]):
     """`functools.cached_property` without its lock, which in Python 3.11 all threads share."""
 
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
+    def __init__(self, compute: Callable[[Any], T]) -> None:
         self.compute = compute
 
-    def __get__(self, owner: Any, kind: Any = None) -> Any:
-        if owner is None:
-            return self
+    def __get__(self, owner: Any, kind: Any = None) -> T:
+        if owner is None:  # it was read from the class, as by `help`
+            return cast(T, self)
         value = vars(owner)[self.compute.__name__] = self.compute(owner)
         return value
 
@@ -77,7 +96,8 @@ class Steps:
 
     A step may repeat an earlier point, or stand for a part of a tie; `tp_added` then says how much
     of the tie's positive weight is its own. So a sum over steps must be linear in `tp_added`.
-    Subclasses compute only the fields that a formula reads.
+    Subclasses compute only the fields that a formula reads. Each field broadcasts to
+    `(..., steps)`, where the leading axes are those of the problems.
     """
 
     ops: Backend
@@ -107,12 +127,12 @@ class Steps:
         return self.ops.divide(self.positives - self.tp, self.positives)
 
     def only(self, index: Array) -> "Steps":
-        """One step of each slice, along a last axis of length 1."""
+        """Return each slice's step at `index`, of shape `(...)`. Its fields are `(..., 1)`."""
         return PickedSteps(self, index)
 
 
 class GivenSteps(Steps):
-    """Steps whose fields are simply given."""
+    """Steps whose fields are passed as keywords. The fields that are left out cannot be read."""
 
     def __init__(self, ops: Backend, **fields: Array) -> None:
         self.ops = ops
@@ -120,6 +140,8 @@ class GivenSteps(Steps):
 
 
 class PickedSteps(Steps):
+    """One step of each slice of other steps. Each field is picked when it is first read."""
+
     def __init__(self, steps: Steps, index: Array) -> None:
         self.ops, self.positives, self.negatives = steps.ops, steps.positives, steps.negatives
         self._steps, self._index = steps, index[..., None]
@@ -130,7 +152,10 @@ class PickedSteps(Steps):
 
 
 class CumulativeSteps(Steps):
-    """Steps from the points of a whole curve, which end at the totals."""
+    """Steps from the points `(tp, fp)` of a whole curve, whose last point is the totals.
+
+    `scores` gives the thresholds. It is called only if a formula needs them.
+    """
 
     def __init__(self, ops: Backend, tp: Array, fp: Array, scores: Callable[[], Array]) -> None:
         self.ops, self.tp, self.fp, self._scores = ops, tp, fp, scores
@@ -158,6 +183,7 @@ class CumulativeSteps(Steps):
 
     @cached
     def above(self) -> Array:
+        # A running minimum, as min(x) = -max(-x). It passes over steps that add no weight.
         lowest = -self.ops.running_max(self.xp.where(self.distinct, -self.threshold, -math.inf))
         return self.ops.prepend(math.inf, lowest[..., :-1])
 
@@ -168,29 +194,44 @@ class CumulativeSteps(Steps):
         return self.ops.append(highest[..., 1:], -math.inf)
 
 
+# Questions about a sweep
+
+
 class Question:
-    # Whether the answer needs only the steps from the last positive before `crossed` first holds,
-    # up to the one after.
+    """Something to compute from a sweep, which may come in several pieces.
+
+    A subclass is a `spec` that defines `ask` and `combine`. It must not count on a step at every
+    score: `SortedClasses` gives steps only at the scores of the positives.
+    """
+
+    # The crossing is the first step at which `crossed` holds. This says that the answer needs only
+    # the steps from the last positive before the crossing up to the first one after it. The rows
+    # far from there then need not be sorted: see `brackets.py`.
     has_crossing = False
-    is_at_crossing = False  # it needs just that first step, which a search finds
+    # The answer needs only the crossing itself, so a search can replace the pass over all steps.
+    is_at_crossing = False
 
     def crossed(self, steps: Steps) -> Array:
-        """A condition on the shares of each class that are accepted. Once true, it stays so."""
+        """Return a flag for each step, which stays true once it is true. For `has_crossing`.
+
+        It may depend only on the share of each class that the step accepts.
+        """
         raise NotImplementedError
 
     def ask(self, steps: Steps) -> Any:
-        """The partial answer of one piece."""
+        """Return the partial answer for one piece of the sweep."""
         raise NotImplementedError
 
     def combine(self, ops: Backend, parts: Sequence[Any]) -> Any:
-        """The answer, from those of the pieces by falling score: arrays with a value per slice."""
+        """Join partial answers, ordered by falling score, into arrays with a value per slice."""
         raise NotImplementedError
 
     def shrink(self, ops: Backend, part: Any) -> Any:
-        """A partial answer of one problem, made small enough to send. May wait for a device."""
+        """Make a partial answer of one problem small enough to send. May wait for a device."""
         return part
 
     def answer(self, steps: Steps) -> Any:
+        """Return the answer for a sweep that comes in one piece."""
         return self.combine(steps.ops, [self.ask(steps)])
 
     def limits(self) -> tuple["Question", "Question"]:
@@ -198,11 +239,16 @@ class Question:
 
         By default: all of a bin's negatives ahead of its positives, and the other way round.
         """
-        return TiesBroken(self, False), TiesBroken(self, True)
+        return TiesBroken(self, positives_first=False), TiesBroken(self, positives_first=True)
 
 
 @spec
 class TiesBroken(Question):
+    """Another question, put to bins as if one class came before the other within each bin.
+
+    Steps that stand for a single score are true ties, and stay so.
+    """
+
     question: Question
     positives_first: bool
 
@@ -216,12 +262,16 @@ class TiesBroken(Question):
 
 
 class ClassWeights(NamedTuple):
+    """The total weight of each class, for each slice."""
+
     positives: Array
     negatives: Array
 
 
 @spec
 class Totals(Question):
+    """Asks for the `ClassWeights`. Every piece of a sweep knows them."""
+
     def ask(self, steps: Steps) -> ClassWeights:
         return ClassWeights(_per_slice(steps.positives), _per_slice(steps.negatives))
 
@@ -231,15 +281,22 @@ class Totals(Question):
 
 @spec
 class MeanOverPositives(Question):
-    """The weighted mean, over the positives, of a term at each one's own score."""
+    """The weighted mean, over the positives, of a term at each one's own score.
+
+    `term(steps, *options)` gives a value for each step. With the share of the negatives that lie
+    below the step, this is the ROC AUC. With the precision there, it is the average precision.
+    """
 
     term: Callable[..., Array]
     options: tuple[Any, ...] = ()
-    floor: Callable[..., Array] | None = None  # the worst case in a bin, if not negatives first
+    # The term for the lower limit on bins, if that is not had by putting a bin's negatives first.
+    floor: Callable[..., Array] | None = None
 
     def limits(self) -> tuple[Question, Question]:
         worst, best = super().limits()
-        return worst if self.floor is None else MeanOverPositives(self.floor), best
+        if self.floor is not None:
+            worst = MeanOverPositives(self.floor)
+        return worst, best
 
     def ask(self, steps: Steps) -> tuple[Array, Array]:
         total = steps.ops.sum(steps.tp_added * self.term(steps, *self.options))
@@ -253,13 +310,19 @@ class MeanOverPositives(Question):
 
 
 class IntegralOverScores(MeanOverPositives):
-    """The integral of a term from the lowest score to the highest, for each unit of positives."""
+    """The integral of a term over the range of the scores, divided by the positives' weight.
+
+    The term is constant between one score and the next, so this sums it times each gap.
+    """
 
     def ask(self, steps: Steps) -> tuple[Array, Array]:
         xp = steps.xp
         counts = steps.distinct & xp.isfinite(steps.below) & xp.isfinite(steps.threshold)
         gap = xp.where(counts, steps.threshold, 0.0) - xp.where(counts, steps.below, 0.0)
         return steps.ops.sum(gap * self.term(steps, *self.options)), _per_slice(steps.positives)
+
+
+# Questions about one operating point
 
 
 @named_result
@@ -284,7 +347,11 @@ class OperatingPoint(NamedTuple):
 
 
 def finite_threshold(ops: Backend, score: Array) -> Array:
-    """The threshold that accepts a score and those above. +inf itself would accept nothing."""
+    """Return the threshold that accepts `score` and all above it.
+
+    That is the score itself, except that a threshold of +inf stands for accepting nothing. So a
+    score of +inf gives the largest finite float.
+    """
     return ops.xp.where(score == math.inf, float(np.finfo(ops.result_float).max), score)
 
 
@@ -295,7 +362,11 @@ def value_of(result: Any) -> Any:
 
 @spec
 class MinimumCost(Question):
-    """The least cost, at the highest threshold that has it. False positives must not lower it."""
+    """The least of `cost(steps, *options)`, and the highest threshold that has it.
+
+    The cost must not fall as false positives are added. Its least value then lies at a positive's
+    score or where nothing is accepted, and only those points need be tried.
+    """
 
     cost: Callable[..., Array]
     options: tuple[Any, ...] = ()
@@ -304,6 +375,7 @@ class MinimumCost(Question):
         ops = steps.ops
         least, best = ops.minimum_and_place(self.cost(steps, *self.options))
         threshold = finite_threshold(ops, _per_slice(steps.only(best).threshold))
+        # No step stands for accepting nothing, so that point is tried apart.
         nothing = ops.full((1,), 0.0)
         origin = GivenSteps(ops, positives=steps.positives, negatives=steps.negatives)
         origin.tp = origin.fp = origin.tp_before = origin.fp_before = nothing
@@ -311,8 +383,8 @@ class MinimumCost(Question):
         return _least_of(
             ops,
             [
-                OperatingPoint(accept_nothing, ops.xp.full_like(accept_nothing, math.inf)),
-                OperatingPoint(least, threshold),
+                OperatingPoint._make((accept_nothing, ops.xp.full_like(accept_nothing, math.inf))),
+                OperatingPoint._make((least, threshold)),
             ],
         )
 
@@ -321,16 +393,17 @@ class MinimumCost(Question):
 
 
 def _least_of(ops: Backend, points: Sequence[OperatingPoint]) -> OperatingPoint:
+    """For each slice, return the first of the points that has the least value."""
     stacked = _stack(ops, points)
     best = ops.argmin(stacked.value)
-    return OperatingPoint(*(ops.pick(part, best) for part in stacked))
+    return OperatingPoint._make(ops.pick(part, best) for part in stacked)
 
 
 @spec
 class MinimumCostWithinLimit(MinimumCost):
     """For a cost that falls with each positive until a limit is passed, and is highest after."""
 
-    passed: Callable[..., Array] = field(kw_only=True)  # it takes the cost's options
+    passed: Callable[..., Array] = field(kw_only=True)  # `passed(steps, *options)`
     has_crossing = True
 
     def crossed(self, steps: Steps) -> Array:
@@ -339,10 +412,15 @@ class MinimumCostWithinLimit(MinimumCost):
 
 @spec
 class FirstCrossing(Question):
-    """What `read` makes of the first step where a condition holds. It must hold from there on."""
+    """The result of `read` at the first step where `reached` holds.
+
+    `reached` must go on holding at all later steps. `read` gets that one step, with fields of shape
+    `(..., 1)`.
+    """
 
     reached: Callable[[Steps], Array]
     read: Callable[[Steps], Any]
+    # What to read in its place for the lower and for the upper limit on bins.
     read_limits: tuple[Callable[[Steps], Any], ...] = ()
     has_crossing = is_at_crossing = True
 
@@ -354,7 +432,9 @@ class FirstCrossing(Question):
         return FirstCrossing(self.reached, low), FirstCrossing(self.reached, high)
 
     def ask(self, steps: Steps) -> tuple[Array, Any]:
+        """Return whether this piece reaches the crossing, and what `read` gives if it does."""
         reached = self.reached(steps)
+        # The flags are false and then true, so the number of false ones is the first true place.
         index = steps.ops.clip(steps.ops.count(~reached), None, reached.shape[-1] - 1)
         step = steps.only(index)
         return reached[..., -1], map_leaves(_per_slice, self.read(step))
@@ -363,20 +443,21 @@ class FirstCrossing(Question):
         if len(parts) == 1:
             return parts[0][1]
         found, answers = _stack(ops, parts)
-        index = ops.argmin(ops.as_int(~found))
+        index = ops.argmin(ops.as_int(~found))  # the first piece that reached it
         return map_leaves(lambda leaf: ops.pick(leaf, index), answers)
 
 
 def _per_slice(x: Array) -> Array:
+    """Drop the last axis, of length 1, unless `x` is a scalar."""
     return x[..., 0] if x.ndim else x
 
 
 def _stack(ops: Backend, parts: Sequence[Any]) -> Any:
+    """Stack the matching arrays of some partial answers along a new last axis."""
     return map_leaves(lambda *leaves: ops.xp.stack(leaves, axis=-1), *parts)
 
 
-# Weights this close to an even split are taken as one: a long running sum rounds by nearly as much.
-_ROUNDING = 2.0**-40
+# The weighted median
 
 
 def _half_passed(steps: Steps) -> Array:
@@ -388,5 +469,5 @@ def _median(step: Steps) -> Array:
     return step.xp.where(even, step.threshold / 2 + step.below / 2, step.threshold)
 
 
-# Of the positives' scores; midway between two if they split the weight evenly.
+# The median of the positives' scores. It lies midway between two that split the weight evenly.
 MEDIAN = FirstCrossing(_half_passed, _median)

@@ -1,8 +1,12 @@
 """One exact sweep, cut into ranges of scores that can be answered on different machines.
 
-Each chunk of rows is sorted and sampled; the samples give cuts; each chunk is cut; the parts of
-one range are joined and answered within their `Frame`. Rows that equal a cut travel as their
-total weight alone, so that no tie, however large, has to fit in one place.
+- `sort_pair` sorts each chunk of rows, and `sample` takes some of its keys.
+- `choose_cuts` turns all the samples into the keys at which to cut.
+- `cut` divides each chunk at those keys, and weighs each part.
+- `ask_range` joins the parts of one range, and puts the questions to it.
+
+Rows that equal a cut travel as their total weight alone, so that no tie, however large, has to fit
+in one place.
 """
 
 import math
@@ -11,27 +15,30 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, NativeArray
 from xpmetrics._statistics.questions import Problems, Question
-from xpmetrics._statistics.sorted_classes import Frame, SortedClass, SortedClasses
+from xpmetrics._statistics.sorted_classes import RangeFrame, SortedClass, SortedClasses
 
 
-class Run(NamedTuple):
+class ClassRows(NamedTuple):
     """Some rows of one class, by rising key."""
 
     keys: Array
     weight: Array | None
 
 
-Pair: TypeAlias = list[Run]  # the positives and the negatives
+Pair: TypeAlias = list[ClassRows]  # the positives and the negatives
 
 
 class RangeTotals(NamedTuple):
-    """On the host, for each stretch in turn: range 0, the tie at cut 0, range 1, and so on."""
+    """The weights and extreme scores of each stretch of the sweep, on the host.
 
-    weights: Array  # of the positives and the negatives
-    highest: Array
-    lowest: Array
+    The stretches go by falling score: range 0, the tie at cut 0, range 1, and so on.
+    """
+
+    weights: NativeArray  # (2, stretches), of the positives and the negatives
+    highest: NativeArray  # (stretches,), the highest score, or -inf for an empty stretch
+    lowest: NativeArray  # (stretches,), the lowest score, or +inf
 
     def merge(self, other: "RangeTotals") -> "RangeTotals":
         return RangeTotals(
@@ -40,65 +47,74 @@ class RangeTotals(NamedTuple):
             np.minimum(self.lowest, other.lowest),
         )
 
-    def frame(self, ops: Backend, stretch: int) -> Frame:
+    def frame(self, ops: Backend, stretch: int) -> RangeFrame:
+        """Return what the steps of one stretch need to know of all the others."""
         running = np.cumulative_sum(self.weights, axis=1, include_initial=True)
         above = self.lowest[:stretch].min(initial=math.inf)
         below = self.highest[stretch + 1 :].max(initial=-math.inf)
-        return Frame._make(map(ops.asarray, (*running[:, -1], *running[:, stretch], above, below)))
+        return RangeFrame._make(
+            map(ops.asarray, (*running[:, -1], *running[:, stretch], above, below))
+        )
 
 
 def sort_pair(ops: Backend, problems: Problems) -> Pair:
+    """Sort the positives and the negatives of one problem apart. Rows of no weight drop out."""
     live = problems.live
     pair = []
     for member in (problems.positive, ~problems.positive):
         arrays = [problems.score] if problems.weight is None else [problems.score, problems.weight]
         scores, *weight = ops.compress(member if live is None else member & live, *arrays)
-        pair.append(_sorted(ops, Run(ops.keys(scores), weight[0] if weight else None)))
+        pair.append(_sorted(ops, ClassRows(ops.keys(scores), weight[0] if weight else None)))
     return pair
 
 
-def _sorted(ops: Backend, run: Run) -> Run:
+def _sorted(ops: Backend, run: ClassRows) -> ClassRows:
     if run.weight is None or not run.keys.shape[0]:
-        return Run(ops.sort(run.keys), run.weight)
+        return ClassRows(ops.sort(run.keys), run.weight)
     keys, order = ops.sort_order(run.keys)
-    return Run(keys, ops.take(run.weight, order))
+    return ClassRows(keys, ops.take(run.weight, order))
 
 
-class Sample(NamedTuple):
+class KeySample(NamedTuple):
     """Evenly spaced keys of one chunk, on the host."""
 
     dtype: Any  # of the scores
-    keys: Array
-    widened: Array  # the keys of the same scores in the widest float
-    stride: int
+    keys: NativeArray
+    widened: NativeArray  # the keys of the same scores in the widest float
+    stride: int  # the number of rows that each key stands for
 
 
-class Cuts(NamedTuple):
-    keys: Array
+class CutKeys(NamedTuple):
+    """The rising keys at which the sweep is cut, on the host."""
+
+    keys: NativeArray
     is_mixed: bool  # the chunks' scores differ in type, so all are to be `widened`
 
 
-def sample(ops: Backend, pair: Pair, dtype: Any, count: int, phase: float) -> Sample:
+def sample(ops: Backend, pair: Pair, dtype: Any, count: int, phase: float) -> KeySample:
+    """Take about `count` keys of a chunk. The first lies `phase`, from 0 to 1, into a stride."""
     stride = max(1, sum(run.keys.shape[0] for run in pair) // count)
     starts = [min(int(phase * stride), max(run.keys.shape[0] - 1, 0)) for run in pair]
     keys = ops.xp.concat([run.keys[start::stride] for run, start in zip(pair, starts, strict=True)])
-    return Sample(dtype, ops.to_host(keys), ops.to_host(ops.keys(ops.scores(keys, dtype))), stride)
+    return KeySample(
+        dtype, ops.to_host(keys), ops.to_host(ops.keys(ops.scores(keys, dtype))), stride
+    )
 
 
-def choose_cuts(samples: Sequence[Sample], ranges: int) -> Cuts:
+def choose_cuts(samples: Sequence[KeySample], ranges: int) -> CutKeys:
     """Keys that cut the rows into at most `ranges` ranges of about equal size."""
     is_mixed = any(x.dtype != samples[0].dtype for x in samples)
     keys = np.concat([x.widened if is_mixed else x.keys for x in samples])
     if not keys.size:
-        return Cuts(keys, is_mixed)
+        return CutKeys(keys, is_mixed)
     order = np.argsort(keys)
     rows = np.cumsum(np.concat([np.full(x.keys.size, x.stride) for x in samples])[order])
     places = np.searchsorted(rows, rows[-1] * np.arange(1, ranges) / ranges)
-    return Cuts(np.unique(keys[order[places]]), is_mixed)
+    return CutKeys(np.unique(keys[order[places]]), is_mixed)
 
 
 def widened(ops: Backend, pair: Pair, dtype: Any) -> Pair:
-    """With the keys that its scores would have in the widest float."""
+    """Return the pair with the keys that its scores, of `dtype`, would have in the widest float."""
     runs = []
     for keys, weight in pair:
         scores = ops.scores(keys, dtype)
@@ -107,71 +123,75 @@ def widened(ops: Backend, pair: Pair, dtype: Any) -> Pair:
                 f"the chunks of scores differ in type, and float64 would round those of {dtype}: "
                 "give them all one type"
             )
-        runs.append(Run(ops.keys(scores), weight))
+        runs.append(ClassRows(ops.keys(scores), weight))
     return runs
 
 
-def cut(ops: Backend, pair: Pair, cuts: Array, dtype: Any) -> tuple[list[Pair], RangeTotals]:
-    """The pair's part of each range, and its outline."""
+def cut(ops: Backend, pair: Pair, cuts: NativeArray, dtype: Any) -> tuple[list[Pair], RangeTotals]:
+    """Divide one chunk at the keys `cuts`. Return its part of each range, and its totals."""
     stretches = 2 * cuts.size + 1
-    outline = RangeTotals(
-        np.zeros((2, stretches)), *(np.full(stretches, x) for x in (-np.inf, np.inf))
+    totals = RangeTotals(
+        np.zeros((2, stretches)), np.full(stretches, -np.inf), np.full(stretches, np.inf)
     )
     parts: list[Pair] = [[] for _ in range(cuts.size + 1)]
     for side, (keys, weight) in enumerate(pair):
         size = keys.shape[0]
         found = [ops.to_host(index) for index in ops.locate(keys, ops.asarray(cuts))]
+        # Stretch i holds the rows from bounds[i] up to bounds[i + 1].
         bounds = np.concat([[0], np.stack(found, axis=1).ravel(), [size]]).astype(np.int64)
         filled = np.flatnonzero(np.diff(bounds))
         for ends, join, places in (
-            (outline.highest, np.maximum, bounds[filled]),
-            (outline.lowest, np.minimum, bounds[filled + 1] - 1),
+            (totals.highest, np.maximum, bounds[filled]),
+            (totals.lowest, np.minimum, bounds[filled + 1] - 1),
         ):
             scores = ops.to_host(ops.scores(ops.take(keys, ops.asarray(places)), dtype))
             ends[filled] = join(ends[filled], scores)
-        outline.weights[side] = np.diff(bounds)
+        totals.weights[side] = np.diff(bounds)
         if weight is not None:
             for at in filled:
-                outline.weights[side, at] = float(ops.sum(weight[bounds[at] : bounds[at + 1]]))
+                totals.weights[side, at] = float(ops.sum(weight[bounds[at] : bounds[at + 1]]))
         for part, start, stop in zip(parts, bounds[::2], bounds[1::2], strict=True):
             # Copies, so that a part does not keep the whole chunk in memory.
             part.append(
-                Run._make(x if x is None else ops.copy(x[start:stop]) for x in (keys, weight))
+                ClassRows._make(x if x is None else ops.copy(x[start:stop]) for x in (keys, weight))
             )
-    return parts, outline
+    return parts, totals
 
 
 def ask_range(
     ops: Backend,
     index: int,
     parts: Sequence[Pair],
-    cuts: Array,
-    outline: RangeTotals,
+    cuts: NativeArray,
+    totals: RangeTotals,
     dtype: Any,
     questions: Sequence[Question],
 ) -> list[list[Any]]:
     """For each question, the partial answers of one range and of the tie that follows it."""
     stretches = [[_joined(ops, runs) for runs in zip(*parts, strict=True)]]
     if index < cuts.size:
-        tie = zip(
-            [cuts[index : index + 1]] * 2, outline.weights[:, 2 * index + 1, None], strict=True
+        # The tie becomes one row for each class that has weight there.
+        key, weights = cuts[index : index + 1], totals.weights[:, 2 * index + 1, None]
+        stretches.append(
+            [ClassRows(ops.asarray(key[w > 0]), ops.asarray(w[w > 0])) for w in weights]
         )
-        stretches.append([Run(ops.asarray(key[w > 0]), ops.asarray(w[w > 0])) for key, w in tie])
     answers: list[list[Any]] = [[] for _ in questions]
     for stretch, pair in enumerate(stretches, 2 * index):
         sides = [_side(ops, run) for run in pair]
-        classes = SortedClasses(ops, sides, dtype, outline.frame(ops, stretch))
+        classes = SortedClasses(ops, sides, dtype, totals.frame(ops, stretch))
         for known, question, new in zip(answers, questions, classes.ask(questions), strict=True):
             known += [question.shrink(ops, part) for part in new]
     return answers
 
 
-def _joined(ops: Backend, runs: Sequence[Run]) -> Run:
+def _joined(ops: Backend, runs: Sequence[ClassRows]) -> ClassRows:
+    """Merge one class's rows from several chunks into one sorted set."""
     weight = None if runs[0].weight is None else ops.xp.concat([run.weight for run in runs])
-    return _sorted(ops, Run(ops.xp.concat([run.keys for run in runs]), weight))
+    return _sorted(ops, ClassRows(ops.xp.concat([run.keys for run in runs]), weight))
 
 
-def _side(ops: Backend, run: Run) -> SortedClass:
+def _side(ops: Backend, run: ClassRows) -> SortedClass:
+    """Convert to a `SortedClass`, with one key of padding so that its arrays are never empty."""
     cumulative = None
     if run.weight is not None:
         cumulative = ops.prepend(0.0, ops.running_sum(ops.append(run.weight, 0.0)))

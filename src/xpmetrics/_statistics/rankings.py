@@ -9,15 +9,16 @@ TieRule: TypeAlias = Literal["mean", "worst", "best", "first"]
 
 
 class RelevantRanks(NamedTuple):
-    """Ties by rising rank, each in a uniformly random order. Places of no worth are padding.
+    """Each query's ties by rising rank, as arrays that broadcast to `(..., places)`.
 
-    An item's worth is its gain, or 1 if it is relevant.
+    An item's worth is its gain, or 1 if it is relevant. The items of a tie are taken in a uniformly
+    random order. Places of no worth are padding.
     """
 
     before: Array  # the number of items ahead of the tie
-    size: Array
+    size: Array  # the number of items in the tie
     worth: Array  # of all the tie's items
-    worth_before: Array
+    worth_before: Array  # of the items ahead of the tie; `ideal` has None here
     total: Array  # of the query's items, retrieved or not, along an axis of length 1
     depth: int  # ranks past this are not known
     widest: int  # the most ranks up to `depth` that one tie takes
@@ -26,21 +27,21 @@ class RelevantRanks(NamedTuple):
     def at(self, ops: Backend, places: Array) -> "RelevantRanks":
         """Return the ties at some places of each query."""
         fields = self.before, self.size, self.worth, self.worth_before
-        before, size, worth, ahead = (None if x is None else ops.take(x, places) for x in fields)
-        return RelevantRanks(before, size, worth, ahead, self.total, self.depth, self.widest)
+        taken = [None if x is None else ops.take(x, places) for x in fields]
+        return RelevantRanks._make((*taken, self.total, self.depth, self.widest, None))
 
 
 class Lists(NamedTuple):
-    """The items of some queries."""
+    """The items of some queries, as arrays of shape `(..., items)`."""
 
     grade: Array
     score: Array
     keep: Array | None = None
-    place: Array | None = None  # in the input, if they are in another order here
+    place: Array | None = None  # each item's place in the input, if the order here differs
 
 
 class Ordering:
-    """The first `depth` items of each list. It serves every kind of worth."""
+    """The order of the first `depth` items of each list, found once for any measure of worth."""
 
     def __init__(self, ops: Backend, lists: Lists, ties: TieRule, depth: int) -> None:
         self.ops, self.width = ops, lists.score.shape[-1]
@@ -59,6 +60,7 @@ class Ordering:
         return values if self.ranked is None else self.ops.masked(self.ranked, values, otherwise)
 
     def _with_ties_broken(self, lists: Lists, ties: TieRule) -> Array:
+        """Return the places of the top items, `(..., depth)`, with ties ordered by the rule."""
         ops, xp, order = self.ops, self.ops.xp, self._order
         if ties == "first":
             second = ops.widen(ops.arange(self.width) if lists.place is None else lists.place)
@@ -69,11 +71,12 @@ class Ordering:
             last = self._top[..., -1:]
             within = xp.where(self._keys == last, second, math.inf)
             order = ops.least(xp.where(self._keys < last, -math.inf, within), self.depth)[1]
+        # Sort by the second key, and then stably by the score.
         order = ops.take(order, ops.sort_order(ops.take(second, order))[1])
         return ops.take(order, xp.argsort(ops.take(self._keys, order), axis=-1, stable=True))
 
     def ranks(self, worth: Array) -> RelevantRanks:
-        """`worth` is 0 at masked items."""
+        """Return the ranks and worth of the top ties. `worth` is `(..., items)`, 0 where masked."""
         ops, xp, place = self.ops, self.ops.xp, self.ops.arange(self.depth)
         total, worth = ops.sum(worth)[..., None], self._only_ranked(worth, 0.0)
         own = ops.take(worth, self._order)
@@ -84,27 +87,33 @@ class Ordering:
         first, stop = ops.tie_extents(self._top)
         tied = ops.take(summed, stop) - summed[..., :-1]
         if self.depth < self.width:
+            # The last tie may reach past the depth, so it is counted among all the items.
             is_last, in_last = stop == self.depth, self._keys == self._top[..., -1:]
             stop = xp.where(is_last, first + ops.count(in_last)[..., None], stop)
             tied = xp.where(is_last, ops.sum(ops.masked(in_last, worth, 0.0))[..., None], tied)
-        if self.ranked is not None:  # the others share the key of the least integer score
+        if self.ranked is not None:  # unranked items would tie with the least integer score
             stop = xp.minimum(stop, ops.count(self.ranked)[..., None])
+        # A tie's whole worth stands at its first place, and its other places are padding.
         size, tied = ops.clip(stop - first, 1), xp.where(place == first, tied, 0.0)
         return RelevantRanks(first, size, tied, summed[..., :-1], total, self.depth, self.depth)
 
 
 def _retrieved(ops: Backend, lists: Lists) -> Array | None:
+    """Return a mask of the items that are ranked, or None for all. A score of -inf is not."""
     ranked = lists.keep
     if ops.kind(lists.score) == "float":
         finite = lists.score != -math.inf
         ranked = finite if ranked is None else ranked & finite
-    return None if ranked is None or ops.runner.if_free(lambda: ops.all(ranked)) else ranked
+    if ranked is None:
+        return None
+    return None if ops.runner.if_free(lambda: ops.all(ranked)) else ranked
 
 
 def with_ideal(ops: Backend, ranks: RelevantRanks, gains: Array) -> RelevantRanks:
+    """Add the ranks that the items would have by falling `gains`, of shape `(..., items)`."""
     count = min(ranks.depth, gains.shape[-1])
     falling = ops.scores(ops.least_values(ops.keys(gains), count), gains.dtype)
     place, alone = ops.arange(count), ops.full((count,), 1, ops.int)
     return ranks._replace(
-        ideal=RelevantRanks(place, alone, falling, None, ranks.total, ranks.depth, 1)
+        ideal=RelevantRanks._make((place, alone, falling, None, ranks.total, ranks.depth, 1, None))
     )

@@ -16,23 +16,29 @@ Forecasts: TypeAlias = Callable[[Samples], tuple[Array, Array]]
 
 
 class Reliability(NamedTuple):
-    """Weighted sums, with a last axis of bins."""
+    """For each bin, as `(*batch, bins)`: its weight, and its weighted outcomes and confidences."""
 
     weight: Array
     outcome: Array
     confidence: Array
 
 
-def _tally(samples: Samples, bins: Array, count: int, outcome: Array, sure: Array) -> Reliability:
+def _sums_by_bin(
+    samples: Samples, bins: Array, count: int, outcome: Array, confidence: Array
+) -> Reliability:
+    """Sum the rows into `count` bins. `bins` holds the bin of each row, as `(*batch, rows)`."""
     ops = samples.ops
+    # Each bin has two cells, one for each outcome, so that one pass gives two of the sums.
     cells = ops.scatter_add(2 * bins + ops.as_int(outcome), samples.weight_or_mask, 2 * count)
-    confidence = ops.scatter_add(bins, samples.weighted(sure), count)
-    parts = cells[..., ::2] + cells[..., 1::2], cells[..., 1::2], confidence
+    total_confidence = ops.scatter_add(bins, samples.weighted(confidence), count)
+    parts = cells[..., ::2] + cells[..., 1::2], cells[..., 1::2], total_confidence
     return Reliability._make(map(samples.per_slice, parts))
 
 
 @spec
 class EvenBins(Mergeable):
+    """The `Reliability` of `count` bins of equal width."""
+
     forecasts: Forecasts
     count: int
     value_type = Reliability
@@ -42,21 +48,22 @@ class EvenBins(Mergeable):
         return 3 * self.count
 
     def build(self, samples: Samples) -> Reliability:
-        ops, (outcome, sure) = samples.ops, self.forecasts(samples)
+        ops, (outcome, confidence) = samples.ops, self.forecasts(samples)
         # The nearest edge leaves one comparison to make, where a search would make several.
-        nearest = ops.clip(ops.as_int(sure * self.count + 0.5), 0, self.count)
+        nearest = ops.clip(ops.as_int(confidence * self.count + 0.5), 0, self.count)
         edges = np.linspace(0, 1, self.count + 1)
         edges[0], edges[-1] = -math.inf, math.inf
-        is_below = sure <= ops.take(ops.asarray(edges), nearest)
+        is_below = confidence <= ops.take(ops.asarray(edges), nearest)
         bins = ops.clip(nearest - ops.as_int(is_below), None, self.count - 1)
-        return _tally(samples, bins, self.count, outcome, sure)
+        return _sums_by_bin(samples, bins, self.count, outcome, confidence)
 
 
 @spec
 class QuantileBins(Statistic):
-    """The edges are interpolated quantiles, as if each row were repeated by its weight.
+    """The `Reliability` of `count` bins of about equal weight.
 
-    If the lightest row weighs less than 1, that weight counts as one repeat.
+    The edges are interpolated quantiles, as if each row were repeated by its weight. If the
+    lightest row weighs less than 1, that weight counts as one repeat.
     """
 
     forecasts: Forecasts
@@ -68,21 +75,27 @@ class QuantileBins(Statistic):
         return 3 * self.count
 
     def build(self, samples: Samples) -> Reliability:
-        ops, (outcome, sure) = samples.ops, self.forecasts(samples)
+        ops, (outcome, confidence) = samples.ops, self.forecasts(samples)
         if self.count == 1:
             return EvenBins(self.forecasts, 1).build(samples)
-        falling = -ops.xp.flip(self._edges(samples, sure), axis=-1)
-        bins = self.count - 1 - ops.count_up_to(falling, -sure)
-        return _tally(samples, bins, self.count, outcome, sure)
+        # Both are negated, so that a confidence on an edge goes to the bin below it.
+        falling = -ops.xp.flip(self._edges(samples, confidence), axis=-1)
+        bins = self.count - 1 - ops.count_up_to(falling, -confidence)
+        return _sums_by_bin(samples, bins, self.count, outcome, confidence)
 
-    def _edges(self, samples: Samples, sure: Array) -> Array:
-        """Those between the bins, rounded as `numpy.percentile` rounds them."""
+    def _edges(self, samples: Samples, confidence: Array) -> Array:
+        """Return the inner edges, `(*batch, count - 1)`, rounded as by `numpy.percentile`."""
         ops, xp, weight = samples.ops, samples.xp, samples.row_weight
-        keys = ops.keys(-samples.only_live(sure, 2.0))
-        shares = np.linspace(0, 1, self.count + 1)[1:-1] * 100 / 100
-        shares = ops.asarray(shares.reshape(*[1] * len(samples.batch), -1))
+        # The keys rise with the confidence. Rows of no weight get 2, and so go last.
+        keys = ops.keys(-samples.only_live(confidence, 2.0))
+        # To percent and back, which rounds as a call of `numpy.percentile` would.
+        on_host = np.linspace(0, 1, self.count + 1)[1:-1] * 100 / 100
+        shares = ops.asarray(on_host.reshape(*[1] * len(samples.batch), -1))
         if weight is None:
-            rising, place = -ops.scores(ops.sort(keys), sure.dtype), (samples.size - 1) * shares
+            rising, place = (
+                -ops.scores(ops.sort(keys), confidence.dtype),
+                (samples.size - 1) * shares,
+            )
             rows = [ops.clip(ops.as_int(place) + step, None, samples.size - 1) for step in (0, 1)]
         else:
             keys, order = ops.sort_order(keys)
@@ -93,10 +106,11 @@ class QuantileBins(Statistic):
                 ops.clip(lightest, None, 1.0), least_unit
             )
             through = ops.running_max(ops.running_sum(repeats))
-            rising, place = -ops.scores(keys, sure.dtype), (through[..., -1:] - 1) * shares
+            rising, place = -ops.scores(keys, confidence.dtype), (through[..., -1:] - 1) * shares
             last = ops.clip(ops.count(weight > 0) - 1, 0)[..., None]
             found = (ops.count_up_to(through, xp.floor(place) + step) for step in (0, 1))
             rows = [xp.minimum(each, last) for each in found]
         low, high = (ops.take(rising, each) for each in rows)
         part, gap = place - xp.floor(place), high - low
+        # Interpolating from the nearer end keeps the result between the two.
         return xp.where(part < 0.5, low + gap * part, high - gap * (1 - part))

@@ -12,16 +12,17 @@ from typing import Any, NamedTuple
 from xpmetrics._backend import Array, Backend, Runs, map_leaves
 from xpmetrics._statistics.questions import Problems, Question, Steps, cached
 
-_PROBES = 256
+_PROBES = 256  # each round of a search narrows its window by this factor
 _FEW_KEYS = 1024  # to try all at once costs less than another round of probes
 
 
 class SortedClass(NamedTuple):
-    """One class. See `Backend.sort_classes`."""
+    """The rows of one class by falling score, as `Backend.sort_classes` gives them."""
 
-    keys: Array
-    count: Array
-    cumulative: Array | None
+    keys: Array  # (length,), rising, and perhaps padded at the end
+    # The number of keys before the padding. The name hides the `count` method of tuples.
+    count: Array | int  # type: ignore[assignment]
+    cumulative: Array | None  # (..., length + 1), the weight before each key; None without weights
 
     @property
     def rows(self) -> Array:
@@ -29,6 +30,7 @@ class SortedClass(NamedTuple):
         return self.keys[: self.count] if isinstance(self.count, int) else self.keys
 
     def weight_before(self, ops: Backend, index: Array) -> Array:
+        """Return the weight of the first `index` rows, for each element of `index`."""
         if self.cumulative is not None:
             return ops.take(self.cumulative, index)
         if isinstance(self.count, int):
@@ -41,15 +43,18 @@ class SortedClass(NamedTuple):
         return ops.full((), self.count) if isinstance(self.count, int) else ops.widen(self.count)
 
 
-class Frame(NamedTuple):
-    """Where a range of scores lies within the whole problem."""
+class RangeFrame(NamedTuple):
+    """What the steps of a range of scores need to know of the rest of their problem.
 
-    positives: Array
+    The defaults are for a range that is the whole problem.
+    """
+
+    positives: Array  # the weight of each class in the whole problem
     negatives: Array
-    tp: Array = None  # the weight above the range
-    fp: Array = None
-    above: Array = math.inf
-    below: Array = -math.inf
+    tp: Array | None = None  # the weight of each class above the range
+    fp: Array | None = None
+    above: Array | float = math.inf  # the nearest scores outside the range
+    below: Array | float = -math.inf
 
 
 class _Window(NamedTuple):
@@ -68,15 +73,22 @@ class _Window(NamedTuple):
 
 
 class SortedClasses:
+    """The two sorted classes of one problem, or of a range of its scores, of type `dtype`."""
+
     def __init__(
-        self, ops: Backend, sides: Sequence[SortedClass], dtype: Any, frame: Frame | None = None
+        self,
+        ops: Backend,
+        sides: Sequence[SortedClass],
+        dtype: Any,
+        frame: RangeFrame | None = None,
     ) -> None:
         self.ops, self.dtype = ops, dtype
         self.positive, self.negative = sides
-        self.frame = frame or Frame(self.positive.weight(ops), self.negative.weight(ops))
+        self.frame = frame or RangeFrame(self.positive.weight(ops), self.negative.weight(ops))
 
     @classmethod
     def of(cls, ops: Backend, problems: Problems) -> "SortedClasses":
+        """Sort one problem, whose arrays have the shape `(rows,)`."""
         sides = ops.sort_classes(problems.score, problems.positive, problems.weight, problems.keep)
         return cls(ops, [SortedClass(*side) for side in sides], problems.score.dtype)
 
@@ -101,31 +113,37 @@ class SortedClasses:
         ]
 
     def blocks(self) -> list[Callable[[], Steps]]:
-        """The steps at the positives' scores, a block at a time, to be made on any thread."""
+        """Return a function for each block of the positives, which makes the steps at them.
+
+        The functions may be called on any thread.
+        """
         size, step = self.positive.rows.shape[0], self.ops.runner.step_block
-        blocks = [partial(self._block, at, min(at + step, size)) for at in range(0, size, step)]
-        return list(blocks) or [self._no_positives]
+        # `blocks_of` is written out, since the smallest calls come this way.
+        blocks: list[Callable[[], Steps]] = [
+            partial(self._block, at, min(at + step, size)) for at in range(0, size, step)
+        ]
+        return blocks or [self._no_positives]
 
     def _no_positives(self) -> Steps:
+        """Return a step that adds nothing, so that every question has a piece to answer."""
         steps = self.at(self.positive.keys)
-        steps.tp_added, steps.distinct = (
-            self.ops.full((1,), 0.0),
-            self.ops.full((1,), False, self.ops.xp.bool),
-        )
+        steps.tp_added = self.ops.full((1,), 0.0)
+        steps.distinct = self.ops.full((1,), False, self.ops.xp.bool)
         return steps
 
     def _block(self, start: int, stop: int) -> Steps:
-        return _AtRuns(self, self.ops.runs(self.positive.rows, start, stop))
+        return _StepsAtRuns(self, self.ops.runs(self.positive.rows, start, stop))
 
     def at(self, keys: Array) -> Steps:
         """The steps at the given rising keys."""
-        return _Searched(self, keys, lambda: self.ops.locate(self.positive.rows, keys))
+        return _SearchedSteps(self, keys, lambda: self.ops.locate(self.positive.rows, keys))
 
     def around(self, reached: Callable[[Steps], Array]) -> Steps:
         """A few steps, among which is the first where the monotone condition is `reached`."""
         ops = self.ops
         windows = [_Window(x.keys, None, x.keys.shape[0]) for x in (self.positive, self.negative)]
         # The classes take each round together, so that a device can do both in one launch.
+        # A backend that compiles its steps takes the first round however few the keys are.
         most = 0 if ops.runner.compiles_its_steps else _FEW_KEYS
         while any(window.width > most for window in windows):
             windows = [self._narrowed(x, reached) if x.width > most else x for x in windows]
@@ -134,16 +152,20 @@ class SortedClasses:
         return self.at(ops.sort(ops.xp.concat([window.contents(ops) for window in windows])))
 
     def _narrowed(self, window: _Window, reached: Callable[[Steps], Array]) -> _Window:
-        """One round of the search. Its many probes make the rounds few, and none of them waits."""
-        ops, (keys, start, width) = self.ops, window
-        start, stride = 0 if start is None else start, -(-width // _PROBES)
+        """Probe the window at even strides, and return the stride that holds the crossing.
+
+        The many probes make the rounds few, and no round waits for a device.
+        """
+        ops, keys = self.ops, window.keys
+        start = 0 if window.start is None else window.start
+        stride = -(-window.width // _PROBES)  # rounded up
         ends = start + (ops.arange(_PROBES - 1) + 1) * stride - 1
         probes = self.at(ops.take(keys, ops.clip(ends, None, keys.shape[0] - 1)))
         return _Window(keys, start + ops.count(~reached(probes)) * stride, stride)
 
 
 class ReweighedClasses:
-    """One problem sorted and searched once, for answers under a batch of weights after another.
+    """One problem that is sorted and searched once, and then answered under many sets of weights.
 
     A step's `above` and `below` may be scores that have no weight there.
     """
@@ -151,10 +173,15 @@ class ReweighedClasses:
     def __init__(
         self, ops: Backend, dtype: Any, keys: Array, positives: list[Array], negatives: list[Array]
     ) -> None:
-        """`keys` are all the sorted ones. Each class is its own, and the row of each."""
+        """`keys` are the sorted keys of all the rows, whose scores have the type `dtype`.
+
+        `positives` and `negatives` each hold the sorted keys of that class, and the row that each
+        of those came from.
+        """
         self.ops, self.dtype, self._keys, self._classes = ops, dtype, keys, (positives, negatives)
 
     def _places_of(self, keys: Array) -> list[tuple[Array, Array]]:
+        """For each class, count its keys that lie before, and up to, each of `keys`."""
         return [self.ops.locate(own, keys) for own, _ in self._classes]
 
     @cached
@@ -166,14 +193,18 @@ class ReweighedClasses:
         return self._places_of(self._keys)
 
     def answers(self, problems: Problems, questions: Sequence[Question]) -> list[Any]:
+        """Answer the questions under `problems.weight`, which is `(..., rows)`."""
         ops = self.ops
+        assert problems.weight is not None
         weights = [ops.take(problems.weight, rows) for _, rows in self._classes]
         sums = [ops.prepend(0.0, ops.running_sum(weight)) for weight in weights]
         sides = [
             SortedClass(keys, keys.shape[0], x)
             for (keys, _), x in zip(self._classes, sums, strict=True)
         ]
-        classes = SortedClasses(ops, sides, self.dtype, Frame(sums[0][..., -1:], sums[1][..., -1:]))
+        classes = SortedClasses(
+            ops, sides, self.dtype, RangeFrame(sums[0][..., -1:], sums[1][..., -1:])
+        )
 
         @cache
         def at_positives() -> Steps:
@@ -209,12 +240,18 @@ class ReweighedClasses:
 
 
 def _located(classes: SortedClasses, keys: Array, places: list[tuple[Array, Array]]) -> Steps:
-    steps = _Searched(classes, keys, lambda: places[0])
+    """Return the steps at `keys`, whose `places` in the two classes are known already."""
+    steps = _SearchedSteps(classes, keys, lambda: places[0])
     steps._in_negatives = places[1]
     return steps
 
 
-class _Searched(Steps):
+class _SearchedSteps(Steps):
+    """The steps at some rising keys, whose fields come from searching each class for them.
+
+    `_in_positives` and `_in_negatives` count a class's rows before, and up to, each key.
+    """
+
     def __init__(
         self,
         classes: SortedClasses,
@@ -239,7 +276,7 @@ class _Searched(Steps):
     def _in_negatives(self) -> tuple[Array, Array]:
         return self.ops.locate(self._classes.negative.rows, self._keys)
 
-    def _weight(self, side: SortedClass, index: Array, offset: Array) -> Array:
+    def _weight(self, side: SortedClass, index: Array, offset: Array | None) -> Array:
         weight = side.weight_before(self.ops, index)
         return weight if offset is None else weight + offset
 
@@ -258,7 +295,7 @@ class _Searched(Steps):
     @cached
     def fp(self) -> Array:
         before, through = self._in_negatives
-        if through is before:
+        if through is before:  # a backend's way to say that no negative ties with these keys
             return self.fp_before
         return self._weight(self._classes.negative, through, self._frame.fp)
 
@@ -280,7 +317,8 @@ class _Searched(Steps):
         places = (self._in_positives[1], self._in_negatives[1])
         return self.xp.maximum(*self._scores_at(places, self._frame.below))
 
-    def _scores_at(self, places: tuple[Array, Array], otherwise: Any) -> list[Array]:
+    def _scores_at(self, places: tuple[Array, Array], otherwise: Array | float) -> list[Array]:
+        """Return each class's scores at its `places`, with `otherwise` where those lie outside."""
         ops, classes, found = self.ops, self._classes, []
         for side, index in zip((classes.positive, classes.negative), places, strict=True):
             keys = ops.take(side.keys, ops.clip(index, 0, side.keys.shape[0] - 1))
@@ -289,8 +327,8 @@ class _Searched(Steps):
         return found
 
 
-class _AtRuns(_Searched):
-    """A step for each run of the positives. Several may share a tie."""
+class _StepsAtRuns(_SearchedSteps):
+    """A step for each run of equal positives. A long tie may be cut into several runs."""
 
     def __init__(self, classes: SortedClasses, runs: Runs) -> None:
         super().__init__(classes, runs.keys, runs.ties)

@@ -18,7 +18,9 @@ class Curve(NamedTuple):
 
 
 class SortedRows:
-    def __init__(self, ops: Backend, problems: Problems, reusable: bool = False) -> None:
+    """Problems of shape `(..., rows)`, each sorted by falling score with both classes together."""
+
+    def __init__(self, ops: Backend, problems: Problems, *, reusable: bool = False) -> None:
         """With `reusable`, `steps` may be given other weights for the same rows."""
         xp, self.ops, self._dtype = ops.xp, ops, problems.score.dtype
         keys = ops.keys(problems.score)
@@ -38,9 +40,12 @@ class SortedRows:
             self._settled = ops.last_stops(self._ends_tie)
 
     def steps(self, problems: Problems) -> CumulativeSteps:
+        """Return a step for each row. Only the weights and the mask of `problems` are read."""
         ops, weight = self.ops, problems.keep if problems.weight is None else problems.weight
         if weight is None:
+            assert self._settled is not None
             return CountedSteps(ops, self._keys, self._dtype, self._positive, self._settled)
+        assert self._order is not None
         tp, fp = self._accepted(ops.widen(ops.take(weight, self._order)))
         return CumulativeSteps(ops, tp, fp, lambda: ops.scores(self._keys, self._dtype))
 
@@ -49,7 +54,10 @@ class SortedRows:
         return [question.answer(steps) for question in questions]
 
     def _accepted(self, weight: Array) -> tuple[Array, Array]:
-        """Each class's running sum, in which the rows of a tie repeat the point before its end."""
+        """Return `tp` and `fp` from the sorted weights. All are `(..., rows)`.
+
+        A tie counts only from its last row on. Its other rows repeat the point before it.
+        """
         ops = self.ops
         if self._settled is None:
             return ops.class_sums(weight, self._positive, self._ends_tie)
@@ -62,9 +70,17 @@ class SortedRows:
         return tp, fp
 
     def midpoints(self, problems: Problems) -> tuple[Array, Array]:
-        """For each row as given: the positive and the negative weight above it, ties at half."""
-        ops, xp, steps, found = self.ops, self.ops.xp, self.steps(problems), []
+        """Return the positive and the negative weight above each row, with its tie counted half.
+
+        Both are `(..., rows)`, in the rows' original order. The sort must be `reusable`, or have
+        had weights or a mask.
+        """
+        assert self._order is not None
+        ops, xp = self.ops, self.ops.xp
+        steps, found = self.steps(problems), []
         for before, through in ((steps.tp_before, steps.tp), (steps.fp_before, steps.fp)):
+            # The weight through the end of each row's tie is a running minimum from the back, which
+            # is taken as a maximum of the negated values.
             ahead = xp.flip(xp.where(self._ends_tie, -through, -xp.inf), axis=-1)
             middle = (before - xp.flip(ops.running_max(ahead), axis=-1)) / 2
             found.append(ops.scatter_add(self._order, middle, middle.shape[-1]))
@@ -75,6 +91,7 @@ class SortedRows:
         steps, distinct = self.steps(problems), self._ends_tie
         place = ops.arange(distinct.shape[-1])
         if self._live is not None:
+            # Rows of no weight were sorted last. A tie of only those is no point of the curve.
             starts = ops.running_max(xp.where(ops.prepend(True, distinct[..., :-1]), place, 0))
             distinct = distinct & (starts < ops.count(self._live)[..., None])
         distinct = xp.broadcast_to(distinct, steps.tp.shape)
@@ -82,7 +99,11 @@ class SortedRows:
 
 
 def repeat_points(ops: Backend, kept: Array, *arrays: Array) -> list[Array]:
-    """Each element that is not `kept` repeats the last one that is, or else the first."""
+    """Replace each element that is not `kept` by the last one before it that is.
+
+    Those ahead of the first kept element repeat that one. All arrays are `(..., points)`. This
+    thins a curve without changing its shape, as a trace requires.
+    """
     xp, size = ops.xp, kept.shape[-1]
     latest = ops.running_max(xp.where(kept, ops.arange(size), -1))
     first = ops.clip(ops.count(latest < 0), None, size - 1)[..., None]

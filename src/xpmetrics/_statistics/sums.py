@@ -14,6 +14,8 @@ Term: TypeAlias = Callable[..., Array]
 
 
 class WeightedSum(NamedTuple):
+    """A weighted sum over the rows, `(*batch,)` or `(*batch, columns)`, and their total weight."""
+
     total: Array
     weight: Array  # broadcasts against `total`
 
@@ -23,6 +25,8 @@ class WeightedSum(NamedTuple):
 
 @spec
 class Sum(Mergeable):
+    """The `WeightedSum` of `term(ops, truth, pred, *options)`."""
+
     term: Term
     options: tuple[Any, ...] = ()
     unbounded: bool = False  # the term can be infinite, which a weight of 0 must still cancel
@@ -30,13 +34,16 @@ class Sum(Mergeable):
     value_type = WeightedSum
 
     def of_rows(self, samples: Samples) -> Array:
+        """Return the term itself, as `(*batch, rows)` or `(*batch, rows, columns)`."""
         return self.term(samples.ops, samples.truth, samples.pred, *self.options)
 
     def per_row(self, samples: Samples) -> Array:
+        """Return the values to sum: the term, with 0 where a row of no weight is not finite."""
         values = self.of_rows(samples)
         if not self.unbounded or samples.live is None:
             return values
         # Finite values stay, as they are the gradient of a weight of 0.
+        # Infinite ones go, as 0 * inf is NaN.
         return samples.xp.where(samples.xp.isfinite(values), values, samples.only_live(values, 0.0))
 
     def build(self, samples: Samples) -> WeightedSum:
@@ -45,7 +52,7 @@ class Sum(Mergeable):
 
 
 class SumOverKeptCells(Sum):
-    """For a term of a row's cells, which also takes their mask, or None, after the prediction."""
+    """The sum of `term(ops, truth, pred, kept_cells, *options)`, where that mask may be None."""
 
     def of_rows(self, samples: Samples) -> Array:
         return self.term(
@@ -62,6 +69,7 @@ class LogSum(Sum):
     def build(self, samples: Samples) -> WeightedSum:
         if samples.weight is not None:
             return super().build(samples)
+        # A backend may multiply some terms first, and take fewer logs. Masked rows add ln(1) = 0.
         total = -samples.ops.sum_of_logs(samples.only_live(super().per_row(samples), 1.0))
         return WeightedSum(samples.per_slice(total), samples.mass())
 
@@ -93,5 +101,5 @@ class Largest(Mergeable):
 
 
 def beside(total: Array, weight: Array) -> Array:
-    """`weight` in the shape that broadcasts against a total for each column."""
+    """Give `weight` a last axis of length 1 if `total` has an axis of columns that it lacks."""
     return weight[..., None] if total.ndim > weight.ndim else weight

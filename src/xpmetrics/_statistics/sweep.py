@@ -1,4 +1,11 @@
-"""Sorting ranking problems in the way that suits their shape, and putting questions to them."""
+"""Sorting ranking problems in the way that suits their shape, and putting questions to them.
+
+`answer` chooses among three ways, which give the same answers:
+
+- `SortedClasses` sorts the two classes of one problem apart, which is fastest for long problems.
+- `SortedRows` sorts a whole batch of problems in one array.
+- `brackets` sorts only the rows near a crossing, for a very long problem.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,7 +13,7 @@ from dataclasses import field
 from functools import partial
 from typing import Any
 
-from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._backend import Array, Backend, blocks_of, map_leaves
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics import brackets
@@ -16,23 +23,41 @@ from xpmetrics._statistics.sorted_classes import ReweighedClasses, SortedClasses
 from xpmetrics._statistics.sorted_rows import SortedRows
 
 
+@spec
+class FromSweep(Statistic):
+    """The answer to a question about a sweep. Statistics with equal `problems` share one sort."""
+
+    problems: Callable[[Samples], Problems] = field()  # a `field`, so as not to inherit a default
+    question: Question = field()
+    by_row: bool = True  # false if `problems` needs all the rows, as to balance the classes
+
+
+# From samples to ranking problems
+
+
 def by_score(samples: Samples) -> Problems:
-    """The problems of a binary problem."""
+    """Return one problem for each slice, from a boolean truth and scores of `(*batch, rows)`."""
     return Problems(samples.truth, samples.pred, samples.weight, samples.keep)
 
 
 def by_column(samples: Samples, positive: Array, score: Array) -> Problems:
-    """A problem for each column of `score`. `positive` has its columns before its rows."""
+    """Return a problem for each column, as arrays of shape `(*batch, columns, rows)`.
+
+    `positive` has that shape already, while `score` is `(*batch, rows, columns)`.
+    """
     weights = (None if x is None else x[..., None, :] for x in (samples.weight, samples.keep))
     problems = Problems(positive, samples.xp.matrix_transpose(score), *weights)
     kept = samples.kept_cells
-    return (
-        problems if kept is None else problems.among(samples.ops, samples.xp.matrix_transpose(kept))
-    )
+    if kept is None:
+        return problems
+    return problems.among(samples.ops, samples.xp.matrix_transpose(kept))
 
 
 def by_value(samples: Samples, values: Array) -> Problems:
-    """All rows as positives, so that the sweep is the distribution of each column of `values`."""
+    """Take every row as a positive, so that the sweep gives the distribution of `values`.
+
+    They are `(*batch, rows)`, or `(*batch, rows, columns)` for a problem in each column.
+    """
     xp, depth = samples.xp, len(samples.batch)
     positive = samples.ops.full((*[1] * (values.ndim - 1), samples.size), True, xp.bool)
     if values.ndim > depth + 1:
@@ -40,13 +65,7 @@ def by_value(samples: Samples, values: Array) -> Problems:
     return Problems(positive, values, samples.weight, samples.keep)
 
 
-@spec
-class FromSweep(Statistic):
-    """The answer to a question about a sweep. Those about the same problems share one sort."""
-
-    problems: Callable[[Samples], Problems] = field()  # a `field`, so as not to inherit a default
-    question: Question = field()
-    by_row: bool = True
+# Building statistics
 
 
 def build_all(
@@ -55,7 +74,11 @@ def build_all(
     sorts: dict[Any, Any] | None = None,
     may_bracket: bool = True,
 ) -> list[Any]:
-    """The value of each. `sorts` carries sorts between calls that differ only in weights."""
+    """Return the value of each statistic, of any kind, sharing sorts and `prepare` among them.
+
+    For a series of calls on the same rows under other weights, as in a bootstrap, pass the same
+    dict as `sorts` each time. The first call leaves its sorts there for the later ones.
+    """
     values: list[Any] = [None] * len(statistics)
     prepared: dict[Any, Samples] = {None: samples}
     for place, statistic in enumerate(statistics):
@@ -64,9 +87,10 @@ def build_all(
                 prepared[statistic.prepare] = statistic.prepared(samples)
             values[place] = statistic.build(prepared[statistic.prepare])
     for make_problems, places in by_sort(statistics).items():
-        problems, questions = make_problems(samples), [statistics[at].question for at in places]
+        problems = make_problems(samples)
+        questions = [statistics[at].question for at in places]
         if sorts is None:
-            answers = answer(samples.ops, problems, questions, may_bracket)
+            answers = answer(samples.ops, problems, questions, may_bracket=may_bracket)
         else:
             if make_problems not in sorts:
                 sorts[make_problems] = _sort_for_reuse(samples.ops, problems)
@@ -77,7 +101,7 @@ def build_all(
 
 
 def by_sort(statistics: Sequence[Statistic]) -> dict[Callable[[Samples], Problems], list[int]]:
-    """The places of the statistics that each sort serves."""
+    """Group the places of the `FromSweep` statistics by the problems that they sort."""
     places: dict[Any, list[int]] = {}
     for place, statistic in enumerate(statistics):
         if statistic.problems:
@@ -85,10 +109,13 @@ def by_sort(statistics: Sequence[Statistic]) -> dict[Callable[[Samples], Problem
     return places
 
 
+# Choosing how to sort
+
+
 def answer(
     ops: Backend, problems: Problems, questions: Sequence[Question], may_bracket: bool = True
 ) -> list[Any]:
-    """An answer to each question, with a value for each slice of the problems."""
+    """Return the answer to each question, as arrays of the shape `slices_of(problems)`."""
     lead, size = slices_of(problems), problems.score.shape[-1]
     slices = math.prod(lead)
     if ops.runner.sorts_by_class(slices, size):
@@ -98,20 +125,21 @@ def answer(
         return list(stack_slices(ops, lead, answers))
     if ops.runner.sort_block is None or slices * size <= ops.runner.sort_block:
         return _answer_by_rows(ops, problems, questions)
+    # There are too many slices to sort at once, so they go a block of slices at a time.
     step = max(1, ops.runner.sort_block // 2 // size)
-    flat = [_flatten(ops, x, lead) for x in problems]
+    flat = [None if x is None else _flatten(ops, x, lead) for x in problems]
 
-    def answer_block(start: int) -> list[Any]:
-        block = (x if x is None or len(x) == 1 else x[start : start + step] for x in flat)
-        return _answer_by_rows(ops, Problems(*block), questions)
+    def answer_block(some: slice) -> list[Any]:
+        block = (x if x is None or x.shape[0] == 1 else x[some] for x in flat)
+        return _answer_by_rows(ops, Problems._make(block), questions)
 
-    parts = list(ops.runner.map(answer_block, range(0, slices, step)))
+    parts = list(ops.runner.map(answer_block, blocks_of(slices, step)))
     joined: list[Any] = map_leaves(lambda *xs: ops.xp.reshape(ops.xp.concat(xs), lead), *parts)
     return joined
 
 
 def _sort_for_reuse(ops: Backend, problems: Problems) -> SortedRows | ReweighedClasses:
-    """The problems sorted, so that `answers` can be had under other weights."""
+    """Sort the problems into an object whose `answers` takes the same rows under any weights."""
     is_one_problem = all(math.prod(x.shape[:-1]) == 1 for x in problems[:2])
     if is_one_problem and ops.runner.can_read:
         positive, score = (ops.xp.reshape(x, (-1,)) for x in problems[:2])
@@ -132,15 +160,16 @@ def is_worth_bracketing(ops: Backend, size: int, questions: Sequence[Question]) 
 def _answer_by_class(
     ops: Backend, problems: Problems, questions: Sequence[Question], may_bracket: bool
 ) -> list[Any]:
+    """For one problem of shape `(rows,)`: try brackets if they may pay, or else sort each class."""
     size = problems.score.shape[0]
     if may_bracket and is_worth_bracketing(ops, size, questions):
         step = ops.runner.row_block or size
         sample = map_leaves(partial(ops.take, index=brackets.sample_places(ops, size)), problems)
 
-        def block_from(start: int) -> tuple[Problems, None]:
-            return map_leaves(lambda x: x[start : start + step], problems), None
+        def read_block(rows: slice) -> tuple[Problems, None]:
+            return map_leaves(lambda x: x[rows], problems), None
 
-        found = brackets.answer(ops, questions, sample, range(0, size, step), block_from)
+        found = brackets.answer(ops, questions, sample, blocks_of(size, step), read_block)
         if found is not None:
             return found[0]
     return SortedClasses.of(ops, problems).answers(questions)
@@ -150,9 +179,8 @@ def _answer_by_rows(ops: Backend, problems: Problems, questions: Sequence[Questi
     return SortedRows(ops, problems).answers(problems, questions)
 
 
-def _flatten(ops: Backend, x: Array | None, lead: tuple[int, ...]) -> Array:
-    if x is None:
-        return None
+def _flatten(ops: Backend, x: Array, lead: tuple[int, ...]) -> Array:
+    """Reshape `(..., rows)` to `(slices, rows)`, or to `(1, rows)` if all the slices share it."""
     size = x.shape[-1]
     if math.prod(x.shape[:-1]) > 1:
         x = ops.xp.broadcast_to(x, (*lead, size))

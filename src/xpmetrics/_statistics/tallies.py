@@ -1,8 +1,11 @@
 """A sweep whose positives are held, and whose negatives can only be gone through and counted.
 
-A pass counts the negatives on and between some edges. With the positives as edges, that answers
-every question but one for the very scores at a crossing. For those, a sample suggests where to put
-an edge on each float, and further passes divide whatever gap still hides one.
+That is the case for all pairs of embeddings, where the negatives are too many to store. A pass
+counts the negatives on and between some edges. With the positives as edges, that answers every
+question but one for the very scores at a crossing. For those, a sample suggests where to put an
+edge on each float, and further passes divide whatever gap still hides one.
+
+The caller calls `begin`, and then makes a pass and calls `advance` until no edges are left.
 """
 
 import math
@@ -11,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, arrays_in, floats_between
+from xpmetrics._backend import Array, Backend, NativeArray, arrays_in, blocks_of, floats_between
 from xpmetrics._statistics.questions import GivenSteps, Question, Steps
 
 _FINEST_GRID = 1 << 18  # edges in one gap
@@ -21,19 +24,21 @@ _MARGIN, _STANDARD_ERRORS = 0.1, 4.0
 
 
 class Inquiry(NamedTuple):
-    """What is known between two passes."""
+    """The state of the sweep between two passes over the negatives."""
 
     positives: Array  # their sorted keys
-    negatives: int
+    negatives: int  # their number
     float_type: Any  # of the scores, as NumPy names it
     answers: dict[int, Any]  # by the place of the question
     edges: Array | None  # the keys for the next pass, if one is needed
 
 
 def most_passes(questions: Sequence[Question], negatives: int, float_type: Any) -> int:
+    """Return the most passes that these questions can need."""
     if any(question.is_at_crossing for question in questions):
+        # Each pass divides the floats that remain among the gaps of a grid.
         return 1 + math.ceil(np.finfo(float_type).bits / math.log2(_grid_size(negatives) - 1))
-    return 1 + any(question.has_crossing for question in questions)
+    return 2 if any(question.has_crossing for question in questions) else 1
 
 
 def _grid_size(negatives: int) -> int:
@@ -48,16 +53,23 @@ def begin(
     sample: Array,
     float_type: Any,
 ) -> Inquiry:
-    """`sample` holds the sorted keys of some of the negatives."""
-    inquiry, edges, needed = Inquiry(positives, negatives, float_type, {}, None), [], 1
+    """Return the state before the first pass, with the edges to count at.
+
+    `positives` holds the sorted keys of all the positives, and `sample` those of some of the
+    negatives.
+    """
+    inquiry = Inquiry(positives, negatives, float_type, {}, None)
+    edges = []
+    needed = 1  # how many of the highest positives must be edges
     for question in questions:
         if not question.has_crossing:
             needed = positives.shape[0]
             continue
         ends = _window(ops, question, inquiry, sample)
         if question.is_at_crossing:
-            low, high = ops.scores_on_host(ends, float_type)[::-1]
-            edges.append(_grid(ops, inquiry, low, high, 2 * _grid_size(negatives)))
+            scores: NativeArray = ops.scores_on_host(ends, float_type)
+            high, low = scores
+            edges.append(_grid(ops, low, high, 2 * _grid_size(negatives)))
             # Scores that repeat, such as those of integers, lie too far apart for a grid.
             for keys in (positives, sample):
                 before, through = ops.locate(keys, ends)
@@ -71,6 +83,7 @@ def begin(
 def _window(ops: Backend, question: Question, inquiry: Inquiry, sample: Array) -> Array:
     """Two keys between which the crossing very likely lies."""
     xp, positives, size = ops.xp, inquiry.positives, sample.shape[0]
+    # The candidates lie closest among the highest negatives, where low false-accept rates fall.
     ranks = np.geomspace(1, max(size, 1), _CANDIDATES if size else 0).astype(np.int64) - 1
     spaced = positives[:: positives.shape[0] // _CANDIDATES + 1]
     keys = ops.distinct(xp.concat([spaced, positives[-1:], ops.take(sample, ops.asarray(ranks))]))
@@ -88,11 +101,11 @@ def _window(ops: Backend, question: Question, inquiry: Inquiry, sample: Array) -
 def advance(
     ops: Backend, questions: Sequence[Question], inquiry: Inquiry, counts: Array
 ) -> Inquiry:
-    """With the counts of a pass over its edges."""
-    cells, answers, edges = _Cells(ops, inquiry, counts), dict(inquiry.answers), []
+    """Return the state after a pass. `counts` is what `Backend.tally` gave for its edges."""
+    cells, answers, edges = _CountedCells(ops, inquiry, counts), dict(inquiry.answers), []
     for place, question in enumerate(questions):
         if place not in answers:
-            found, more = (cells.cross if question.is_at_crossing else cells.scan)(question)
+            found, more = cells.cross(question) if question.is_at_crossing else cells.scan(question)
             edges += more
             if not more:
                 answers[place] = found
@@ -100,35 +113,40 @@ def advance(
     return inquiry._replace(answers=answers, edges=next_edges)
 
 
-class _Cells:
-    """By falling score: the gap above each edge, the edge itself, and last the gap below all.
+class _CountedCells:
+    """The sweep as one pass shows it, in cells by falling score.
 
-    Each question gets its answer, or else the edges that it needs.
+    Cell 2i is the gap above edge i, cell 2i + 1 is that edge itself, and the last cell is the gap
+    below all the edges. `scan` and `cross` return `(answer, [])`, or else `(None, edges)` with the
+    edges that the question needs in another pass.
     """
 
     def __init__(self, ops: Backend, inquiry: Inquiry, counts: Array) -> None:
         self.ops, self.inquiry, xp = ops, inquiry, ops.xp
-        self.edges: Array = inquiry.edges
+        assert inquiry.edges is not None
+        self.edges = inquiry.edges
         passed = xp.reshape(xp.stack(ops.locate(inquiry.positives, self.edges), axis=-1), (-1,))
         # Cell c reaches from the totals at c to those at c + 1.
         self.tp = ops.prepend(0.0, ops.append(ops.widen(passed), inquiry.positives.shape[0]))
         self.fp = ops.prepend(0.0, ops.append(ops.running_sum(counts), inquiry.negatives))
 
     def _at(self, cells: Array, **fields: Array) -> Steps:
+        """Return a step for each of these cells, with any further `fields`."""
         for name, totals in (("tp", self.tp), ("fp", self.fp)):
             fields[f"{name}_before"] = self.ops.take(totals, cells)
             fields[name] = self.ops.take(totals, cells + 1)
         return _steps(self.ops, self.inquiry, tp_added=fields["tp"] - fields["tp_before"], **fields)
 
     def scan(self, question: Question) -> tuple[Any, list[Array]]:
+        """Try to answer a question from the steps at the positives."""
         ops, inquiry, parts = self.ops, self.inquiry, []
         cells = ops.runner.places_of(self.tp[1:] > self.tp[:-1])
         assert cells is not None
-        for start in range(0, cells.shape[0], ops.runner.step_block):
-            some = cells[start : min(start + ops.runner.step_block, cells.shape[0])]
+        for block in blocks_of(cells.shape[0], ops.runner.step_block):
+            some = cells[block]
             keys = ops.take(self.edges, ops.clip(some >> 1, None, self.edges.shape[0] - 1))
             steps = self._at(some, threshold=_as_scores(ops, inquiry, keys))
-            hidden = some & 1 == 0  # positives in a gap
+            hidden = (some & 1) == 0  # positives in a gap, whose scores this pass cannot tell
             if question.has_crossing:
                 start_of = _steps(ops, inquiry, tp=steps.tp_before, fp=steps.fp_before)
                 hidden = hidden & ~question.crossed(start_of)
@@ -138,6 +156,7 @@ class _Cells:
         return question.combine(ops, parts), []
 
     def cross(self, question: Question) -> tuple[Any, list[Array]]:
+        """Try to answer a question from the one cell in which its crossing lies."""
         ops, inquiry, seen = self.ops, self.inquiry, self.tp + self.fp
         crossed = question.crossed(_steps(ops, inquiry, tp=self.tp[1:], fp=self.fp[1:]))
         cell = int(ops.count(~crossed))
@@ -154,12 +173,14 @@ class _Cells:
             fields = {name: ops.full((1,), float(score)) for name, score in ends.items()}
             return question.answer(self._at(ops.full((1,), cell, ops.int), **fields))
 
+        # If that cell is one score, its neighbours may still be ranges. The answer is settled if it
+        # is the same at both ends of those.
         if own[0] == own[1]:
             found, other = answer(0), answer(1)
             if all(a == b for a, b in zip(arrays_in(found), arrays_in(other), strict=True)):
                 return found, []
         size = _grid_size(inquiry.negatives)
-        return None, [_grid(ops, inquiry, *span, size) for span in spans if np.isfinite(span[0])]
+        return None, [_grid(ops, low, high, size) for low, high in spans if np.isfinite(low)]
 
     def _span(self, cell: int) -> tuple[Any, Any]:
         """The lowest and the highest score that a cell may hold."""
@@ -168,14 +189,16 @@ class _Cells:
         if not 0 <= cell <= 2 * count:
             return (endless, endless) if cell < 0 else (-endless, -endless)
         keys = self.edges[max(edge - 1, 0) : min(edge + 1, count)]
-        scores = list(self.ops.scores_on_host(keys, inquiry.float_type))
+        scores: NativeArray = self.ops.scores_on_host(keys, inquiry.float_type)
         if is_edge:
             return scores[-1], scores[-1]
-        upper, lower = [endless] * (edge == 0) + scores + [-endless] * (edge == count)
+        upper = endless if edge == 0 else scores[0]
+        lower = -endless if edge == count else scores[-1]
         return np.nextafter(lower, endless), np.nextafter(upper, -endless)
 
 
 def _steps(ops: Backend, inquiry: Inquiry, **fields: Array) -> Steps:
+    """Return steps with these fields, and with the totals of the whole problem."""
     totals = inquiry.positives.shape[0], inquiry.negatives
     positives, negatives = (ops.full((), float(total)) for total in totals)
     return GivenSteps(ops, positives=positives, negatives=negatives, **fields)
@@ -185,5 +208,6 @@ def _as_scores(ops: Backend, inquiry: Inquiry, keys: Array) -> Array:
     return ops.scores(keys, getattr(ops.xp, inquiry.float_type.__name__))
 
 
-def _grid(ops: Backend, inquiry: Inquiry, low: Any, high: Any, most: int) -> Array:
+def _grid(ops: Backend, low: Any, high: Any, most: int) -> Array:
+    """Return the keys of a grid of about `most` floats or fewer, from `low` to `high`."""
     return ops.keys(ops.asarray(floats_between(low, high, most)))

@@ -1,4 +1,9 @@
-"""Sums of powers of values so large or small that float64 cannot hold those powers."""
+"""Sums of powers of values so large or small that float64 cannot hold those powers.
+
+The square of 1e200 overflows, though a correlation or an R² of such values is well defined. So the
+values are divided by a "unit", a power of two near the largest of them, which is exact. The unit is
+kept beside the sum. For values of ordinary size it is 1.
+"""
 
 import math
 from functools import reduce
@@ -13,13 +18,16 @@ from xpmetrics._statistics.sums import Term, beside
 
 
 def may_be_extreme(rows: Outline) -> bool:
-    """Whether the inputs' types have such values. If not, no unit need be searched for."""
+    """Whether any input is a float of 64 bits or more. Narrower types never need a unit."""
     types = rows.truth_type, rows.pred_type, rows.weight_type
     return any(each and each.kind == "float" and each.epsilon <= 2.0**-52 for each in types)
 
 
 def unit_for(samples: Samples, *arrays: Array, degree: float) -> Array:
-    """For each slice and column, a unit in which powers of these can be weighted and summed."""
+    """Return a unit in which the `degree`th powers of these arrays can be weighted and summed.
+
+    The arrays are `(*batch, rows[, columns])`, and the unit is `(*batch[, columns])`.
+    """
     ops, xp, depth = samples.ops, samples.xp, len(samples.batch)
     live = [samples.only_live(ops.widen(values), 0.0) for values in arrays]
     if not samples.size:
@@ -33,12 +41,13 @@ def unit_for(samples: Samples, *arrays: Array, degree: float) -> Array:
     )
     # A Tweedie deviance also takes the power below its degree.
     reach = bits * max(abs(degree), abs(degree - 1))
+    # These are binary exponents, which reach 1023 in float64. The rest is room for the sums.
     is_plain = (xp.abs(reach) < 400) & (xp.abs(bits * degree + of_weight) < 600)
     return 2.0 ** xp.where(is_plain, 0.0, ops.clip(bits, -1000.0, 1000.0))
 
 
 def divided(samples: Samples, values: Array, unit: Array) -> Array:
-    """`values` in `unit`. A row of no weight may be far larger than the rest, so it becomes 1."""
+    """Return `values / unit`. Where a row of no weight would be too large to square, it is 1."""
     xp, per_row = samples.xp, (*[slice(None)] * len(samples.batch), None, ...)
     scaled = values * (1 / unit)[per_row]
     if samples.live is None:
@@ -54,6 +63,8 @@ def is_moderate(total: Array) -> Array:
 
 
 class _Scaled(Protocol):
+    """A value that has a unit: `ScaledSum` or `Moments`."""
+
     @property
     def unit(self) -> Array: ...
 
@@ -74,6 +85,8 @@ def converted(ops: Backend, total: Array, factor: Array, degree: float = 2) -> A
 
 
 class ScaledSum(NamedTuple):
+    """A weighted sum of losses. The true sum is `total * unit**degree`."""
+
     total: Array
     unit: Array  # of the values whose losses are in `total`
 
