@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, is_traced
+from xpmetrics._backend import Array, Backend, NativeArray, is_traced
 from xpmetrics._intake import containers, decoders
 from xpmetrics._intake.classes import code_of, counted_classes
 from xpmetrics._intake.decoders import BinaryLabels, Classes, Ranks
@@ -37,21 +37,29 @@ def class_factor(rows: Rows, reader: Reader) -> Decoder | None:
 
 
 @spec
-class _Factor:
+class _ClassWeightDecoder:
+    """Decodes the true labels `(*batch, rows)` to the weight of each row's class."""
+
     classes: Classes
-    table: Array
-    is_checked: bool
+    table: Array  # (*batch, classes) or (classes,), the weight of each class number
+    is_checked: bool  # false if the weights are traced, and so must be checked with the rows
 
     def __call__(self, labels: Array, role: Role, validator: Validator) -> Array:
         ops, table = validator.ops, self.table
         factors = ops.take(table, self.classes(labels, role, validator))
         if not self.is_checked:
+            # The second term gives the one verdict on the table the shape of the rows.
             ok = ops.xp.all((table >= 0) & (table < np.inf)) & (factors == factors)
             validator.require(Role.CLASS_WEIGHT, Rule.WEIGHT, ok, factors)
         return factors
 
 
-def _given(rows: Rows) -> _Factor:
+def _given(rows: Rows) -> _ClassWeightDecoder:
+    """Return the decoder for weights that the caller gave.
+
+    A mapping or a pandas series goes by label, and other labels weigh 1. A sequence has a weight
+    for each of the labels `0..k-1`.
+    """
     ops, given, name = rows.ops, rows.class_weight, rows.origin.class_weight
     if hasattr(given, "to_list") and not hasattr(given, "iloc"):
         given = given.to_list()
@@ -82,14 +90,15 @@ def _given(rows: Rows) -> _Factor:
     on_device = any(map(ops.owns, given if isinstance(given, list | tuple) else [given]))
     is_checked = not (on_device and is_traced(table))
     if is_checked:
-        checked = ops.to_host(table) if on_device else np.asarray(given, float)
+        checked: NativeArray = ops.to_host(table) if on_device else np.asarray(given, float)
         for key, weight in zip(keys, checked.tolist(), strict=False):
             if not 0 <= weight < np.inf:
                 raise ValueError(f"{name} {Rule.WEIGHT.value}: found {weight} for {key!r}")
-    return _Factor(classes, table, is_checked)
+    return _ClassWeightDecoder(classes, table, is_checked=is_checked)
 
 
-def _balanced(rows: Rows, reader: Reader) -> _Factor:
+def _balanced(rows: Rows, reader: Reader) -> _ClassWeightDecoder:
+    """Return the decoder for `class_weight="balanced"`, after a pass that weighs the classes."""
     if rows.streamed:
         raise ValueError(
             "class_weight='balanced' needs all the rows at once: in a stream, give the weights"
@@ -101,8 +110,8 @@ def _balanced(rows: Rows, reader: Reader) -> _Factor:
         samples, _ = counting.read(block, defer=True)
         return rows.ops.scatter_add(samples.truth, samples.weight_or_mask, len(classes) + 1)
 
-    table = _balance(rows.ops, sum(rows.ops.runner.map(totals, rows.blocks())))
-    return _Factor(classes, table, is_checked=True)
+    table = _balance(rows.ops, cast(Array, sum(rows.ops.runner.map(totals, rows.blocks()))))
+    return _ClassWeightDecoder(classes, table, is_checked=True)
 
 
 def classes_to_balance(rows: Rows, reader: Reader) -> Classes:
@@ -121,12 +130,19 @@ def classes_to_balance(rows: Rows, reader: Reader) -> Classes:
 
 
 def balanced(samples: Samples, codes: Array, size: int) -> Samples:
-    """With equal total weight in each class of each batch slice. `codes` lie below `size`."""
+    """Reweigh the rows so that the classes of each slice have equal total weight.
+
+    `codes` is `(*batch, rows)`, and holds each row's class number, which is below `size`.
+    """
     totals = samples.ops.scatter_add(codes, samples.weight_or_mask, size)
     return samples.scaled(samples.ops.take(_balance(samples.ops, totals), codes))
 
 
 def _balance(ops: Backend, totals: Array) -> Array:
+    """From the weights `(..., classes)` to the factors that make them equal, and keep their sum.
+
+    An absent class gets 0.
+    """
     present = totals > 0
     share = ops.sum(totals) / ops.clip(ops.sum(present), 1.0)
     return ops.xp.where(present, share[..., None] / ops.xp.where(present, totals, 1.0), 0.0)

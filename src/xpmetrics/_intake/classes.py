@@ -17,12 +17,21 @@ from xpmetrics._intake.samples import PADDING, Decoder, Reader, Role, Rule, Vali
 from xpmetrics._intake.spec import spec
 
 _STANDARD = "0 and 1, -1 and 1, or booleans"
-_ZERO_OR_ONE = ((0, 0), (0, 1), (1, 1))
+_ZERO_OR_ONE = ((0, 0), (0, 1), (1, 1))  # the spans of labels that are all 0 or 1
 
-# Which label is positive if no option says. Among the standard labels it is always 1. Among others,
-# the call is refused ("one"), or it is the greater of any two, or only of two strings. A batch of
-# the 1s among 1 and 2 would turn negatives into positives, so only scikit-learn's own calls
-# take any two.
+# How far two probabilities may sum from 1. They may have been rounded to bfloat16, or to two
+# decimals, whatever type they come in.
+_OFF_ONE = 2.0**-6
+_NEITHER = (
+    " (two columns are probabilities that sum to 1, or logits with from_logits=True; otherwise "
+    "pass one score for each row, or for a system in each row of the scores, axis=1)"
+)
+
+# Which label is positive if no option says. Among the standard labels it is always 1. For others:
+# - "one" refuses the call.
+# - "greater" takes the greater of any two. With the labels 1 and 2, a batch of only 1s would then
+#   count as positives, so this is kept for the calls that scikit-learn accepts.
+# - "greater string" takes the greater of two strings, and refuses other numbers.
 DefaultPositive: TypeAlias = Literal["one", "greater", "greater string"]
 
 
@@ -30,17 +39,22 @@ class ClassesUnknown(ValueError):
     """The classes would have to be found in rows that are not at hand."""
 
 
+# From the labels in options to their codes in the rows
+
+
 def code_of(rows: Rows | Outline, name: str, label: Any) -> int:
-    """The integer that stands for `label` in the rows; a negative one for a string they lack."""
+    """Return the integer that stands for `label` in the rows. `name` is the option that holds it.
+
+    A number is its own code, and a string's code is its place among the rows' strings.
+    """
     if isinstance(label, bytes):
         label = label.decode()
-    if rows.labels.names is not None:
-        place = (
-            bisect.bisect_left(rows.labels.names, label)
-            if isinstance(label, str)
-            else len(rows.labels.names)
-        )
-        is_there = rows.labels.names[place : place + 1] == [label]
+    names = rows.labels.names
+    if names is not None:
+        place = bisect.bisect_left(names, label) if isinstance(label, str) else len(names)
+        is_there = names[place : place + 1] == [label]
+        # A label that the rows lack gets a negative code, which matches no row. The checksum keeps
+        # such labels apart from one another.
         return place if is_there else -2 - zlib.crc32(repr(label).encode())
     if hasattr(label, "ndim") and label.ndim == 0:
         label = _fetched(name, label).item()
@@ -50,6 +64,7 @@ def code_of(rows: Rows | Outline, name: str, label: Any) -> int:
 
 
 def _fetched(name: str, option: Any) -> Any:
+    """Copy an option that is an array to the host."""
     try:
         return backend_for(option).to_host(option)
     except TypeError:
@@ -70,11 +85,13 @@ def label_list(labels: Any) -> list[Any]:
 
 
 def require_sorted(labels: Any, pred_name: str) -> None:
+    """Refuse an unsorted `labels` option, which would seem to reorder the prediction's columns."""
     if labels is not None and (listed := label_list(labels)) != sorted(listed):
         raise ValueError(f"labels must be sorted, as the columns of {pred_name} are: {listed}")
 
 
 def _codes(rows: Outline, labels: Sequence[Any]) -> range | tuple[int, ...]:
+    """Return the code of each of the labels, in their order."""
     if rows.labels.names is None and isinstance(labels, range):
         return labels
     if rows.labels.names is not None and not all(
@@ -85,11 +102,13 @@ def _codes(rows: Outline, labels: Sequence[Any]) -> range | tuple[int, ...]:
 
 
 def _compact(codes: list[int]) -> range | tuple[int, ...]:
+    """Return consecutive codes as a range, which `Classes` decodes with no search."""
     run = range(codes[0], codes[0] + len(codes))
     return run if list(run) == codes else tuple(codes)
 
 
 def _limit(rows: Outline, num_classes: int | None) -> int | None:
+    """Return `num_classes` after checking it."""
     if num_classes is None:
         return None
     if rows.labels.names is not None:
@@ -99,6 +118,9 @@ def _limit(rows: Outline, num_classes: int | None) -> int | None:
 
 def _is_boolean(rows: Outline, *sources: str) -> bool:
     return {rows.type_of(source).kind for source in sources} == {"bool"}
+
+
+# Two classes
 
 
 def two_classes(
@@ -112,7 +134,10 @@ def two_classes(
     advice: str = "",
     sources: tuple[str, ...] = ("truth",),
 ) -> BinaryLabels:
-    """The decoder for a binary problem.
+    """Return the decoder that turns the labels of a binary problem into booleans.
+
+    The positive class is `pos_label` if that is given, or else the greater of `labels`, or else
+    what `default` says. With `one_against_rest` and a `pos_label`, any other labels are negatives.
 
     `advice` is added to the error about a third label. The labels are looked for in `sources`; with
     none, they are checked as in a stream.
@@ -141,19 +166,22 @@ def two_classes(
             split = _by_default(rows, span, default, limit, advice)
         else:
             split = _by_pos_label(rows, span, pos_label, limit, advice)
+    # Refuse -100 wherever it could pass for a class that the caller has not named.
     unnamed = (split.negative, split.positive) if pos_label is None else (split.negative,)
     may_be_padding = PADDING in unnamed or split.negative in ("any", "same")
-    return (
-        replace(split, refuses_padding=True) if may_be_padding and pos_label != PADDING else split
-    )
+    if may_be_padding and pos_label != PADDING:
+        return replace(split, refuses_padding=True)
+    return split
 
 
 def _by_pos_label(
     rows: Outline, span: tuple[int, int] | None, pos_label: Any, limit: int | None, advice: str
 ) -> BinaryLabels:
+    """`two_classes` for a given `pos_label`. `span` is the least and greatest label, if known."""
     positive = code_of(rows, "pos_label", pos_label)
     if span == (0, 1) and positive in span and rows.labels.names is None:
-        return BinaryLabels(positive, 1 - positive, f" (two classes, 0 and 1{advice})", limit, True)
+        hint = f" (two classes, 0 and 1{advice})"
+        return BinaryLabels(positive, 1 - positive, hint, limit, discovered=True)
     if span is not None and span[0] < span[1]:
         low, high = (show(rows, code) for code in span)
         if positive not in span and rows.search and len(rows.search.distinct("truth")) == 2:
@@ -161,7 +189,7 @@ def _by_pos_label(
                 f"pos_label={pos_label!r} is not a valid label: "
                 f"{rows.arguments[0]} holds {low!r} and {high!r}"
             )
-        negative = span[span[0] == positive]
+        negative = span[1] if span[0] == positive else span[0]
         return BinaryLabels(
             positive,
             negative,
@@ -180,7 +208,7 @@ def _by_default(
     limit: int | None,
     advice: str,
 ) -> BinaryLabels:
-    """`span` holds the least and the greatest label, if the rows can show them."""
+    """`two_classes` with no `pos_label`. `span` is the least and greatest label, if known."""
     option = "pos_label=" if default == "one" else "labels=, or pos_label= where there is one"
     standard = f" ({_STANDARD}; others need {option}{advice})"
     if span == (-1, 1):
@@ -190,9 +218,8 @@ def _by_default(
             return BinaryLabels(1, "signed", standard, limit)
         is_standard = span[0] >= -1 and span[1] <= 1 and span != (-1, 0)
         if is_standard or default != "greater":
-            return BinaryLabels(
-                1, -1 if span[0] == -1 else 0, standard, limit, span in _ZERO_OR_ONE
-            )
+            negative = -1 if span[0] == -1 else 0
+            return BinaryLabels(1, negative, standard, limit, discovered=span in _ZERO_OR_ONE)
     elif span is None or default == "one" or (default == "greater string" and span[0] == span[1]):
         raise ValueError(
             f"{rows.arguments[0]} holds strings: say which is "
@@ -202,6 +229,9 @@ def _by_default(
     return BinaryLabels(
         span[1], span[0], f" (two classes, here {low!r} and {high!r}{advice})", limit
     )
+
+
+# Classes that are columns of the prediction
 
 
 def column_classes(rows: Outline, labels: Any = None, *, must_be_sorted: bool = False) -> Classes:
@@ -237,7 +267,7 @@ def column_classes(rows: Outline, labels: Any = None, *, must_be_sorted: bool = 
 
 
 def _found(codes: range | tuple[int, ...]) -> Classes:
-    """Of classes that the rows have shown, and that the caller has not named."""
+    """Return the decoder for classes that were found in the rows, and not named by the caller."""
     return Classes(codes, discovered=True, refuses_padding=PADDING in codes)
 
 
@@ -270,6 +300,9 @@ def head_classes(
     return split, column
 
 
+# Classes that are counted
+
+
 def counted_classes(
     rows: Outline,
     labels: Any,
@@ -279,9 +312,11 @@ def counted_classes(
     squared: bool = False,
     sources: tuple[str, ...] = ("truth", "pred"),
 ) -> Classes:
-    """The decoder for labels that are counted.
+    """Return the decoder for a metric that counts the rows of each class.
 
-    Unless `only_present`, it may hold absent classes: few, if their number is to be `squared`.
+    The classes come from `labels`, or else `num_classes`, or else a search of `sources`. To save a
+    second search, they may fill the whole span of the labels, with some that no row has.
+    `only_present` forbids that, and `squared` keeps the span short enough for a matrix.
     """
     limit = _limit(rows, num_classes)
     if labels is not None:
@@ -303,7 +338,12 @@ def counted_classes(
         )
     low, high = rows.search.span(*sources)
     # A few absent classes cost less than a second look at the labels.
-    affordable = 2 if only_present else 256 if squared else min(max(rows.size, 256), 1 << 20)
+    if only_present:
+        affordable = 2
+    elif squared:
+        affordable = 256
+    else:
+        affordable = min(max(rows.size, 256), 1 << 20)
     if high - low < affordable:
         return _found(range(low, high + 1))
     return _found(_compact(rows.search.distinct(*sources)))
@@ -336,15 +376,11 @@ def categories(rows: Outline, column: str, num_groups: int | None) -> OpenClasse
     return OpenClasses(codes, closed=False)
 
 
-# Probabilities may have been rounded to bfloat16, or to two decimals, whatever their type is now.
-_OFF_ONE = 2.0**-6
-_NEITHER = (
-    " (two columns are probabilities that sum to 1, or logits with from_logits=True; otherwise "
-    "pass one score for each row, or for a system in each row of the scores, axis=1)"
-)
+# The scores of a binary problem: one for each row, or a "head" of two columns
 
 
 def is_binary_head(rows: Outline) -> bool:
+    """Whether each row has one true label and two columns of scores."""
     return rows.truth_columns is None and meaning_of(rows, "score") is Meaning.BINARY_HEAD
 
 
@@ -357,7 +393,12 @@ def binary_reader(
     score: Decoder = decoders.score,
     **of_labels: Any,
 ) -> Reader:
-    """`score` decodes one score per row. The other keywords are those of `two_classes`."""
+    """Return the reader that gives a boolean truth and one score for each row.
+
+    `score` decodes a prediction that has one score per row already. Two columns become the
+    difference of their logits, or the positive class's probability. The other keywords are those of
+    `two_classes`.
+    """
     if not is_binary_head(rows):
         outline.require_one_per_row(rows)
         split = two_classes(rows, pos_label, labels=labels, default=default, **of_labels)
@@ -377,6 +418,11 @@ def head_probability(rows: Outline, positive_column: int) -> Decoder:
 
 @spec
 class _LogitDifference:
+    """From two logits `(..., 2)` to the log-odds `(...)` of the positive class.
+
+    A softmax of two logits is the sigmoid of their difference, which `as_probability` applies.
+    """
+
     positive_column: int
     as_probability: bool = False
 
@@ -388,6 +434,8 @@ class _LogitDifference:
 
 @spec
 class _ProbabilityOf:
+    """Checks that two columns are probabilities that sum to 1, and returns the positive one."""
+
     positive_column: int
     for_arithmetic: bool = False  # else it is only ranked, in its own type
 

@@ -13,6 +13,7 @@ from xpmetrics._backend import (
     PLAIN_DTYPES,
     Array,
     Backend,
+    NativeArray,
     are_plain,
     backend_for,
     is_foreign,
@@ -23,14 +24,16 @@ def is_sparse(value: Any) -> bool:
     return hasattr(value, "tocsr")
 
 
-def is_text(array: Array) -> bool:
+def is_text(array: object) -> bool:
+    """Whether it is a NumPy array of strings. After `to_array`, an array of objects is one."""
     return isinstance(array, np.ndarray) and array.dtype.kind in "OUT"
 
 
-def to_array(ops: Backend, name: str, value: Any) -> tuple[Array, Array | None]:
-    """`value` as an array of the backend, a host array of strings, or a sparse matrix.
+def to_array(ops: Backend, name: str, value: Any) -> tuple[Any, NativeArray | None]:
+    """Convert `value` to an array of the backend, a host array of strings, or a sparse matrix.
 
-    The second result marks the masked elements of a masked array.
+    The second result is true at the masked elements of a masked array, and None if there are none.
+    `name` is the caller's name for the value, for errors.
     """
     hidden = None
     if type(value) is np.ndarray and value.dtype in PLAIN_DTYPES:
@@ -71,7 +74,8 @@ def to_numbers(ops: Backend, name: str, value: Any) -> Array:
         raise TypeError(f"{name} must be a dense array of numbers")
     if hidden is not None:
         raise ValueError(f"{name} cannot have masked elements")
-    return array
+    numbers: Array = array
+    return numbers
 
 
 def numeric_option(name: str, value: Any) -> tuple[Any, tuple[int, ...]]:
@@ -94,7 +98,8 @@ def _numeric(ops: Backend, name: str, array: Array) -> Array:
     return array
 
 
-def _as_numpy(name: str, value: Any) -> Array:
+def _as_numpy(name: str, value: Any) -> NativeArray:
+    """Convert a sequence, a column or a tensor to NumPy, refusing what would merge integers."""
     if value is None or isinstance(value, str | bytes | set | dict):
         raise TypeError(f"{name} must be an array or a sequence, not {type(value).__name__}")
     if hasattr(value, "detach"):
@@ -103,6 +108,7 @@ def _as_numpy(name: str, value: Any) -> Array:
         array = as_host_array(value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    # A column of integers with missing values comes out as floats, which are exact to 2**53.
     is_nullable = array.dtype.kind == "f" and "int" in str(getattr(value, "dtype", "")).lower()
     if is_nullable and (np.abs(array) >= 2**53).any():
         raise ValueError(
@@ -115,7 +121,7 @@ def _as_numpy(name: str, value: Any) -> Array:
     return array
 
 
-def as_host_array(value: Any) -> Array:
+def as_host_array(value: Any) -> NativeArray:
     """`np.asarray`, but the strings of a list stay objects.
 
     NumPy would pad each to the longest, and turn the numbers and NaNs among them into strings.
@@ -126,6 +132,7 @@ def as_host_array(value: Any) -> Array:
 
 
 def _lists_text(value: Any) -> bool:
+    """Whether `value` is a list or tuple, perhaps nested, that holds any string."""
     if not isinstance(value, list | tuple):
         return False
     while (types := set(map(type, value))) and types <= {list, tuple}:
@@ -133,15 +140,15 @@ def _lists_text(value: Any) -> bool:
     return any(issubclass(kind, str | bytes) for kind in types)
 
 
-def text_array(strings: Sequence[str]) -> Array:
-    """Of NumPy's string type, unless padding each to the longest would waste much memory."""
+def text_array(strings: Sequence[str]) -> NativeArray:
+    """Return a NumPy array of strings, or of objects if padding them would waste much memory."""
     lengths = list(map(len, strings))
     padded = len(lengths) * max(lengths, default=0)
     return np.array(strings, object if padded > 16 * sum(lengths) + (1 << 20) else str)
 
 
 def _refuse_rounded_integers(name: str, items: list[Any]) -> None:
-    """Refuse them if float64 would merge two, or cannot hold one at all."""
+    """Raise if float64 would merge two of these numbers, or cannot hold one of them at all."""
     exact = {int(x) if isinstance(x, np.integer) else x for x in items if x == x}
     overflows = any(isinstance(x, int) and abs(x) >> 1023 for x in exact)
     if overflows or len(set(map(float, exact))) < len(exact):
@@ -155,7 +162,7 @@ def _is_missing(item: Any) -> bool:
     return item is None or type(item).__name__ == "NAType" or item != item
 
 
-def _unbox(name: str, boxed: Array) -> Array:
+def _unbox(name: str, boxed: NativeArray) -> NativeArray:
     """An object array as numbers, with NaN for missing ones; strings are left as they are."""
     items = boxed.ravel().tolist()
     types = set(map(type, items))
@@ -185,8 +192,8 @@ def _unbox(name: str, boxed: Array) -> Array:
     return array.reshape(boxed.shape)
 
 
-def number_strings(*arrays: Array) -> tuple[list[str], list[Array]]:
-    """The sorted distinct strings, and each array as positions among them; missing is NaN."""
+def number_strings(*arrays: NativeArray) -> tuple[list[str], list[NativeArray]]:
+    """Return the sorted distinct strings, and each array as places among them, NaN if missing."""
     items = [array.ravel().tolist() for array in arrays]
     distinct = set().union(*items)
     names = sorted(str(item) for item in distinct if isinstance(item, str))
@@ -199,7 +206,10 @@ def number_strings(*arrays: Array) -> tuple[list[str], list[Array]]:
 
 
 def refuse_shuffled_indexes(inputs: dict[str, Any], axis: object = 0) -> None:
-    """Rows are paired by position, which is wrong when pandas indexes say otherwise."""
+    """Raise if two pandas inputs have the same index in another order.
+
+    Rows are paired by position, which would then pair the wrong ones.
+    """
     pandas = sys.modules.get("pandas")
     if pandas is None or are_plain(inputs.values()):
         return

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Array
+from xpmetrics._backend import HOST, Array, NativeArray
 from xpmetrics._intake import decoders
 from xpmetrics._intake.classes import (
     ClassesUnknown,
@@ -25,24 +25,29 @@ from xpmetrics._intake.spec import spec
 
 
 def _largest_column(given: Array, role: Role, validator: Validator) -> Array:
+    """Decode scores `(..., rows, classes)` to the column of each row's largest."""
     return validator.ops.argmax(decoders.score(given, role, validator))
 
 
 @spec
-class _Accepted:
+class _AboveThreshold:
+    """Decodes scores to booleans: `score >= threshold`, or with no threshold, `logit > 0`."""
+
     threshold: float | None  # None for the sign of a logit
 
     def __call__(self, given: Array, role: Role, validator: Validator) -> Array:
         ops, scores = validator.ops, decoders.score(given, role, validator)
         if self.threshold is None:
-            return ops.keys(scores) < ops.keys(ops.full((), 0, scores.dtype))  # denormals too
+            # Keys tell a denormal from 0, even on a backend whose comparisons do not.
+            return ops.keys(scores) < ops.keys(ops.full((), 0, scores.dtype))
         scores = ops.widen(scores)
+        # A threshold of +inf accepts nothing, not even a score of +inf.
         return scores > math.inf if self.threshold == math.inf else scores >= self.threshold
 
 
 @spec
-class _Recoded:
-    """The place of a class, turned into what the metric's own decoder makes of its label."""
+class _RecodedClass:
+    """Decodes to the place of a class, and then to what the metric's own decoder gives for it."""
 
     place_of: Decoder
     table: tuple[int, ...] | None  # None if that is the place itself
@@ -56,30 +61,38 @@ class _Recoded:
 
 
 class PredictedLabels(NamedTuple):
-    """Rows of predicted labels to plan a metric by, and how to read the real ones for that plan."""
+    """How a metric of labels is to run on a prediction that holds scores.
+
+    The metric is planned on `rows`, an outline in which the prediction seems to hold labels.
+    `reader` then adapts that plan's reader to the real rows.
+    """
 
     rows: Outline
     truth: Decoder | None  # it gives the place of each row's class among `codes`
-    pred: Decoder
+    pred: Decoder  # from the scores to such a place, or to flags if `truth` is None
     codes: Sequence[int] = ()
     lookalike: Lookalike | None = None
 
     def reader(self, own: Reader) -> Reader:
+        """Return a reader of the scores that gives what `own` would give of the labels."""
         if self.truth is None:
             return own._replace(pred=self.pred, lookalike=self.lookalike)
-        codes = np.asarray(self.codes)
+        # Run the metric's decoder once on a row for each class, to make a table of its results.
+        codes: NativeArray = np.asarray(self.codes)
         labels = replace(self.rows.labels, text_pred=False, found={})
         listed = Rows(HOST, Origin(self.rows.arguments), labels, (), codes.size, codes, codes)
-        decoded = own.pred(codes, Role.PRED, Validator(listed, immediate=True))
+        decoded: NativeArray = own.pred(codes, Role.PRED, Validator(listed, immediate=True))
         is_same = np.array_equal(decoded, np.arange(codes.size))
-        recoding = None if is_same else tuple(decoded.astype(int).tolist()), decoded.dtype == bool
+        table = None if is_same else tuple(decoded.astype(int).tolist())
+        as_flags = decoded.dtype == bool
         return own._replace(
-            truth=_Recoded(self.truth, *recoding), pred=_Recoded(self.pred, *recoding)
+            truth=_RecodedClass(self.truth, table, as_flags),
+            pred=_RecodedClass(self.pred, table, as_flags),
         )
 
 
 class Decision(NamedTuple):
-    """What is known of a prediction that may not hold labels."""
+    """The options that say whether a metric of labels is given scores, and how to read them."""
 
     from_logits: bool = False
     label_threshold: float | None = None
@@ -92,7 +105,7 @@ class Decision(NamedTuple):
     is_own_pos_label: bool = False  # `pos_label` is the metric's, as the tool was given none
 
     def on(self, rows: Outline) -> PredictedLabels | None:
-        """None if the prediction is to be read as labels."""
+        """Return how to get labels from these rows, or None if the prediction holds labels."""
         is_scored = self.from_logits or self.label_threshold is not None
         if not (is_scored or (self.among_scores and rows.truth_columns is None)):
             return None
@@ -109,6 +122,7 @@ class Decision(NamedTuple):
         return self._by_column(rows)
 
     def _by_cell(self, rows: Outline) -> PredictedLabels:
+        """For multilabel scores: each cell is a flag of its own."""
         if self.from_logits and self.beside_softmax and not rows.is_example:
             raise ValueError(
                 "y_true has a column per class, so the metrics of labels would read the logits as "
@@ -116,7 +130,9 @@ class Decision(NamedTuple):
             )
         # A threshold for each cell says plainly that the problem is multilabel.
         lookalike = ONE_HOT if self.label_threshold is None else None
-        return PredictedLabels(rows, None, _Accepted(self.label_threshold), lookalike=lookalike)
+        return PredictedLabels(
+            rows, None, _AboveThreshold(self.label_threshold), lookalike=lookalike
+        )
 
     def _all_labels(self, count: int) -> list[Any] | None:
         """The option `labels`, unless it picks out some of the classes."""
@@ -124,6 +140,7 @@ class Decision(NamedTuple):
         return sorted(listed) if listed and len(listed) == count else None
 
     def _by_column(self, rows: Outline) -> PredictedLabels:
+        """For a score per class: the largest names the class."""
         labels: Sequence[Any] | None = self._all_labels(rows.pred_columns or 0)
         if labels is None and self.num_classes is not None:
             if self.num_classes != rows.pred_columns:
@@ -139,6 +156,7 @@ class Decision(NamedTuple):
         return PredictedLabels(_of_labels(rows, labels), classes, _largest_column, classes.codes)
 
     def _by_threshold(self, rows: Outline) -> PredictedLabels:
+        """For one score per row: a high one means the positive class."""
         labels = self._all_labels(2) or ([0, 1] if self.num_classes == 2 else None)
         advice = f"; for more, give {rows.arguments[1]} a column per class"
         split = two_classes(
@@ -156,7 +174,7 @@ class Decision(NamedTuple):
             raise ClassesUnknown("the label beside pos_label is not known: pass both as labels=")
         else:  # a metric that needs the label itself will ask for it
             negative = code_of(rows, "pos_label", int(split.positive == 0))
-        accepted = _Accepted(self.label_threshold)
+        accepted = _AboveThreshold(self.label_threshold)
         return PredictedLabels(
             _of_labels(rows, labels), split, accepted, (negative, split.positive)
         )
@@ -179,7 +197,10 @@ class Decision(NamedTuple):
                 )
 
     def _refuse_lesser_as_positive(self, rows: Outline, split: BinaryLabels) -> None:
-        """That is how specificity is asked for, of scores that speak for the other class."""
+        """Refuse a metric's own `pos_label` of 0 or -1, which is ambiguous beside scores.
+
+        It is the usual way to ask for specificity, where a high score still means the label 1.
+        """
         if (
             rows.labels.names is None
             and split.positive in (0, -1)

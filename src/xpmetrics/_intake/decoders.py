@@ -1,4 +1,10 @@
-"""Decoders. Each checks one array, of numbers or of labels, and returns it ready for a formula."""
+"""Decoders. Each checks one array, of numbers or of labels, and returns it ready for a formula.
+
+A decoder is called as `decoder(values, role, validator)`. `values` is `(*batch, rows[, columns])`,
+and the result has the same shape. It reports bad values through `validator.require`, which may only
+note them, so its result must be safe to compute with even then. Decoders with options are `spec`s,
+so that metrics with equal ones can share a pass over the rows.
+"""
 
 import math
 import zlib
@@ -7,18 +13,21 @@ from typing import Literal
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, NativeArray
 from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import PADDING, Role, Rule, Validator, Validity
 from xpmetrics._intake.spec import spec
 
+# Numbers
+
 
 def score(values: Array, role: Role, validator: Validator) -> Array:
-    """Anything that can be ranked, left in its own type."""
+    """Accept any number but NaN, and leave it in its own type, to be ranked."""
     _refuse_text(role, validator)
     if validator.ops.kind(values) == "float":
         rows = validator.rows
+        # With columns, a backend may check each row as a whole, which is faster.
         has_whole_rows = rows.kept_cells is None and values.ndim > len(rows.batch) + 1
         ok = validator.ops.is_number(values) if has_whole_rows else values == values
         if validator.immediate and ok.shape != values.shape and not validator.ops.all(ok):
@@ -28,7 +37,7 @@ def score(values: Array, role: Role, validator: Validator) -> Array:
 
 
 def unbounded(values: Array, role: Role, validator: Validator) -> Array:
-    """A score to compute with. It may be infinite."""
+    """Accept any number but NaN, even an infinite one, and return it in the widest float."""
     return unchecked(score(values, role, validator), role, validator)
 
 
@@ -45,6 +54,7 @@ def logits(values: Array, role: Role, validator: Validator) -> Array:
 
 
 def finite(values: Array, role: Role, validator: Validator) -> Array:
+    """Accept finite numbers, and return them in the widest float."""
     if validator.ops.kind(values) == "float":
         validator.require(role, Rule.FINITE, validator.ops.xp.isfinite(values), values)
     return unchecked(values, role, validator)
@@ -64,6 +74,7 @@ def unrounded(values: Array, role: Role, validator: Validator) -> Array:
 
 
 def probability(values: Array, role: Role, validator: Validator) -> Array:
+    """Accept numbers from 0 to 1, and return them in the widest float."""
     _refuse_text(role, validator)
     ops = validator.ops
     checked = ops.comparable(values) if ops.kind(values) == "float" else ops.widen(values)
@@ -72,7 +83,10 @@ def probability(values: Array, role: Role, validator: Validator) -> Array:
 
 
 def class_shares(values: Array, role: Role, validator: Validator) -> Array:
-    """A truth with a column per class: flags, or in floats also a row of probabilities."""
+    """Decode a truth with a column per class: flags, or in floats also rows of probabilities.
+
+    Floats come back in the widest float, and other types as booleans.
+    """
     ops, xp = validator.ops, validator.ops.xp
     if ops.kind(values) != "float":
         return indicator(values, role, validator)
@@ -81,7 +95,7 @@ def class_shares(values: Array, role: Role, validator: Validator) -> Array:
     shares = xp.where(is_minus, 0.0, ops.widen(values))
     validator.require(role, Rule.PROBABILITY, (shares >= 0) & (shares <= 1), values)
     total, are_flags = ops.sum(shares), xp.all(shares == xp.floor(shares), axis=-1)
-    # Single precision at best, as float64 may hold what was computed in it.
+    # The tolerance is never finer than float32's, as float64 may hold what was computed in that.
     ok = are_flags | (xp.abs(total - 1) <= math.sqrt(max(ops.epsilon(values), 2.0**-23)))
     validator.require(role, Rule.DOMAIN, ok, total, " (rows of probabilities that sum to 1)")
     return harmless_where_masked(shares, validator)
@@ -98,7 +112,7 @@ def one_class_in_all(values: Array, role: Role, validator: Validator) -> Array:
 
 
 def one_flag_in_all(values: Array, role: Role, validator: Validator) -> Array:
-    """`one_class_in_all`, of hard labels alone."""
+    """Require exactly one true flag in each row, and return the flags as booleans."""
     flags = indicator(values, role, validator)
     one_class_in_all(values, role, validator)
     return flags
@@ -106,7 +120,7 @@ def one_flag_in_all(values: Array, role: Role, validator: Validator) -> Array:
 
 @spec
 class Above:
-    """Finite numbers over a limit."""
+    """Accepts finite numbers over a limit, or with `inclusive` also at it."""
 
     limit: float
     inclusive: bool = False
@@ -123,14 +137,14 @@ class Above:
 
 
 def unchecked(values: Array, role: Role, validator: Validator) -> Array:
-    """In the widest float, with a value that is harmless in every formula at masked rows."""
+    """Return the values in the widest float, with a harmless one at masked rows."""
     if validator.rows.labels.names is not None:
         _refuse_text(role, validator)
     return harmless_where_masked(validator.ops.widen(values), validator)
 
 
 def harmless_where_masked(values: Array, validator: Validator) -> Array:
-    """Replacing masked rows before any arithmetic is what keeps gradients finite."""
+    """Put 0.5 in the masked rows. Doing so before any arithmetic keeps gradients finite."""
     keep = validator.rows.keep
     if keep is None:
         return values
@@ -138,17 +152,22 @@ def harmless_where_masked(values: Array, validator: Validator) -> Array:
 
 
 def ignored(values: Array, role: Role, validator: Validator) -> Array:
+    """Return the values as they came, with no check."""
     return values
 
 
 def _refuse_text(role: Role, validator: Validator) -> None:
     rows = validator.rows
-    if rows.labels.text_pred if role is Role.PRED else rows.labels.names is not None:
+    is_text = rows.labels.text_pred if role is Role.PRED else rows.labels.names is not None
+    if is_text:
         raise TypeError(f"{validator.name_of(role)} must hold numbers, not strings")
 
 
+# Labels and flags
+
+
 def integers(values: Array, role: Role, validator: Validator) -> Array:
-    """Any labels, as integers."""
+    """Accept any whole numbers, even in floats, and return them as int64."""
     ops = validator.ops
     if ops.kind(values) == "float":
         wide = ops.widen(values)
@@ -163,7 +182,7 @@ def integers(values: Array, role: Role, validator: Validator) -> Array:
 
 
 def unpadded(values: Array, role: Role, validator: Validator) -> Array:
-    """`integers`, for class labels."""
+    """`integers`, but a true label must not be the padding label -100."""
     refuse_padding(values, role, validator)
     return integers(values, role, validator)
 
@@ -172,19 +191,27 @@ def refuse_padding(values: Array, role: Role, validator: Validator) -> None:
     ops = validator.ops
     if role is not Role.TRUTH or not validator.rows.size:
         return
-    if not ops.runner.if_free(lambda: values.min() > PADDING):  # one pass, with no array of flags
+    on_host: NativeArray = values  # `if_free` runs its shortcut only there
+    if not ops.runner.if_free(lambda: on_host.min() > PADDING):  # one pass, with no array of flags
         validator.require(role, Rule.PADDING, ~equals(ops, values, PADDING), values)
 
 
 def _advice(role: Role) -> str:
-    return " (scores need from_logits=True, or a tool's label_threshold=)" * (role is Role.PRED)
+    """Return what to add to the error about a value that is no label."""
+    if role is Role.PRED:
+        return " (scores need from_logits=True, or a tool's label_threshold=)"
+    return ""
 
 
 def indicator(values: Array, role: Role, validator: Validator) -> Array:
-    """A column per class, or a declared column of flags, as booleans."""
+    """Accept flags, as booleans or as 1 against 0 or -1, and return them as booleans."""
     ops = validator.ops
     labels = validator.rows.labels
-    if validator.column in labels.column_names if role is Role.COLUMN else labels.names is not None:
+    if role is Role.COLUMN:
+        is_text = validator.column in labels.column_names
+    else:
+        is_text = labels.names is not None
+    if is_text:
         raise TypeError(f"{validator.name_of(role)} must hold 0 and 1, not strings")
     if ops.kind(values) == "bool":
         return values
@@ -198,9 +225,10 @@ def indicator(values: Array, role: Role, validator: Validator) -> Array:
 
 
 def require_one_negative_flag(is_zero: Array, is_minus: Array, validator: Validator) -> None:
-    """Either 0 or -1 may be the negative flag. Beside 0, a -1 stands for "not annotated".
+    """Note which of 0 and -1 the truth holds, so that the conclusion can refuse both together.
 
-    The two may come in different blocks or batches, so they are noted, and judged at the end.
+    Either may be the negative flag, but beside 0, a -1 stands for "not annotated". The two may come
+    in different blocks or batches, so they can be judged only at the end.
     """
     ops, xp, rows = validator.ops, validator.ops.xp, validator.rows
 
@@ -215,6 +243,9 @@ def require_one_negative_flag(is_zero: Array, is_minus: Array, validator: Valida
     validator.note(Validity(low=low, high=xp.where(zero, 0.0, xp.where(minus, -1.0, -none))))
 
 
+# Class labels. A "code" is the integer that a label has in the rows: itself, or a string's place.
+
+
 def show(rows: Rows | Outline, code: int) -> object:
     """The label that a code stands for."""
     return code if rows.labels.names is None or code < 0 else rows.labels.names[code]
@@ -222,7 +253,10 @@ def show(rows: Rows | Outline, code: int) -> object:
 
 @spec
 class Classes:
-    """Labels numbered `0..k-1` in the order of `codes`. If not `closed`, others become k."""
+    """Decodes labels to the class numbers `0..k-1`, in the order of `codes`.
+
+    If it is `closed`, any other label is an error. Otherwise all the others become k.
+    """
 
     codes: range | tuple[int, ...]
     closed: bool = True
@@ -235,7 +269,8 @@ class Classes:
         return len(self.codes)
 
     @cached_property
-    def _table(self) -> tuple[Array, Array]:
+    def _table(self) -> tuple[NativeArray, NativeArray]:
+        """The codes in rising order, to be searched, and the class number of each."""
         order = np.argsort(self.codes)
         return np.array(self.codes)[order], order
 
@@ -261,27 +296,31 @@ class Classes:
 
 
 class OpenClasses(Classes):
-    """Open classes where a missing label, too, is just another."""
+    """`Classes` that are not closed, and for which NaN is just one of the other labels."""
 
     def __call__(self, values: Array, role: Role, validator: Validator) -> Array:
         if validator.ops.kind(values) == "float":
-            values = validator.ops.xp.where(
-                values == values, validator.ops.widen(values), -(2.0**61)
-            )
+            ops = validator.ops
+            # NaN becomes a whole number that `integers` accepts, far from any real label.
+            values = ops.xp.where(values == values, ops.widen(values), -(2.0**61))
         return super().__call__(values, role, validator)
 
 
 class Ranks(Classes):
-    """Numbers the labels of each slice in their order, with static shapes. `codes` is the most."""
+    """Decodes each label to its rank among those of its slice, which a trace can do too.
+
+    `codes` only bounds the number of classes.
+    """
 
     def __call__(self, values: Array, role: Role, validator: Validator) -> Array:
         return dense_ranks(validator.ops, integers(values, role, validator))
 
 
 def dense_ranks(ops: Backend, labels: Array) -> Array:
-    """Each label's place among the distinct ones of its slice."""
+    """Return each label's place among the distinct ones of its slice. Both are `(..., rows)`."""
     ordered, order = ops.sort_order(labels)
     ranks = ops.running_sum(ops.prepend(False, ordered[..., 1:] != ordered[..., :-1]))
+    # Scattering by `order` undoes the sort.
     return ops.as_int(ops.scatter_add(order, ranks, labels.shape[-1]))
 
 
@@ -290,10 +329,11 @@ class BinaryLabels:
     """Labels as booleans: true for the positive class."""
 
     positive: int
-    # The other label, if it is known; else what the others must be: 0 or -1, all the same, or any.
+    # The code of the other label, if it is known. Otherwise, what the other labels must be: all 0
+    # or all -1 ("signed"), all one label ("same"), or anything ("any").
     negative: int | Literal["signed", "same", "any"]
-    hint: str = ""
-    limit: int | None = None
+    hint: str = ""  # as in `Classes`
+    limit: int | None = None  # as in `Classes`
     discovered: bool = False  # the true labels are known to lie within 0 and 1
     refuses_padding: bool = False  # as in `Classes`
 
@@ -316,9 +356,8 @@ class BinaryLabels:
         if isinstance(negative, int):
             ok = positive | equals(ops, values, negative)
             if ops.kind(values) == "float" and not (validator.immediate and ops.all(ok)):
-                integers(
-                    values, role, validator
-                )  # a continuous value deserves the more telling error
+                # A continuous value deserves the more telling error.
+                integers(values, role, validator)
             validator.require(role, Rule.KNOWN, ok, values, self.hint)
         elif negative == "any":
             if ops.kind(values) == "float":
@@ -330,18 +369,23 @@ class BinaryLabels:
     def _require_one_negative(
         self, positive: Array, values: Array, role: Role, validator: Validator
     ) -> None:
-        """Without a look at all the labels: check this block, and note what it took as negative."""
+        """Check that this block has one negative label, and note which one it is.
+
+        `Validity` then shows whether all the blocks agree.
+        """
         ops, xp, rows = validator.ops, validator.ops.xp, validator.rows
-        is_plain = rows.keep is rows.labels.names is None and not rows.batch
+        is_plain = rows.keep is None and rows.labels.names is None and not rows.batch
         if is_plain and self.positive == 1 and ops.kind(values) == "integer":
             # The usual 0 and 1 leave no room for a third label, so two quick passes settle it.
-            ends = ops.runner.if_free(lambda: (values.min(), values.max()))
+            on_host: NativeArray = values  # `if_free` runs its shortcut only there
+            ends = ops.runner.if_free(lambda: (on_host.min(), on_host.max()))
             if ends == (0, 1):
                 validator.note(Validity(low=0.0, high=0.0))
                 return
         labels = integers(values, role, validator)
         kept = labels if rows.keep is None else xp.where(rows.keep, labels, self.positive)
         low, high = xp.min(kept, axis=-1, keepdims=True), xp.max(kept, axis=-1, keepdims=True)
+        # With two classes, the negative label is whichever extreme is not the positive one.
         other = xp.where(low == self.positive, high, low)
         expected = other
         if self.negative == "signed":
@@ -358,6 +402,7 @@ class BinaryLabels:
 
 
 def _check_limit(limit: int | None, values: Array, role: Role, validator: Validator) -> None:
+    """Require the labels to lie in `0..limit-1`, if `num_classes` gave a limit."""
     if limit is not None:
         labels = integers(values, role, validator)
         hint = f" (0 to {limit - 1}, as num_classes={limit})"
@@ -368,6 +413,7 @@ def equals(ops: Backend, labels: Array, code: int) -> Array:
     """`labels == code`, also where the code does not fit their type."""
     kind = ops.kind(labels)
     if kind == "float":
+        # Even bfloat16 holds every whole number up to 256.
         return (labels if abs(code) <= 256 else ops.widen(labels)) == float(code)
     if kind == "bool":
         if code in (0, 1):

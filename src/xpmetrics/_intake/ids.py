@@ -12,7 +12,11 @@ from xpmetrics._intake.rows import Inputs, Members, Rows
 
 
 def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Rows:
-    """`value` as the truth of rows of its own."""
+    """Lay out an array with a value for each of the `rows`, such as group ids.
+
+    Return it as the truth of new rows of shape `(size,)`, masked by `keep`, so that the decoders
+    and the searches for labels work on it.
+    """
     ops = rows.ops
     if rows.origin.members is not None:
         return replace(_per_whole(rows.origin.members, name, value), keep=keep)
@@ -31,7 +35,10 @@ def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Row
 
 
 def _per_whole(members: Members, name: str, value: Any) -> Rows:
-    """From a value for each member. Under a trace, members that disagree give an id of -1."""
+    """`per_row` for rows that are queries, from a value for each of their items.
+
+    The items of a query must agree. Under a trace, which cannot raise, all ids become -1 if not.
+    """
     ops, kept = members.rows.ops, in_any_slice(members.rows)
     each = per_row(members.rows, name, value)
     wholes = each.only(members.example)
@@ -46,7 +53,7 @@ def _per_whole(members: Members, name: str, value: Any) -> Rows:
 
 
 def in_any_slice(rows: Rows) -> Array | None:
-    """The rows that some batch slice keeps."""
+    """Return a mask `(size,)` of the rows that some slice keeps, or None if none is masked."""
     if rows.keep is None or not rows.batch:
         return rows.keep
     return rows.ops.xp.any(rows.keep, axis=tuple(range(len(rows.batch))))

@@ -25,13 +25,16 @@ class ItemRows(RowKind):
 
 
 def _as_items(elements: Rows, inputs: Inputs) -> Rows:
-    """From the pooled elements, which have no weights: a row for each place on the first axis."""
+    """Fold pooled elements, which have no weights, into a row for each item.
+
+    Arrays go from `(elements[, columns])` to `(items, *item[, columns])`. The elements' mask
+    becomes a column, and an item is masked only if all its elements are.
+    """
     ops, shape, name = elements.ops, elements.origin.pooled, elements.arguments[0]
     if shape is None or len(shape) < 2:
         raise ValueError(f"{name} needs an axis of items and one or more of their elements")
-    if inputs.keep is not None and containers.to_array(ops, _MASK, inputs.keep)[0].ndim < len(
-        shape
-    ):
+    where = inputs.keep
+    if where is not None and containers.to_array(ops, _MASK, where)[0].ndim < len(shape):
         raise ValueError(
             f"where is per element, so it needs all the axes of {name}, {shape}; to mask whole "
             "items, give the others a length of 1"
@@ -72,7 +75,10 @@ def _as_items(elements: Rows, inputs: Inputs) -> Rows:
 
 
 def elements_of(items: Rows) -> Rows:
-    """The inverse, without the weights. Plain rows are items of one element."""
+    """Undo `_as_items`: return a row for each element, without the weights.
+
+    Plain rows count as items of one element.
+    """
     ops, item = items.ops, items.origin.item
     each = math.prod(item)
 

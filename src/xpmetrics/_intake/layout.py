@@ -41,6 +41,9 @@ class RowKind:
         return self.axis, sorted(self.masks_cells)
 
 
+# The rules of `axis`, which need only shapes
+
+
 def _whole_numbers(axis: Any) -> Axis:
     """`axis` in plain integers, which are safe to compare: True would equal 1."""
     if axis is None or type(axis) is int:
@@ -51,6 +54,7 @@ def _whole_numbers(axis: Any) -> Axis:
 
 
 def _position(axis: Any, name: str, shape: Shape) -> int:
+    """Return `axis` counted from the front, or raise if `shape` has no such axis."""
     axis = options.count("axis", axis, least=-sys.maxsize)
     if not -len(shape) <= axis < len(shape):
         raise ValueError(f"axis={axis} is out of range for {name} of shape {shape}")
@@ -72,7 +76,7 @@ def sample_axes(axis: int | tuple[int, ...], name: str, shape: Shape) -> range:
 
 
 def pooled_shape(truth: Shape, pred: Shape, arguments: tuple[str, str]) -> Shape:
-    """The axes that `axis=None` flattens."""
+    """Return the shape of the axes that `axis=None` flattens, which is that of the truth."""
     if pred[: len(truth)] != truth or len(pred) > len(truth) + 1:
         raise ValueError(
             f"with axis=None, {arguments[1]} must have the shape of {arguments[0]}, {truth}, and "
@@ -82,7 +86,7 @@ def pooled_shape(truth: Shape, pred: Shape, arguments: tuple[str, str]) -> Shape
 
 
 class Reshaping(NamedTuple):
-    """How an array of a known shape gets another."""
+    """A recipe that takes an array of a known shape to `shape`."""
 
     shape: Shape
     broadcast_to: Shape | None = None  # done first
@@ -94,14 +98,16 @@ class Reshaping(NamedTuple):
 
 
 def pooling(name: str, shape: Shape, pooled: Shape, depth: int = 0) -> Reshaping:
-    """For a value per sample: broadcast it to the pooled axes, and make one axis of those.
+    """Return the reshaping that flattens an array with a value per sample, such as the weights.
 
-    The result has `depth` batch axes and then the rows, or just the rows if it was flat already.
+    The array, of `shape`, is broadcast to the `pooled` axes, which then become one. The result has
+    `depth` batch axes and then the rows, or just the rows if it was flat already.
     """
     size = math.prod(pooled)
     if shape == (size,):
         return Reshaping(shape)
-    pairs, lead = zip(shape[::-1], pooled[::-1], strict=False), shape[: -len(pooled)]
+    lead = shape[: -len(pooled)]
+    pairs = zip(shape[::-1], pooled[::-1], strict=False)  # broadcasting aligns the last axes
     if len(lead) > depth or any(a not in (1, b) for a, b in pairs):
         raise ValueError(f"{name} has shape {shape}, but the samples have shape {pooled}")
     fits_leading = all(a in (1, b) for a, b in zip(shape, pooled, strict=False))
@@ -136,7 +142,7 @@ class SampleAxes(NamedTuple):
         return cls(name, pred, axes.start, math.prod(own), own if len(own) > 1 else None)
 
     def flattening(self, name: str, shape: Shape, may_have_columns: bool) -> Reshaping:
-        """To make one axis of the pooled ones."""
+        """Return the reshaping that makes one axis of the pooled ones, if there are any."""
         pooled = self.pooled
         if pooled is None:
             return Reshaping(shape)
@@ -155,13 +161,18 @@ class SampleAxes(NamedTuple):
         )
 
     def fitting(self, name: str, given: Shape, may_have_columns: bool = False) -> Reshaping:
-        """To bring an array to `(*batch, rows[, columns])`. A batch axis that it lacks is 1."""
+        """Return the reshaping to `(*batch, rows[, columns])`, or raise if the array cannot fit.
+
+        A vector serves the whole batch, and gets batch axes of length 1. A single column is
+        dropped.
+        """
         shape, broadcast_to = self.flattening(name, given, may_have_columns)
         if len(shape) == 1:
             shape = (1,) * self.depth + shape
         if len(shape) == self.depth + 2 and shape[-1] == 1:
             shape = shape[:-1]
-        if not self.depth + 1 <= len(shape) <= self.depth + 1 + may_have_columns:
+        most_axes = self.depth + (2 if may_have_columns else 1)
+        if not self.depth + 1 <= len(shape) <= most_axes:
             raise self._misfit(name, given)
         if shape[self.depth] != self.size:
             hint = "; is axis right?" if shape[self.depth] in self.pred_shape else ""
@@ -189,6 +200,9 @@ class SampleAxes(NamedTuple):
         return has_every_axis and where[-1:] == truth[-1:] == columns
 
 
+# Laying out the arrays
+
+
 class _Layout(NamedTuple):
     """The part of `lay_out` that follows from the shapes alone."""
 
@@ -205,6 +219,7 @@ def _layout_of(
     arguments: tuple[str, str],
     streamed: bool,
 ) -> _Layout:
+    """Check the shapes of the named inputs, and work out how to reshape each."""
     shapes, (truth_name, pred_name) = dict(named_shapes), arguments
     axes = SampleAxes.of(shapes[truth_name], shapes[pred_name], axis, arguments)
     with_columns = list(arguments)
@@ -233,7 +248,8 @@ def lay_out(
     `arguments` are the caller's names for the truth and the prediction. See `RowKind` for
     `masks_cells`.
     """
-    (truth_name, pred_name), axis = arguments, _whole_numbers(axis)
+    truth_name, pred_name = arguments
+    axis = _whole_numbers(axis)
     arrays, hidden, labels = _as_arrays(ops, inputs, axis, arguments)
     shapes = tuple([(name, tuple(array.shape)) for name, array in arrays.items()])
     origin, batch, size, reshapings = _layout_of(shapes, axis, arguments, streamed)
@@ -248,7 +264,9 @@ def lay_out(
         if name in hidden:
             hidden[name] = reshaping.apply(ops.xp, hidden[name])
 
-    truth, pred, kept, numeric_keep = arrays[truth_name], arrays[pred_name], [], None
+    truth, pred = arrays[truth_name], arrays[pred_name]
+    kept = []  # the masks from `where`, `ignore_index` and masked arrays
+    numeric_keep = None
     if (where := arrays.get("where")) is not None:
         numeric_keep = None if ops.kind(where) == "bool" else where
         kept.append(where if numeric_keep is None else where != 0)
@@ -280,7 +298,10 @@ def lay_out(
 def _as_arrays(
     ops: Backend, inputs: Inputs, axis: Axis, arguments: tuple[str, str]
 ) -> tuple[dict[str, Array], dict[str, Array], KnownLabels]:
-    """Each input by name, as numbers; the masks of masked arrays; and what the strings were."""
+    """Convert the inputs to arrays of the backend, with strings replaced by their numbers.
+
+    Return the arrays by name, the masks of those that were masked arrays, and the strings.
+    """
     given = inputs.by_name(arguments)
     containers.refuse_shuffled_indexes(given, axis)
     arrays, hidden, texts = {}, {}, {}
@@ -315,6 +336,10 @@ def _can_stay_sparse(ops: Backend, name: str, matrix: Any, axis: Axis) -> bool:
 
 
 def _number_strings(ops: Backend, arrays: dict[str, Array], *among: str) -> list[str] | None:
+    """Replace the strings in the arrays named `among` by their places in one sorted list.
+
+    `arrays` is changed in place. Return that list, or None if none of them holds strings.
+    """
     text = [name for name in among if containers.is_text(arrays.get(name))]
     if not text:
         return None

@@ -10,6 +10,7 @@ from xpmetrics._intake.samples import Lookalike
 
 
 def _is_one_hot(rows: Rows) -> Array:
+    """The evidence of each row: 1 if it has exactly one true flag, and -inf if not."""
     ops = rows.ops
     on = rows.truth if ops.kind(rows.truth) == "bool" else rows.truth == 1
     is_one_hot = ops.count(on) == 1
@@ -19,6 +20,7 @@ def _is_one_hot(rows: Rows) -> Array:
 
 
 def _has_no_label(rows: Rows) -> Array:
+    """The evidence of each row that the prediction is -1 throughout, and that -1 is no class."""
     ops, truth = rows.ops, rows.truth
     # Beside a true 1, a predicted -1 may just be the other class.
     return ops.xp.where(

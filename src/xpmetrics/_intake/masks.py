@@ -12,9 +12,10 @@ from xpmetrics._intake.decoders import equals
 
 
 def combine(ops: Backend, masks: Sequence[Array], depth: int) -> tuple[Array | None, Array | None]:
-    """Of masks of rows and of cells, after `depth` batch axes: the rows and the cells they keep.
+    """Combine masks `(*batch, rows)` and `(*batch, rows, columns)`, with `depth` batch axes.
 
-    A row with no cell left is masked. Either result is None if no mask limits it.
+    Return a mask of the rows and a mask of the cells that all of them keep. A row with no cell left
+    is masked. Either result is None if no mask limits it.
     """
     of_rows = [mask for mask in masks if mask.ndim == depth + 1]
     of_cells = [mask for mask in masks if mask.ndim > depth + 1]
@@ -24,8 +25,11 @@ def combine(ops: Backend, masks: Sequence[Array], depth: int) -> tuple[Array | N
     return reduce(and_, of_rows) if of_rows else None, cells
 
 
-def not_ignored(ops: Backend, truth: Array, names: list[str] | None, ignore_index: Any) -> Array:
-    """Where the truth, whose strings are numbered by `names`, holds another label."""
+def not_ignored(ops: Backend, truth: Any, names: list[str] | None, ignore_index: Any) -> Array:
+    """Return a mask that is false where the truth, dense or sparse, holds `ignore_index`.
+
+    If the truth held strings, `names` lists them in the order of their numbers.
+    """
     if isinstance(ignore_index, bool) or not isinstance(ignore_index, Integral | str):
         raise TypeError(f"ignore_index must be a plain integer or a string, not {ignore_index!r}")
     if isinstance(ignore_index, str) != (names is not None):
@@ -40,7 +44,7 @@ def not_ignored(ops: Backend, truth: Array, names: list[str] | None, ignore_inde
 def not_hidden(
     ops: Backend, hidden: Sequence[Array], depth: int, masks_cells: Collection[bool]
 ) -> list[Array]:
-    """What the masks of `numpy.ma` arrays keep.
+    """Turn the masks of `numpy.ma` arrays, which are true where hidden, into masks of what is kept.
 
     A hidden cell takes its row with it, unless every metric `masks_cells`.
     """

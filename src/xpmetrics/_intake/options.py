@@ -42,6 +42,7 @@ def number(
 
 
 def count(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    """Return `value` as a plain integer from `least` to `most`. A boolean is refused."""
     try:
         if isinstance(value, bool):
             raise TypeError
@@ -56,6 +57,7 @@ def count(name: str, value: Any, least: int = 1, most: int | None = None) -> int
 
 
 def sequence(name: str, value: Any, length: int | None = None) -> list[Any]:
+    """Return the items of a sequence or a vector, of which there must be some, or `length`."""
     if isinstance(value, list | tuple) or hasattr(value, "to_list"):
         items = list(value)
     elif getattr(value, "ndim", 0) == 1:

@@ -20,7 +20,11 @@ from xpmetrics._intake.rows import (
 # A function that searches rows for their labels, and its arguments after the rows.
 LabelQuery: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
 
+# Shared by all outlines whose labels have no names. `Outline.key` knows it by its identity.
 NUMERIC_LABELS = KnownLabels()
+
+
+# The outline
 
 
 class LabelSearch:
@@ -35,14 +39,17 @@ class LabelSearch:
         self.answers: dict[LabelQuery, Any] = {}
 
     def span(self, *sources: str) -> tuple[int, int]:
+        """Return the least and greatest label of `"truth"`, `"pred"` or the metric's columns."""
         found: tuple[int, int] = self._ask(label_span, *sources)
         return found
 
     def distinct(self, *sources: str) -> list[int]:
+        """Return the sorted distinct labels of those arrays."""
         found: list[int] = self._ask(distinct_labels, *sources)
         return found
 
     def are_column_numbers(self, count: int) -> bool:
+        """Whether all the true labels lie in `0..count-1`."""
         return bool(self._ask(are_column_numbers, count))
 
     def _ask(self, search: Callable[..., Any], *arguments: Any) -> Any:
@@ -95,7 +102,7 @@ class Outline(NamedTuple):
             origin.is_example,
             rows.streamed,
             not rows.ops.runner.can_read,
-            False,
+            False,  # `is_logits`, which a planner sets through `as_logits`
             rows.class_weight is not None,
             NUMERIC_LABELS if is_numeric else labels,
             LabelSearch(rows) if rows.shows_all_labels else None,
@@ -104,6 +111,7 @@ class Outline(NamedTuple):
     @property
     def key(self) -> tuple[Any, ...] | None:
         """Equal for equal outlines. None with the names of labels, which are the user's data."""
+        # The last two fields, `labels` and `search`, are left out.
         return self[:-2] if self.labels is NUMERIC_LABELS else None
 
     @property
@@ -113,11 +121,14 @@ class Outline(NamedTuple):
         return is_whole and not self.has_class_weight
 
     def type_of(self, name: str) -> NumberType:
-        """That of ``"truth"``, ``"pred"``, or one of the metric's own columns."""
+        """Return the type of ``"truth"``, ``"pred"``, or one of the metric's own columns."""
         return {**dict(self.columns), "truth": self.truth_type, "pred": self.pred_type}[name]
 
     def as_logits(self, from_logits: bool = True) -> "Outline":
         return self._replace(is_logits=True) if from_logits else self
+
+
+# Shapes that a planner can insist on
 
 
 def require_one_per_row(rows: Outline) -> None:
@@ -139,13 +150,19 @@ def require_same_columns(rows: Outline, advice: str = "") -> None:
 
 
 def require_columns(rows: Outline) -> int:
+    """Return the number of columns, which the truth and the prediction must both have."""
     require_same_columns(rows)
     if rows.pred_columns is None:
         raise ValueError("{} and {} must have two or more columns".format(*rows.arguments))
     return rows.pred_columns
 
 
+# What the truth and the prediction stand for
+
+
 class Meaning(Enum):
+    """What the truth and the prediction of a metric of classes stand for."""
+
     LABELS = auto()  # a true and a predicted label for each row
     BINARY = auto()  # a label, and one score for the positive class
     BINARY_HEAD = auto()  # a label, and two columns that come to one score
@@ -157,7 +174,11 @@ class Meaning(Enum):
 def meaning_of(
     rows: Outline, prediction: Literal["label", "score", "probability"], *, each_class: bool = False
 ) -> Meaning:
-    """For a metric of classes. `each_class` says that it wants even two columns apart."""
+    """Work out the meaning from the shapes, or raise if they do not fit together.
+
+    `prediction` says what the metric takes as one. Two columns of scores are a `BINARY_HEAD`,
+    unless `each_class` asks for them as two classes.
+    """
     if prediction == "label":
         advice = "; for a score per class, pass from_logits=True or predict_labels"
         require_same_columns(rows, advice)
@@ -173,10 +194,11 @@ def meaning_of(
 
 
 def is_multilabel(rows: Outline) -> bool:
-    """For a metric of predicted labels."""
+    """For a metric of predicted labels: check that the inputs fit, and say if they have columns."""
     return meaning_of(rows, "label") is Meaning.MULTILABEL
 
 
 def require_single_labels(rows: Outline) -> None:
+    """Require one true and one predicted label per row, and not strings against numbers."""
     require_one_per_row(rows)
     meaning_of(rows, "label")

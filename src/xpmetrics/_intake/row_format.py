@@ -23,6 +23,7 @@ class RowFormat(NamedTuple):
         return cls(rows.batch, rows.truth_columns, rows.pred_columns, truth_kind, pred_kind)
 
     def require_fit(self, other: "RowFormat") -> None:
+        """Raise if rows of the `other` format cannot follow rows of this one."""
         if (self.batch, self.pred_columns) != (other.batch, other.pred_columns):
             raise ValueError(
                 f"these rows do not fit the earlier ones: batch axes {other.batch} and "
@@ -40,7 +41,7 @@ class RowFormat(NamedTuple):
         weight_kind: str | None = None,
         all_labels: list[Any] | None = None,
     ) -> Rows:
-        """Rows of this format, all masked, to plan by."""
+        """Return `size` rows of this format, all zero and all masked, to plan a metric by."""
 
         def zeros(kind: str, width: int | None = None) -> Any:
             dtype = {"bool": ops.xp.bool, "float": ops.float}.get(kind, ops.int)

@@ -9,9 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, NativeArray, blocks_of
 from xpmetrics._intake.containers import is_sparse
 from xpmetrics._intake.spec import spec
+
+_FAR = 1 << 62  # a float of this size or more is no label
+_LONG_BLOCK = 1 << 19  # the rows to search for labels at a time
+
+
+# The inputs as they were passed
 
 
 class Inputs(NamedTuple):
@@ -29,7 +35,10 @@ class Inputs(NamedTuple):
         return (*self[:4], *self.columns.values())
 
     def holding(self, arrays: Sequence[Any]) -> "Inputs":
-        """With the first few of `arrays` in the places of its own."""
+        """Return these inputs with other arrays, given in the order of the property `arrays`.
+
+        Any further ones are ignored.
+        """
         columns = self.columns and dict(zip(self.columns, arrays[4:], strict=False))
         return Inputs(arrays[0], arrays[1], arrays[2], arrays[3], columns, self.ignore_index)
 
@@ -43,7 +52,7 @@ class Inputs(NamedTuple):
         return inputs._replace(truth=inputs.pred)
 
     def by_name(self, arguments: tuple[str, str]) -> dict[str, Any]:
-        """The truth and the prediction, as `arguments`, and the others that were given."""
+        """Return the inputs that were given, under the caller's names for them."""
         given = {arguments[0]: self.truth, arguments[1]: self.pred}
         for name, value in (
             ("sample_weight", self.weight),
@@ -60,17 +69,21 @@ def _is_scalar(value: Any) -> bool:
 
 
 def _as_rows(value: Any) -> Any:
+    """Make one row of a scalar. Anything else stays as it is."""
     if not _is_scalar(value):
         return value
     return value[None] if hasattr(value, "shape") else [value]
 
 
+# The inputs in one layout
+
+
 class Members(NamedTuple):
-    """The rows that the caller gave, where several of them make up one: the items of a query."""
+    """The rows that the caller gave, where several make up one "whole": the items of a query."""
 
     rows: "Rows"
-    example: Array  # for each whole, one of its rows
-    whole: Array  # for each of those rows, the place of its whole
+    example: Array  # for each whole, the place of one of its rows
+    whole: Array  # for each of the caller's rows, the place of its whole
     ids: Any = None  # of the wholes, on the backend or as strings, if they were found in the rows
 
 
@@ -81,7 +94,7 @@ class Origin:
     arguments: tuple[str, str]  # the names of the truth and the prediction
     pooled: tuple[int, ...] | None = None  # the shape of the axes that were flattened into rows
     was_column: bool = False  # the prediction had a last axis of length 1
-    class_weight: str = "class_weight"
+    class_weight: str = "class_weight"  # the caller's name for that option
     item: tuple[int, ...] = ()  # if each row is an item, such as an image: its shape
     is_example: bool = False  # no caller gave these rows: a stream only plans by them
     start: int = field(default=0, compare=False)  # where a block lies in the whole
@@ -96,17 +109,20 @@ class KnownLabels:
     text_pred: bool = False
     column_names: dict[str, list[str]] = field(default_factory=dict)
     all_labels: Sequence[Any] | None = None  # if they are known without a look at these rows
-    found: dict[Any, Any] = field(
-        default_factory=dict, compare=False
-    )  # the searches below remember here
+    # The answers of the searches at the end of this module.
+    found: dict[Any, Any] = field(default_factory=dict, compare=False)
 
 
 @spec
 class Rows:
     """Inputs on one backend and in one layout. No value is checked yet.
 
-    A batch axis of an array may have size 1, to be broadcast. `Runner.compiled` leaves behind any
-    field that is not compared.
+    `truth` and `pred` are `(*batch, size[, columns])`, with the axes of `origin.item` after `size`
+    if there are any. `weight` and `keep` are `(*batch, size)`. A batch axis of an array may have a
+    length of 1, to be broadcast. The truth and the prediction may still be sparse matrices, which
+    `whole` and `blocks` make dense.
+
+    `Runner.compiled` leaves behind any field that is not compared.
     """
 
     ops: Backend
@@ -141,27 +157,33 @@ class Rows:
 
     @property
     def shows_all_labels(self) -> bool:
+        """Whether the classes can be found in these rows: no more follow, and they can be read."""
         return not self.streamed and self.ops.runner.can_read
 
     def array(self, name: str) -> Array:
         """``"truth"``, ``"pred"``, or a declared column."""
-        return (
-            self.truth if name == "truth" else self.pred if name == "pred" else self.columns[name]
-        )
+        if name == "truth":
+            return self.truth
+        return self.pred if name == "pred" else self.columns[name]
 
     def weighted_by(self, class_weight: Any) -> "Rows":
         is_same = class_weight is self.class_weight
         return self if is_same else replace(self, class_weight=class_weight)
 
     def whole(self) -> "Rows":
+        """Return all the rows as one dense block."""
         return self._block(0, self.size) if is_sparse(self.truth) or is_sparse(self.pred) else self
 
     def is_one_block(self) -> bool:
+        """A quick test for rows that need no cutting. If it fails, `blocks` may still give one."""
         limit = self.ops.runner.row_block
         return limit is None or (not self.batch and math.prod(self.pred.shape) <= limit)
 
     def blocks(self, least: int = 0) -> Iterable["Rows"]:
-        """Dense blocks that fit a CPU's cache, or of `least` rows. On a device, the whole."""
+        """Cut the rows into dense blocks that fit a CPU's cache, but have at least `least` rows.
+
+        On a device there is just one block.
+        """
         step, limit = self.size, self.ops.runner.row_block
         if limit is not None:
             width = math.prod(self.batch + self.origin.item) * (self.pred_columns or 1)
@@ -169,7 +191,7 @@ class Rows:
             step = max(limit // width, 256 if self.batch else 1, least)
         if step >= self.size:
             return [self.whole()]
-        return (self._block(at, min(at + step, self.size)) for at in range(0, self.size, step))
+        return (self._block(some.start, some.stop) for some in blocks_of(self.size, step))
 
     def first(self) -> "Rows":
         return self._block(0, 1)
@@ -182,6 +204,7 @@ class Rows:
         )
 
     def only(self, index: Array) -> "Rows":
+        """Return the rows at the places in the vector `index`, in every slice."""
         ops, depth = self.ops, len(self.batch)
 
         def taken(x: Array) -> Array:
@@ -189,27 +212,35 @@ class Rows:
 
         return self.whole()._changed(taken, index.shape[0], self.origin)
 
-    def _changed(self, change: Callable[[Array], Array], size: int, origin: Origin) -> "Rows":
-        ops, labels, arrays = self.ops, self.labels, (self.truth, self.pred, self.weight, self.keep)
-        truth, pred, weight, keep = (x if x is None else change(x) for x in arrays)
-        columns = {name: change(x) for name, x in self.columns.items()}
-        cells, numbers = (
-            x if x is None else change(x) for x in (self.kept_cells, self.numeric_keep)
-        )
-        rest = self.streamed, cells, self.class_weight, numbers
+    def _changed(self, change: Callable[[Any], Array], size: int, origin: Origin) -> "Rows":
+        """Return `size` rows, made by applying `change` to each array or sparse matrix."""
         return Rows(
-            ops, origin, labels, self.batch, size, truth, pred, weight, keep, columns, *rest
+            self.ops,
+            origin,
+            self.labels,
+            self.batch,
+            size,
+            truth=change(self.truth),
+            pred=change(self.pred),
+            weight=None if self.weight is None else change(self.weight),
+            keep=None if self.keep is None else change(self.keep),
+            columns={name: change(x) for name, x in self.columns.items()},
+            streamed=self.streamed,
+            kept_cells=None if self.kept_cells is None else change(self.kept_cells),
+            class_weight=self.class_weight,
+            numeric_keep=None if self.numeric_keep is None else change(self.numeric_keep),
         )
 
 
-# Finding out which labels the rows hold. On a device this is one of a metric's two waits.
-
-_FAR = 1 << 62
-_LONG_BLOCK = 1 << 19
+# Finding out which labels the rows hold. On a device this is one of a metric's two waits. Each
+# search leaves its answer in `KnownLabels.found`, so that the metrics of one call share it.
 
 
 def label_span(rows: Rows, *sources: str) -> tuple[int, int]:
-    """The least and greatest whole label in the named arrays, outside masked rows."""
+    """Return the least and greatest whole label outside masked rows, or `(0, 0)` if none.
+
+    `sources` names the arrays to search, as for `Rows.array`.
+    """
     key = ("span", sources)
     if key not in rows.labels.found:
         ops = rows.ops
@@ -245,12 +276,12 @@ def distinct_labels(rows: Rows, *sources: str) -> list[int]:
         xp, ops = rows.ops.xp, rows.ops
         low, high = label_span(rows, *sources)
 
-        def present(block: Rows) -> Iterator[Array]:
+        def present(block: Rows) -> Iterator[NativeArray]:
             for labels, valid in _labels(block, sources):
                 labels = ops.as_int(labels)
                 labels = labels if valid is None else ops.masked(valid, labels, low)
                 labels = xp.reshape(labels, (-1,))
-                if high - low < _LONG_BLOCK:
+                if high - low < _LONG_BLOCK:  # counting in a short table is cheaper than a sort
                     seen = ops.scatter_add(labels - low, None, high - low + 1) > 0
                     yield np.flatnonzero(ops.to_host(seen)) + low
                 else:
@@ -265,14 +296,18 @@ def distinct_labels(rows: Rows, *sources: str) -> list[int]:
 
 
 def _labels(rows: Rows, sources: tuple[str, ...]) -> Iterator[tuple[Array, Array | None]]:
-    """Each source as integers, with a mask of those that count. Bad ones are the reader's job."""
+    """Yield each source as integers, with a mask of the labels that count, or None for all.
+
+    A float that is no whole number does not count. To refuse it is the job of the decoders.
+    """
     xp, ops = rows.ops.xp, rows.ops
     for source in sources:
         labels, valid = rows.array(source), rows.keep
         if ops.kind(labels) == "float":
             labels = ops.widen(labels)
             whole = (labels == xp.floor(labels)) & (xp.abs(labels) < float(_FAR))
-            labels, valid = xp.where(whole, labels, 0.0), whole if valid is None else whole & valid
+            labels = xp.where(whole, labels, 0.0)
+            valid = whole if valid is None else whole & valid
         is_integer = ops.kind(labels) == "integer"
         narrow = is_integer and (valid is None or xp.isdtype(labels.dtype, "signed integer"))
         yield labels if narrow else ops.as_int(labels), valid
@@ -281,22 +316,29 @@ def _labels(rows: Rows, sources: tuple[str, ...]) -> Iterator[tuple[Array, Array
 def _plain_span(rows: Rows) -> tuple[int, int] | None:
     """The span of unmasked true labels on the host, in two passes even if they are floats."""
     if rows.size <= _LONG_BLOCK:
-        truth = rows.truth  # on few rows, `argmin` is several times as fast as `min`
+        truth: NativeArray = rows.truth
+        # On few rows, `argmin` is several times as fast as `min`.
         low, high = truth.item(truth.argmin()), truth.item(truth.argmax())
     else:
-        blocks = rows.blocks(_LONG_BLOCK)
-        ends = np.array(list(rows.ops.runner.map(lambda b: (b.truth.min(), b.truth.max()), blocks)))
+        ends = np.array(list(rows.ops.runner.map(_ends_on_host, rows.blocks(_LONG_BLOCK))))
         low, high = ends.min().item(), ends.max().item()
     return (int(low), int(high)) if low > -_FAR and high < _FAR else None
 
 
+def _ends_on_host(block: Rows) -> tuple[NativeArray, NativeArray]:
+    truth: NativeArray = block.truth
+    return truth.min(), truth.max()
+
+
 def _unread_span(rows: Rows, sources: tuple[str, ...]) -> tuple[Array, Array]:
+    """Return the least and greatest label as scalars of the backend, without waiting for them."""
     runner = rows.ops.runner
     parts = runner.map(lambda x: runner.compiled(_ends, x, sources), rows.blocks(_LONG_BLOCK))
     return reduce(lambda a, b: _widest(rows, a, b), parts)
 
 
 def _ends(rows: Rows, sources: tuple[str, ...]) -> tuple[Array, Array]:
+    """Return the least and greatest label of one block. If none counts, the least is greater."""
     xp, ops, found = rows.ops.xp, rows.ops, []
     for labels, valid in _labels(rows, sources):
         if valid is None:
@@ -309,4 +351,5 @@ def _ends(rows: Rows, sources: tuple[str, ...]) -> tuple[Array, Array]:
 
 
 def _widest(rows: Rows, a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Return the span that covers two spans."""
     return rows.ops.xp.minimum(a[0], b[0]), rows.ops.xp.maximum(a[1], b[1])

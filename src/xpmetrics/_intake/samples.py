@@ -11,11 +11,21 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, Namespace, map_leaves
+from xpmetrics._backend import Array, Backend, Namespace, NativeArray, map_leaves
 from xpmetrics._intake.rows import Rows
+
+PADDING = -100  # what PyTorch and Hugging Face put where there is no label
+KEPT_CELLS = "cells"  # the column that holds the mask of a multilabel truth's cells
+
+_BY_ELEMENT = " (with axis=None, each cell is a row)"
+
+
+# Faults: which input broke which rule
 
 
 class Role(IntEnum):
+    """Which input a value belongs to. `Validator.name_of` gives the caller's name for it."""
+
     TRUTH = 0
     PRED = 1
     WEIGHT = 2
@@ -26,6 +36,8 @@ class Role(IntEnum):
 
 
 class Rule(Enum):
+    """What a value must satisfy, in the words that follow the input's name in an error."""
+
     NUMBER = "must not hold NaN"
     FINITE = "must be finite, not NaN or infinite"
     WEIGHT = "must be finite and not negative"
@@ -40,9 +52,6 @@ class Rule(Enum):
         "holds bit patterns, so pmean, psum and other arithmetic on its leaves destroy it: use "
         "all_reduce across devices, and merge between accumulators"
     )
-
-
-PADDING = -100  # what PyTorch and Hugging Face put where there is no label
 
 
 _OF_VALUES = (Rule.NUMBER, Rule.FINITE, Rule.LABEL, Rule.KNOWN, Rule.PROBABILITY, Rule.DOMAIN)
@@ -64,6 +73,7 @@ MIXED_STATE = _BITS[Role.STATE, Rule.UNMIXED]
 
 
 def describe(faults: int, rows: Rows) -> Iterator[str]:
+    """Yield a message for each bit that is set in `faults`."""
     validator = Validator(rows, immediate=False)
     validator.column = " or ".join(rows.columns) or "groups"
     for (role, rule), bit in _BITS.items():
@@ -79,21 +89,33 @@ class NotAMask(TypeError, ValueError):
     """Numbers other than 0 and 1 are bad values, and of the wrong type for a mask."""
 
 
-class Validity(NamedTuple):
-    """What the checks found, per batch slice. Plain Python values mean that all is well."""
+# What the checks find, and how that merges over parts of the rows
 
-    faults: Array = 0
-    weight: Array = 1.0  # the total; with no weights given, any positive number if a row is left
-    low: Array = math.inf  # the least and greatest label taken as the one negative class
-    high: Array = -math.inf
-    evidence: Array = 0.0  # for the reader's `Lookalike`
+
+class Validity(NamedTuple):
+    """What the checks found in some rows. The defaults mean that all is well.
+
+    Each field is an array that broadcasts to the batch shape, or a plain Python number where it is
+    known without a look at the device.
+    """
+
+    faults: Any = 0  # a bit for each of `_FAULTS` that was met
+    weight: Any = 1.0  # the total; with no weights given, any positive number if a row is left
+    # The least and greatest label that some part of the rows took as its negative class. If
+    # `low < high`, the parts disagree, and there are more than two classes in all.
+    low: Any = math.inf
+    high: Any = -math.inf
+    evidence: Any = 0.0  # the total for the reader's `Lookalike`
 
     def merge(self, ops: Backend, other: "Validity") -> "Validity":
         fields = zip(VALIDITY_MERGES, self, other, strict=True)
         return Validity._make([merge(ops, a, b) for merge, a, b in fields])
 
     def per_subset(self, weight: Array) -> "Validity":
-        """For subsets of these weights, along a new last axis. A fault anywhere spoils them all."""
+        """Add a last batch axis of subsets, whose total weights are `weight`.
+
+        A fault in any row of a slice spoils all the subsets of that slice.
+        """
         wider = Validity._make(x[..., None] if hasattr(x, "ndim") else x for x in self)
         return wider._replace(weight=weight)
 
@@ -136,8 +158,15 @@ VALIDITY_MERGES: tuple[Callable[..., Any], ...] = (
 CLEAN = Validity()
 
 
+# Checking values
+
+
 class Validator:
-    """Checks the values of one block of rows."""
+    """Checks the values of one block of rows, and collects what it finds in `validity`.
+
+    If it is `immediate`, a bad value raises where it is met. Otherwise no value is read, and a bad
+    one sets a bit in `validity.faults`.
+    """
 
     def __init__(self, rows: Rows, immediate: bool) -> None:
         self.rows = rows
@@ -147,11 +176,19 @@ class Validator:
         self.column = ""  # the declared column that is being read
 
     def name_of(self, role: Role) -> str:
+        """Return the caller's name for an input, for an error message."""
         others = "sample_weight", "class_weight", self.column, "where", "an accumulator's state"
         return (*self.rows.arguments, *others)[role]
 
     def require(self, role: Role, rule: Rule, ok: Array, values: Array, detail: str = "") -> bool:
-        """Check the rows that are not masked. True if even masked ones are known to pass."""
+        """Require that `ok` holds wherever the rows are not masked.
+
+        `ok` is `(*batch, rows[, columns])`. `values` has the same axes, and supplies the bad value
+        for the error. `detail` follows the rule's words there.
+
+        Return True only if `ok` is known to hold everywhere, even at masked rows. Otherwise the
+        caller must still make the bad values safe, for example before it uses them as indices.
+        """
         if self.immediate and self.ops.all(ok):
             return True
         xp, rows = self.ops.xp, self.rows
@@ -160,10 +197,10 @@ class Validator:
             ok = ok | ~(rows.keep if ok.ndim == depth + 1 else rows.keep[..., None])
         if rows.kept_cells is not None and ok.ndim > depth + 1:
             ok = ok | ~rows.kept_cells
-        # One broken model does not fail a population.
+        # In a batch, one model's bad prediction does not raise: it makes only that slice NaN.
         if self.immediate and not (role is Role.PRED and depth):
             if not xp.all(ok):
-                found = self._first(role, ok, values)
+                found = self._first_bad_value(role, ok, values)
                 error = NotAMask if rule is Rule.MASK else ValueError
                 raise error(f"{self.name_of(role)} {rule.value}{detail}: {found}")
             return False
@@ -173,12 +210,14 @@ class Validator:
         )
         return False
 
-    def _first(self, role: Role, ok: Array, values: Array) -> str:
+    def _first_bad_value(self, role: Role, ok: Array, values: Array) -> str:
+        """Describe the first value that is not `ok`, with its position in the caller's array."""
         ops, rows = self.ops, self.rows
         flat = int(ops.argmin(ops.as_int(ops.xp.reshape(ok, (-1,)))))
         index = [int(i) for i in np.unravel_index(flat, tuple(ok.shape))]
         index = [i if size > 1 else 0 for i, size in zip(index, values.shape, strict=True)]
-        value = ops.to_host(values[tuple(index)]).item()
+        on_host: NativeArray = ops.to_host(values[tuple(index)])
+        value = on_host.item()
         names = rows.labels.names
         if role is Role.COLUMN:
             names = rows.labels.column_names.get(self.column)
@@ -196,30 +235,36 @@ class Validator:
         return f"{found}; to leave it out, pass ignore_index={PADDING}" if is_padding else found
 
     def note(self, validity: Validity) -> None:
-        """Add what else is known, such as the one negative label."""
+        """Merge in other findings, such as the one negative label. The weight stays as it is."""
         weight = self.validity.weight
         self.validity = self.validity.merge(self.ops, validity)._replace(weight=weight)
 
-    def note_weight(self, weight: Array) -> None:
+    def note_weight(self, weight: Array | float) -> None:
         self.validity = self.validity._replace(weight=weight)
 
 
+# A decoder checks one input with the validator, and returns it in the form that a formula needs.
 Decoder: TypeAlias = Callable[[Array, Role, Validator], Array]
 
-KEPT_CELLS = "cells"  # the column that holds the mask of a multilabel truth's cells
 
-
-_BY_ELEMENT = " (with axis=None, each cell is a row)"
+# The decoded rows
 
 
 class Samples(NamedTuple):
+    """Checked and decoded rows, which statistics are built from.
+
+    `truth`, `pred` and `columns` are `(*batch, rows[, columns])`, and `weight` and `keep` are
+    `(*batch, rows)`. A batch axis of any array may have a length of 1, to be broadcast. Masked rows
+    are still there, and the methods below leave them out. `_statistics/base.py` says more.
+    """
+
     ops: Backend
     batch: tuple[int, ...]
     truth: Array
     pred: Array
     weight: Array | None = None  # in the widest float, and 0 at masked rows
-    keep: Array | None = None
-    columns: Mapping[str, Array] = {}
+    keep: Array | None = None  # false at masked rows
+    columns: Mapping[str, Array] = {}  # the metric's own further arrays, by name
 
     @property
     def xp(self) -> Namespace:
@@ -227,16 +272,20 @@ class Samples(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of rows in each slice, masked ones included."""
         return int(self.pred.shape[len(self.batch)])
 
     @property
     def kept_cells(self) -> Array | None:
-        """If rows may be masked in part. At a masked cell, truth and predicted flag are 0."""
+        """The mask `(*batch, rows, columns)` of a multilabel truth, or None if rows are whole.
+
+        At a masked cell, the truth and a predicted flag are 0.
+        """
         return self.columns.get(KEPT_CELLS)
 
     @property
     def live(self) -> Array | None:
-        """The rows that carry weight, or None for all."""
+        """A mask of the rows that carry weight, or None if all do."""
         return self.keep if self.weight is None else self.weight > 0
 
     @property
@@ -251,7 +300,7 @@ class Samples(NamedTuple):
         """`row_weight`, but a mask alone stays boolean, to be counted."""
         return self.keep if self.weight is None else self.weight
 
-    def only_live(self, values: Array, otherwise: Array) -> Array:
+    def only_live(self, values: Array, otherwise: Array | float) -> Array:
         """`values` with `otherwise` at the rows that carry no weight."""
         live = self.live
         if live is None:
@@ -268,7 +317,10 @@ class Samples(NamedTuple):
         return values * (weight if weight.ndim == values.ndim else weight[..., None])
 
     def total(self, values: Array) -> Array:
-        """The weighted sum over the rows."""
+        """Return the weighted sum over the rows: `(*batch, rows[, k])` gives `(*batch[, k])`.
+
+        The values must be finite even at rows of no weight, since 0 * inf is NaN.
+        """
         if self.weight is not None or self.keep is not None:
             values = self.weighted(values)
         return self.per_slice(self.ops.sum(values, len(self.batch) - values.ndim))
@@ -280,10 +332,10 @@ class Samples(NamedTuple):
         return self.total(a * b)
 
     def mass(self) -> Array:
-        """The total weight."""
-        return (
-            self.row_count() if self.weight is None else self.per_slice(self.ops.sum(self.weight))
-        )
+        """Return the total weight, as `(*batch,)`."""
+        if self.weight is None:
+            return self.row_count()
+        return self.per_slice(self.ops.sum(self.weight))
 
     def row_count(self) -> Array:
         """The number of rows that are not masked."""
@@ -292,14 +344,14 @@ class Samples(NamedTuple):
         return self.per_slice(self.ops.sum(self.keep))
 
     def per_slice(self, reduced: Array) -> Array:
-        """A result of reducing the rows, with every batch axis at its full size."""
+        """Broadcast a result of reducing the rows, so that every batch axis has its full length."""
         depth = len(self.batch)
         if not depth or tuple(reduced.shape[:depth]) == self.batch:
             return reduced
         return self.xp.broadcast_to(reduced, (*self.batch, *reduced.shape[depth:]))
 
     def rearranged(self, batch: tuple[int, ...], change: Callable[[Array], Array]) -> "Samples":
-        """With another batch shape, into which `change` brings each array."""
+        """Return samples of another batch shape, by applying `change` to each array."""
         return Samples._make([self.ops, batch, *map_leaves(change, self[2:])])
 
     def among(self, member: Array) -> "Samples":
@@ -315,6 +367,9 @@ class Samples(NamedTuple):
         return self._replace(weight=factor if weight is None else weight * factor)
 
 
+# From rows to samples
+
+
 class Lookalike(NamedTuple):
     """A test for input that is valid row by row, but as a whole almost surely of another kind.
 
@@ -323,16 +378,22 @@ class Lookalike(NamedTuple):
 
     # It gives `(*batch, rows)`: 1 if a row looks so, 0 if it cannot tell, -inf if it is not so.
     evidence: Callable[[Rows], Array]
-    enough: int
+    enough: int  # the total from which the input is refused, or warned of
     message: str
     only_warns: bool = False
 
-    def total(self, rows: Rows) -> Array:
+    def total(self, rows: Rows) -> Array | float:
         """The evidence of the rows that are not masked, for each batch slice."""
         ops = rows.ops
         # The first row nearly always rules it out, which on the host spares a pass over the rest.
-        if rows.size > 1 and ops.runner.if_free(lambda: ops.all(self.total(rows.first()) < 0)):
-            return -math.inf
+        if rows.size > 1:
+            is_ruled_out = ops.runner.if_free(lambda: ops.all(self._sum(rows.first()) < 0))
+            if is_ruled_out:
+                return -math.inf
+        return self._sum(rows)
+
+    def _sum(self, rows: Rows) -> Array:
+        ops = rows.ops
         found = self.evidence(rows)
         return ops.sum(found if rows.keep is None else ops.masked(rows.keep, found, 0.0))
 
@@ -342,8 +403,8 @@ class Reader(NamedTuple):
 
     truth: Decoder
     pred: Decoder
-    columns: tuple[tuple[str, Decoder], ...] = ()
-    whole_weights: bool = False
+    columns: tuple[tuple[str, Decoder], ...] = ()  # for each of the metric's own arrays, by name
+    whole_weights: bool = False  # the weights must be whole numbers
     by_cell: bool = False  # its statistics can leave out a cell, and keep the rest of the row
     lookalike: Lookalike | None = None
 
@@ -361,9 +422,14 @@ class Reader(NamedTuple):
         may_wait: bool = False,
         defer: bool = False,
     ) -> tuple[Samples, Validity]:
-        """A bad value raises if that is free to find out or `may_wait`, unless told to `defer`."""
+        """Decode a dense block of rows. Return the samples, and what the checks found.
+
+        `class_factor` turns the true labels into factors for the weights. A bad value raises here
+        if that takes no wait for a device, or if `may_wait`. Otherwise, and always with `defer`, it
+        is only noted in the `Validity`.
+        """
         ops, columns = rows.ops, {}
-        validator = Validator(rows, not defer and ops.runner.checks_at_once(may_wait))
+        validator = Validator(rows, immediate=not defer and ops.runner.checks_at_once(may_wait))
         if (mask := rows.numeric_keep) is not None:
             validator.require(Role.WHERE, Rule.MASK, (mask == 0) | (mask == 1), mask)
         truth = self.truth(rows.truth, Role.TRUTH, validator)
@@ -392,6 +458,7 @@ class Reader(NamedTuple):
         return samples, validator.validity
 
     def _masking_cells(self, samples: Samples, kept: Array, validator: Validator) -> Samples:
+        """Clear the cells that are not `kept`. Unless `by_cell`, refuse a row masked in part."""
         ops, xp, truth, pred = samples.ops, samples.xp, samples.truth, samples.pred
         if not self.by_cell:
             is_whole = xp.all(kept, axis=-1)
@@ -405,14 +472,11 @@ class Reader(NamedTuple):
 
 
 def _read_weight(validator: Validator) -> Array | None:
-    xp, rows = validator.ops.xp, validator.rows
+    """Check `sample_weight`, and return it in the widest float with 0 at masked rows."""
+    ops, rows = validator.ops, validator.rows
     if rows.weight is None:
         return None
-    weight = validator.ops.widen(rows.weight)
-    checked = (
-        validator.ops.comparable(rows.weight)
-        if validator.ops.kind(rows.weight) == "float"
-        else weight
-    )
-    validator.require(Role.WEIGHT, Rule.WEIGHT, (checked >= 0) & (checked < xp.inf), rows.weight)
-    return weight if rows.keep is None else validator.ops.masked(rows.keep, weight, 0.0)
+    weight = ops.widen(rows.weight)
+    checked = ops.comparable(rows.weight) if ops.kind(rows.weight) == "float" else weight
+    validator.require(Role.WEIGHT, Rule.WEIGHT, (checked >= 0) & (checked < math.inf), rows.weight)
+    return weight if rows.keep is None else ops.masked(rows.keep, weight, 0.0)

@@ -8,6 +8,9 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True)
 def spec(kind: type[T]) -> type[T]:
-    """A dataclass that only the type checker keeps frozen, as that halves the time to import."""
+    """Make a class a dataclass that is compared and hashed by its fields.
+
+    Only the type checker keeps it frozen, as that halves the time to import.
+    """
     kind.__doc__ = kind.__doc__ or kind.__name__  # or `dataclass` works one out, slowly
     return dataclass(unsafe_hash=True, repr=False)(kind)
