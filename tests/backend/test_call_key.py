@@ -6,7 +6,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 
-from xpmetrics._backend.dispatch import BoundedCache, call_key, key_of
+from xpmetrics._backend.runner import BoundedCache, call_key, key_of
 from xpmetrics._engine.metric import find
 from xpmetrics.extend import from_means
 

@@ -7,11 +7,6 @@ and lists.
 """
 
 from xpmetrics._backend.dispatch import (
-    HOST,
-    PLAIN_DTYPES,
-    BoundedCache,
-    Key,
-    NoKey,
     are_plain,
     backend_for,
     backend_for_state,
@@ -19,14 +14,14 @@ from xpmetrics._backend.dispatch import (
     is_foreign,
     is_lazy,
     is_traced,
-    key_of,
     portable_only,
     safe_from_narrowing,
 )
 from xpmetrics._backend.jax_registry import named_result, register_map, register_pytree
+from xpmetrics._backend.numpy import HOST
 from xpmetrics._backend.numpy.tiles import floats_between
-from xpmetrics._backend.portable import Backend, EdgeGrid, NumberType, Runs
-from xpmetrics._backend.runner import blocks_of
+from xpmetrics._backend.portable import PLAIN_DTYPES, Backend, EdgeGrid, NumberType, Runs
+from xpmetrics._backend.runner import BoundedCache, Key, NoKey, blocks_of, key_of
 from xpmetrics._backend.select import select_backend
 from xpmetrics._backend.standard import Array, Namespace, NativeArray
 from xpmetrics._backend.tree import Kept, arrays_in, map_arrays, map_leaves, with_arrays

@@ -6,7 +6,7 @@ import numpy as np
 
 from xpmetrics._backend.numpy.sorting import from_integers
 from xpmetrics._backend.portable import Backend
-from xpmetrics._backend.standard import Array
+from xpmetrics._backend.standard import Array, NativeArray
 
 
 class BitKeys(Backend):
@@ -26,7 +26,7 @@ class BitKeys(Backend):
         size = bits & self.last_key(bits)
         return xp.where(bits < 0, size, -size)
 
-    def scores_on_host(self, keys: Array, float_type: Any) -> Array:
+    def scores_on_host(self, keys: Array, float_type: Any) -> NativeArray:
         return from_integers(-self.to_host(keys), np.dtype(float_type))
 
     def scores(self, keys: Array, dtype: Any) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from functools import cache
 from typing import Any, TypeVar
 
-Kind = TypeVar("Kind", bound=type)
+ResultClass = TypeVar("ResultClass", bound=type)
 
 _unregistered_results: list[type] = []
 _registered_maps: set[type] = set()
@@ -64,7 +64,7 @@ def _register_map(kind: Any, name: str) -> None:
     )
 
 
-def named_result(kind: Kind) -> Kind:
+def named_result(kind: ResultClass) -> ResultClass:
     """For a public named tuple. Serialised exports hold its name, so that must never change."""
     _unregistered_results.append(kind)
     register_results()

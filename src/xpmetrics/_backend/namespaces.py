@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 
-from xpmetrics._backend.standard import Array
+from xpmetrics._backend.standard import NativeArray
 
 
 def name_of(xp: ModuleType) -> str:
@@ -20,7 +20,7 @@ def full_precision(xp: ModuleType) -> AbstractContextManager[object]:
     return context
 
 
-def standard_normal(xp: ModuleType, size: int, seed: int) -> Array:
+def standard_normal(xp: ModuleType, size: int, seed: int) -> NativeArray:
     """Drawn in float32, on the namespace's own device."""
     if name_of(xp) != "jax":
         return xp.random.default_rng(seed).standard_normal(size, dtype=xp.float32)

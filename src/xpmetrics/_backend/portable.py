@@ -12,10 +12,12 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from xpmetrics._backend.runner import Runner
-from xpmetrics._backend.standard import Array, Namespace
+from xpmetrics._backend.standard import Array, Namespace, NativeArray
 
 Kind: TypeAlias = Literal["bool", "integer", "float", "other"]
 
+# The types of NumPy arrays that any backend takes as they are, with nothing to convert or refuse.
+PLAIN_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
 PLATFORMS_WITHOUT_FLOAT64 = ("tpu", "metal")  # as JAX names them
 NO_FLOAT64 = "this device has no float64, which exact metrics need: {}"
 
@@ -44,8 +46,8 @@ class EdgeGrid(NamedTuple):
     """Rising edges. Those of an even grid are `(first + i) * step`, for `i` from 0."""
 
     edges: Array
-    step: Array = None  # a power of two, or None if the grid is not even
-    first: Array = None  # a whole number
+    step: Array | None = None  # a power of two, or None if the grid is not even
+    first: Array | None = None  # a whole number, or None likewise
 
 
 class Backend:
@@ -88,16 +90,18 @@ class Backend:
         return isinstance(value, type(self.full((), 0)))
 
     def asarray(self, value: Any) -> Array:
-        if self.owns(value):
-            return self.xp.asarray(value, device=self.device) if self._elsewhere(value) else value
-        return self.xp.asarray(np.array(value, order="C"), device=self.device)
+        if not self.owns(value):
+            return self.xp.asarray(np.array(value, order="C"), device=self.device)
+        if value.device != self.device:
+            return self.xp.asarray(value, device=self.device)
+        array: Array = value
+        return array
 
-    def _elsewhere(self, x: Array) -> bool:
-        return bool(x.device != self.device)
-
-    def to_host(self, x: Array) -> Array:
+    def to_host(self, x: Array) -> NativeArray:
         """Waits, and copies. For results, label names and error messages, not for the data."""
-        return np.from_dlpack(self.xp.asarray(x, device=self.xp.asarray(0).device))
+        on_default_device: NativeArray = self.xp.asarray(0)
+        moved: NativeArray = self.xp.asarray(x, device=on_default_device.device)
+        return np.from_dlpack(moved)
 
     def read_flags(self, flags: Sequence[Array]) -> list[bool]:
         """Whether each of up to 62 boolean arrays holds a true value, in one wait."""
@@ -142,9 +146,11 @@ class Backend:
         key = type(self), x.dtype
         if (found := _NUMBER_TYPES.get(key)) is None:
             kind = self.kind(x)
-            limits = self.xp.iinfo(x.dtype) if kind == "integer" else None
-            integer = (False, 0) if limits is None else (bool(limits.min < 0), int(limits.bits))
-            found = _NUMBER_TYPES[key] = NumberType(kind, self.epsilon(x), *integer)
+            is_signed, bits = False, 0
+            if kind == "integer":
+                limits = self.xp.iinfo(x.dtype)
+                is_signed, bits = bool(limits.min < 0), int(limits.bits)
+            found = _NUMBER_TYPES[key] = NumberType(kind, self.epsilon(x), is_signed, bits)
         return found
 
     def widen(self, x: Array) -> Array:
@@ -198,13 +204,15 @@ class Backend:
 
     # Arithmetic
 
-    def clip(self, x: Array, low: Any = None, high: Any = None) -> Array:
+    def clip(
+        self, x: Array, low: Array | float | None = None, high: Array | float | None = None
+    ) -> Array:
         """Clip to scalar limits. NaN stays NaN."""
         if low is not None:
             x = self.xp.where(x < low, low, x)
         return x if high is None else self.xp.where(x > high, high, x)
 
-    def masked(self, keep: Array, values: Array, otherwise: float) -> Array:
+    def masked(self, keep: Array, values: Array, otherwise: Array | float) -> Array:
         """`values` where `keep` holds, and elsewhere a number that their type can hold."""
         return self.xp.where(keep, values, otherwise)
 
@@ -224,9 +232,9 @@ class Backend:
     def _subtract(self, a: Array, b: Array) -> Array:
         return self.widen(a) - self.widen(b)
 
-    def divide(self, a: Array, b: Any) -> Array:
+    def divide(self, a: Array | float, b: Array | float) -> Array:
         """`a / b` rounded once, so that a whole is exactly 1 of itself."""
-        return a / b
+        return a / b  # type: ignore[return-value]  # at least one of the two is an array
 
     def rescaling(self, total: Array) -> Array:
         """The power of two that brings `total` near 1, so that products of weights stay finite."""
@@ -382,7 +390,7 @@ class Backend:
             return self.xp.where(wrapped < 0, self.widen(~keys) + 2.0**63, self.widen(wrapped))
         return self.widen(~keys)
 
-    def scores_on_host(self, keys: Array, float_type: Any) -> Array:
+    def scores_on_host(self, keys: Array, float_type: Any) -> NativeArray:
         """A few keys of float32 or float64 scores, as exactly those in NumPy. Waits."""
         return 0 - self.to_host(keys)
 

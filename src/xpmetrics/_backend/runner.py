@@ -1,24 +1,46 @@
 """How work is run on a backend: in what blocks, on what threads, and when values may be read."""
 
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, TypeVar
+from enum import Enum
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from xpmetrics._backend.standard import Array
+from xpmetrics._backend.standard import Array, Namespace, NativeArray
 from xpmetrics._backend.tree import arrays_in, map_arrays
-
-if TYPE_CHECKING:
-    from xpmetrics._backend.portable import Backend
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_MOST_ITEMS = 4096  # a longer option is data, which a key must not hold
+_EXACT_TYPES = frozenset([type(None), bool, int, str, bytes, range])  # a key holds them as they are
+
+
+# Running work
 
 
 def blocks_of(size: int, step: int) -> list[slice]:
     """The places `0..size-1` cut into ranges of `step`, of which the last may be shorter."""
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+class RunnersBackend(Protocol):
+    """The part of `Backend` that runners use. `Backend` documents each method."""
+
+    xp: Namespace
+    device: Any
+
+    def export(self, x: Array) -> Array: ...
+    def stored(self, tree: Any) -> Any: ...
+    def asarray(self, value: Any) -> Array: ...
+    def to_host(self, x: Array) -> NativeArray: ...
+    def read_flags(self, flags: Sequence[Array]) -> list[bool]: ...
+    def arange(self, stop: int) -> Array: ...
+    def all(self, mask: Array) -> Array: ...
+    def compress(self, mask: Array, *arrays: Array) -> list[Array]: ...
 
 
 class Runner:
@@ -40,7 +62,7 @@ class Runner:
     stores_words = False  # `store` gives each float64 as two 32-bit words
     keeps_state_on_host = False  # as NumPy arrays, which need no `store` whoever the caller is
 
-    def __init__(self, ops: "Backend") -> None:
+    def __init__(self, ops: RunnersBackend) -> None:
         self.ops = ops
 
     @property
@@ -138,8 +160,10 @@ class Runner:
     def finished(self, tree: T) -> T:
         """After a wait, so that a long job's progress is true, and Ctrl-C leaves no queue."""
         tree = self.ops.stored(tree)
-        for x in arrays_in(tree)[-1:]:
-            self.ops.to_host(x[(0,) * x.ndim])
+        if arrays := arrays_in(tree):
+            # A device works in order, so one element of the last array is enough to wait for.
+            last = arrays[-1]
+            self.ops.to_host(last[(0,) * last.ndim])
         return tree
 
     def for_each(self, function: Callable[[Array], Array], values: Array) -> Array:
@@ -182,3 +206,104 @@ class Runner:
     def gather_devices(self, stored: Array, axis_name: Any) -> list[Array]:
         """The `stored` array of every device along a mapped axis."""
         raise TypeError("all_reduce works on JAX arrays, inside shard_map or pmap")
+
+
+# Finding the work of an earlier call again
+
+
+class Key(tuple[Any, ...]):
+    """What `key_of` gives. An object that keeps its key can give it as its `key_parts`."""
+
+
+class NoKey:
+    """The `key_parts` of an object that has found that it has no key."""
+
+
+class _HasNoKey(Exception):
+    pass
+
+
+def key_of(recipe: Any, *, with_arrays: bool = True) -> Key | None:
+    """A hashable copy of the metrics and options of a call, equal only for the same ones.
+
+    It tells 1, 1.0 and True apart. An object takes part through its `key_parts`. The key is None
+    if there is any other object, such as a user's function or an array on a device, since that
+    could mean something else at the next call. Small NumPy arrays count only `with_arrays`.
+    """
+    try:
+        return Key(_frozen(recipe, with_arrays))
+    except _HasNoKey:
+        return None
+
+
+def _frozen(value: Any, with_arrays: bool) -> tuple[Any, ...]:
+    """The value's type, followed by what tells it from the other values of that type."""
+    kind = type(value)
+    if kind in _EXACT_TYPES:
+        return kind, value
+    if kind is Key:
+        return tuple(value)
+    if kind is dict:
+        value = (*value, *value.values())
+    elif kind is not tuple and hasattr(kind, "key_parts"):
+        return kind, _frozen(value.key_parts, with_arrays)
+    if isinstance(value, (tuple, list)) and len(value) <= _MOST_ITEMS:
+        kinds = tuple(map(type, value))
+        if _EXACT_TYPES.issuperset(kinds):
+            return kind, kinds, tuple(value)
+        return kind, *[_frozen(item, with_arrays) for item in value]
+    if kind is float:
+        return kind, value.hex()  # so that NaN equals NaN, and -0.0 differs from 0.0
+    if isinstance(value, Enum):
+        return kind, value
+    is_numpy = isinstance(value, np.generic) or (with_arrays and kind is np.ndarray)
+    if is_numpy and value.size <= _MOST_ITEMS and not value.dtype.hasobject:
+        return kind, value.dtype, value.shape, value.tobytes()
+    raise _HasNoKey
+
+
+def call_key(recipe: Any, arrays: Iterable[Array | None], placement: Hashable) -> Hashable | None:
+    """The key of a call: its recipe, its arrays' shapes and types, and where those lie.
+
+    `placement` is the backend's part, such as the device. None means that the call has no key.
+    """
+    options = key_of(recipe)
+    if options is None:
+        return None
+    return options, placement, *[None if x is None else (x.shape, x.dtype) for x in arrays]
+
+
+class BoundedCache(Generic[T]):
+    """The values of the keys that were used last. Any thread may use it."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._entries: dict[Hashable, list[Any]] = {}  # a value, and when it was last used
+        self._clock = itertools.count()
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def values(self) -> list[T]:
+        with self._lock:
+            return [value for value, _ in self._entries.values()]
+
+    def get(self, key: Hashable) -> T | None:
+        """It takes no lock, as one lookup in a dict is atomic."""
+        if (entry := self._entries.get(key)) is None:
+            return None
+        entry[1] = next(self._clock)
+        value: T = entry[0]
+        return value
+
+    def put(self, key: Hashable, value: T) -> None:
+        with self._lock:
+            self._entries[key] = [value, next(self._clock)]
+            while len(self._entries) > self.size:
+                oldest, _ = min(self._entries.items(), key=lambda item: item[1][1])
+                del self._entries[oldest]
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()

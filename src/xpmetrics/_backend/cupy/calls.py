@@ -7,13 +7,13 @@ import cupy
 import numpy as np
 
 from xpmetrics._backend.cupy.fused import FusedCuPy
-from xpmetrics._backend.cupy.fusion.deferred import Deferred
+from xpmetrics._backend.cupy.fusion.deferred import Deferred, deferring
 from xpmetrics._backend.cupy.fusion.elementwise import as_cupy
-from xpmetrics._backend.cupy.fusion.passes import deferring
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.replay.recorder import Recorder
 from xpmetrics._backend.cupy.replay.recordings import MISSED, remember, replay
-from xpmetrics._backend.dispatch import PLAIN_DTYPES, call_key
+from xpmetrics._backend.portable import PLAIN_DTYPES
+from xpmetrics._backend.runner import call_key
 from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.tree import Kept, map_leaves
 

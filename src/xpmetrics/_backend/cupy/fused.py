@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import cupy
 import numpy as np
@@ -18,12 +18,13 @@ from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.unfused import CuPyRunner, PortableCuPy
 from xpmetrics._backend.portable import Runs
 from xpmetrics._backend.runner import T, U
-from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.standard import Namespace, NativeArray
 from xpmetrics._backend.tree import arrays_in
 
 
 class FusedRunner(CuPyRunner):
-    drops_rows = compiles_its_steps = True
+    drops_rows = True
+    compiles_its_steps = True
     # A bracket's shapes follow the data, so it cannot be replayed, and its Python takes as long as
     # a fast card needs to sort about this many rows.
     least_bracketed = 1 << 29
@@ -55,13 +56,13 @@ class FusedRunner(CuPyRunner):
 
 
 class FusedCuPy(PortableCuPy):
-    """It works within `passes.deferring`, and takes CuPy's own arrays as well as deferred ones."""
+    """It works within `deferring`, and takes CuPy's own arrays as well as deferred ones."""
 
     runner_type = FusedRunner
 
     def __init__(self, gpu: Any) -> None:
         super().__init__(gpu)
-        self.xp = namespace
+        self.xp = cast(Namespace, namespace)
 
     @property
     def users_xp(self) -> Any:
@@ -112,7 +113,10 @@ class FusedCuPy(PortableCuPy):
         return self.xp.sum(mask, axis=-1)
 
     def sum_of_logs(self, x: NativeArray) -> NativeArray:
-        return one_pass.sum_of_logs(self.widen(x))[..., 0] if x.size else self.sum(x)
+        if not x.size:
+            return self.sum(x)
+        wide: NativeArray = self.widen(x)
+        return one_pass.sum_of_logs(wide)[..., 0]
 
     def softmax_rivals(
         self, logits: NativeArray, is_own: NativeArray
@@ -125,14 +129,17 @@ class FusedCuPy(PortableCuPy):
         return top, rivals[..., 0]
 
     def divide(self, a: NativeArray, b: Any) -> NativeArray:
-        are_wide = type(a) is type(b) is Deferred and a.dtype == b.dtype == self.float
+        # A divisor that is broadcast needs only one reciprocal for many elements of `a`.
+        are_deferred = type(a) is Deferred and type(b) is Deferred
+        are_wide = are_deferred and a.dtype == self.float and b.dtype == self.float
         return elementwise.divided(a, b) if are_wide and b.size < a.size else a / b
 
     def argmin(self, x: NativeArray) -> NativeArray:
         return folds.argmin(self.asarray(x))[..., 0]
 
     def running_sum(self, x: NativeArray) -> NativeArray:
-        return folds.scan("add", self.widen(x))
+        wide: NativeArray = self.widen(x)
+        return folds.scan("add", wide)
 
     def running_max(self, x: NativeArray) -> NativeArray:
         return folds.scan("maximum", self.asarray(x))
@@ -169,7 +176,8 @@ class FusedCuPy(PortableCuPy):
         if not scores.size:
             scores, positive = self.full((1,), 0, scores.dtype), self.full((1,), False, bool)
             weight, keep = None, positive
-        keys, live = self.keys(scores), keep if weight is None else weight > 0
+        keys: NativeArray = self.keys(scores)
+        live = keep if weight is None else weight > 0
         masks = [self.asarray(m if live is None else m & live) for m in (positive, ~positive)]
         sums: list[NativeArray | None] = [None, None]
         if weight is None:
@@ -177,7 +185,9 @@ class FusedCuPy(PortableCuPy):
         else:
             sides = sorting.sort_weighted_members(keys, self.asarray(weight), masks)
             fillings = [own for own, _ in sides]
-            sums = [padded.cumulative(self.widen(weights), own) for own, weights in sides]
+            for side, (own, weights) in enumerate(sides):
+                wide: NativeArray = self.widen(weights)
+                sums[side] = padded.cumulative(wide, own)
         return [
             (padded.padded(own, keys.size, self.last_key(keys)), padded.size_of(own), cumulative)
             for own, cumulative in zip(fillings, sums, strict=True)
@@ -208,7 +218,7 @@ class FusedCuPy(PortableCuPy):
 
     def scatter_add(self, index: NativeArray, values: NativeArray | None, size: int) -> NativeArray:
         values = self.full((), True, bool) if values is None else self.asarray(values)
-        amounts = values if values.dtype == bool else self.widen(values)
+        amounts: NativeArray = values if values.dtype == bool else self.widen(values)
         return scatter("add", self.asarray(index), amounts, size)
 
     def scatter_max(self, index: NativeArray, values: NativeArray, size: int) -> NativeArray:

@@ -63,11 +63,11 @@ def order_of(keys: Deferred) -> Deferred:
 
 def _packed(keys: NativeArray, payload: NativeArray, bits: int) -> Any:
     rising = xp.astype(xp.astype(keys ^ _SIGN, np.uint32), np.uint64)
-    return rising << bits | xp.astype(payload, np.uint64)
+    return (rising << bits) | xp.astype(payload, np.uint64)
 
 
 def _unpacked(packed: Any, bits: int) -> tuple[Any, Any]:
-    return xp.astype(packed >> bits, np.int32) ^ _SIGN, packed & (1 << bits) - 1
+    return xp.astype(packed >> bits, np.int32) ^ _SIGN, packed & ((1 << bits) - 1)
 
 
 def sort_with(keys: NativeArray, payload: NativeArray, bits: int) -> tuple[Any, Any]:
@@ -76,7 +76,7 @@ def sort_with(keys: NativeArray, payload: NativeArray, bits: int) -> tuple[Any, 
     lead = packed.shape[:-1]
     if math.prod(lead) > 1:
         slices = xp.reshape(xp.astype(positions(math.prod(lead)), np.uint64), (*lead, 1))
-        packed = packed | slices << 32 + bits
+        packed = packed | (slices << (32 + bits))
     return _unpacked(xp.reshape(sorted_in_place(new_copy(packed).ravel()), packed.shape), bits)
 
 
@@ -95,7 +95,8 @@ def sort_weighted_members(
     """Likewise, each with its weights, which are padded to the length of all the rows."""
     narrow = xp.astype(weight, np.float32)
     is_narrow = [xp.all(narrow == weight)] if keys.dtype == np.int32 else []
-    partition, sides = Partition(masks, is_narrow), []
+    partition = Partition(masks, flags=is_narrow)
+    sides = []
     if any(partition.flags):
         # Each weight rides beneath its key, which saves fetching it in random order.
         parts = partition.select(_packed(keys, bitcast(narrow, np.uint32), 32))

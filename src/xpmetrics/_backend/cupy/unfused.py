@@ -78,11 +78,14 @@ class PortableCuPy(BitKeys):
 
         So it needs no state, fuses with what uses it, and gives the same values on every card.
         """
-        xp, start = self.xp, np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
-        bits = xp.astype(self.arange(math.prod(shape)), np.uint64) * _GOLDEN_RATIO + start
+        xp = self.xp
+        start = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+        counter: NativeArray = xp.astype(self.arange(math.prod(shape)), np.uint64)
+        bits = counter * _GOLDEN_RATIO + start
         for shift, factor in _MIXING:
-            bits = (bits ^ bits >> shift) * factor
-        uniform = self.widen(xp.reshape(bits ^ bits >> 31, shape) >> 11) * 2.0**-53
+            bits = (bits ^ (bits >> shift)) * factor
+        # The top 53 bits make a float64 in [0, 1).
+        uniform = self.widen(xp.reshape(bits ^ (bits >> 31), shape) >> 11) * 2.0**-53
         return xp.minimum(self.as_int(uniform * high), self.as_int(high) - 1)
 
 

@@ -75,7 +75,7 @@ def _program(
     *arrays: NativeArray,
 ) -> tuple[list[NativeArray], _Returned]:
     results: list[NativeArray] = []
-    ops = kind(arrays[0], True)
+    ops = kind(arrays[0], traced=True)
     ops.result_float = result_float  # the caller's, not that of the 64-bit block around this
     result = function(*_put_together(skeleton, ops, iter(arrays)))
     return results, _Returned(_taken_apart(result, results))

@@ -13,9 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from xpmetrics._backend.bits import BitKeys
 from xpmetrics._backend.jax import reductions, scans, search, softmax
-from xpmetrics._backend.jax.runner import JaxRunner, PortableJaxRunner, SmoothRunner
+from xpmetrics._backend.jax.runner import JaxBackend, JaxRunner, PortableJaxRunner, SmoothRunner
 from xpmetrics._backend.jax.sorting import sort_with
 from xpmetrics._backend.jax_registry import register_results
 from xpmetrics._backend.portable import Backend, EdgeGrid
@@ -51,7 +50,7 @@ class _UsersNamespace:
         return {"argmin": _argmin, "argmax": _argmax}.get(name) or getattr(jnp, name)
 
 
-class PortableJax(BitKeys):
+class PortableJax(JaxBackend):
     """JAX arrays going in and out, with each primitive left portable that XLA gets right."""
 
     runner_type = PortableJaxRunner
@@ -65,7 +64,7 @@ class PortableJax(BitKeys):
         self.result_float = jax.dtypes.canonicalize_dtype(np.float64)
         self.x64 = self.result_float == np.float64
 
-    def smooth(self) -> "PortableJax":
+    def smooth(self) -> JaxBackend:
         return _Smooth(self.like)
 
     def export(self, x: NativeArray) -> NativeArray:
@@ -121,12 +120,15 @@ class PortableJax(BitKeys):
 
 class _Primitives(PortableJax):
     def sum_in_type(self, x: NativeArray) -> NativeArray:
-        return self.widen(jnp.sum(x, axis=-1))  # on a CPU, XLA stores all that it is to sum
+        # Widening comes last, since on a CPU XLA stores the whole array that it is to sum.
+        total: NativeArray = jnp.sum(x, axis=-1)
+        return self.widen(total)
 
     def argmin(self, x: NativeArray) -> NativeArray:
         if x.dtype != jnp.int32:
             return super().argmin(x)
-        return self.as_int(lax.argmin(x, x.ndim - 1, jnp.int32))  # one pass, which stores nothing
+        place: NativeArray = lax.argmin(x, x.ndim - 1, jnp.int32)  # one pass, which stores nothing
+        return self.as_int(place)
 
     def softmax_of_labels(
         self, logits: NativeArray, labels: NativeArray
@@ -137,12 +139,13 @@ class _Primitives(PortableJax):
 
     def count(self, mask: NativeArray) -> NativeArray:
         if mask.ndim > 1 and mask.shape[-1] > _BYTE_WINDOW**2 // 8:
-            # Bytes at first, for the same reason.
+            # On a CPU, XLA stores the array that it sums. So windows are first counted in bytes.
             window = (*[1] * (mask.ndim - 1), _BYTE_WINDOW)
             mask = lax.reduce_window(
                 mask.astype(jnp.uint8), np.uint8(0), lax.add, window, window, "SAME"
             )
-        return self.as_int(jnp.sum(mask, axis=-1, dtype=jnp.int32))
+        counts: NativeArray = jnp.sum(mask, axis=-1, dtype=jnp.int32)
+        return self.as_int(counts)
 
     def is_number(self, x: NativeArray) -> NativeArray:
         # A sum of sizes is NaN only if one of them is, and XLA takes it without storing a mask.
@@ -150,7 +153,8 @@ class _Primitives(PortableJax):
         # the float32 copy for others to share. With it, a GPU could not take this sum in the same
         # pass as a softmax's maximum.
         x = lax.platform_dependent(x, cpu=lax.optimization_barrier, default=lambda same: same)
-        total = jnp.sum(jnp.abs(self.working_float(x)), axis=-1)
+        x = self.working_float(x)
+        total = jnp.sum(jnp.abs(x), axis=-1)
         return (total == total)[..., None]
 
     def running_max(self, x: NativeArray) -> NativeArray:
@@ -166,7 +170,8 @@ class _Primitives(PortableJax):
             return self.widen(self._add_into_cells(index, amounts, size))
         if how == "add":
             return self._add_into_cells(index, self.widen(values), size)
-        return self.full((size,), -np.inf).at[index].max(values)
+        lowest: NativeArray = self.full((size,), -np.inf)
+        return lowest.at[index].max(values)
 
     def _add_into_cells(self, index: NativeArray, amounts: NativeArray, size: int) -> NativeArray:
         return reductions.scattered(index, amounts, size)
@@ -234,7 +239,9 @@ class Jax(_Primitives):
     def least(self, keys: NativeArray, count: int) -> tuple[NativeArray, NativeArray]:
         if 4 * count > keys.shape[-1]:
             return super().least(keys, count)
-        order = self.as_int(lax.top_k(-keys if self.kind(keys) == "float" else ~keys, count)[1])
+        falling = -keys if self.kind(keys) == "float" else ~keys  # `top_k` finds the largest
+        places: NativeArray = lax.top_k(falling, count)[1]
+        order = self.as_int(places)
         return self.take(keys, order), order
 
     def least_values(self, keys: NativeArray, count: int) -> NativeArray:

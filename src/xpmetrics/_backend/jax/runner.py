@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from operator import add
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from xpmetrics._backend.bits import BitKeys
 from xpmetrics._backend.jax import platforms, reporting, sharding
 from xpmetrics._backend.jax.compiling import call_compiled
 from xpmetrics._backend.jax.derivatives import default_flags, with_derivative_of
@@ -20,21 +21,31 @@ from xpmetrics._backend.runner import Runner, T
 from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.tree import map_arrays, map_leaves
 
-if TYPE_CHECKING:
-    from xpmetrics._backend.jax.primitives import PortableJax
-
 # The setting outside the outermost of our calls, as one metric may call another.
 _callers_x64: ContextVar[bool] = ContextVar("callers_x64")
+
+
+class JaxBackend(BitKeys):
+    """What the runners here need of a JAX backend, beyond what every `Backend` has."""
+
+    like: NativeArray  # an input of the call, whose device and sharding new arrays follow
+    traced: bool  # the call is inside `jit`, `vmap` or `grad`, so no value can be read
+    x64: bool  # the caller has switched 64-bit types on
+
+    def smooth(self) -> "JaxBackend":
+        """Return the backend for the second pass of a traced call, which gives derivatives."""
+        raise NotImplementedError
 
 
 class PortableJaxRunner(Runner):
     row_limit: int = 2**31 - 1  # XLA indexes a sort in 32 bits
     differentiates = False
     stores_words = True
-    ops: "PortableJax"
+    ops: JaxBackend
 
-    def __init__(self, ops: "PortableJax") -> None:
-        self.ops, self.can_read = ops, not ops.traced
+    def __init__(self, ops: JaxBackend) -> None:
+        self.ops = ops
+        self.can_read = not ops.traced
 
     @contextmanager
     def context(self) -> Iterator[None]:
@@ -122,7 +133,8 @@ class PortableJaxRunner(Runner):
     def store(self, x: NativeArray) -> NativeArray:
         if not self.ops.owns(x):
             return to_words(x)
-        return self._as_carry(lax.bitcast_convert_type(self.ops.widen(x), jnp.uint32))
+        wide: NativeArray = self.ops.widen(x)
+        return self._as_carry(lax.bitcast_convert_type(wide, jnp.uint32))
 
     def _as_carry(self, x: NativeArray) -> NativeArray:
         """Inside `shard_map`, a scan's carry must vary over the axes that its updates vary over."""

@@ -38,7 +38,7 @@ def last_stops(ops: Backend, ends: NativeArray) -> NativeArray:
     """See `Backend.last_stops`. The result is int32, which holds any length that XLA sorts."""
     words = _packed(ends)
     starts = _WORD * lax.broadcasted_iota(jnp.int32, words.shape, words.ndim - 1)
-    through_word = lax.cummax(_stop_in(words, starts, 0), words.ndim - 1)
+    through_word: NativeArray = lax.cummax(_stop_in(words, starts, 0), words.ndim - 1)
     before_word = ops.prepend(0, through_word[..., :-1])
     bits_so_far = _ALL_BITS >> (_WORD - 1 - lax.iota(jnp.uint32, _WORD))
     stops = _stop_in(words[..., None] & bits_so_far, starts[..., None], before_word[..., None])
@@ -66,8 +66,9 @@ def _rising_sums(ops: Backend, weights: NativeArray) -> NativeArray:
     blocks = _in_blocks(ops.prepend(0.0, weights), _SUMMED_BLOCK)
     last_axis = blocks.ndim - 1
     within = lax.cumsum(blocks, last_axis)  # in order, so rounding cannot make it fall
-    through = ops.running_max(lax.cumsum(within[..., -1], last_axis - 1))
-    before = ops.prepend(0.0, through[..., :-1])
+    through: NativeArray = lax.cumsum(within[..., -1], last_axis - 1)
+    through = ops.running_max(through)
+    before: NativeArray = ops.prepend(0.0, through[..., :-1])
     # Rounding must not carry a block past the sum that the next one starts from.
     sums = jnp.minimum(before[..., None] + within, through[..., None])
     return _from_blocks(sums, weights.shape[-1] + 1)

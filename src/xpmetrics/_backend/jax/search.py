@@ -20,11 +20,14 @@ def edges_up_to(ops: Backend, grid: EdgeGrid, scores: NativeArray) -> NativeArra
 def _by_division(ops: Backend, grid: EdgeGrid, scores: NativeArray) -> NativeArray:
     """An even grid needs no search."""
     last = grid.edges.shape[0] - 1
-    place = jnp.floor(ops.divide(scores, grid.step)) - grid.first
+    step: NativeArray = grid.step
+    first: NativeArray = grid.first
+    in_steps: NativeArray = ops.divide(scores, step)
+    place = jnp.floor(in_steps) - first
     place = jnp.where(place < last, jnp.maximum(place, 0), last)
     # Dividing by a power of two is exact unless it underflows. That, or a score below the grid,
     # can put the edge at this place above the score.
-    is_above = (grid.first + place) * grid.step > scores
+    is_above = (first + place) * step > scores
     return place.astype(jnp.int32) + (~is_above).astype(jnp.int32)
 
 

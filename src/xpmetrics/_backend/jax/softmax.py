@@ -23,16 +23,21 @@ def of_labels(
     ops: Backend, logits: NativeArray, labels: NativeArray
 ) -> tuple[NativeArray, NativeArray]:
     # Both results are relative to the top logit, which cancels in a loss and in its derivatives.
-    top = ops.working_float(jnp.max(lax.stop_gradient(logits), axis=-1, keepdims=True))
+    top: NativeArray = jnp.max(lax.stop_gradient(logits), axis=-1, keepdims=True)
+    top = ops.working_float(top)
     shift = ops.softmax_shift(top)
     sum_of_rivals = _with_derivative if ops.runner.differentiates else _sum_of_rivals
-    rivals = ops.widen(sum_of_rivals(ops, logits, shift, labels[..., None]))
+    rivals: NativeArray = ops.widen(sum_of_rivals(ops, logits, shift, labels[..., None]))
     top, own = ops.widen(top), ops.widen(ops.take(logits, labels[..., None]))
-    return ops.less(own, top)[..., 0], rivals * jnp.exp(-ops.less(top, ops.widen(shift)))[..., 0]
+    own = ops.less(own, top)[..., 0]
+    # exp(logit - top) = exp(logit - shift) * exp(-(top - shift))
+    gap: NativeArray = ops.less(top, ops.widen(shift))
+    return own, rivals * jnp.exp(-gap)[..., 0]
 
 
 def _powers(ops: Backend, logits: NativeArray, shift: NativeArray) -> NativeArray:
-    return jnp.exp(ops.less(ops.working_float(logits), shift))
+    shifted: NativeArray = ops.less(ops.working_float(logits), shift)
+    return jnp.exp(shifted)
 
 
 def _sum_of_rivals(
@@ -46,7 +51,8 @@ def _sum_of_rivals(
     own_stretch = labels // STRETCH
     far = jnp.where(ops.arange(sums.shape[-1]) == own_stretch, 0.0, sums)
     columns = own_stretch * STRETCH + ops.arange(STRETCH)
-    near = _powers(ops, ops.take(logits, jnp.minimum(columns, classes - 1)), shift)
+    in_range: NativeArray = jnp.minimum(columns, classes - 1)
+    near = _powers(ops, ops.take(logits, in_range), shift)
     near = jnp.where((columns == labels) | (columns >= classes), 0.0, near)
     return jnp.sum(far, axis=-1) + jnp.sum(near, axis=-1)
 

@@ -1,5 +1,5 @@
 """NumPy: cache-sized blocks, threads, and shapes that follow the data."""
 
-from xpmetrics._backend.numpy.primitives import NumPy, PortableNumPy
+from xpmetrics._backend.numpy.primitives import HOST, NumPy, PortableNumPy
 
-__all__ = ["NumPy", "PortableNumPy"]
+__all__ = ["HOST", "NumPy", "PortableNumPy"]

@@ -3,19 +3,16 @@
 import numpy as np
 
 from xpmetrics._backend.numpy.runner import map_in_order
+from xpmetrics._backend.runner import blocks_of
 from xpmetrics._backend.standard import NativeArray
 
 BLOCK = 1 << 17  # rows whose temporaries stay in cache
-_SUM_WIDTH = 1024
+_SUM_WIDTH = 1024  # elements in each stretch of a running sum
 _SUM_HEIGHT = 512  # NumPy lets other threads run only while it accumulates over 500 rows
 
 # glibc hands free memory back to the system once it is twice the largest array yet freed. Unless
 # that is larger than a block's temporaries, each block faults them in again, at twice the time.
 np.empty(16 << 20, np.uint8)
-
-
-def blocks_of(size: int, step: int = BLOCK) -> list[slice]:
-    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
 def take_unchecked(x: NativeArray, index: NativeArray) -> NativeArray:
@@ -41,7 +38,7 @@ def take_on_threads(x: NativeArray, index: NativeArray) -> NativeArray:
     def fill(at: slice) -> None:
         taken[at] = take(x, index[at])
 
-    list(map_in_order(fill, blocks_of(index.size)))
+    list(map_in_order(fill, blocks_of(index.size, BLOCK)))
     return taken
 
 
@@ -60,9 +57,9 @@ def masked(keep: NativeArray, values: NativeArray, otherwise: float) -> NativeAr
         return np.where(keep, values, otherwise)
     integer = np.dtype(f"i{values.itemsize}")
     fill = values.dtype.type(otherwise).view(integer)
-    bits = np.negative(keep.view(np.int8)) & (
-        values.view(integer) ^ fill if fill else values.view(integer)
-    )
+    # Negated, True is all ones and False is 0. So (-keep & (value ^ fill)) ^ fill picks either.
+    bits = values.view(integer)
+    bits = np.negative(keep.view(np.int8)) & (bits ^ fill if fill else bits)
     if fill:
         bits ^= fill
     return bits.view(values.dtype)
@@ -77,6 +74,7 @@ def accumulate_in_place(weights: NativeArray) -> NativeArray:
         list(map_in_order(lambda at: np.add.accumulate(grid[at], 1, out=grid[at]), parts))
         before = np.cumulative_sum(grid[:-1, -1], include_initial=True)[:, None]
         list(map_in_order(lambda at: np.add(grid[at], before[at], out=grid[at]), parts))
+    # The remainder starts at the last element that is done, and so carries its total on.
     rest = weights[max(even - 1, 0) :]
     np.add.accumulate(rest, out=rest)
     return weights

@@ -10,7 +10,6 @@ from xpmetrics._backend.numpy import softmax, sorting, sweep, tiles
 from xpmetrics._backend.numpy.arrays import (
     BLOCK,
     accumulate_in_place,
-    blocks_of,
     masked,
     sum_where,
     take,
@@ -18,7 +17,7 @@ from xpmetrics._backend.numpy.arrays import (
 )
 from xpmetrics._backend.numpy.runner import HostRunner, NumPyRunner, map_in_order
 from xpmetrics._backend.portable import Backend, EdgeGrid, Kind, Runs
-from xpmetrics._backend.runner import Runner
+from xpmetrics._backend.runner import Runner, blocks_of
 from xpmetrics._backend.standard import NativeArray
 
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
@@ -102,11 +101,9 @@ class NumPy(PortableNumPy):
 
     def sum(self, x: NativeArray, axis: int = -1) -> NativeArray:
         if x.ndim == 1:
-            return (
-                np.float64(np.count_nonzero(x))
-                if x.dtype.kind == "b"
-                else np.add.reduce(self.widen(x))
-            )
+            if x.dtype.kind == "b":
+                return np.float64(np.count_nonzero(x))
+            return np.add.reduce(self.widen(x))
         if x.ndim > 1 and axis == -1 and x.strides[-1] != x.itemsize:
             x = np.ascontiguousarray(x)  # only a contiguous axis is summed pairwise
         return np.add.reduce(x, axis, np.float64)
@@ -153,17 +150,19 @@ class NumPy(PortableNumPy):
     def sum_where(self, mask: NativeArray, values: NativeArray) -> NativeArray:
         return sum_where(mask, values)
 
-    def masked(self, keep: NativeArray, values: NativeArray, otherwise: float) -> NativeArray:
+    def masked(self, keep: NativeArray, values: NativeArray, otherwise: Any) -> NativeArray:
         return masked(keep, values, otherwise)
 
     def all(self, mask: NativeArray) -> NativeArray:
         # For few values, looking for a zero byte is faster than any call into NumPy.
-        return (
-            b"\0" not in mask.tobytes() if mask.size < 4096 else np.count_nonzero(mask) == mask.size
-        )
+        if mask.size < 4096:
+            return b"\0" not in mask.tobytes()
+        return np.count_nonzero(mask) == mask.size
 
     def argmax(self, scores: NativeArray) -> NativeArray:
-        return (scores if scores.itemsize > 2 else self.working_float(scores)).argmax(-1)
+        if scores.itemsize <= 2:
+            scores = self.working_float(scores)
+        return scores.argmax(-1)
 
     def running_sum(self, x: NativeArray) -> NativeArray:
         if x.ndim == 1:
@@ -178,7 +177,10 @@ class NumPy(PortableNumPy):
 
     def sort(self, keys: NativeArray) -> NativeArray:
         keys = keys.copy()
-        sorting.sort_in_place(keys) if keys.ndim == 1 else keys.sort()
+        if keys.ndim == 1:
+            sorting.sort_in_place(keys)
+        else:
+            keys.sort()
         return keys
 
     def sort_order(self, keys: NativeArray) -> tuple[NativeArray, NativeArray]:
@@ -245,8 +247,10 @@ class NumPy(PortableNumPy):
     def join(self, parts: Iterable[NativeArray], size: int) -> NativeArray:
         whole, start = None, 0
         for part in parts:
-            whole = np.empty((size, *part.shape[1:]), part.dtype) if whole is None else whole
-            whole[start : start + len(part)], start = part, start + len(part)
+            if whole is None:
+                whole = np.empty((size, *part.shape[1:]), part.dtype)
+            whole[start : start + len(part)] = part
+            start += len(part)
         return whole
 
     def take(self, x: NativeArray, index: NativeArray) -> NativeArray:
@@ -278,3 +282,6 @@ class NumPy(PortableNumPy):
     def compress(self, mask: NativeArray, *arrays: NativeArray) -> list[NativeArray]:
         index = mask.nonzero()[0]
         return [x.take(index, axis=-1) for x in arrays]
+
+
+HOST = NumPy()  # it has no state, so every call on the host shares it

@@ -20,16 +20,18 @@ from xpmetrics._backend.standard import NativeArray
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-
 # Memory bandwidth and the GIL give out before the cores of a large machine do.
 _MOST_THREADS = 16
 
-_pools: dict[int, "ThreadPoolExecutor"] = {}
+_pools: dict[int, "ThreadPoolExecutor"] = {}  # by their number of threads
 _this_thread = threading.local()
 
 if hasattr(os, "register_at_fork"):
     # A forked child inherits the pool but none of its threads.
     os.register_at_fork(after_in_child=_pools.clear)
+
+
+# The pool of threads
 
 
 def thread_count() -> int:
@@ -91,6 +93,9 @@ def _enter_pool() -> None:
     np.seterr(all="ignore")
 
 
+# Floats that keep their 64 bits in JAX
+
+
 def to_words(x: NativeArray) -> NativeArray:
     """Each float as two 32-bit words, which JAX without x64 leaves whole."""
     return np.array(x, np.float64, order="C")[..., None].view(np.uint32)
@@ -99,6 +104,9 @@ def to_words(x: NativeArray) -> NativeArray:
 def from_words(stored: NativeArray) -> NativeArray:
     is_words = stored.dtype == np.uint32
     return np.ascontiguousarray(stored).view(np.float64)[..., 0] if is_words else stored
+
+
+# The runners
 
 
 class HostRunner(Runner):

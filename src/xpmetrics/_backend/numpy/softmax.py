@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend.numpy.arrays import BLOCK, blocks_of
+from xpmetrics._backend.numpy.arrays import BLOCK
 from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.runner import blocks_of
 from xpmetrics._backend.standard import NativeArray
 
 
@@ -23,12 +24,12 @@ class RowKernels(NamedTuple):
 
 
 NUMPY_KERNELS = RowKernels(
-    partial(np.max, axis=1),
-    np.exp,
-    np.multiply,
-    partial(np.add.reduce, axis=1),
-    BLOCK // 2,
-    8 * BLOCK,
+    largest=partial(np.max, axis=1),
+    exp=np.exp,
+    multiply=np.multiply,
+    add_up=partial(np.add.reduce, axis=1),
+    at_a_time=BLOCK // 2,
+    task_size=8 * BLOCK,
 )
 
 
@@ -39,7 +40,7 @@ def of_labels(
 
     def of_task(rows: slice) -> tuple[NativeArray, NativeArray]:
         some, columns = logits[rows], labels[rows]
-        top = ops.working_float(kernels.largest(some))
+        top: NativeArray = ops.working_float(kernels.largest(some))
         if not np.isfinite(top).all():
             return _joined(
                 Backend.softmax_of_labels(ops, some[few], columns[few])
@@ -51,7 +52,9 @@ def of_labels(
             powers[row_numbers[: len(powers)], columns[few]] = 0
             rivals[few] = kernels.add_up(powers)
         own, top = ops.widen(some[row_numbers, columns]), ops.widen(top)
-        return own - top, rivals * np.exp(ops.widen(shift) - top)
+        # exp(logit - top) = exp(logit - shift) * exp(shift - top)
+        gap: NativeArray = ops.widen(shift) - top
+        return own - top, rivals * np.exp(gap)
 
     return _joined(ops.runner.map(of_task, _rows_by(logits, kernels.task_size)))
 
@@ -66,7 +69,8 @@ def scaled_softmax(
 ) -> None:
     """Fill `out` with exp(logits - top) times each row's `scale`: the gradient of such sums."""
     shift = ops.softmax_shift(top)
-    factor = (scale * np.exp(ops.widen(shift) - ops.widen(top))).astype(out.dtype)
+    gap: NativeArray = ops.widen(shift) - ops.widen(top)
+    factor = (scale * np.exp(gap)).astype(out.dtype)
 
     def fill(rows: slice) -> None:
         for few, powers in _exponentials(kernels, logits[rows], shift[rows]):
@@ -90,7 +94,8 @@ def _exponentials(
     kernels: RowKernels, logits: NativeArray, shift: NativeArray
 ) -> Iterator[tuple[slice, NativeArray]]:
     """Some rows at a time: their place, and exp(logits - shift) in a buffer kept in cache."""
-    ranges, is_shifted = _rows_by(logits, kernels.at_a_time), shift.any()
+    ranges = _rows_by(logits, kernels.at_a_time)
+    is_shifted = shift.any()
     buffer = np.empty(logits[ranges[0]].shape, shift.dtype)
     for rows in ranges:
         powers, given = buffer[: rows.stop - rows.start], logits[rows]

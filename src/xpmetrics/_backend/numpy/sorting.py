@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.numpy.arrays import BLOCK, blocks_of, take
+from xpmetrics._backend.numpy.arrays import BLOCK, take
 from xpmetrics._backend.numpy.runner import map_in_order, thread_count
+from xpmetrics._backend.runner import blocks_of
 from xpmetrics._backend.standard import NativeArray
 
 _WORTH_A_THREAD = 1 << 17
@@ -32,6 +33,7 @@ def _put_in_order(array: NativeArray) -> bool:
     """Finish a long array that already rises or falls, which NumPy's sort takes no notice of."""
     if array.size < BLOCK // 4:
         return False
+    # A few evenly spaced elements show at once that most arrays are in no order.
     glance = array[:: array.size // 32]
     for direction, in_order in ((1, np.less_equal), (-1, np.greater_equal)):
         if all(in_order(x[:-1], x[1:]).all() for x in (glance, array)):
@@ -51,6 +53,7 @@ def as_integers(keys: NativeArray) -> NativeArray:
     if keys.dtype.kind != "f":
         return keys
     bits = keys.view(f"i{keys.itemsize}")
+    # A float is a sign and a magnitude. `sign` is 0 or -1, and (m ^ -1) - (-1) is -m.
     sign = bits >> (8 * keys.itemsize - 1)
     return ((bits & np.iinfo(bits.dtype).max) ^ sign) - sign
 
@@ -68,13 +71,15 @@ def sort_order(keys: NativeArray) -> tuple[NativeArray, NativeArray]:
     if keys.size < 512 or keys.itemsize > 8 or rows < 2:
         order = keys.argsort()
         return take(keys, order), order
-    places = (rows - 1).bit_length()
-    low, drop = 0, max(0, 8 * keys.itemsize + places - 64)
+    places = (rows - 1).bit_length()  # the bits that a position takes
+    drop = max(0, 8 * keys.itemsize + places - 64)  # the low bits of a key that must make room
+    low = 0
     if drop and keys.dtype.kind == "i":
+        # Integers seldom fill their type. Less the middle of their range, they need fewer bits.
         low = int(keys.min()) // 2 + int(keys.max()) // 2
         drop = max(0, (int(keys.max()) - int(keys.min())).bit_length() + 1 + places - 64)
     order = np.empty(keys.shape, np.int64)
-    blocks = blocks_of(rows)
+    blocks = blocks_of(rows, BLOCK)
 
     def pack(block: slice) -> None:
         packed = as_integers(keys[..., block]).astype(np.int64, copy=False)
@@ -94,8 +99,12 @@ def sort_order(keys: NativeArray) -> tuple[NativeArray, NativeArray]:
             ordered[..., block] = take(keys, packed)
 
     list(map_in_order(pack, blocks))
-    sort_in_place(order) if keys.ndim == 1 else order.sort()
-    ordered, close = np.empty(keys.shape, keys.dtype), np.empty(rows if drop else 0, bool)
+    if keys.ndim == 1:
+        sort_in_place(order)
+    else:
+        order.sort()
+    ordered = np.empty(keys.shape, keys.dtype)
+    close = np.empty(rows if drop else 0, bool)
     list(map_in_order(unpack, blocks))
     if drop:
         _settle_close_keys(ordered, order, close)
@@ -136,8 +145,9 @@ def centred_ranks(ordered: NativeArray) -> NativeArray:
             ordered.searchsorted(keys[0]),
             ordered.searchsorted(keys[-1], "right"),
         )
+        # `start` keys are less than a tie, and `size - stop` are greater.
         of_ties = bounds[1:] + bounds[:-1] - ordered.size
         ranks[at] = of_ties if lengths.size == keys.size else of_ties.repeat(lengths)
 
-    list(map_in_order(fill, blocks_of(ordered.size)))
+    list(map_in_order(fill, blocks_of(ordered.size, BLOCK)))
     return ranks

@@ -5,14 +5,34 @@ from typing import TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend.numpy.arrays import BLOCK, accumulate_in_place, blocks_of, take_unchecked
+from xpmetrics._backend.numpy.arrays import BLOCK, accumulate_in_place, take_unchecked
 from xpmetrics._backend.numpy.runner import map_in_order, thread_count
 from xpmetrics._backend.numpy.sorting import as_integers, from_integers, sort_in_place, sort_order
 from xpmetrics._backend.portable import Backend, EdgeGrid, Runs
+from xpmetrics._backend.runner import blocks_of
 from xpmetrics._backend.standard import NativeArray
 
-Values: TypeAlias = Callable[[slice], NativeArray]  # of a block of rows
-SplitByClass: TypeAlias = Callable[[Values, NativeArray], list[NativeArray]]
+# For the hash table of scores that repeat.
+_TALLIED_ROWS = 2 * BLOCK  # to tally at a time; fewer are sorted as fast
+_SLOT_BITS = 13
+_CELLS = 2 << _SLOT_BITS  # each slot has a cell for each class
+_HIGH_BITS = -(1 << 26)  # masks off the lower half of a float64's digits
+_SAMPLE = 4096  # rows that fill the table, and as many again that try it
+_LEAST_HITS = 0.95  # the share of the tried rows that the table must hold
+_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: it scatters bits and rows evenly
+
+# For searches in sorted keys.
+_MANY_NEEDLES = 1024  # fewer are simply searched for
+_MOST_KEYS_PER_NEEDLE = 4  # beyond this, merging touches too many keys that a search skips
+_ROWS_PER_EDGE = 8  # beyond this, to search for the edges is less work than to place each row
+
+# A function that gives a value for each row of a block.
+ValuesAt: TypeAlias = Callable[[slice], NativeArray]
+# A function of such values and a padding value, which gives a vector for each class.
+SplitByClass: TypeAlias = Callable[[ValuesAt, NativeArray], list[NativeArray]]
+
+
+# Sorting each class
 
 
 def sort_classes(
@@ -23,14 +43,15 @@ def sort_classes(
     keep: NativeArray | None,
 ) -> list[tuple[NativeArray, NativeArray, NativeArray | None]]:
     """Each class has just its own keys, and one of padding."""
-    if (table := common_scores(scores)) is not None:
+    table = common_scores(scores)
+    if table is not None:
         weight = keep if weight is None else weight
         scores, positive, weight = tallied(table, scores, positive, weight)
     live = keep if weight is None else weight > 0
     example = ops.keys(scores[:0])
     padding = np.array([ops.last_key(example)], example.dtype)
     if weight is None and scores.size <= BLOCK // 2:
-        keys = ops.keys(scores)
+        keys: NativeArray = ops.keys(scores)
         classes = [np.concatenate([keys.compress(m), padding]) for m in _members(positive, live)]
         for keys in classes:
             keys.sort()
@@ -57,7 +78,7 @@ def _members(positive: NativeArray, live: NativeArray | None) -> tuple[NativeArr
 
 def _splitter(positive: NativeArray, live: NativeArray | None) -> SplitByClass:
     """A function that gives each class's values, with the padding before and after them."""
-    blocks = blocks_of(positive.size)
+    blocks = blocks_of(positive.size, BLOCK)
 
     def members(rows: slice) -> tuple[NativeArray, NativeArray]:
         return _members(positive[rows], None if live is None else live[rows])
@@ -65,7 +86,7 @@ def _splitter(positive: NativeArray, live: NativeArray | None) -> SplitByClass:
     counts = [[np.count_nonzero(member) for member in members(rows)] for rows in blocks]
     starts = np.cumsum([[1, 1], *counts], axis=0)
 
-    def split(values_at: Values, padding: NativeArray) -> list[NativeArray]:
+    def split(values_at: ValuesAt, padding: NativeArray) -> list[NativeArray]:
         classes = [np.empty(stop + 1, padding.dtype) for stop in starts[-1]]
         for own in classes:
             own[:1] = own[-1:] = padding
@@ -90,11 +111,11 @@ def _fits_float32(weight: NativeArray) -> bool:
     def fits(rows: slice) -> bool:
         return bool((weight[rows].astype(np.float32) == weight[rows]).all())
 
-    return all(map_in_order(fits, blocks_of(weight.size)))
+    return all(map_in_order(fits, blocks_of(weight.size, BLOCK)))
 
 
 def _sort_packed(
-    split: SplitByClass, keys_at: Values, weight: NativeArray, padding: NativeArray
+    split: SplitByClass, keys_at: ValuesAt, weight: NativeArray, padding: NativeArray
 ) -> list[tuple[NativeArray, NativeArray]]:
     """Each weight rides beneath its key, which saves fetching it in random order."""
 
@@ -114,7 +135,7 @@ def _sort_packed(
             keys[rows] = from_integers(both >> 32, keys.dtype)
             both.view(np.float64)[:] = both.astype(np.uint32).view(np.float32)
 
-        list(map_in_order(fill, blocks_of(keys.size - 1)))
+        list(map_in_order(fill, blocks_of(keys.size - 1, BLOCK)))
         return keys, packed.view(np.float64)
 
     classes = split(packed_at, np.zeros(1, np.int64))
@@ -123,7 +144,7 @@ def _sort_packed(
 
 
 def _sort_by_order(
-    split: SplitByClass, keys_at: Values, weight: NativeArray, padding: NativeArray
+    split: SplitByClass, keys_at: ValuesAt, weight: NativeArray, padding: NativeArray
 ) -> list[tuple[NativeArray, NativeArray]]:
     def sort(both: tuple[NativeArray, NativeArray]) -> tuple[NativeArray, NativeArray]:
         keys, unsorted = (x[1:] for x in both)
@@ -133,7 +154,7 @@ def _sort_by_order(
         def fetch(rows: slice) -> None:
             unsorted.take(order[rows], out=weights[1:][rows], mode="wrap")
 
-        list(map_in_order(fetch, blocks_of(order.size)))
+        list(map_in_order(fetch, blocks_of(order.size, BLOCK)))
         return keys, weights
 
     keys, weights = split(keys_at, padding), split(weight.__getitem__, np.zeros(1))
@@ -143,19 +164,14 @@ def _sort_by_order(
     return list((map_in_order if one_each else map)(sort, zip(keys, weights, strict=True)))
 
 
-_ROWS = 2 * BLOCK  # to tally at a time; fewer are sorted as fast
-_SLOT_BITS = 13
-_CELLS = 2 << _SLOT_BITS  # each slot has a cell for each class
-_HIGH_BITS = -(1 << 26)  # masks off the lower half of a float64's digits
-_SAMPLE = 4096
-_LEAST_HITS = 0.95
-_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: it scatters bits and rows evenly
+# Merging rows with equal scores before the sort
 
 
 def common_scores(scores: NativeArray) -> NativeArray | None:
     """A hash table of scores, if a sample says that it holds nearly all. Only speed is at stake."""
-    if scores.size < _ROWS or scores.itemsize > 8:
+    if scores.size < _TALLIED_ROWS or scores.itemsize > 8:
         return None
+    # The fractional parts of multiples of the golden ratio cover [0, 1) evenly, with no period.
     spread = np.arange(2 * _SAMPLE, dtype=np.uint64) * _GOLDEN / 2.0**64
     kept, tried = _bits(scores)[(spread * scores.size).astype(np.intp)].reshape(2, -1)
     table = np.full(1 << _SLOT_BITS, kept[0])
@@ -174,11 +190,11 @@ def tallied(
         bits = _bits(scores[rows])
         cells = (2 * _slots(bits) + positive[rows]).astype(np.intp)
         missed = (take_unchecked(_bits(score_of_cell), cells) != bits).nonzero()[0]
-        cells[missed] = _CELLS
+        cells[missed] = _CELLS  # a spare cell, which is dropped
         return _totals(cells, None if weight is None else weight[rows])[:-1], missed + rows.start
 
     totals, missed = np.zeros(_CELLS), []
-    for some, rows in map_in_order(tally, blocks_of(scores.size, _ROWS)):
+    for some, rows in map_in_order(tally, blocks_of(scores.size, _TALLIED_ROWS)):
         totals += some
         missed.append(rows)
     cells, rest = totals.nonzero()[0], np.concatenate(missed)
@@ -209,9 +225,7 @@ def _totals(cells: NativeArray, weight: NativeArray | None) -> NativeArray:
     return totals + np.bincount(cells, low, _CELLS + 1) if low.any() else totals
 
 
-_ROWS_PER_EDGE = 8  # beyond this, to search for the edges is less work than to place each row
-_MANY_NEEDLES = 1024
-_MOST_KEYS_PER_NEEDLE = 4  # beyond this, merging touches too many keys that a search skips
+# Finding places in sorted keys
 
 
 def locate(keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, NativeArray]:
@@ -223,7 +237,8 @@ def locate(keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, Native
     # Only this stretch of the keys can be hit.
     start, stop = keys.searchsorted(needles[0]), keys.searchsorted(needles[-1], "right")
     if start >= stop:
-        return (np.full(needles.size, start),) * 2
+        left = np.full(needles.size, start)
+        return left, left
     if stop - start <= _MOST_KEYS_PER_NEEDLE * needles.size and _direction_of_bits(needles):
         distinct, bounds, _ = runs(keys, start, stop)
         places = _merged_places(distinct, needles)
@@ -253,13 +268,13 @@ def _merged_places(keys: NativeArray, needles: NativeArray) -> NativeArray:
     merged.sort()
     merged &= 1
     places = (merged == 0).nonzero()[0]
-    places -= np.arange(needles.size)
+    places -= np.arange(needles.size)  # what remains is the number of keys before each needle
     return places
 
 
 def _direction_of_bits(needles: NativeArray) -> int:
     """1 or -1 if, read as integers, they rise or fall with a bit to spare. Otherwise 0."""
-    ends = needles[:: needles.size - 1]
+    ends = needles[:: needles.size - 1]  # the first and the last
     if ends.itemsize not in (4, 8) or (ends.dtype.kind == "f" and ends[0] <= 0 <= ends[1]):
         return 0
     first, last = ends.view(f"i{ends.itemsize}").tolist()
@@ -274,7 +289,7 @@ def runs(keys: NativeArray, start: int, stop: int) -> Runs:
     edge = np.empty(part.size + 1, bool)
     edge[0] = edge[-1] = True
     np.not_equal(part[1:], part[:-1], out=edge[1:-1])
-    bounds = edge.nonzero()[0]
+    bounds: NativeArray = edge.nonzero()[0]
     distinct = part if bounds.size == edge.size else take_unchecked(part, bounds[:-1])
     if start:
         bounds += start
@@ -287,28 +302,33 @@ def runs(keys: NativeArray, start: int, stop: int) -> Runs:
     return Runs(distinct, bounds, ties)
 
 
+# The weight of each class above the edges of a grid
+
+
 def tails(
     sides: list[tuple[NativeArray, NativeArray, NativeArray | None]], grids: Sequence[EdgeGrid]
 ) -> list[NativeArray]:
     """`Backend.class_tails` from the two sorted classes, which are those of `sort_classes`."""
-    found = [np.empty((2, grid.edges.size, 2)) for grid in grids]
+    found = [np.empty((2, grid.edges.shape[0], 2)) for grid in grids]
 
     def fill(side: int) -> None:
         keys, count, cumulative = sides[side]
         for grid, tail in zip(grids, found, strict=True):
+            edges: NativeArray = grid.edges
             # Only the edges within the scores' range need any work.
             start, stop = 0, 0
             if count:
                 lowest, highest = -np.float64(keys[count - 1]), -np.float64(keys[0])
-                start = grid.edges.searchsorted(lowest)
-                stop = grid.edges.searchsorted(highest, "right")
+                start = edges.searchsorted(lowest)
+                stop = edges.searchsorted(highest, "right")
             tail[side, :start] = count if cumulative is None else cumulative[-1]
             tail[side, stop:] = 0
             # A step of 1 or less scales the scores up, so that none can underflow to 0.
             if grid.step is not None and grid.step <= 1 and count < _ROWS_PER_EDGE * (stop - start):
+                assert grid.first is not None
                 ranks = _ranks_on_grid(keys[:count], grid.step, grid.first + start, stop - start)
             else:
-                ranks = _ranks_of_edges(keys[:-1], grid.edges[start:stop])
+                ranks = _ranks_of_edges(keys[:-1], edges[start:stop])
             for column, rank in enumerate(ranks):
                 tail[side, start:stop, column] = rank if cumulative is None else cumulative[rank]
 
@@ -339,6 +359,7 @@ def _ranks_on_grid(
     on_edge = floors[floors == in_steps] - first
     floors -= first - 1  # now the number of edges at or below each score
     passed = np.clip(floors, 0, size, out=floors).astype(np.intp)
+    # A score is at or above edge `i` if it has passed more than `i` edges.
     through = np.bincount(passed, minlength=size + 1)[:0:-1].cumsum()[::-1]
     on_edge = on_edge[(on_edge >= 0) & (on_edge < size)].astype(np.intp)
     return through, through - np.bincount(on_edge, minlength=size) if on_edge.size else through

@@ -66,7 +66,7 @@ class PortableTorch(Backend):
             raise TypeError(NO_FLOAT64.format("call .cpu() on the tensors first"))
 
     def asarray(self, value: Any) -> NativeArray:
-        x = super().asarray(value)
+        x: NativeArray = super().asarray(value)
         if x.dtype not in (torch.uint16, torch.uint32, torch.uint64):
             return x
         signed = x.to(torch.int64)  # PyTorch can hardly compute with those types

@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from xpmetrics._backend.dispatch import HOST
-from xpmetrics._backend.numpy import softmax
+from xpmetrics._backend.numpy import HOST, softmax
 from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.torch.on_cpu import NUMPY_FOR_TENSORS
 
-Portable = Callable[[NativeArray, NativeArray], tuple[NativeArray, NativeArray]]
+PortableSoftmax = Callable[[NativeArray, NativeArray], tuple[NativeArray, NativeArray]]
 
 
 def of_labels(
-    logits: NativeArray, labels: NativeArray, portable: Portable
+    logits: NativeArray, labels: NativeArray, portable: PortableSoftmax
 ) -> tuple[NativeArray, NativeArray]:
     """For a float32 or float64 matrix. The `portable` twin serves where this cannot."""
     values, columns = logits.numpy(force=True), labels.numpy(force=True)
@@ -42,11 +41,12 @@ class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
         ctx: Any,
         logits: NativeArray,
         labels: NativeArray,
-        portable: Portable,
+        portable: PortableSoftmax,
         found: tuple[NativeArray, ...],
     ) -> tuple[NativeArray, NativeArray]:
         ctx.save_for_backward(logits, labels)
-        ctx.portable, (ctx.leaders, ctx.top, own, ctx.rivals) = portable, found
+        ctx.portable = portable
+        ctx.leaders, ctx.top, own, ctx.rivals = found
         return torch.tensor(own), torch.tensor(ctx.rivals)
 
     @staticmethod

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+Coordinates: TypeAlias = tuple[str, ...]  # the C name of an index for each axis
+
 BOOL, INT, FLOAT32, FLOAT = map(np.dtype, ("bool", "int64", "float32", "float64"))
 
 _TYPES = {

@@ -1,49 +1,73 @@
 """An array that may not have been computed yet."""
 
 import math
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from importlib import import_module
-from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from itertools import count, cycle, islice
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import cupy
 
-from xpmetrics._backend.cupy.fusion.c_code import DType
+from xpmetrics._backend.cupy.fusion.c_code import DType, Shape
+from xpmetrics._backend.cupy.fusion.grid import Grid
+from xpmetrics._backend.cupy.fusion.kernel import Element, Kernel
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.replay.recorder import Size
 from xpmetrics._backend.standard import NativeArray
 
-if TYPE_CHECKING:
-    from xpmetrics._backend.cupy.fusion.kernel import Kernel
-    from xpmetrics._backend.cupy.fusion.passes import Reduction
+# A function that adds its lines to a kernel, and gives the CuPy arrays that the launch will fill.
+Sink: TypeAlias = Callable[[Kernel], Sequence[NativeArray]]
 
-Shape: TypeAlias = tuple[int, ...]
-Coordinates: TypeAlias = tuple[str, ...]  # the C name of an index for each axis
-Element: TypeAlias = Callable[["Kernel", Coordinates], str]
+# Each C statement of a call is given a bit, so that a set of statements is one integer. The bits
+# come round again after so many. Should two statements share one, a kernel is a little longer.
+_STATEMENT_BITS = range(4096)
+_next_bits: ContextVar[Iterator[int]] = ContextVar("next_bits")
 
-# A call's supply of bit positions. Should two statements share one, a kernel is a little longer.
-MARKS = range(4096)
-marks: ContextVar[Iterator[int]] = ContextVar("marks")
-
-
-def fresh_statements(count: int) -> int:
-    first, *_ = islice(marks.get(), count)
-    return ((1 << count) - 1) << first
+# The reductions of the current call that have not run yet, by the grid that they walk.
+waiting_reductions: ContextVar[dict[Grid, list["weakref.ref[Reduction]"]]] = ContextVar("waiting")
+_serial = count()
 
 
-@cache
-def _namespace() -> Any:
-    return import_module("xpmetrics._backend.cupy.fusion.namespace")  # which imports this module
+@contextmanager
+def deferring() -> Iterator[None]:
+    """The span within which reductions may share passes: one call, on one device and stream."""
+    reductions_token = waiting_reductions.set({})
+    bits_token = _next_bits.set(cycle(_STATEMENT_BITS))
+    try:
+        yield
+    finally:
+        waiting_reductions.reset(reductions_token)
+        _next_bits.reset(bits_token)
+
+
+def fresh_statements(number: int) -> int:
+    """Return a set of so many new statements, as an integer with a bit for each."""
+    first, *_ = islice(_next_bits.get(), number)
+    return ((1 << number) - 1) << first
+
+
+class OperatorFunctions(NamedTuple):
+    """The functions behind the operators of `Deferred`.
+
+    They make deferred arrays, and so lie in modules above this one. `namespace` supplies them.
+    """
+
+    apply: Callable[..., Any]
+    indexed: Callable[["Deferred", Any], Any]
+    matrix_transpose: Callable[["Deferred"], Any]
+    computed: Callable[["Deferred"], NativeArray]
 
 
 def _operator(name: str) -> Callable[..., Any]:
-    return lambda *operands: _namespace().apply(name, *operands)
+    """Return a method that applies the standard's elementwise function of this name."""
+    return lambda *operands: Deferred.functions.apply(name, *operands)
 
 
 def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _operator(name), lambda right, left: _namespace().apply(name, left, right)
+    """Return the method for a binary operator and its reflection, as `__add__` and `__radd__`."""
+    return _operator(name), lambda right, left: Deferred.functions.apply(name, left, right)
 
 
 class Filling(NamedTuple):
@@ -58,6 +82,8 @@ class Deferred:
     """
 
     __array_ufunc__ = None  # so that NumPy and CuPy operands leave the operators to this class
+
+    functions: ClassVar[OperatorFunctions]
 
     # A vector with a `filling` has just that many elements, in a CuPy array, and then padding.
     filling: "Filling | None" = None
@@ -74,12 +100,14 @@ class Deferred:
         awaits: frozenset["Reduction"] = frozenset(),
         searches: bool = False,
     ) -> None:
-        self.shape, self.ndim, self.size, self.dtype = shape, len(shape), math.prod(shape), dtype
-        self.element, self.stored = element, None
+        self.shape, self.ndim, self.size = shape, len(shape), math.prod(shape)
+        self.dtype = dtype
+        self.element = element
+        self.stored: NativeArray = None
         # A bit for each statement that an element takes, so that shared ones count once.
-        self.statements = statements | 1 << next(marks.get())
+        self.statements = statements | (1 << next(_next_bits.get()))
         self.awaits = awaits  # the reductions that it reads
-        self.searches = searches
+        self.searches = searches  # its code holds a binary search, which calls for another grid
 
     @classmethod
     def of(cls, x: NativeArray) -> "Deferred":
@@ -96,8 +124,11 @@ class Deferred:
 
     def settle(self, stored: NativeArray) -> None:
         """Let go of all that it was computed from."""
-        self.stored, self.element, self.searches = stored, None, False
-        self.statements, self.awaits = 1 << next(marks.get()), frozenset()
+        self.stored = stored
+        self.element = None
+        self.statements = 1 << next(_next_bits.get())
+        self.awaits = frozenset()
+        self.searches = False
 
     @property
     def device(self) -> Any:
@@ -105,7 +136,7 @@ class Deferred:
 
     @property
     def mT(self) -> Any:
-        return _namespace().matrix_transpose(self)
+        return self.functions.matrix_transpose(self)
 
     T = mT  # the standard has it for matrices only
 
@@ -116,20 +147,20 @@ class Deferred:
         return self.shape[0]
 
     def __getitem__(self, index: Any) -> Any:
-        return _namespace().indexed(self, index)
+        return self.functions.indexed(self, index)
 
     def __bool__(self) -> bool:
-        return bool(device.read(_namespace().computed(self)))
+        return bool(device.read(self.functions.computed(self)))
 
     def __int__(self) -> int:
-        return int(device.read(_namespace().computed(self)))
+        return int(device.read(self.functions.computed(self)))
 
     def __float__(self) -> float:
-        return float(device.read(_namespace().computed(self)))
+        return float(device.read(self.functions.computed(self)))
 
     def __pow__(self, power: Any) -> Any:
         is_square = type(power) is int and power == 2
-        return self * self if is_square else _namespace().apply("pow", self, power)
+        return self * self if is_square else self.functions.apply("pow", self, power)
 
     __rpow__ = _operators("pow")[1]
     __add__, __radd__ = _operators("add")
@@ -149,3 +180,33 @@ class Deferred:
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __neg__, __invert__ = _operator("negative"), _operator("bitwise_invert")
     __abs__ = _operator("abs")
+
+
+class Reduction:
+    """A sink that waits for a pass. If nothing refers to it by then, it never runs."""
+
+    def __init__(self, grid: Grid, sink: Sink, *operands: Deferred) -> None:
+        self.grid = grid
+        self.serial = next(_serial)  # it can await only reductions with a lower one
+        self.sink: Sink | None = sink  # None once it has run
+        self.awaits = awaited_by(operands)
+        self.results: list[Deferred] = []
+        waiting_reductions.get().setdefault(grid, []).append(weakref.ref(self))
+
+    def result(self, shape: Shape, dtype: DType, place: int = 0) -> Deferred:
+        return Deferred(
+            shape,
+            dtype,
+            lambda kernel, at: kernel.value(self.results[place], at),
+            awaits=frozenset([self]),
+        )
+
+    @property
+    def is_ready(self) -> bool:
+        return self.sink is not None and all(other.sink is None for other in self.awaits)
+
+
+def awaited_by(operands: Iterable[Deferred]) -> frozenset[Reduction]:
+    """Those that have yet to run, with all that they await in turn."""
+    direct = [one for x in operands for one in x.awaits if one.sink is not None]
+    return frozenset(direct).union(*(one.awaits for one in direct))

@@ -8,8 +8,8 @@ import array_api_compat.cupy
 import numpy as np
 
 from xpmetrics._backend.cupy.fusion import c_code
-from xpmetrics._backend.cupy.fusion.c_code import FLOAT, INT, DType
-from xpmetrics._backend.cupy.fusion.deferred import Deferred, Shape
+from xpmetrics._backend.cupy.fusion.c_code import FLOAT, INT, DType, Shape
+from xpmetrics._backend.cupy.fusion.deferred import Deferred
 from xpmetrics._backend.cupy.fusion.passes import compute, derived
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.standard import NativeArray
@@ -75,7 +75,9 @@ def _fits(x: Any, dtype: DType) -> bool:
     if type(x) is not int or dtype.kind not in "iu" or 0 <= x < 128:
         return True
     bits = 8 * dtype.itemsize
-    return x >> bits == 0 if dtype.kind == "u" else x >> bits - 1 in (0, -1)
+    if dtype.kind == "u":
+        return 0 <= x < 1 << bits
+    return -(1 << (bits - 1)) <= x < 1 << (bits - 1)
 
 
 def where(condition: Any, a: Any, b: Any) -> Any:

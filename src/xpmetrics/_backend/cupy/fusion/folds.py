@@ -6,11 +6,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from xpmetrics._backend.cupy.fusion.c_code import INT, DType, c_type
-from xpmetrics._backend.cupy.fusion.deferred import Deferred
+from xpmetrics._backend.cupy.fusion.deferred import Deferred, Reduction
 from xpmetrics._backend.cupy.fusion.elementwise import full
 from xpmetrics._backend.cupy.fusion.grid import Grid
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
-from xpmetrics._backend.cupy.fusion.passes import Reduction, run_now
+from xpmetrics._backend.cupy.fusion.passes import run_now
 from xpmetrics._backend.cupy.fusion.views import take_along_axis
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.standard import NativeArray

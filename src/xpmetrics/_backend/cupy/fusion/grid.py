@@ -6,7 +6,7 @@ It follows from the shape alone, not from the card, so a sum rounds the same way
 import math
 from typing import NamedTuple
 
-from xpmetrics._backend.cupy.fusion.deferred import Shape
+from xpmetrics._backend.cupy.fusion.c_code import Shape
 from xpmetrics._backend.cupy.replay.recorder import Size
 
 WARP = 32
@@ -46,7 +46,7 @@ class Grid(NamedTuple):
         grid, length = cls._in_fewest_parts(shape, axis, searches), shape[axis]
         is_short_row = grid.rows > 1 and grid.by_warp and length <= LEAST_PART
         if is_short_row and length <= WARP:
-            return cls(shape, axis, False, 1, 0)
+            return cls(shape, axis, by_warp=False, parts=1, span=0)
         return grid if is_short_row or length == 1 else grid._replace(parts=max(grid.parts, 2))
 
     @classmethod
@@ -55,11 +55,12 @@ class Grid(NamedTuple):
         rows = math.prod(shape) // length
         if math.prod(shape[axis + 1 :]) > 1:
             parts = min(MOST_THREADS // rows, -(-length // (2 * WARP)))
-            return cls(shape, axis, False, max(parts, 1), 0)
+            return cls(shape, axis, by_warp=False, parts=max(parts, 1), span=0)
         most = max(MOST_THREADS // WARP // rows, 1)
         least, step = (WARP, WARP) if searches else (LEAST_PART, WARP * MOST_PACKED)
-        span = -(-max(-(-length // most), least) // step) * step
-        return cls(shape, axis, True, -(-length // span), span)
+        shortest = max(-(-length // most), least)  # -(-a // b) is a / b, rounded up
+        span = -(-shortest // step) * step  # a whole number of turns of the warp's loop
+        return cls(shape, axis, by_warp=True, parts=-(-length // span), span=span)
 
     @classmethod
     def over(cls, shape: Shape, searches: bool = False) -> "Grid":

@@ -4,13 +4,13 @@ Sizes, strides and numbers are arguments, so that one compiled kernel serves the
 """
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
 
 import cupy
 import numpy as np
 
-from xpmetrics._backend.cupy.fusion.c_code import c_type, is_half
-from xpmetrics._backend.cupy.fusion.deferred import Coordinates, Deferred
+from xpmetrics._backend.cupy.fusion.c_code import Coordinates, DType, Shape, c_type, is_half
 from xpmetrics._backend.cupy.fusion.grid import Grid
 from xpmetrics._backend.cupy.fusion.template import BLOCK, Lines, Stream, compiled, source_of
 from xpmetrics._backend.cupy.replay import device
@@ -23,6 +23,21 @@ _MOST_FOR_32_BITS = (1 << 31) - (1 << 21)
 _SHARED_CELLS = 12 * 1024  # of 4 bytes, which is what a block may have on any card
 
 
+# A function that gives the C code for the element of an array at some coordinates.
+Element: TypeAlias = Callable[["Kernel", Coordinates], str]
+
+
+class KernelOperand(Protocol):
+    """What a kernel needs of a `Deferred` array in order to read its elements."""
+
+    shape: Shape
+    ndim: int
+    size: int
+    dtype: DType
+    element: Element | None  # None if the array is stored
+    stored: NativeArray
+
+
 def _as_argument(size: int | Size) -> Any:
     return size if isinstance(size, Size) else np.int64(size)
 
@@ -31,20 +46,23 @@ class Kernel:
     """Sinks add lines to its loop's `body`, and around it. In there, `i` walks the grid's axis."""
 
     def __init__(self, grid: Grid) -> None:
-        self.grid, self._lines = grid, Lines()
-        self.body, self.after_pack = self._lines.body, self._lines.after_pack
+        self.grid = grid
+        self._lines = Lines()
+        self.body = self._lines.body
+        self.after_pack = self._lines.after_pack
         self.after = self._lines.after
         self.arguments: list[Any] = []
         # A sink sets this if neighbouring lanes must take neighbouring elements, and not packs.
         self.keeps_lanes_in_order = False
-        self._values: dict[tuple[int, Coordinates], tuple[str, Deferred]] = {}
-        self._in_loop = {"i"}
-        self._names = self._shared_cells = 0
+        self._values: dict[tuple[int, Coordinates], tuple[str, KernelOperand]] = {}
+        self._in_loop = {"i"}  # the names whose values change from one turn of the loop to the next
+        self._name_count = 0
+        self._shared_cells = 0
         self._largest_index = max(grid.threads, math.prod(grid.shape))
         self.at = self._coordinates()
 
     def _coordinates(self) -> Coordinates:
-        shape, axis = self.grid[:2]
+        shape, axis = self.grid.shape, self.grid.axis
         others = [place for place, size in enumerate(shape) if size > 1 and place != axis]
         names, rest = {axis: "i"}, "row"
         for place in reversed(others[1:]):
@@ -61,7 +79,7 @@ class Kernel:
 
     def index(self, value: int | Size) -> str:
         """A length, place or stride. Those take 32 bits if all the kernel's own do."""
-        if not isinstance(value, Size):  # which is at most the length of the vector that it fills
+        if not isinstance(value, Size):  # a count is at most the length of its padded vector
             self.make_room_for(abs(value))
         return "(Index)" + self._parameter("i64", _as_argument(value))
 
@@ -132,7 +150,9 @@ class Kernel:
             for name, stride in zip(at, array.strides, strict=True)
             if name != "0"
         ]
-        self.after.append(f"if (!lane) *({self.pointer(array, True)}{''.join(steps)}) = {value};")
+        self.after.append(
+            f"if (!lane) *({self.pointer(array, writes=True)}{''.join(steps)}) = {value};"
+        )
 
     def histogram(self, totals: str, size: int) -> str | None:
         """Counts in shared memory that each block adds to `totals`, or None if there is no room."""
@@ -163,12 +183,12 @@ class Kernel:
         return name
 
     def _name(self) -> str:
-        self._names += 1
-        return f"v{self._names}"
+        self._name_count += 1
+        return f"v{self._name_count}"
 
-    def value(self, x: Deferred | np.generic, at: Coordinates) -> str:
+    def value(self, x: KernelOperand | np.generic, at: Coordinates) -> str:
         """The name of the element at coordinates that `x` broadcasts to."""
-        if not isinstance(x, Deferred):
+        if isinstance(x, np.generic):
             return self.scalar(x)
         at = ("0",) * x.ndim if x.size == 1 else at[len(at) - x.ndim :]
         if x.size > 1 and 1 in x.shape:
@@ -180,7 +200,7 @@ class Kernel:
                 name = self._load(x.stored, at)
             else:
                 name = self.let(x.element(self, at), at, c_type(x.dtype))
-            self._values[key] = name, x  # which keeps its id taken
+            self._values[key] = name, x  # holding `x` keeps another array from reusing its id
         return self._values[key][0]
 
     def launch(self) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from xpmetrics._backend.cupy.fusion import c_code
 from xpmetrics._backend.cupy.fusion.c_code import BOOL, FLOAT, FLOAT32, INT, DType
-from xpmetrics._backend.cupy.fusion.deferred import Deferred
+from xpmetrics._backend.cupy.fusion.deferred import Deferred, OperatorFunctions
 from xpmetrics._backend.cupy.fusion.elementwise import (
     apply,
     astype,
@@ -34,13 +34,10 @@ from xpmetrics._backend.cupy.fusion.views import (
 from xpmetrics._backend.standard import NativeArray
 
 __all__ = [
-    "apply",
     "astype",
     "broadcast_to",
-    "computed",
     "concat",
     "full",
-    "indexed",
     "moveaxis",
     "reshape",
     "searchsorted",
@@ -51,7 +48,9 @@ __all__ = [
 
 Axes = int | tuple[int, ...] | None
 
+# Functions of types, which take no arrays.
 _OF_TYPES = ("finfo", "iinfo", "isdtype", "__array_namespace_info__")
+# Like ufuncs, these give one array whose shape no value decides, so they can be replayed.
 _OF_FIXED_SHAPE = ("argsort", "sign")
 
 
@@ -67,6 +66,9 @@ def __getattr__(name: str) -> Any:
 
 def matrix_transpose(x: NativeArray) -> Any:
     return moveaxis(x, -1, -2)
+
+
+Deferred.functions = OperatorFunctions(apply, indexed, matrix_transpose, computed)
 
 
 def flip(x: NativeArray, axis: int | None = None) -> Any:

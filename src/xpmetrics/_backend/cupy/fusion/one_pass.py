@@ -1,11 +1,10 @@
 """Two sums along the last axis that plain folds would do with far more reading or arithmetic."""
 
 from xpmetrics._backend.cupy.fusion.c_code import FLOAT, c_type
-from xpmetrics._backend.cupy.fusion.deferred import Deferred
+from xpmetrics._backend.cupy.fusion.deferred import Deferred, Reduction
 from xpmetrics._backend.cupy.fusion.elementwise import from_code
 from xpmetrics._backend.cupy.fusion.folds import join_parts, walk
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
-from xpmetrics._backend.cupy.fusion.passes import Reduction
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.standard import NativeArray
 

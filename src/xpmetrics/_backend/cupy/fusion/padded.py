@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.cupy.fusion.c_code import FLOAT, INT
-from xpmetrics._backend.cupy.fusion.deferred import Coordinates, Deferred, Filling
+from xpmetrics._backend.cupy.fusion.c_code import FLOAT, INT, Coordinates
+from xpmetrics._backend.cupy.fusion.deferred import Deferred, Filling
 from xpmetrics._backend.cupy.fusion.elementwise import from_code
 from xpmetrics._backend.cupy.fusion.folds import scan_on
 from xpmetrics._backend.cupy.fusion.grid import Grid

@@ -1,90 +1,43 @@
 """When kernels run. Reductions wait until one is needed, and then share a pass over memory."""
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import count, cycle
-from typing import Any, TypeAlias
+from typing import Any
 
-from xpmetrics._backend.cupy.fusion.c_code import DType
+from xpmetrics._backend.cupy.fusion.c_code import DType, Shape
 from xpmetrics._backend.cupy.fusion.deferred import (
-    MARKS,
     Deferred,
-    Element,
-    Shape,
+    Reduction,
+    Sink,
+    awaited_by,
     fresh_statements,
-    marks,
+    waiting_reductions,
 )
 from xpmetrics._backend.cupy.fusion.grid import Grid
-from xpmetrics._backend.cupy.fusion.kernel import Kernel
+from xpmetrics._backend.cupy.fusion.kernel import Element, Kernel
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.replay.recorder import Size
 from xpmetrics._backend.standard import NativeArray
-
-# It adds its lines to a kernel, and gives the CuPy arrays that the launch will fill.
-Sink: TypeAlias = Callable[[Kernel], Sequence[NativeArray]]
 
 # These keep a kernel quick to compile, and its arguments within CUDA's 4 kB.
 _MOST_STATEMENTS = 160  # of one array
 _ENOUGH_ARGUMENTS = 160  # a kernel that has them takes no further sink
 
-_waiting: ContextVar[dict[Grid, list["weakref.ref[Reduction]"]]] = ContextVar("waiting")
-_serial = count()
-_NONE = frozenset["Reduction"]()
-
-
-@contextmanager
-def deferring() -> Iterator[None]:
-    """The span within which reductions may share passes: one call, on one device and stream."""
-    tokens = _waiting.set({}), marks.set(cycle(MARKS))
-    try:
-        yield
-    finally:
-        _waiting.reset(tokens[0])
-        marks.reset(tokens[1])
-
-
-class Reduction:
-    """A sink that waits for a pass. If nothing refers to it by then, it never runs."""
-
-    def __init__(self, grid: Grid, sink: Sink, *operands: Deferred) -> None:
-        self.grid, self.serial = grid, next(_serial)
-        self.sink: Sink | None = sink
-        self.awaits = _awaited_by(operands)
-        self.results: list[Deferred] = []
-        _waiting.get().setdefault(grid, []).append(weakref.ref(self))
-
-    def result(self, shape: Shape, dtype: DType, place: int = 0) -> Deferred:
-        return Deferred(
-            shape,
-            dtype,
-            lambda kernel, at: kernel.value(self.results[place], at),
-            awaits=frozenset([self]),
-        )
-
-    @property
-    def is_ready(self) -> bool:
-        return self.sink is not None and all(other.sink is None for other in self.awaits)
-
-
-def _awaited_by(operands: Iterable[Deferred]) -> frozenset[Reduction]:
-    """Those that have yet to run, with all that they await in turn."""
-    direct = [one for x in operands for one in x.awaits if one.sink is not None]
-    return frozenset(direct).union(*(one.awaits for one in direct))
+_NO_REDUCTIONS = frozenset[Reduction]()
 
 
 def _run_awaited(operands: Iterable[Deferred]) -> None:
-    for reduction in sorted(_awaited_by(operands), key=lambda one: one.serial):
+    for reduction in sorted(awaited_by(operands), key=lambda one: one.serial):
         if reduction.sink is not None:
             _launch(Kernel(reduction.grid), reduction)
 
 
 def _launch(kernel: Kernel, *first: Reduction) -> None:
     """With every reduction that is ready to ride along."""
-    waiting = _waiting.get().get(kernel.grid, [])
-    others = [one for ref in waiting if (one := ref()) and one.sink and one not in first]
+    waiting = waiting_reductions.get().get(kernel.grid, [])
+    alive = (ref() for ref in waiting)
+    others = [one for one in alive if one is not None and one.sink and one not in first]
     waiting[:] = map(weakref.ref, others)
     filled = {}
     for one in (*first, *(one for one in others if one.is_ready)):
@@ -92,7 +45,9 @@ def _launch(kernel: Kernel, *first: Reduction) -> None:
             filled[one] = one.sink(kernel)
     kernel.launch()
     for one, arrays in filled.items():
-        one.results, one.sink, one.awaits = list(map(Deferred.of, arrays)), None, frozenset()
+        one.results = list(map(Deferred.of, arrays))
+        one.sink = None
+        one.awaits = frozenset()
 
 
 def run_now(grid: Grid, sink: Sink, *operands: Deferred) -> Sequence[NativeArray]:
@@ -162,15 +117,18 @@ def derived(
     """An array whose `element` reads `aligned` operands at its coordinates, `moved` elsewhere."""
     if 0 in shape:
         return Deferred.of(device.allocate(shape, dtype))
-    statements, awaits, operands = 0, _NONE, [x for x in aligned if type(x) is Deferred]
+    operands = [x for x in aligned if type(x) is Deferred]
+    statements = 0
     for x in operands:
         statements |= x.statements
     for x in moved:  # what is read at other coordinates shares no statement with the rest
         statements |= fresh_statements(x.cost)
     operands += moved
     if statements.bit_count() > _MOST_STATEMENTS:
+        # Storing the costliest operand shortens the code. That is repeated until it fits.
         compute([max(operands, key=lambda x: x.cost)])
         return derived(shape, dtype, element, aligned, moved, searches)
+    awaits = _NO_REDUCTIONS
     for x in operands:
         searches |= x.searches
         awaits = awaits | x.awaits if awaits else x.awaits

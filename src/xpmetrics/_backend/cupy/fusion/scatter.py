@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from xpmetrics._backend.cupy.fusion.c_code import BOOL, FLOAT, INT, c_type
-from xpmetrics._backend.cupy.fusion.deferred import Deferred
+from xpmetrics._backend.cupy.fusion.deferred import Deferred, Reduction
 from xpmetrics._backend.cupy.fusion.elementwise import astype, full
 from xpmetrics._backend.cupy.fusion.folds import (
     counting_type,
@@ -17,7 +17,7 @@ from xpmetrics._backend.cupy.fusion.folds import (
 )
 from xpmetrics._backend.cupy.fusion.grid import Grid
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
-from xpmetrics._backend.cupy.fusion.passes import Reduction, computed, run_now
+from xpmetrics._backend.cupy.fusion.passes import computed, run_now
 from xpmetrics._backend.cupy.fusion.views import concat, stack
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.standard import NativeArray

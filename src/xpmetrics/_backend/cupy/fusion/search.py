@@ -47,7 +47,7 @@ class SortedKeys:
         """`Backend.locate`. As the needles are sorted, a few of them bracket all the others."""
         if needles.extent is not None or (needles.ndim == 1 and needles.size > _MANY_NEEDLES):
             # Each stretch of needles has a guide at both ends, and there are at least three.
-            count = max((needles.size - 1 >> _GUIDE_BITS) + 2, 3)
+            count = max(((needles.size - 1) >> _GUIDE_BITS) + 2, 3)
             guides = self.bisect(take_along_axis(needles, positions(count) << _GUIDE_BITS))
             compute([guides])
             nearest = positions(needles.size) >> _GUIDE_BITS
@@ -60,9 +60,9 @@ class SortedKeys:
     def ties(self, places: Deferred, own: Deferred) -> tuple[Deferred, Deferred]:
         """Where the ties start and stop of the keys at `places`, which are `own`."""
         start, after = (apply("minimum", x, self._size) for x in (places, places + 1))
-        return self._search("tie_start", own, start), self._search(
-            "tie_stop", own, after, self._size
-        )
+        starts = self._search("tie_start", own, start)
+        stops = self._search("tie_stop", own, after, self._size)
+        return starts, stops
 
 
 def searchsorted(keys: NativeArray, needles: NativeArray, side: str = "left") -> Deferred:

@@ -10,8 +10,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from xpmetrics._backend.cupy.fusion.c_code import INT
-from xpmetrics._backend.cupy.fusion.deferred import Coordinates, Deferred, Shape
+from xpmetrics._backend.cupy.fusion.c_code import INT, Coordinates, Shape
+from xpmetrics._backend.cupy.fusion.deferred import Deferred
 from xpmetrics._backend.cupy.fusion.elementwise import astype, at_once, broadcast_shape, unrecorded
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import compute, computed, derived

@@ -30,7 +30,7 @@ _MOST_STEPS = 4096
 _MOST_UPLOADED_BYTES = 1 << 18
 _MOST_READ = 64  # integers in one wait; more would be data
 
-_MOST_SMALL_BYTES = 4096
+_MOST_SMALL_BYTES = 4096  # of an array that shares its allocation with others
 _ALIGNMENT = 16  # bytes, for a kernel's widest load
 _BYTE = np.dtype(np.uint8)
 
@@ -113,7 +113,8 @@ class Recorder:
             if isinstance(argument, Size):
                 sizes.append((place, argument.place))
             elif isinstance(argument, cupy.ndarray):
-                pointers.append((place, *self._view_of(argument)[:2]))
+                view = self._view_of(argument)
+                pointers.append((place, view.slot, view.offset))
         bits = b"".join(number.tobytes() for number in numbers if number is not None)
         listed = tuple(numbers), bits, tuple(pointers), tuple(sizes)
         self._append(Launch(kernel, blocks, threads, shared_bytes, *listed))

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from xpmetrics._backend.cupy.replay.steps import Read, Recording, Replay, filled
-from xpmetrics._backend.dispatch import BoundedCache
+from xpmetrics._backend.runner import BoundedCache
 from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.warning import warn_caller
 
@@ -24,10 +24,12 @@ def remember(key: Hashable, recording: Recording) -> None:
 
 def _part_at_a_read(a: Recording, b: Recording) -> bool:
     """Whether they are alike until one read gives two outcomes, so that a replay can cross over."""
-    pairs = zip(a.steps, b.steps, strict=False)
-    ours, theirs = next(((x, y) for x, y in pairs if x != y), (None, None))
-    are_reads = isinstance(ours, Read) and isinstance(theirs, Read)
-    return are_reads and ours[:2] == theirs[:2]  # type: ignore[index]
+    for ours, theirs in zip(a.steps, b.steps, strict=False):
+        if ours != theirs:
+            if not (isinstance(ours, Read) and isinstance(theirs, Read)):
+                return False
+            return ours.view == theirs.view and ours.size_count == theirs.size_count
+    return False
 
 
 def replay(key: Hashable, inputs: list[NativeArray]) -> Any:
