@@ -10,9 +10,13 @@ from xpmetrics._backend.standard import Array, NativeArray
 
 
 class BitKeys(Backend):
-    """Accelerators flush denormals to zero when they compare floats, and radix-sort integers."""
+    """A backend that sorts floats by their bits, read as integers.
+
+    Accelerators flush denormals to zero when they compare floats, and they radix-sort integers.
+    """
 
     def bitcast(self, x: Array, dtype: Any) -> Array:
+        """Reinterpret the bits of each element as another type of the same width."""
         raise NotImplementedError
 
     def keys(self, scores: Array) -> Array:
@@ -23,6 +27,7 @@ class BitKeys(Backend):
             bits = self.bitcast(scores, xp.int64)
         else:
             bits = self.bitcast(xp.astype(scores, xp.float32, copy=False), xp.int32)
+        # Without its sign bit, a float's bits rise with its magnitude. Both zeros get the key 0.
         size = bits & self.last_key(bits)
         return xp.where(bits < 0, size, -size)
 

@@ -1,6 +1,7 @@
-"""Which backend a call runs on, and the key by which the work for it is found again.
+"""Which backend a call runs on, and which library an array belongs to.
 
-No library is imported unless the caller has loaded it.
+No library is imported unless the caller has loaded it. That is why each library's backend is
+imported inside `backend_for`.
 """
 
 import sys
@@ -32,7 +33,12 @@ _portable = ContextVar("portable", default=False)
 
 
 def backend_for(prediction: Any, *others: Any) -> Backend:
-    """The backend of the prediction, to which the other inputs will be moved."""
+    """Return the backend of the prediction, to which the other inputs will be moved.
+
+    If the prediction is on the host, that is NumPy's, unless another input is traced by JAX. It
+    raises `TypeError` if the inputs mix two libraries other than NumPy, or if it would have to
+    fetch one from a device.
+    """
     if type(prediction) in _HOST_TYPES and are_plain(others):
         return PortableNumPy() if _portable.get() else HOST
     libraries, arrays = [], []
@@ -77,7 +83,7 @@ def backend_for(prediction: Any, *others: Any) -> Backend:
 
 
 def backend_for_state(arrays: Sequence[Any]) -> Backend:
-    """That of the first array that is not on the host, so that a state never leaves its device."""
+    """Return the backend of the first array that is not NumPy's, so a state stays on its device."""
     others = [x for x in arrays if type(x) not in _HOST_TYPES]
     return backend_for(next(filter(_library, others), None), *others)
 
@@ -119,7 +125,10 @@ def is_traced(*values: Any) -> bool:
 
 
 def detached(value: Any) -> Any:
-    """A PyTorch tensor without its graph, which would live as long as anything computed from it."""
+    """Return a PyTorch tensor without its graph, and any other value as it is.
+
+    The graph would live as long as anything that is computed from the tensor.
+    """
     if type(value) in _HOST_TYPES or _library(value) != "torch":
         return value
     if sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(value):
@@ -128,7 +137,10 @@ def detached(value: Any) -> Any:
 
 
 def safe_from_narrowing(stored: Any) -> Any:
-    """What any backend has stored, as a leaf to hand to JAX."""
+    """Return a stored array in a form that JAX keeps whole even with 64-bit types off.
+
+    A NumPy float64 array `(...)` becomes uint32 words `(..., 2)`. Any other is returned as it is.
+    """
     is_host_float = isinstance(stored, np.ndarray | np.generic) and stored.dtype == np.float64
     return to_words(stored) if is_host_float else stored
 
@@ -146,6 +158,7 @@ def _library(value: Any) -> str | None:
 
 
 def _find_library(value: Any) -> str | None:
+    """The work of `_library` for a type that it has not remembered."""
     for name, module, array_type in _ARRAY_TYPES:
         if isinstance(value, getattr(sys.modules.get(module), array_type, ())):
             return name
@@ -157,6 +170,7 @@ def _find_library(value: Any) -> str | None:
 
 
 def _is_in_host_memory(array: Any) -> bool:
+    """Whether it is a JAX array or a PyTorch tensor on the CPU, which NumPy can read."""
     if _library(array) == "jax":
         return all(device.platform == "cpu" for device in array.devices())
     return _library(array) == "torch" and array.device.type == "cpu"

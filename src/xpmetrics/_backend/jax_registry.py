@@ -17,13 +17,14 @@ def _is_loaded() -> bool:
 
 
 def register_pytree(kind: Hashable) -> None:
+    """Make the class a pytree if JAX is loaded. It is safe to call this many times."""
     if _is_loaded():
         _register_pytree(kind)
 
 
 @cache
 def _register_pytree(kind: Any) -> None:
-    """Its `tree_flatten` gives a dict of children, whose keys become their key paths."""
+    """Register the class once. The keys of the dict from its `tree_flatten` become key paths."""
     tree_util = sys.modules["jax"].tree_util
 
     def with_keys(value: Any) -> tuple[list[Any], Any]:
@@ -65,13 +66,17 @@ def _register_map(kind: Any, name: str) -> None:
 
 
 def named_result(kind: ResultClass) -> ResultClass:
-    """For a public named tuple. Serialised exports hold its name, so that must never change."""
+    """Decorate a public named tuple so that `jax.export` can serialise it.
+
+    Serialised exports hold the class's name, so that must never change.
+    """
     _unregistered_results.append(kind)
     register_results()
     return kind
 
 
 def register_results() -> None:
+    """Register the named results that are waiting, if JAX is loaded by now."""
     while _unregistered_results and _is_loaded():
         kind = _unregistered_results.pop()
         register = sys.modules["jax"].export.register_namedtuple_serialization

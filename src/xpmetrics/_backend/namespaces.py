@@ -7,6 +7,7 @@ from xpmetrics._backend.standard import NativeArray
 
 
 def name_of(xp: ModuleType) -> str:
+    """Return the library's name: "numpy", "cupy" or "jax"."""
     return xp.__name__.partition(".")[0]
 
 
@@ -21,7 +22,7 @@ def full_precision(xp: ModuleType) -> AbstractContextManager[object]:
 
 
 def standard_normal(xp: ModuleType, size: int, seed: int) -> NativeArray:
-    """Drawn in float32, on the namespace's own device."""
+    """Draw `size` standard normal values in float32, on the namespace's own device."""
     if name_of(xp) != "jax":
         return xp.random.default_rng(seed).standard_normal(size, dtype=xp.float32)
     import jax

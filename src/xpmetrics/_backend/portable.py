@@ -43,7 +43,7 @@ class Runs(NamedTuple):
 
 
 class EdgeGrid(NamedTuple):
-    """Rising edges. Those of an even grid are `(first + i) * step`, for `i` from 0."""
+    """The rising edges of some bins. An even grid has edge `i` at `(first + i) * step`."""
 
     edges: Array
     step: Array | None = None  # a power of two, or None if the grid is not even
@@ -75,11 +75,17 @@ class Backend:
     # Moving and making
 
     def hand_out(self, tree: Any) -> Any:
-        """For arrays that leave `work` other than as its result: to be kept, or for user code."""
+        """Return the arrays in the caller's library, to be kept or given to the user's code.
+
+        `Runner.run` does this for the result of its work. Arrays that leave in another way need it.
+        """
         return tree
 
     def stored(self, tree: Any) -> Any:
-        """For arrays that are read many times, or whose inputs should be freed."""
+        """Return `tree`, with its arrays computed if this backend puts work off.
+
+        Use it for arrays that are read many times, or whose inputs should be freed.
+        """
         return tree
 
     def export(self, x: Array) -> Array:
@@ -87,9 +93,11 @@ class Backend:
         return x
 
     def owns(self, value: Any) -> bool:
+        """Whether `value` is an array of this backend's library."""
         return isinstance(value, type(self.full((), 0)))
 
     def asarray(self, value: Any) -> Array:
+        """Return an array of this library on this device, from one of its own or from the host."""
         if not self.owns(value):
             return self.xp.asarray(np.array(value, order="C"), device=self.device)
         if value.device != self.device:
@@ -98,7 +106,7 @@ class Backend:
         return array
 
     def to_host(self, x: Array) -> NativeArray:
-        """Waits, and copies. For results, label names and error messages, not for the data."""
+        """Return `x` as a NumPy array. It waits, so use it for results and messages, not data."""
         on_default_device: NativeArray = self.xp.asarray(0)
         moved: NativeArray = self.xp.asarray(x, device=on_default_device.device)
         return np.from_dlpack(moved)
@@ -108,10 +116,11 @@ class Backend:
         xp = self.xp
         bits = xp.stack([xp.astype(xp.any(flag), self.int) for flag in flags])
         packed = int(xp.sum(bits << self.arange(len(flags))))
-        return [bool(packed >> place & 1) for place in range(len(flags))]
+        return [bool((packed >> place) & 1) for place in range(len(flags))]
 
     def read_pair(self, a: Array, b: Array) -> tuple[int, int]:
-        """Two integer scalars, in one wait unless they are huge."""
+        """Return two integer scalars as Python's integers, in one wait unless they are huge."""
+        # Moved up by 2**30, each takes 31 bits, so both fit in one int64. -1 says that they do not.
         half = 1 << 30
         fits = (a >= -half) & (a < half) & (b >= -half) & (b < half)
         packed = int(self.xp.where(fits, (a + half) * (2 * half) + (b + half), -1))
@@ -154,6 +163,7 @@ class Backend:
         return found
 
     def widen(self, x: Array) -> Array:
+        """Return `x` in the widest float, which is float64 except in JAX's pass for derivatives."""
         return self.xp.astype(x, self.float, copy=False)
 
     def exceeds_float(self, x: Array) -> bool:
@@ -166,19 +176,24 @@ class Backend:
         """What `widen` drops from each element, for a type that `exceeds_float`."""
         if self.kind(x) == "float":
             return self.xp.where(self.xp.isfinite(x), x - self.widen(x), 0.0)
-        low = x & 2047  # the other 53 bits fit
+        low = x & 2047  # the lowest 11 bits; float64 holds the other 53 exactly
         return (self.widen(x - low) - self.widen(x)) + self.widen(low)
 
     def in_one_type(self, arrays: Sequence[Array]) -> list[Array]:
-        """With no two values merged. May wait, if 64-bit integers meet another kind of type."""
+        """Return the arrays in a common type in which distinct values stay distinct.
+
+        If 64-bit integers meet another kind of type, it may wait to check their values, and raises
+        `ValueError` if one would be rounded.
+        """
         xp = self.xp
         if all(x.dtype == arrays[0].dtype for x in arrays):
             return list(arrays)
         if all(self.kind(x) != "float" and x.dtype != xp.uint64 for x in arrays):
             return list(map(self.as_int, arrays))
         wide = [x for x in arrays if self.exceeds_float(x)]
-        if longest := [x.dtype for x in wide if self.kind(x) == "float"]:
-            return [xp.astype(x, longest[0]) for x in arrays]
+        long_floats = [x.dtype for x in wide if self.kind(x) == "float"]
+        if long_floats:
+            return [xp.astype(x, long_floats[0]) for x in arrays]
         if self.runner.can_read and any(xp.any(self.rounding(x) != 0) for x in wide):
             raise ValueError(
                 "integers past 2**53 cannot be joined to values of another type without being "
@@ -217,11 +232,11 @@ class Backend:
         return self.xp.where(keep, values, otherwise)
 
     def at_most(self, counts: Array, most: Array) -> Array:
-        """Integers clipped to an integer scalar, in the widest float."""
+        """Return the smaller of each integer count and the scalar `most`, in the widest float."""
         return self.widen(self.clip(counts, None, most))
 
     def difference(self, a: Array, b: Array) -> Array:
-        """`a - b` in the widest float, also of values that this would round."""
+        """Return `a - b` in the widest float, keeping the digits that widening each would drop."""
         found = self._subtract(a, b)
         if self.exceeds_float(a):
             found = found + self.rounding(a)
@@ -230,10 +245,11 @@ class Backend:
         return self.widen(found)
 
     def _subtract(self, a: Array, b: Array) -> Array:
+        """The plain difference of the widened operands, which a library may do in one pass."""
         return self.widen(a) - self.widen(b)
 
     def divide(self, a: Array | float, b: Array | float) -> Array:
-        """`a / b` rounded once, so that a whole is exactly 1 of itself."""
+        """Return `a / b` rounded once, so that `x / x` is exactly 1."""
         return a / b  # type: ignore[return-value]  # at least one of the two is an array
 
     def rescaling(self, total: Array) -> Array:
@@ -255,11 +271,14 @@ class Backend:
         return self.divide(self.sum(x), x.shape[-1])
 
     def sum_of_logs(self, x: Array) -> Array:
-        """For values from 2**-52 to 1."""
+        """Return the sum of the logarithms of `x`, whose values must lie from 2**-52 to 1."""
         return self.sum(self.xp.log(x))
 
     def less(self, logits: Array, amount: Array) -> Array:
-        """`logits - amount`. inf - inf is no number, but the top logit is 0 below itself."""
+        """Return `logits - amount`, but 0 in place of NaN where both are the same infinity.
+
+        So the top logit of a row is 0 below itself even if it is infinite.
+        """
         return self.xp.where(self.xp.isinf(amount) & (logits == amount), 0.0, logits - amount)
 
     def softmax_shift(self, top: Array) -> Array:
@@ -280,10 +299,10 @@ class Backend:
         return self.less(self.widen(self.take(logits, labels[..., None])), top)[..., 0], rivals
 
     def softmax_rivals(self, logits: Array, is_own: Array) -> tuple[Array, Array]:
-        """Of each row: the top logit, and the sum of exp(logit - top) outside its own columns.
+        """Return each row's top logit, and its sum of exp(logit - top) where `is_own` is false.
 
-        For logits `(..., classes)`, those are `(..., 1)` and `(...)`, in the widest float. The
-        exponentials are in the logits' working type.
+        For logits `(..., classes)`, the results are `(..., 1)` and `(...)`, in the widest float.
+        The exponentials are taken in the logits' `working_float`.
         """
         xp = self.xp
         top = self.working_float(xp.max(logits, axis=-1, keepdims=True))
@@ -291,13 +310,15 @@ class Backend:
         powers = xp.exp(self.less(self.working_float(logits), shift))
         top, shift = self.widen(top), self.widen(shift)
         rivals = self.sum_in_type(xp.where(is_own, 0.0, powers))
+        # exp(logit - top) = exp(logit - shift) * exp(-(top - shift))
         return top, rivals * xp.exp(-self.less(top, shift))[..., 0]
 
     def count(self, mask: Array) -> Array:
+        """Return the number of true values along the last axis, as integers."""
         return self.xp.sum(self.as_int(mask), axis=-1)
 
     def sum_where(self, mask: Array, values: Array) -> Array:
-        """Of a vector of finite float64 values."""
+        """Return the sum of a vector of finite float64 `values` where `mask` is true."""
         return self.sum(self.xp.where(mask, values, 0.0))
 
     def is_number(self, x: Array) -> Array:
@@ -308,25 +329,31 @@ class Backend:
         return self.xp.all(mask)
 
     def argmin(self, x: Array) -> Array:
-        """The first least element. NaN gives any valid position."""
+        """Return the index of the first least element. NaN gives any valid index."""
         return self.xp.argmin(x, axis=-1)
 
     def minimum_and_place(self, x: Array) -> tuple[Array, Array]:
-        """The least of some floats, and its `argmin`."""
+        """Return the least of the floats `(..., n)` and its `argmin`, both `(...)`."""
         place = self.argmin(x)
         return self.pick(x, place), place
 
     def argmax(self, scores: Array) -> Array:
-        """The first largest score, of any type. NaN gives any valid position."""
+        """Return the index of the first largest score, of any type. NaN gives any valid index."""
         return self.argmin(self.keys(scores))
 
     def running_sum(self, x: Array) -> Array:
-        """On a device, rounding can make a running sum of floats step back by an ulp."""
+        """Return the cumulative sum in the widest float. On a device it can step back by an ulp."""
         return self.xp.cumulative_sum(self.widen(x), axis=-1)
 
     def running_max(self, x: Array) -> Array:
-        """That of the pairs' maxima, filled in: each round reads half of what the last did."""
-        xp, (*lead, size) = self.xp, x.shape
+        """Return the cumulative maximum, which the standard lacks.
+
+        The maxima of neighbouring pairs are scanned first, which gives the result at each odd
+        place. The even places follow from those. Each level of the recursion reads half of what the
+        one before it did.
+        """
+        xp = self.xp
+        *lead, size = x.shape
         if size < 2:
             return x
         x = xp.concat([x, x[..., -1:]], axis=-1) if size % 2 else x
@@ -343,7 +370,10 @@ class Backend:
         return lambda places: self.take(counts, places)
 
     def last_stops(self, ends: Array) -> Array:
-        """For each row, the place after the last of the true `ends` up to and at it, or else 0."""
+        """Return for each row the place after the last true one of `ends` so far, or 0 if none.
+
+        For example, `ends` of `[False, True, False, True]` give `[0, 2, 2, 4]`.
+        """
         return self.running_max(self.xp.where(ends, self.arange(ends.shape[-1]) + 1, 0))
 
     def class_sums(self, weight: Array, positive: Array, ends: Array) -> tuple[Array, Array]:
@@ -352,6 +382,7 @@ class Backend:
         The weights are finite, not negative, and in the widest float. The sums never step back,
         even on a device whose `running_sum` does.
         """
+        # The sums are zeroed except at the ends. A running maximum carries each to the next end.
         share, at_ends = self.widen(positive), self.widen(ends)
         tp, fp = (
             self.running_max(self.running_sum(weight * own) * at_ends)
@@ -360,13 +391,14 @@ class Backend:
         return tp, fp
 
     def prepend(self, value: Any, x: Array) -> Array:
+        """Return `x`, of shape `(..., n)`, with a scalar before each slice: `(..., n + 1)`."""
         return self.xp.concat([self.full((*x.shape[:-1], 1), value, x.dtype), x], axis=-1)
 
     def append(self, x: Array, value: Any) -> Array:
         return self.xp.concat([x, self.full((*x.shape[:-1], 1), value, x.dtype)], axis=-1)
 
     def join(self, parts: Iterable[Array], size: int) -> Array:
-        """Along the first axis, which comes to `size`."""
+        """Concatenate `parts` along the first axis. Their lengths there add up to `size`."""
         return self.xp.concat(list(map(self.stored, parts)))
 
     # Order
@@ -376,7 +408,9 @@ class Backend:
         xp, kind = self.xp, self.kind(scores)
         if kind == "float":
             return -(xp.astype(scores, xp.float32) if self.epsilon(scores) > 1e-6 else scores)
+        # For integers, ~x is -x - 1: it reverses the order, and cannot overflow as -x can.
         if scores.dtype == xp.uint64:
+            # Flipping the top bit turns the order of unsigned integers into that of signed ones.
             return ~(xp.astype(scores, xp.int64) ^ -(1 << 63))
         narrow = kind == "bool" or xp.iinfo(scores.dtype).max < 1 << 31
         return ~xp.astype(scores, xp.int32 if narrow else xp.int64, copy=False)
@@ -384,18 +418,21 @@ class Backend:
     def scores(self, keys: Array, dtype: Any) -> Array:
         """The inverse of `keys` for scores of `dtype`, in the widest float."""
         if self.kind(keys) == "float":
-            return 0.0 - self.widen(keys)
+            return 0.0 - self.widen(keys)  # unlike negation, this never gives -0.0
         if dtype == self.xp.uint64:
             wrapped = ~keys ^ -(1 << 63)
             return self.xp.where(wrapped < 0, self.widen(~keys) + 2.0**63, self.widen(wrapped))
         return self.widen(~keys)
 
     def scores_on_host(self, keys: Array, float_type: Any) -> NativeArray:
-        """A few keys of float32 or float64 scores, as exactly those in NumPy. Waits."""
+        """Return the scores of a few keys in NumPy, exactly. It waits.
+
+        `float_type` is the type that the scores had: float32 or float64.
+        """
         return 0 - self.to_host(keys)
 
     def last_key(self, keys: Array) -> Any:
-        """A key that no other follows."""
+        """Return the greatest key of this type. It sorts last, and so serves as padding."""
         return math.inf if self.kind(keys) == "float" else int(self.xp.iinfo(keys.dtype).max)
 
     def sort(self, keys: Array) -> Array:
@@ -407,12 +444,12 @@ class Backend:
         return self.take(keys, order), order
 
     def least(self, keys: Array, count: int) -> tuple[Array, Array]:
-        """The start of `sort_order`."""
+        """Return the first `count` elements of each result of `sort_order`."""
         keys, order = self.sort_order(keys)
         return keys[..., :count], order[..., :count]
 
     def least_values(self, keys: Array, count: int) -> Array:
-        """The start of `sort`."""
+        """Return the first `count` elements of `sort`."""
         return self.sort(keys)[..., :count]
 
     def sort_flagged(self, keys: Array, flags: Array) -> tuple[Array, Array]:
@@ -438,11 +475,14 @@ class Backend:
     def sort_classes(
         self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
     ) -> list[tuple[Array, Array, Array | None]]:
-        """For the positives and the negatives of 1-D rows: sorted keys, row count and weights.
+        """Sort the positive and the negative rows apart. All the arguments are `(rows,)`.
 
-        The weights are cumulative, from 0. Keys past the count are padding, and there may be
-        rows of no weight before it that belong to the other class. Padding both classes to
-        full length costs less than a wait for their sizes.
+        For the positives and then the negatives, it returns the sorted keys, the number of rows,
+        and the cumulative weights. Those start at 0, and are None if `weight` is None. `keep` is
+        read only if there are no weights: otherwise a row is left out by a weight of 0.
+
+        Keys past the count are padding. Before it there may be rows of the other class, with no
+        weight. Padding both classes to full length costs less than a wait for their sizes.
         """
         xp, keys = self.xp, self.keys(scores)
         last = self.last_key(keys)
@@ -465,21 +505,25 @@ class Backend:
         return search(keys, needles, side="left"), search(keys, needles, side="right")
 
     def count_up_to(self, rising: Array, values: Array) -> Array:
-        """How many of each slice's `rising` values are at most each of its `values`."""
+        """Count the `rising` elements `(..., n)` that are at most each of the `values` `(..., m)`.
+
+        The result is `(..., m)`. It is `searchsorted` from the right, slice by slice.
+        """
         xp, count = self.xp, rising.shape[-1]
         if math.prod(rising.shape) == count:
             flat = xp.searchsorted(*(xp.reshape(x, (-1,)) for x in (rising, values)), side="right")
             return xp.reshape(self.as_int(flat), values.shape)
         found = self.full((1,) * values.ndim, 0, self.int)
-        for bit in reversed(range(count.bit_length())):  # the standard's search has no batch axes
+        # The standard's search has no batch axes. So this bisects, one bit of the count at a time.
+        for bit in reversed(range(count.bit_length())):
             tried = self.clip(found + (1 << bit), None, count)
             found = xp.where(self.take(rising, tried - 1) <= values, tried, found)
         return found
 
     def runs(self, keys: Array, start: int, stop: int) -> Runs:
-        """Cover `keys[start:stop]` with runs. With static shapes, each row is its own.
+        """Cover the sorted `keys[start:stop]` with runs. With static shapes, each row is one run.
 
-        Those in the padding of `sort_classes` add no weight, and a fold may leave them out.
+        Runs in the padding of `sort_classes` add no weight, and a reduction may leave them out.
         """
         part = keys[start:stop]
         bounds = self.xp.arange(start, stop + 1, dtype=self.int, device=self.device)
@@ -501,17 +545,21 @@ class Backend:
         keep: Array | None,
         grids: Sequence[EdgeGrid],
     ) -> list[Array]:
-        """For each grid, the weight of each class from each edge up.
+        """For each grid, return the weight of each class from each edge up: `(..., 2, edges, 2)`.
 
-        Its last axes are: positives then negatives; the edges; at or above, then strictly above.
+        The rows are `(..., rows)`. The last three axes of a result are: positives, then negatives;
+        the edges; scores at or above the edge, then those strictly above it.
         """
-        xp, tails = self.xp, []
+        xp = self.xp
+        tails = []
         weight = keep if weight is None else weight
         rounding = self.rounding(scores) if self.exceeds_float(scores) else None
         scores = self.widen(scores)
         for grid in grids:
-            size, above = grid.edges.shape[0], self.edges_up_to(grid, scores)
+            size = grid.edges.shape[0]
+            above = self.edges_up_to(grid, scores)
             on_edge = self.take(grid.edges, self.clip(above - 1, 0)) == scores
+            # A class has 2 * size + 1 cells: below all the edges, then on and above each in turn.
             cell = 2 * above - self.as_int(on_edge) + self.as_int(~positive) * (2 * size + 1)
             if rounding is not None:  # a score that is rounded onto an edge lies beside it
                 cell = cell + xp.where(on_edge, self.as_int(xp.sign(rounding)), 0)
@@ -524,22 +572,31 @@ class Backend:
     # Tiles of scores
 
     def products(self, a: Array, b: Array) -> Array:
-        """Of each row of `a` with each of `b`, in the full precision of their type."""
+        """Return the dot product of each row of `a` `(m, d)` with each of `b` `(n, d)`: `(m, n)`.
+
+        It uses the full precision of their type, whatever the library's settings for speed.
+        """
         return a @ self.xp.matrix_transpose(b)
 
     def dots(self, a: Array, b: Array) -> Array:
-        """Of each row of `a` with that of `b`, as exact as their type, in the widest float."""
+        """Return the dot products of matching rows of `a` and `b`, `(n, d)` each, as `(n,)`.
+
+        They are as exact as the type of the rows, but are given in the widest float.
+        """
         return self.sum_in_type(a * b)
 
     def tally(self, counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
-        """With the kept scores counted: for each of the rising keys, just before it, and on it.
+        """Return `counts`, of shape `(2 * edges,)`, with the kept scores added to it.
 
-        Those past the last edge are not counted. `counts` and `scores` may be overwritten.
+        The `edges` are rising sort keys. Cell `2 * i` counts the keys strictly between edge `i` and
+        the one before it, and cell `2 * i + 1` those equal to edge `i`. Keys past the last edge are
+        not counted. `counts` and `scores` may be overwritten.
         """
         cells = self._cells(scores, keep, edges)
         return counts + self.as_int(self.scatter_add(cells, None, counts.shape[0] + 1)[:-1])
 
     def _cells(self, scores: Array, keep: Array | None, edges: Array) -> Array:
+        """Return the cell of `tally` for each score, flattened: `2 * edges` if it has none."""
         xp, count = self.xp, edges.shape[0]
         keys = xp.reshape(self.keys(scores), (-1,))
         at = self.as_int(xp.searchsorted(edges, keys))
@@ -547,19 +604,26 @@ class Backend:
         return cells if keep is None else xp.where(xp.reshape(keep, (-1,)), cells, 2 * count)
 
     def count_ahead(self, scores: Array, marks: Array, depth: int) -> tuple[Array, Array]:
-        """How many of each row's scores lie above, and at or above, each of its rising keys.
+        """Count the scores of each row that lie above, and at or above, each of its marks.
 
-        A count from `depth` on may be given as any such. `last_key` is padding, and gets any.
+        `scores` is `(rows, width)`. `marks` is `(rows, count)`, like both results, and holds rising
+        sort keys. A count of `depth` or more may be given as any number from `depth` on. A mark of
+        `last_key` is padding, and its counts mean nothing.
         """
-        xp, keys, count = self.xp, self.keys(scores), marks.shape[-1]
+        xp = self.xp
+        keys = self.keys(scores)
+        count = marks.shape[-1]
         passed = self.count_up_to(marks, keys)
         is_on = self.take(marks, self.clip(passed - 1, 0)) == keys
-        # Most scores lie below every mark, and need not meet in one cell.
+        # Most scores lie below every mark. They are left out, as they would crowd into one cell.
         matters = keys <= xp.max(
             xp.where(marks == self.last_key(marks), marks[:, :1], marks), axis=-1, keepdims=True
         )
+        # Cell 2 * i holds the keys between marks i - 1 and i, and cell 2 * i + 1 those on mark i.
+        # Of equal marks, the last gets the keys that are on them.
         cells = self.scatter_add(2 * passed - self.as_int(is_on), matters, 2 * count + 1)
-        ahead, stop = self.as_int(self.running_sum(cells)), self.tie_extents(marks)[1]
+        ahead = self.as_int(self.running_sum(cells))
+        _, stop = self.tie_extents(marks)
         return self.take(ahead, 2 * stop - 2), self.take(ahead, 2 * stop - 1)
 
     # Indexing
@@ -574,7 +638,7 @@ class Backend:
         return xp.take_along_axis(x, index, axis=-1)
 
     def pick(self, x: Array, index: Array) -> Array:
-        """One element of each slice."""
+        """Return one element of each slice: `x` is `(..., n)`, and `index` is `(...)`."""
         return self.take(x, index[..., None])[..., 0]
 
     def scatter_add(self, index: Array, values: Array | None, size: int) -> Array:
@@ -589,6 +653,10 @@ class Backend:
         return self._scatter(index, self.widen(values), size, "maximum")
 
     def _scatter(self, index: Array, values: Array | None, size: int, how: str) -> Array:
+        """Reduce `(..., rows)` into `(..., size)` by index. `how` is "add" or "maximum".
+
+        Each slice gets its own range of cells, so that one flat scatter serves them all.
+        """
         xp = self.xp
         if values is not None and values.shape != index.shape:
             index, values = xp.broadcast_arrays(index, values)
@@ -601,6 +669,7 @@ class Backend:
         return xp.reshape(reduced, (*lead, size))
 
     def _scatter_flat(self, index: Array, values: Array | None, size: int, how: str) -> Array:
+        """`_scatter` for vectors. The standard has no scatter, so this one sorts by index."""
         xp = self.xp
         index, order = self.sort_order(index)
         first, stop = self.locate(index, self.arange(size))
@@ -608,16 +677,19 @@ class Backend:
             return self.widen(stop - first)
         # A scan within each run, not a difference of running sums, so that neither rounding
         # error nor NaN leaks from one index to the next.
-        values, reach = self.take(self.widen(values), order), 1
+        values = self.take(self.widen(values), order)
+        reach = 1
         while reach < index.shape[0]:
             joined = getattr(xp, how)(values[reach:], values[:-reach])
             joined = xp.where(index[reach:] == index[:-reach], joined, values[reach:])
-            values, reach = xp.concat([values[:reach], joined]), 2 * reach
+            values = xp.concat([values[:reach], joined])
+            reach *= 2
         nothing = 0.0 if how == "add" else -math.inf
         return xp.where(stop > first, self.take(values, self.clip(stop - 1, 0)), nothing)
 
     def compress(self, mask: Array, *arrays: Array) -> list[Array]:
         """The elements where the 1-D `mask` is true. Waits."""
+        # The k-th true element is at the first place where the running count reaches k.
         ranks = self.running_sum(mask)
         wanted = self.widen(self.arange(int(self.count(mask))) + 1)
         index = self.xp.searchsorted(ranks, wanted)

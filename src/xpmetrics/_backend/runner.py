@@ -1,4 +1,8 @@
-"""How work is run on a backend: in what blocks, on what threads, and when values may be read."""
+"""How work is run on a backend: in what blocks, on what threads, and when values may be read.
+
+Work that depends only on options and shapes is done once. The end of this file has the keys and the
+cache by which it is found again.
+"""
 
 import itertools
 import threading
@@ -44,7 +48,10 @@ class RunnersBackend(Protocol):
 
 
 class Runner:
-    """This one suits a device: it takes all the rows at once, and reading a value waits."""
+    """The strategy for running work on a backend, which each library may override.
+
+    These defaults suit a device: it takes all the rows at once, and reading a value waits.
+    """
 
     can_read = True  # false under a trace, where no shape may follow the data
     differentiates = True  # a derivative may be taken of the work, so NaN must not enter it
@@ -73,7 +80,7 @@ class Runner:
     # Entering and leaving
 
     def context(self) -> AbstractContextManager[Any]:
-        """What all arithmetic runs within. Formulas divide by zero on purpose."""
+        """Return the context for all arithmetic. It silences NumPy, as formulas divide by zero."""
         return np.errstate(all="ignore")
 
     def run(
@@ -97,7 +104,7 @@ class Runner:
             return map_arrays(self.ops.export, work(self.ops, *inputs))
 
     def run_task(self, work: Callable[..., Any], *inputs: Any) -> Any:
-        """`run` for one step of a longer job. Its results keep all their bits for the next."""
+        """Like `run`, for one step of a longer job: results are not narrowed for the caller."""
         with self.context():
             return work(self.ops, *inputs)
 
@@ -108,31 +115,34 @@ class Runner:
         return may_wait and self.can_read
 
     def if_free(self, shortcut: Callable[[], T]) -> T | None:
-        """The result of a shortcut that looks at values, or None where that would wait."""
+        """Return the result of a shortcut that reads values, or None where reading would wait."""
         return None
 
     def quick_or_sure(
         self, quick: Callable[[], T], is_right: Callable[[T], Array], sure: Callable[[], T]
     ) -> T:
-        """The result of `quick` if, with no wait, it proves right throughout; else of `sure`."""
+        """Return the result of `quick` if `is_right` holds for all of it, and else that of `sure`.
+
+        Where that test would wait for a device, only `sure` runs.
+        """
         found = self.if_free(quick)
         return found if found is not None and self.ops.all(is_right(found)) else sure()
 
     def read(self, scalar: Array, otherwise: float) -> float:
-        """The number, after a wait; under a trace, `otherwise`."""
+        """Return the scalar as a float, after a wait. Under a trace, return `otherwise`."""
         return float(scalar) if self.can_read else otherwise
 
     def places_of(self, mask: Array) -> Array | None:
-        """Where a 1-D mask is true, after a wait; under a trace, None."""
+        """Return the indices at which a 1-D mask is true, after a wait, or None under a trace."""
         return self.ops.compress(mask, self.ops.arange(mask.shape[0]))[0] if self.can_read else None
 
     def refuse_trace(self, error: Exception) -> None:
-        """For work whose shapes follow the data."""
+        """Raise `error` under a trace. Work whose shapes follow the data calls this first."""
         if not self.can_read:
             raise error
 
     def report(self, failed: Array, message: str) -> Array:
-        """`failed`, seen by the library's own error channel under a trace, if it has one."""
+        """Return `failed`, having shown it to the library's checks of traced code, if any."""
         return failed
 
     # Dividing work
@@ -150,15 +160,18 @@ class Runner:
         return function(*arguments)
 
     def map(self, function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-        """Results in order; independent items may run at the same time."""
+        """Return the results in order. The items must be independent, as they may run at once."""
         return map(function, items)
 
     def mapping_products(self, count: int) -> AbstractContextManager[Any]:
-        """Around a `map` of so many items whose work is mostly products of matrices."""
+        """Return the context for a `map` over `count` items that mostly multiply matrices."""
         return nullcontext()
 
     def finished(self, tree: T) -> T:
-        """After a wait, so that a long job's progress is true, and Ctrl-C leaves no queue."""
+        """Return `tree` once the device has computed it.
+
+        A long job waits like this so that its progress is true, and Ctrl-C leaves no queue of work.
+        """
         tree = self.ops.stored(tree)
         if arrays := arrays_in(tree):
             # A device works in order, so one element of the last array is enough to wait for.
@@ -190,17 +203,22 @@ class Runner:
     # Keeping state from one call to the next
 
     def store(self, x: Array) -> Array:
-        """A float array in a form that keeps its 64 bits outside `context`."""
+        """Return a float array in a form that keeps its 64 bits outside `context`."""
         return x
 
     def load(self, stored: Array) -> Array:
+        """The inverse of `store`."""
         return self.ops.asarray(stored)
 
     def derivatives_of(self, sums: Any) -> Any:
-        """Zeros that carry the derivatives of `sums`, if their stored form lacks those."""
+        """Return arrays that carry the derivatives of `sums`, or None if `store` keeps those.
+
+        Their values are zero. Only traced JAX needs them, since its stored words are integers.
+        """
         return None
 
     def with_derivatives(self, sums: Any, derivatives: Any) -> Any:
+        """Return the loaded `sums` with the result of `derivatives_of` attached again."""
         return sums
 
     def gather_devices(self, stored: Array, axis_name: Any) -> list[Array]:
@@ -212,7 +230,7 @@ class Runner:
 
 
 class Key(tuple[Any, ...]):
-    """What `key_of` gives. An object that keeps its key can give it as its `key_parts`."""
+    """The result of `key_of`. An object that remembers its key can give it as its `key_parts`."""
 
 
 class NoKey:
@@ -220,6 +238,8 @@ class NoKey:
 
 
 class _HasNoKey(Exception):
+    """Raised within `_frozen` at a value that cannot be part of a key."""
+
     pass
 
 
@@ -274,7 +294,7 @@ def call_key(recipe: Any, arrays: Iterable[Array | None], placement: Hashable) -
 
 
 class BoundedCache(Generic[T]):
-    """The values of the keys that were used last. Any thread may use it."""
+    """A mapping that keeps only the `size` entries that were used last. Any thread may use it."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -290,7 +310,7 @@ class BoundedCache(Generic[T]):
             return [value for value, _ in self._entries.values()]
 
     def get(self, key: Hashable) -> T | None:
-        """It takes no lock, as one lookup in a dict is atomic."""
+        """Return the value, or None. It takes no lock, as one lookup in a dict is atomic."""
         if (entry := self._entries.get(key)) is None:
             return None
         entry[1] = next(self._clock)

@@ -58,7 +58,10 @@ def select_backend(name: Literal["auto", "numpy", "cupy", "jax"] = "auto") -> Mo
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """CuPy raises `MemoryError` for its arrays, and CUDA's own error for its context and code."""
+    """Whether the error means that memory ran out.
+
+    CuPy raises `MemoryError` for its arrays, but CUDA's own error for its context and code.
+    """
     is_of_cuda = type(error).__name__ in ("CUDADriverError", "CUDARuntimeError")
     return isinstance(error, MemoryError) or (
         is_of_cuda and getattr(error, "status", None) == _CUDA_OUT_OF_MEMORY
@@ -70,6 +73,7 @@ class _CannotCompile(Exception):
 
 
 def _problem(name: str, error: Exception) -> str:
+    """Say in a few words why the library of this name failed to load with this error."""
     if name != "cupy":
         return "it fails to start"
     if is_out_of_memory(error):
@@ -83,6 +87,7 @@ def _problem(name: str, error: Exception) -> str:
 
 
 def _cupy() -> ModuleType:
+    """Import CuPy, and try a kernel. Raise if either fails."""
     import warnings
 
     with warnings.catch_warnings():
@@ -109,6 +114,7 @@ def _jax() -> ModuleType:
 
 
 def _jax_on_accelerator() -> ModuleType:
+    """Return `jax.numpy` if its default device is an accelerator with float64, or else raise."""
     # Importing JAX takes a second, and without a plugin it can only find the CPU.
     if "jax" not in sys.modules and not any(map(find_spec, ("jax_plugins", "libtpu"))):
         raise RuntimeError("JAX has no accelerator plugin")

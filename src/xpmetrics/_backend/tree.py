@@ -17,7 +17,7 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 
 def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
-    """`map_leaves` that leaves plain Python numbers as they are."""
+    """Apply `function` to each array in a tree. Other leaves, such as Python's numbers, stay."""
     if hasattr(tree, "dtype") and not isinstance(tree, str):  # NumPy's strings have a dtype
         return function(tree)
     if type(tree) is list:
@@ -31,7 +31,7 @@ def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def arrays_in(tree: Any) -> list[Any]:
-    """In the order in which `map_arrays` meets them."""
+    """List the arrays of a tree, in the order in which `map_arrays` meets them."""
     if not isinstance(tree, (tuple, list, dict)):
         return [tree] if hasattr(tree, "dtype") and not isinstance(tree, str) else []
     arrays: list[Any] = []
@@ -41,7 +41,7 @@ def arrays_in(tree: Any) -> list[Any]:
 
 
 def with_arrays(tree: Any, arrays: Iterable[Any]) -> Any:
-    """`tree` with others in the places of `arrays_in(tree)`."""
+    """Return a copy of `tree` with these `arrays` in the places of `arrays_in(tree)`."""
     supply = iter(arrays)
     return map_arrays(lambda _: next(supply), tree)
 

@@ -14,7 +14,10 @@ _listeners: ContextVar[tuple[Issued, ...]] = ContextVar("listeners", default=())
 
 @contextmanager
 def listening(issued: Issued) -> Iterator[None]:
-    """Also list in `issued` the warnings of work that is to be cached, and not done again."""
+    """Within this context, also append each warning to `issued`.
+
+    Work that is cached is not done again, so its owner must know whether it warned.
+    """
     token = _listeners.set((*_listeners.get(), issued))
     try:
         yield

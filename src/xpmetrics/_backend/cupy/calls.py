@@ -1,4 +1,4 @@
-"""One call on the fused route: replayed if its like has been recorded, and else worked out."""
+"""One call on the fused route: replayed if an equal call was recorded, and else worked out."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -36,7 +36,7 @@ def run_fused(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], r
 
 
 def _on_device(ops: FusedCuPy, inputs: Sequence[Any]) -> list[NativeArray | None] | None:
-    """As CuPy arrays. None if one is a container that takes Python to read, such as a list."""
+    """Return the inputs as CuPy arrays, or None if one takes Python to read, such as a list."""
     moved, here = list(inputs), ops.device.id
     for place, x in enumerate(inputs):
         if x is None or (type(x) is cupy.ndarray and x.data.device_id == here):
@@ -48,6 +48,7 @@ def _on_device(ops: FusedCuPy, inputs: Sequence[Any]) -> list[NativeArray | None
 
 
 def _record(ops: FusedCuPy, work: Callable[..., Any], inputs: Sequence[Any], key: Any) -> Any:
+    """Do the work, and keep a recording of it under `key` if it can be replayed."""
     # The recorder tells arrays apart by their `base`, which two inputs might share.
     apart = [x if x is None else cupy.ndarray(x.shape, x.dtype, x.data, x.strides) for x in inputs]
     recorder = Recorder([x for x in apart if x is not None])

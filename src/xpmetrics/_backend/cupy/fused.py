@@ -72,11 +72,11 @@ class FusedCuPy(PortableCuPy):
         return elementwise.as_cupy(tree)
 
     def as_cupy_input(self, value: Any) -> Any:
-        """An array that this backend `owns`, or NumPy's, in a form that `cupy.asarray` takes."""
+        """Return an array that this backend `owns`, or NumPy's, as `cupy.asarray` takes it."""
         return value
 
     def from_cupy_results(self, tree: Any) -> Any:
-        """`hand_out`, for a result whose arrays are all CuPy's."""
+        """Like `hand_out`, for a result that has no deferred arrays left."""
         return tree
 
     def stored(self, tree: Any) -> Any:
@@ -97,7 +97,7 @@ class FusedCuPy(PortableCuPy):
     def read_flags(self, flags: Sequence[NativeArray]) -> list[bool]:
         bits = [self.as_int(self.xp.any(flag)) << place for place, flag in enumerate(flags)]
         packed = int(reduce(lambda a, b: a | b, bits))
-        return [bool(packed >> place & 1) for place in range(len(flags))]
+        return [bool((packed >> place) & 1) for place in range(len(flags))]
 
     def arange(self, stop: int) -> NativeArray:
         return elementwise.positions(stop)

@@ -20,6 +20,7 @@ _lock = threading.RLock()
 
 
 def cupy_backend(arrays: list[NativeArray], portable: bool) -> Backend:
+    """Return the backend for these CuPy or deferred arrays, on the device of the first."""
     device = arrays[0].device
     if any(type(x) is Deferred for x in arrays):
         return FusedCuPy(device)  # one metric calls another
@@ -27,6 +28,8 @@ def cupy_backend(arrays: list[NativeArray], portable: bool) -> Backend:
 
 
 class _FusingRunner(CuPyRunner):
+    """It runs work as generated kernels, and call by call where those cannot be used."""
+
     ops: "CuPy"
 
     def run(
@@ -54,7 +57,10 @@ class _FusingRunner(CuPyRunner):
         return super().run_task(work, *inputs)
 
     def _passes_check(self) -> bool:
-        """If the GPU runs out of memory in the check, the next call tries it again."""
+        """Whether the kernels work on this device. The first call tries them against NumPy.
+
+        If the GPU runs out of memory in that check, the next call tries it again.
+        """
         with _lock:
             if self.ops.device.id not in _kernels_work:
                 run_fused(FusedCuPy(self.ops.device), check_kernels, (), recipe=None)
@@ -62,6 +68,7 @@ class _FusingRunner(CuPyRunner):
             return _kernels_work[self.ops.device.id]
 
     def _give_up(self, error: KernelError) -> None:
+        """Stop using generated kernels on this device, and warn the first time."""
         with _lock:
             is_news = _kernels_work.get(self.ops.device.id, True)
             _kernels_work[self.ops.device.id] = False
@@ -74,5 +81,7 @@ class _FusingRunner(CuPyRunner):
 
 
 class CuPy(UnfusedCuPy):
+    """The backend that CuPy arrays get. Its runner hands the work to a backend of class `fused`."""
+
     runner_type = _FusingRunner
     fused = FusedCuPy

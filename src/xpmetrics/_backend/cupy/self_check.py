@@ -74,7 +74,10 @@ _KINDS: dict[str, Callable[[Backend, NativeArray, NativeArray, NativeArray], Any
 
 
 def _trials(ops: Backend) -> dict[str, list[NativeArray]]:
-    """They are computed together, so that they share kernels, of which few must be compiled."""
+    """Return the results of each kind of trial on this backend, as NumPy arrays.
+
+    They are computed together so that they share kernels, and few must be compiled.
+    """
     place = np.arange(_ROWS)
     x = ((place * 7919 + 5) % 1009 / 8 - 60).astype(np.float32)
     inputs = [ops.asarray(each) for each in (x, place**2 % 11 % 7, x.astype(np.float16))]

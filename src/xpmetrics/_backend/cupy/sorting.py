@@ -28,16 +28,18 @@ def can_pack(keys: NativeArray) -> bool:
 
 
 def place_bits(length: int) -> int:
+    """Return the number of bits that hold any index below `length`."""
     return max(length - 1, 0).bit_length()
 
 
 def sorted_in_place(array: NativeArray) -> Deferred:
+    """Sort a CuPy array along its last axis, in place, and return it as a deferred one."""
     device.call(_sort_each_slice, array)
     return Deferred.of(array)
 
 
 def _long_slices(array: NativeArray) -> list[Any]:
-    """The index of each, or else just one for the whole array."""
+    """Return an index for each slice if the slices are long, or else one for the whole array."""
     return list(np.ndindex(array.shape[:-1])) if array.shape[-1] >= _LONG_SLICE else [...]
 
 
@@ -62,16 +64,24 @@ def order_of(keys: Deferred) -> Deferred:
 
 
 def _packed(keys: NativeArray, payload: NativeArray, bits: int) -> Any:
+    """Return uint64 values that have the int32 `keys` above a payload of so many `bits`.
+
+    Flipping the sign bit turns the order of signed integers into that of unsigned ones.
+    """
     rising = xp.astype(xp.astype(keys ^ _SIGN, np.uint32), np.uint64)
     return (rising << bits) | xp.astype(payload, np.uint64)
 
 
 def _unpacked(packed: Any, bits: int) -> tuple[Any, Any]:
+    """The inverse of `_packed`. The cast to int32 drops any bits above the key."""
     return xp.astype(packed >> bits, np.int32) ^ _SIGN, packed & ((1 << bits) - 1)
 
 
 def sort_with(keys: NativeArray, payload: NativeArray, bits: int) -> tuple[Any, Any]:
-    """Each slice's sorted keys and the `bits` that ride beneath them, in one sort of all."""
+    """Sort int32 keys along the last axis, and return them with their payload of so many `bits`.
+
+    The slice's number is packed above each key, so that one sort of a vector serves all slices.
+    """
     packed = _packed(keys, payload, bits)
     lead = packed.shape[:-1]
     if math.prod(lead) > 1:
@@ -92,7 +102,10 @@ def sort_members(keys: Deferred, masks: list[Deferred]) -> list[Filling]:
 def sort_weighted_members(
     keys: Deferred, weight: Deferred, masks: list[Deferred]
 ) -> list[tuple[Filling, Deferred]]:
-    """Likewise, each with its weights, which are padded to the length of all the rows."""
+    """Like `sort_members`, with each mask's weights in the order of its sorted keys.
+
+    The weights are padded to the length of all the rows.
+    """
     narrow = xp.astype(weight, np.float32)
     is_narrow = [xp.all(narrow == weight)] if keys.dtype == np.int32 else []
     partition = Partition(masks, flags=is_narrow)

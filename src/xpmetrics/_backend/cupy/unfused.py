@@ -97,6 +97,8 @@ def _with_denormals(x: NativeArray) -> NativeArray:
 
 
 class UnfusedCuPy(PortableCuPy):
+    """The tuned backend for when generated kernels are off or cannot be used."""
+
     def widen(self, x: NativeArray) -> NativeArray:
         return super().widen(_with_denormals(x))
 

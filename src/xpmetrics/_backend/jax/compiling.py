@@ -23,6 +23,7 @@ _ARRAY, _BACKEND = _Skeleton(jax.Array), _Skeleton(Backend)
 
 
 def _taken_apart(value: Any, arrays: list[NativeArray]) -> _Skeleton:
+    """Return the skeleton of `value`, and append its arrays to `arrays`."""
     if isinstance(value, jax.Array | np.ndarray):
         arrays.append(value)
         return _ARRAY
@@ -42,10 +43,12 @@ def _has_parts(kind: type) -> bool:
 
 
 def _compared(kind: Any) -> list[str]:
+    """Return the names of the fields of a dataclass that take part in its equality."""
     return [field.name for field in fields(kind) if field.compare]
 
 
 def _put_together(skeleton: _Skeleton, ops: Backend, arrays: Iterator[NativeArray]) -> Any:
+    """The inverse of `_taken_apart`, with `ops` in the place of any backend."""
     kind: Any = skeleton.kind
     if skeleton in (_ARRAY, _BACKEND):
         return next(arrays) if skeleton == _ARRAY else ops
@@ -60,8 +63,8 @@ def _put_together(skeleton: _Skeleton, ops: Backend, arrays: Iterator[NativeArra
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
-class _Returned:
-    """Takes a skeleton out of `jit`, which remembers it with the program."""
+class _StaticSkeleton:
+    """A result's skeleton as a pytree with no leaves, which `jit` remembers with the program."""
 
     skeleton: _Skeleton
 
@@ -73,15 +76,17 @@ def _program(
     function: Callable[..., Any],
     skeleton: _Skeleton,
     *arrays: NativeArray,
-) -> tuple[list[NativeArray], _Returned]:
+) -> tuple[list[NativeArray], _StaticSkeleton]:
+    """Rebuild the arguments and a backend of class `kind` under the trace, and call `function`."""
     results: list[NativeArray] = []
     ops = kind(arrays[0], traced=True)
     ops.result_float = result_float  # the caller's, not that of the 64-bit block around this
     result = function(*_put_together(skeleton, ops, iter(arrays)))
-    return results, _Returned(_taken_apart(result, results))
+    return results, _StaticSkeleton(_taken_apart(result, results))
 
 
 def call_compiled(ops: Backend, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return `function(*arguments)`, computed by one compiled program. See `Runner.compiled`."""
     arrays: list[NativeArray] = []
     skeleton = _taken_apart(arguments, arrays)
     results, returned = _program(type(ops), ops.result_float, function, skeleton, *arrays)

@@ -33,7 +33,10 @@ def _first_place_of(
     axis: int | None = None,
     keepdims: bool = False,
 ) -> NativeArray:
-    """JAX's own `argmin` and `argmax` are lowered after the 64-bit block has closed, and fail."""
+    """Return the index of the first element that equals `extreme`, which is `jnp.min` or `max`.
+
+    JAX's own `argmin` and `argmax` are lowered after the 64-bit block has closed, and fail.
+    """
     if axis is None:
         found = _first_place_of(extreme, x.ravel(), axis=0)
         return found.reshape((1,) * x.ndim) if keepdims else found
@@ -46,6 +49,8 @@ _argmin, _argmax = partial(_first_place_of, jnp.min), partial(_first_place_of, j
 
 
 class _UsersNamespace:
+    """`jax.numpy`, with an `argmin` and an `argmax` that work inside our 64-bit block."""
+
     def __getattr__(self, name: str) -> Any:
         return {"argmin": _argmin, "argmax": _argmax}.get(name) or getattr(jnp, name)
 
@@ -65,7 +70,7 @@ class PortableJax(JaxBackend):
         self.x64 = self.result_float == np.float64
 
     def smooth(self) -> JaxBackend:
-        return _Smooth(self.like)
+        return _SmoothJax(self.like)
 
     def export(self, x: NativeArray) -> NativeArray:
         x = jnp.asarray(x)
@@ -118,7 +123,9 @@ class PortableJax(JaxBackend):
         return _UsersNamespace()
 
 
-class _Primitives(PortableJax):
+class _TunedJax(PortableJax):
+    """The tuned primitives that both the exact pass and the pass for derivatives can use."""
+
     def sum_in_type(self, x: NativeArray) -> NativeArray:
         # Widening comes last, since on a CPU XLA stores the whole array that it is to sum.
         total: NativeArray = jnp.sum(x, axis=-1)
@@ -174,10 +181,11 @@ class _Primitives(PortableJax):
         return lowest.at[index].max(values)
 
     def _add_into_cells(self, index: NativeArray, amounts: NativeArray, size: int) -> NativeArray:
+        """Return the sum of the 1-D `amounts` for each index in `0..size-1`, in their own type."""
         return reductions.scattered(index, amounts, size)
 
 
-class _Smooth(_Primitives):
+class _SmoothJax(_TunedJax):
     """The caller's own precision and float sort keys, which derivatives pass through."""
 
     runner_type = SmoothRunner
@@ -197,7 +205,9 @@ class _Smooth(_Primitives):
         return Backend.scores(self, keys, dtype)
 
 
-class Jax(_Primitives):
+class Jax(_TunedJax):
+    """The tuned backend for exact values. No derivative need pass through what it adds."""
+
     runner_type = JaxRunner
 
     def minimum_and_place(self, x: NativeArray) -> tuple[NativeArray, NativeArray]:

@@ -27,7 +27,10 @@ batching.primitive_batchers[_report] = lambda args, axes, message: (
 
 
 def _teach_checkify() -> bool:
-    """It has no public way to learn of a primitive."""
+    """Tell `checkify` to treat our primitive as a check, and return whether that was possible.
+
+    It has no public way to learn of a primitive, so this uses its private table.
+    """
     try:
         from jax._src.checkify import checkify_jaxpr, error_checks
     except ImportError:
@@ -51,6 +54,7 @@ def _check(failed: NativeArray, message: str) -> None:
 
 
 def report(failed: NativeArray, message: str) -> NativeArray:
+    """`Runner.report`. Under `checkify`, a true value in `failed` is an error with this message."""
     if _IS_TAUGHT:
         return _report.bind(failed, message=message)
     _check(failed, message)

@@ -38,6 +38,12 @@ class JaxBackend(BitKeys):
 
 
 class PortableJaxRunner(Runner):
+    """It runs work with JAX's own operations, eagerly or under the caller's trace.
+
+    Under a trace, differentiable work runs twice: exactly for its value, and with `SmoothRunner`
+    for its derivative.
+    """
+
     row_limit: int = 2**31 - 1  # XLA indexes a sort in 32 bits
     differentiates = False
     stores_words = True
@@ -137,7 +143,11 @@ class PortableJaxRunner(Runner):
         return self._as_carry(lax.bitcast_convert_type(wide, jnp.uint32))
 
     def _as_carry(self, x: NativeArray) -> NativeArray:
-        """Inside `shard_map`, a scan's carry must vary over the axes that its updates vary over."""
+        """Return `x`, marked as varying over the same devices as the call's input.
+
+        Inside `shard_map`, a scan's carry must vary over the axes that its updates vary over.
+        Adding a zero that is derived from the input achieves that.
+        """
         if not jax.typeof(self.ops.like).sharding.mesh.manual_axes:
             return x
         return x + jnp.any(jnp.zeros_like(self.ops.like, bool)).astype(x.dtype)
@@ -187,7 +197,9 @@ class SmoothRunner(PortableJaxRunner):
         return map_leaves(self._as_carry, sums)
 
 
-class _StoresWords(NumPyRunner):
+class _WordStoringRunner(NumPyRunner):
+    """NumPy's runner, but its state will become JAX arrays, and so is stored as words."""
+
     stores_words = True
     keeps_state_on_host = False
 
@@ -196,10 +208,12 @@ class _StoresWords(NumPyRunner):
 
 
 class _NumPyForJax(NumPy):
-    runner_type = _StoresWords
+    runner_type = _WordStoringRunner
 
 
 class JaxRunner(PortableJaxRunner):
+    """It hands eager arrays on one CPU to NumPy, and can compile the steps of other eager work."""
+
     def run(
         self,
         work: Callable[..., Any],
@@ -219,6 +233,10 @@ class JaxRunner(PortableJaxRunner):
         return map_arrays(self._from_host, result)
 
     def _from_host(self, x: NativeArray) -> NativeArray:
+        """Return a NumPy result as a JAX array in the caller's precision.
+
+        Integers that do not fit that keep their 64 bits.
+        """
         x = np.asarray(x)
         with np.errstate(all="ignore"):
             narrow = x.astype(jax.dtypes.canonicalize_dtype(x.dtype), copy=False)

@@ -27,7 +27,8 @@ def flag_counter(ops: Backend, flags: NativeArray) -> Callable[[NativeArray], Na
 
     def count_before(places: NativeArray) -> NativeArray:
         places = places.astype(jnp.uint32)
-        word, earlier_bits = places // _WORD, (_ONE << places % _WORD) - _ONE
+        word = places // _WORD
+        earlier_bits = (_ONE << (places % _WORD)) - _ONE
         in_own_word = _count_bits(ops.take(words, word) & earlier_bits)
         return ops.widen(ops.take(before_word, word) + in_own_word)
 

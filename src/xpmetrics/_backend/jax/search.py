@@ -18,7 +18,7 @@ def edges_up_to(ops: Backend, grid: EdgeGrid, scores: NativeArray) -> NativeArra
 
 
 def _by_division(ops: Backend, grid: EdgeGrid, scores: NativeArray) -> NativeArray:
-    """An even grid needs no search."""
+    """Count the edges of an even grid that are at most each score, with no search."""
     last = grid.edges.shape[0] - 1
     step: NativeArray = grid.step
     first: NativeArray = grid.first

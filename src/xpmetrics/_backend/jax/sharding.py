@@ -24,6 +24,7 @@ def platform_of(x: NativeArray) -> str:
 
 
 def place_for_results(x: NativeArray) -> Any:
+    """Return where results go for the input `x`: replicated on its mesh, or else its `home_of`."""
     if isinstance(x.sharding, NamedSharding):
         return NamedSharding(x.sharding.mesh, _REPLICATED)
     return home_of(x)
@@ -37,7 +38,7 @@ def home_of(x: NativeArray) -> Any:
 
 
 def placed_like(x: NativeArray) -> AbstractContextManager[Any]:
-    """New arrays go straight to the device of `x`."""
+    """Return a context in which new arrays go straight to the device of `x`, if it has one."""
     device = home_of(x)
     return nullcontext() if device is None else jax.default_device(device)
 

@@ -22,6 +22,7 @@ STRETCH = 128
 def of_labels(
     ops: Backend, logits: NativeArray, labels: NativeArray
 ) -> tuple[NativeArray, NativeArray]:
+    """`Backend.softmax_of_labels`, for logits `(..., classes)` and labels `(...)`."""
     # Both results are relative to the top logit, which cancels in a loss and in its derivatives.
     top: NativeArray = jnp.max(lax.stop_gradient(logits), axis=-1, keepdims=True)
     top = ops.working_float(top)
@@ -36,6 +37,7 @@ def of_labels(
 
 
 def _powers(ops: Backend, logits: NativeArray, shift: NativeArray) -> NativeArray:
+    """Return exp(logits - shift) in the logits' working type."""
     shifted: NativeArray = ops.less(ops.working_float(logits), shift)
     return jnp.exp(shifted)
 
@@ -68,7 +70,10 @@ def _with_derivative(
 def _derivative(
     ops: Backend, at: tuple[NativeArray, ...], along: tuple[NativeArray, ...]
 ) -> tuple[NativeArray, NativeArray]:
-    """In one pass, which has no stretches to spread a slope over."""
+    """Return the sum and its tangent: the sum of each rival's power times its logit's tangent.
+
+    That takes one pass, with no stretches. The shift is a constant.
+    """
     logits, shift, labels = at
     is_own = labels == ops.arange(logits.shape[-1])
     slopes = jnp.where(is_own, 0.0, _powers(ops, logits, shift)) * along[0].astype(shift.dtype)

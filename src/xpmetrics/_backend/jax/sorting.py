@@ -8,7 +8,10 @@ from xpmetrics._backend.standard import NativeArray
 
 
 def sort_with(keys: NativeArray, payload: NativeArray) -> tuple[NativeArray, NativeArray]:
-    """The payload is uint16 or uint32: XLA's radix sort takes nothing narrower."""
+    """Return the keys sorted along the last axis, and the payload in the same order.
+
+    Both have one shape. The payload is uint16 or uint32: XLA's radix sort takes nothing narrower.
+    """
     if keys.dtype not in (jnp.int32, jnp.int64):
         return _as_pair(keys, payload)
     on_cpu = _packed if keys.dtype == jnp.int32 else _as_pair
@@ -23,12 +26,13 @@ def _as_pair(keys: NativeArray, payload: NativeArray) -> tuple[NativeArray, Nati
 
 def _packed(keys: NativeArray, payload: NativeArray) -> tuple[NativeArray, NativeArray]:
     """A CPU sorts one integer operand many times faster than two."""
-    packed = lax.sort(keys.astype(jnp.int64) << 32 | payload.astype(jnp.int64), is_stable=False)
+    packed = lax.sort((keys.astype(jnp.int64) << 32) | payload.astype(jnp.int64), is_stable=False)
     return (packed >> 32).astype(keys.dtype), packed.astype(payload.dtype)
 
 
 def _as_unsigned_pair(keys: NativeArray, payload: NativeArray) -> tuple[NativeArray, NativeArray]:
     """A GPU radix-sorts a pair if its keys are unsigned, in a pass for each byte of them."""
+    # Flipping the sign bit turns the order of signed integers into that of unsigned ones.
     sign = keys.dtype.type(np.iinfo(keys.dtype).min)
     unsigned = jnp.uint32 if keys.dtype == jnp.int32 else jnp.uint64
     rising, payload = _as_pair(lax.bitcast_convert_type(keys ^ sign, unsigned), payload)

@@ -1,4 +1,4 @@
-"""The small steps that NumPy's primitives share: blocks of rows, gathers and running sums."""
+"""The small steps that NumPy's primitives share: gathers, masks and running sums."""
 
 import numpy as np
 
@@ -16,11 +16,12 @@ np.empty(16 << 20, np.uint8)
 
 
 def take_unchecked(x: NativeArray, index: NativeArray) -> NativeArray:
-    """Of a vector, at positions known to be in range. This mode has the fastest loop."""
+    """Return `x[index]` for a vector and positions in range. "wrap" is NumPy's fastest mode."""
     return x.take(index, mode="wrap") if x.flags.c_contiguous else x[index]
 
 
 def take(x: NativeArray, index: NativeArray) -> NativeArray:
+    """`Backend.take`, by a flat gather where it can, as that is faster than `take_along_axis`."""
     if x.ndim == 1:
         return x.take(index) if x.flags.c_contiguous else x[index]
     if index.size == index.shape[-1] and index.ndim <= x.ndim:
@@ -32,7 +33,7 @@ def take(x: NativeArray, index: NativeArray) -> NativeArray:
 
 
 def take_on_threads(x: NativeArray, index: NativeArray) -> NativeArray:
-    """Of a long vector, where the time goes to waiting for memory."""
+    """Return `x[index]` for long vectors, on threads, as the time goes to waiting for memory."""
     taken = np.empty(index.size, x.dtype)
 
     def fill(at: slice) -> None:
@@ -43,7 +44,7 @@ def take_on_threads(x: NativeArray, index: NativeArray) -> NativeArray:
 
 
 def sum_where(mask: NativeArray, values: NativeArray) -> NativeArray:
-    """In short stretches, which round less than a long one."""
+    """`Backend.sum_where`, as dot products of short stretches, which round less than a long one."""
     if not mask.any():
         return np.float64(0)
     even = mask.size // _SUM_HEIGHT * _SUM_HEIGHT
@@ -52,7 +53,7 @@ def sum_where(mask: NativeArray, values: NativeArray) -> NativeArray:
 
 
 def masked(keep: NativeArray, values: NativeArray, otherwise: float) -> NativeArray:
-    """`np.where` mispredicts a branch at each change of the mask. This has none."""
+    """`Backend.masked` by bit operations: `np.where` mispredicts at each change of the mask."""
     if values.size < BLOCK // 16 or values.dtype.kind not in "iuf" or values.itemsize > 8:
         return np.where(keep, values, otherwise)
     integer = np.dtype(f"i{values.itemsize}")
@@ -66,7 +67,11 @@ def masked(keep: NativeArray, values: NativeArray, otherwise: float) -> NativeAr
 
 
 def accumulate_in_place(weights: NativeArray) -> NativeArray:
-    """A vector's running sum in two levels, which rounds far less than one and can be shared."""
+    """Overwrite a float64 vector with its running sum, and return it.
+
+    Each stretch is summed on its own, and then the total of those before it is added. That rounds
+    far less than one long sum, and threads can share the work.
+    """
     even = weights.size // _SUM_WIDTH * _SUM_WIDTH if weights.size > 4 * _SUM_WIDTH else 0
     if even:
         grid = weights[:even].reshape(-1, _SUM_WIDTH)

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 
-class _Hold:
+class _BlasLimit:
+    """The limit of one thread on BLAS, and the number of callers that need it."""
+
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
@@ -33,14 +35,14 @@ class _Hold:
             limits.restore_original_limits()
 
 
-_hold = _Hold()
+_hold = _BlasLimit()
 
 
 def _start_afresh() -> None:
     """A forked child inherits the setting, but not the threads that would have restored it."""
     global _hold
     _hold.restore()
-    _hold = _Hold()
+    _hold = _BlasLimit()
 
 
 if hasattr(os, "register_at_fork"):
@@ -49,7 +51,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def blas_on_one_thread() -> Iterator[None]:
-    """The last thread to leave restores the setting that the first one found."""
+    """Limit BLAS to one thread. The last caller to leave restores what the first one found."""
     hold = _hold
     hold.enter()
     try:

@@ -62,6 +62,8 @@ class PortableNumPy(Backend):
 
 
 class NumPy(PortableNumPy):
+    """The tuned backend for the host. `Backend` documents each primitive."""
+
     runner_type = NumPyRunner
 
     def read_flags(self, flags: Sequence[NativeArray]) -> list[bool]:
@@ -90,7 +92,7 @@ class NumPy(PortableNumPy):
         return np.minimum(np.maximum(x, low), high) if x.size < 1024 else x.clip(low, high)
 
     def exceeds_float(self, x: NativeArray) -> bool:
-        """By the values, as the integers of most arrays are small."""
+        """It looks at the values and not just the type, as most arrays hold small integers."""
         kind = x.dtype.kind
         if kind in "iu" and x.itemsize == 8 and x.size:
             return bool(x.max() > 2**53 or x.min() < -(2**53))
@@ -135,7 +137,7 @@ class NumPy(PortableNumPy):
         return super().softmax_of_labels(logits, labels)
 
     def row_kernels(self, logits: NativeArray) -> softmax.RowKernels:
-        """The fastest passes over this matrix."""
+        """Return the functions that pass over this matrix of logits fastest."""
         return softmax.NUMPY_KERNELS
 
     def is_number(self, x: NativeArray) -> NativeArray:

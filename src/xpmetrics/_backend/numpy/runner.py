@@ -57,6 +57,7 @@ def map_in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
 
 
 def _map_on_pool(function: Callable[[T], U], items: Iterator[T], threads: int) -> Iterator[U]:
+    """Yield the results in order. Items that the pool no longer takes run on this thread."""
     waiting: deque[Future[U]] = deque()
     try:
         for item in items:
@@ -75,7 +76,7 @@ def _map_on_pool(function: Callable[[T], U], items: Iterator[T], threads: int) -
 
 
 def _submit(threads: int, function: Callable[[T], U], item: T) -> "Future[U] | None":
-    """None once the main thread has ended, as Python then closes every pool."""
+    """Give the pool a task. Return None once the main thread has ended, as pools then close."""
     try:
         from concurrent.futures import ThreadPoolExecutor
 
@@ -89,6 +90,7 @@ def _submit(threads: int, function: Callable[[T], U], item: T) -> "Future[U] | N
 
 
 def _enter_pool() -> None:
+    """Prepare a new thread of the pool. It does not inherit the caller's `np.errstate`."""
     _this_thread.in_pool = True
     np.seterr(all="ignore")
 
@@ -97,11 +99,12 @@ def _enter_pool() -> None:
 
 
 def to_words(x: NativeArray) -> NativeArray:
-    """Each float as two 32-bit words, which JAX without x64 leaves whole."""
+    """Return floats `(...)` as 32-bit words `(..., 2)`, which JAX without x64 leaves whole."""
     return np.array(x, np.float64, order="C")[..., None].view(np.uint32)
 
 
 def from_words(stored: NativeArray) -> NativeArray:
+    """The inverse of `to_words`. An array that is not uint32 is returned as it is."""
     is_words = stored.dtype == np.uint32
     return np.ascontiguousarray(stored).view(np.float64)[..., 0] if is_words else stored
 
@@ -110,6 +113,8 @@ def from_words(stored: NativeArray) -> NativeArray:
 
 
 class HostRunner(Runner):
+    """A runner for arrays on the host: it reads values freely, and works in cache-sized blocks."""
+
     differentiates = False
     drops_rows = True
     row_block = 1 << 17
@@ -129,6 +134,8 @@ class HostRunner(Runner):
 
 
 class NumPyRunner(HostRunner):
+    """The host's runner with its tuned parts: threads, and loops that stop early."""
+
     step_block = 1 << 16
     long_row = 1 << 13
     least_bracketed = 1 << 19

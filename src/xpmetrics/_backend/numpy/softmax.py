@@ -13,7 +13,7 @@ from xpmetrics._backend.standard import NativeArray
 
 
 class RowKernels(NamedTuple):
-    """The passes over a matrix of logits, and how to share its rows out among threads."""
+    """The functions that pass over a matrix of logits, and how many logits they take at a time."""
 
     largest: Callable[[NativeArray], NativeArray]  # of each row
     exp: Callable[[NativeArray, NativeArray], Any]  # into the second array
@@ -67,7 +67,10 @@ def scaled_softmax(
     scale: NativeArray,
     out: NativeArray,
 ) -> None:
-    """Fill `out` with exp(logits - top) times each row's `scale`: the gradient of such sums."""
+    """Fill `out` with exp(logits - top) * scale, which is the gradient of a sum of those powers.
+
+    `logits` and `out` are `(rows, classes)`. `top` and `scale` are `(rows,)`.
+    """
     shift = ops.softmax_shift(top)
     gap: NativeArray = ops.widen(shift) - ops.widen(top)
     factor = (scale * np.exp(gap)).astype(out.dtype)
@@ -80,7 +83,7 @@ def scaled_softmax(
 
 
 def _rows_by(logits: NativeArray, size: int | None) -> list[slice]:
-    """Ranges of rows with about so many logits each. None gives one range."""
+    """Cut the rows into ranges of about `size` logits each. None gives one range."""
     count, classes = logits.shape
     return blocks_of(count, count if size is None else max(1, size // classes))
 
@@ -93,7 +96,10 @@ def _joined(parts: Iterator[tuple[NativeArray, NativeArray]]) -> tuple[NativeArr
 def _exponentials(
     kernels: RowKernels, logits: NativeArray, shift: NativeArray
 ) -> Iterator[tuple[slice, NativeArray]]:
-    """Some rows at a time: their place, and exp(logits - shift) in a buffer kept in cache."""
+    """Yield ranges of rows, each with its exp(logits - shift).
+
+    All share one buffer, which so stays in cache. Use each before asking for the next.
+    """
     ranges = _rows_by(logits, kernels.at_a_time)
     is_shifted = shift.any()
     buffer = np.empty(logits[ranges[0]].shape, shift.dtype)

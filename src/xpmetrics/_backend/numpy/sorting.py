@@ -30,7 +30,10 @@ def sort_in_place(*arrays: NativeArray) -> None:
 
 
 def _put_in_order(array: NativeArray) -> bool:
-    """Finish a long array that already rises or falls, which NumPy's sort takes no notice of."""
+    """Sort a long array in place if it already rises or falls, and say whether it did.
+
+    NumPy's sort takes no notice of such order.
+    """
     if array.size < BLOCK // 4:
         return False
     # A few evenly spaced elements show at once that most arrays are in no order.
@@ -43,13 +46,14 @@ def _put_in_order(array: NativeArray) -> bool:
 
 
 def _halve(array: NativeArray) -> tuple[NativeArray, NativeArray]:
+    """Partition the array in place about its median, and return views of the two halves."""
     middle = array.size // 2
     array.partition(middle)
     return array[:middle], array[middle:]
 
 
 def as_integers(keys: NativeArray) -> NativeArray:
-    """Integers of the same width and order. Both zeros become 0."""
+    """Return integers with the width and the order of the keys. Both float zeros become 0."""
     if keys.dtype.kind != "f":
         return keys
     bits = keys.view(f"i{keys.itemsize}")
@@ -59,6 +63,7 @@ def as_integers(keys: NativeArray) -> NativeArray:
 
 
 def from_integers(integers: NativeArray, dtype: np.dtype[Any]) -> NativeArray:
+    """The inverse of `as_integers`, for keys of type `dtype`."""
     if dtype.kind != "f":
         return integers
     bits = integers.astype(f"i{dtype.itemsize}", copy=False)
@@ -66,7 +71,11 @@ def from_integers(integers: NativeArray, dtype: np.dtype[Any]) -> NativeArray:
 
 
 def sort_order(keys: NativeArray) -> tuple[NativeArray, NativeArray]:
-    """Argsort by a value sort: each row's position rides in the low bits of its key."""
+    """`Backend.sort_order` by a sort of values: each key is packed with its position in an int64.
+
+    If the two do not fit, the key's lowest bits are dropped, and the few keys that this leaves out
+    of order are sorted again.
+    """
     rows = keys.shape[-1]
     if keys.size < 512 or keys.itemsize > 8 or rows < 2:
         order = keys.argsort()
@@ -93,7 +102,7 @@ def sort_order(keys: NativeArray) -> tuple[NativeArray, NativeArray]:
                 (packed >> places) + low if low else packed >> places, keys.dtype
             )
         elif keys.ndim == 1:
-            close[block] = _beside_its_equal(packed >> places)
+            close[block] = _has_equal_neighbour(packed >> places)
         packed &= (1 << places) - 1
         if drop:
             ordered[..., block] = take(keys, packed)
@@ -111,14 +120,18 @@ def sort_order(keys: NativeArray) -> tuple[NativeArray, NativeArray]:
     return ordered, order
 
 
-def _beside_its_equal(block: NativeArray) -> NativeArray:
-    """Or at an end of the block, where that is not known."""
+def _has_equal_neighbour(block: NativeArray) -> NativeArray:
+    """Mark the elements that equal a neighbour, and both ends, whose other neighbour is unseen."""
     same = np.concat([[True], block[1:] == block[:-1], [True]])
     return same[1:] | same[:-1]
 
 
 def _settle_close_keys(ordered: NativeArray, order: NativeArray, close: NativeArray) -> None:
-    """Finish the sort of keys that differ only in the dropped bits. `close` marks a vector's."""
+    """Finish, in place, the sort of keys that differ only in the dropped bits.
+
+    For a vector, `close` marks the keys that may be out of order. For a batch it is not read, and
+    each slice that is out of order is sorted again.
+    """
     falls = ordered[..., 1:] < ordered[..., :-1]
     if not falls.any():
         return

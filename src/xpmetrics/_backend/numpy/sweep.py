@@ -42,7 +42,7 @@ def sort_classes(
     weight: NativeArray | None,
     keep: NativeArray | None,
 ) -> list[tuple[NativeArray, NativeArray, NativeArray | None]]:
-    """Each class has just its own keys, and one of padding."""
+    """`Backend.sort_classes`. Each class has just its own keys, followed by one of padding."""
     table = common_scores(scores)
     if table is not None:
         weight = keep if weight is None else weight
@@ -73,11 +73,16 @@ def sort_classes(
 
 
 def _members(positive: NativeArray, live: NativeArray | None) -> tuple[NativeArray, NativeArray]:
+    """Return the masks of the positive and of the negative rows, among those that are `live`."""
     return (positive, ~positive) if live is None else (positive & live, ~positive & live)
 
 
 def _splitter(positive: NativeArray, live: NativeArray | None) -> SplitByClass:
-    """A function that gives each class's values, with the padding before and after them."""
+    """Return a function that divides the values of the live rows between the two classes.
+
+    That gives a new vector for the positives and one for the negatives, each with an element of
+    padding at both ends. The rows are counted first, so that threads can fill blocks at once.
+    """
     blocks = blocks_of(positive.size, BLOCK)
 
     def members(rows: slice) -> tuple[NativeArray, NativeArray]:
@@ -108,6 +113,8 @@ def _splitter(positive: NativeArray, live: NativeArray | None) -> SplitByClass:
 
 
 def _fits_float32(weight: NativeArray) -> bool:
+    """Whether float32 holds every weight exactly."""
+
     def fits(rows: slice) -> bool:
         return bool((weight[rows].astype(np.float32) == weight[rows]).all())
 
@@ -117,7 +124,11 @@ def _fits_float32(weight: NativeArray) -> bool:
 def _sort_packed(
     split: SplitByClass, keys_at: ValuesAt, weight: NativeArray, padding: NativeArray
 ) -> list[tuple[NativeArray, NativeArray]]:
-    """Each weight rides beneath its key, which saves fetching it in random order."""
+    """Sort 32-bit keys with float32 weights, packed in one int64 with the key above.
+
+    That saves fetching the weights in random order. For each class of `n` rows, it returns the keys
+    `(n + 1,)`, which end in padding, and float64 weights `(n + 2,)`, with 0 at both ends.
+    """
 
     def packed_at(rows: slice) -> NativeArray:
         packed = as_integers(keys_at(rows)).astype(np.int64)
@@ -126,7 +137,7 @@ def _sort_packed(
         return packed
 
     def unpack(packed: NativeArray) -> tuple[NativeArray, NativeArray]:
-        """The weights take the packed values' place: fresh memory costs more than a pass."""
+        """Return the keys and weights. The weights overwrite `packed`, to save new memory."""
         keys = np.empty(packed.size - 1, padding.dtype)
         keys[-1:] = padding
 
@@ -146,6 +157,8 @@ def _sort_packed(
 def _sort_by_order(
     split: SplitByClass, keys_at: ValuesAt, weight: NativeArray, padding: NativeArray
 ) -> list[tuple[NativeArray, NativeArray]]:
+    """Give the same as `_sort_packed` for keys and weights of any type, by an argsort."""
+
     def sort(both: tuple[NativeArray, NativeArray]) -> tuple[NativeArray, NativeArray]:
         keys, unsorted = (x[1:] for x in both)
         keys[:-1], order = sort_order(keys[:-1])
@@ -168,7 +181,10 @@ def _sort_by_order(
 
 
 def common_scores(scores: NativeArray) -> NativeArray | None:
-    """A hash table of scores, if a sample says that it holds nearly all. Only speed is at stake."""
+    """Return a hash table of scores if a sample says that it holds nearly all, or else None.
+
+    The table is a vector with one score in each slot. A wrong guess costs only time.
+    """
     if scores.size < _TALLIED_ROWS or scores.itemsize > 8:
         return None
     # The fractional parts of multiples of the golden ratio cover [0, 1) evenly, with no period.
@@ -183,7 +199,11 @@ def common_scores(scores: NativeArray) -> NativeArray | None:
 def tallied(
     table: NativeArray, scores: NativeArray, positive: NativeArray, weight: NativeArray | None
 ) -> tuple[NativeArray, NativeArray, NativeArray]:
-    """The same trials with a row for each class of each score in the table, then the rest."""
+    """Return scores, classes and weights of fewer rows, which give the same curve.
+
+    All the rows of one class with one score of the `table` become a single row with their total
+    weight. The rows whose score is not in the table follow as they are.
+    """
     score_of_cell = np.repeat(table, 2)
 
     def tally(rows: slice) -> tuple[NativeArray, NativeArray]:
@@ -210,6 +230,7 @@ def _bits(scores: NativeArray) -> NativeArray:
 
 
 def _slots(bits: NativeArray) -> NativeArray:
+    """Return the slot of each score: the top bits of its product with an odd constant."""
     width = 64 if bits.itemsize == 8 else 32
     mixed = np.multiply(bits, _GOLDEN >> (64 - width), dtype=f"u{width // 8}")
     mixed >>= width - _SLOT_BITS
@@ -217,6 +238,7 @@ def _slots(bits: NativeArray) -> NativeArray:
 
 
 def _totals(cells: NativeArray, weight: NativeArray | None) -> NativeArray:
+    """Return the weight, or else the row count, of each cell and the spare: `(_CELLS + 1,)`."""
     if weight is None or weight.dtype == bool:
         return np.bincount(cells, weight, _CELLS + 1)
     # `bincount` adds row by row. Weights cut to half their bits leave it room not to round.
@@ -254,12 +276,17 @@ def locate(keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, Native
 
 
 def _is_at(keys: NativeArray, places: NativeArray, needles: NativeArray) -> NativeArray:
+    """Whether each needle equals the key at its place, as found by a search from the left."""
     # A place past the end wraps to the first key, which is then lower than the needle.
     return keys.take(places, mode="wrap") == needles
 
 
 def _merged_places(keys: NativeArray, needles: NativeArray) -> NativeArray:
-    """A search mispredicts its branches. A vectorised sort of both, in cache, has none."""
+    """Return `keys.searchsorted(needles)` for sorted needles, by sorting both together.
+
+    A search mispredicts its branches, but a vectorised sort in cache has none. The keys must lie
+    within the needles' range, and `_direction_of_bits(needles)` must not be 0.
+    """
     merged = np.concatenate([needles, keys]).view(f"i{needles.itemsize}")
     # The lowest bit puts a needle ahead of the key that equals it, and tells it from the keys.
     merged -= merged[0]
@@ -273,7 +300,10 @@ def _merged_places(keys: NativeArray, needles: NativeArray) -> NativeArray:
 
 
 def _direction_of_bits(needles: NativeArray) -> int:
-    """1 or -1 if, read as integers, they rise or fall with a bit to spare. Otherwise 0."""
+    """Return 1 if the sorted needles rise when their bits are read as integers, or -1 if they fall.
+
+    Return 0 if they may do neither, or if their range leaves no bit to spare.
+    """
     ends = needles[:: needles.size - 1]  # the first and the last
     if ends.itemsize not in (4, 8) or (ends.dtype.kind == "f" and ends[0] <= 0 <= ends[1]):
         return 0
@@ -353,7 +383,7 @@ def _ranks_of_edges(keys: NativeArray, edges: NativeArray) -> tuple[NativeArray,
 def _ranks_on_grid(
     keys: NativeArray, step: NativeArray, first: NativeArray, size: int
 ) -> tuple[NativeArray, NativeArray]:
-    """The same for the `size` edges `(first + i) * step`, by arithmetic instead of a search."""
+    """Like `_ranks_of_edges` for the `size` edges `(first + i) * step`, with no search."""
     in_steps = np.multiply(keys, -1 / step, dtype=np.float64)  # exact: the step is a power of two
     floors = np.floor(in_steps)
     on_edge = floors[floors == in_steps] - first

@@ -9,20 +9,23 @@ from xpmetrics._backend.standard import NativeArray
 
 _FEW = 1 / 8  # to pick out more than this share costs more than to sort them all
 _GLANCE = 1009  # a prime, so that a glance does not follow one column
-_SPLITS = 64
+_SPLITS = 64  # about so many edges are tried as the split in `tally`
 
 
 def tally(
     counts: NativeArray, scores: NativeArray, keep: NativeArray | None, edges: NativeArray
 ) -> NativeArray:
-    """`Backend.tally`."""
-    scores, lowest = scores.ravel() if keep is None else scores[keep], -edges[-1]
+    """`Backend.tally`. It sorts the keys, having dropped those past the last edge if most are."""
+    scores = scores.ravel() if keep is None else scores[keep]
+    lowest = -edges[-1]  # the score of the last edge, as a key is a negated score
     glance = scores[::_GLANCE]
     if np.count_nonzero(glance >= lowest) < _FEW * glance.size:
         scores = scores.take(np.flatnonzero(scores >= lowest))
     keys = np.negative(scores, out=scores)
     keys.sort()
-    # Negatives thin out where positives crowd. On each side of a split, the fewer are looked up.
+    # The edges are positives' scores, and these negatives thin out where those crowd. So before
+    # a split each key is looked up in the edges, and after it each edge in the keys. The split
+    # is chosen to need the fewest searches.
     splits = np.arange(0, edges.size, edges.size // _SPLITS + 1)
     splits = np.append(splits, edges.size - 1)
     ahead = keys.searchsorted(edges[splits])
@@ -38,11 +41,16 @@ def tally(
 def count_ahead(
     ops: Backend, scores: NativeArray, marks: NativeArray, depth: int
 ) -> tuple[NativeArray, NativeArray]:
-    """`Backend.count_ahead`."""
+    """`Backend.count_ahead`. Each row sorts only the scores above a floor, if those are few.
+
+    The floor is the row's lowest mark or, if that is higher, a score that `depth` others reach.
+    """
     rows, width = scores.shape
     floor = np.where(marks < np.inf, -marks, np.inf).min(axis=-1, keepdims=True)
-    if (sets := 4 * depth) <= width // 8:
-        # So many disjoint sets of columns each hold a score as high as their maximum.
+    sets = 4 * depth
+    if sets <= width // 8:
+        # Cut the columns into disjoint sets. At least `depth` scores then reach the `depth`-th
+        # highest of the sets' maxima.
         sets = max(sets, min(width // 8, 512))
         maxima = scores[:, : width // sets * sets].reshape(rows, -1, sets).max(axis=1)
         floor = np.maximum(floor, np.partition(maxima, sets - depth)[:, sets - depth, None])
@@ -57,7 +65,7 @@ def count_ahead(
 
 
 def _packed(scores: NativeArray, chosen: NativeArray) -> NativeArray:
-    """The chosen scores of each row, padded with -inf."""
+    """Return the scores at the flat, rising indices `chosen`, row by row and padded with -inf."""
     rows, width = scores.shape
     starts = chosen.searchsorted(np.arange(rows + 1) * width)
     sizes = np.diff(starts)
@@ -67,7 +75,10 @@ def _packed(scores: NativeArray, chosen: NativeArray) -> NativeArray:
 
 
 def floats_between(low: np.floating, high: np.floating, most: int) -> NativeArray:
-    """Each float of their type from `low` to `high`, or at most so many, evenly among those."""
+    """Return every float of their type from `low` to `high`, both included.
+
+    If there are more than `most`, it takes every n-th of them, and `high`.
+    """
     first, last = as_integers(np.array([low, high])).tolist()
     step = max(1, -(-(last - first) // (most - 1)))
     # Unsigned, as the distance may not fit a signed integer.

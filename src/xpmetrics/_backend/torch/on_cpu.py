@@ -14,9 +14,10 @@ from xpmetrics._backend.tree import map_arrays
 
 
 class TakesTensors(Backend):
-    """To be listed before a backend among the bases."""
+    """A mixin that makes a backend take and give tensors. List it first among the bases."""
 
     def from_tensor(self, x: NativeArray) -> NativeArray:
+        """Return the tensor as a NumPy array, with no copy if it is on the CPU."""
         if x.dtype != torch.bfloat16:
             return x.numpy(force=True)
         import ml_dtypes
@@ -43,7 +44,7 @@ class TakesTensors(Backend):
 
 
 def with_rising_strides(x: NativeArray) -> NativeArray:
-    """PyTorch has no negative strides."""
+    """Return `x`, or a copy if a stride is not positive, as PyTorch has no negative strides."""
     return x if min(x.strides, default=1) > 0 else x.copy()
 
 
@@ -59,12 +60,15 @@ _TORCH_KERNELS = RowKernels(
 
 
 class NumPyForTensors(TakesTensors, NumPy):
+    """NumPy's backend for CPU tensors. It borrows PyTorch's kernels for large logits."""
+
     def row_kernels(self, logits: NativeArray) -> RowKernels:
         is_tensor_memory = logits.flags.writeable and min(logits.strides) > 0
         suits = logits.size >= BLOCK and logits.dtype.char in "fd" and is_tensor_memory
         return _TORCH_KERNELS if suits else NUMPY_KERNELS
 
     def run_on_tensors(self, work: Any, *inputs: Any) -> Any:
+        """Call `work` on the inputs as NumPy arrays, and return its arrays as tensors."""
         arrays = [self.from_tensor(x) if isinstance(x, torch.Tensor) else x for x in inputs]
         return map_arrays(self._own_tensor, self.runner.run_task(work, *arrays))
 

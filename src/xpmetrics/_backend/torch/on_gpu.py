@@ -36,7 +36,7 @@ class _CuPyForTensors(_TakesCudaTensors, CuPy):
 
 
 def run_on_gpu(device: Any, work: Callable[..., Any], inputs: Sequence[Any], recipe: Any) -> Any:
-    """It raises `MemoryError` if the GPU is full."""
+    """`Runner.run` with CuPy, for CUDA tensors. It raises `MemoryError` if the GPU is full."""
     ops = _CuPyForTensors(cupy.cuda.Device(device.index))
     handle = torch.cuda.current_stream(device).cuda_stream
     # Older versions of PyTorch lack this method of the stream protocol.
@@ -50,7 +50,7 @@ def run_on_gpu(device: Any, work: Callable[..., Any], inputs: Sequence[Any], rec
 
 
 def _borrow_memory(device: Any, number: int, size: int) -> Any:
-    """From PyTorch's pool, to which it returns with its array.
+    """Allocate `size` bytes for CuPy from PyTorch's pool. They return there with their array.
 
     A pool of CuPy's own would either hold memory that the model needs, or be emptied after each
     call, at the cost of a `cudaMalloc` and a `cudaFree`.

@@ -1,4 +1,4 @@
-"""Which way a call on tensors goes."""
+"""Whether a call on tensors runs with NumPy, with CuPy, or with PyTorch's own operations."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +21,8 @@ _CUPY_LIMIT = 2**31 - 1
 
 
 class _TorchRunner(Runner):
+    """It runs work with PyTorch's operations, and explains a failure under `torch.func.vmap`."""
+
     ops: "PortableTorch"
 
     def run(
@@ -81,6 +83,8 @@ class PortableTorch(Backend):
 
 
 class _BorrowingRunner(_TorchRunner):
+    """It lends the tensors' memory to NumPy or CuPy if PyTorch need not see the operations."""
+
     def run(
         self,
         work: Callable[..., Any],
@@ -125,6 +129,7 @@ class Torch(PortableTorch):
 
 
 def _suit_cupy(tensors: list[NativeArray]) -> bool:
+    """Whether CuPy can take over: it works, the tensors fit it, and no CUDA graph is captured."""
     return bool(
         tensors[0].is_cuda
         and all(x.numel() <= _CUPY_LIMIT for x in tensors)
@@ -134,6 +139,7 @@ def _suit_cupy(tensors: list[NativeArray]) -> bool:
 
 
 def _is_recording() -> bool:
+    """Whether `torch.compile`, `torch.jit.trace` or `torch.func` must see every operation."""
     return bool(
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
@@ -173,7 +179,10 @@ def _cupy_works() -> bool:
 
 @cache
 def _probe_cupy() -> bool:
-    """It raises, and so keeps no answer, if the GPU is too full to tell."""
+    """Whether a recent enough CuPy works. The answer is cached.
+
+    If the GPU is too full to tell, it raises `MemoryError`, and so no answer is kept.
+    """
     try:
         version = select_backend("cupy").__version__
     except RuntimeError as error:

@@ -19,7 +19,11 @@ PortableSoftmax = Callable[[NativeArray, NativeArray], tuple[NativeArray, Native
 def of_labels(
     logits: NativeArray, labels: NativeArray, portable: PortableSoftmax
 ) -> tuple[NativeArray, NativeArray]:
-    """For a float32 or float64 matrix. The `portable` twin serves where this cannot."""
+    """`Backend.softmax_of_labels` for a float32 or float64 matrix, computed through NumPy.
+
+    `portable` is the same primitive in PyTorch's operations. It serves if a top logit is not
+    finite, for second derivatives, and for a vectorised Jacobian.
+    """
     values, columns = logits.numpy(force=True), labels.numpy(force=True)
     with HOST.runner.context():
         leaders = values.argmax(axis=1)
@@ -34,7 +38,7 @@ def of_labels(
 
 
 class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
-    """It gives back the two results that it is handed, and knows their gradient."""
+    """A step of autograd whose results were computed beforehand, and which gives their gradient."""
 
     @staticmethod
     def forward(
@@ -69,7 +73,7 @@ class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
         with HOST.runner.context():
             kernels = NUMPY_FOR_TENSORS.row_kernels(values)
             softmax.scaled_softmax(HOST, kernels, values, ctx.top, of_rivals, out)
-            # Both results are relative to the top logit, which so gets a share of their slopes.
+            # Both results are relative to the top logit, so that gets a share of their slopes.
             # Where that is the own logit, `of_own` cancels: leaving it out keeps the small rest.
             rows, columns = np.arange(len(values)), labels.numpy(force=True)
             of_own = np.where(columns == ctx.leaders, 0.0, of_own)

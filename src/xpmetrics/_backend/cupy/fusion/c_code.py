@@ -81,7 +81,9 @@ _OF_SINGLES = _OF_FLOATS | {
 FUNCTIONS = frozenset(_OF_INTEGERS | _OF_FLOATS)
 
 
-class Operation(NamedTuple):
+class ElementwiseCode(NamedTuple):
+    """The C expression of an elementwise function, with `{0}` and so on for its operands."""
+
     template: str
     operands: list[DType]  # the types that Python's numbers take
     result: DType
@@ -99,6 +101,7 @@ def is_half(dtype: DType) -> bool:
 
 @cache
 def cast(source: DType, target: DType, code: str = "{0}") -> str | None:
+    """Return C code that converts `code` from one type to another, or None if no kernel does."""
     if source == target:
         return code
     if is_half(target):
@@ -117,16 +120,19 @@ def cast(source: DType, target: DType, code: str = "{0}") -> str | None:
 
 
 @cache
-def operation(name: str, *kinds: DType | type) -> Operation | None:
-    """For operands of these dtypes or Python types, which are promoted by NumPy's rules."""
+def operation(name: str, *kinds: DType | type) -> ElementwiseCode | None:
+    """Return the code of the standard's function `name`, or None if no kernel does it.
+
+    `kinds` are the operands' dtypes or Python types, which are promoted by NumPy's rules.
+    """
     if name not in FUNCTIONS:
         return None
     halves = [isinstance(kind, np.dtype) and is_half(kind) for kind in kinds]
     if any(halves) and name not in _TESTS:
         return None  # its result would have to be rounded to 16 bits
-    seen = [
-        FLOAT32 if half else BOOL if k is bool else k for k, half in zip(kinds, halves, strict=True)
-    ]
+    # `resolve_dtypes` takes Python's int and float, but not its bool.
+    seen = [BOOL if kind is bool else kind for kind in kinds]
+    seen = [FLOAT32 if half else kind for kind, half in zip(seen, halves, strict=True)]
     *operands, result = getattr(np, name).resolve_dtypes((*seen, None))
     common = operands[0]
     table = {"b": _OF_BOOLEANS, "f": _OF_FLOATS}.get(common.kind, _OF_INTEGERS)
@@ -138,4 +144,4 @@ def operation(name: str, *kinds: DType | type) -> Operation | None:
         for place, kind in enumerate(kinds)
     ]
     template = table[name].replace("U", "u64" if common.itemsize == 8 else "unsigned")
-    return Operation(template.format(*codes), operands, result)
+    return ElementwiseCode(template.format(*codes), operands, result)

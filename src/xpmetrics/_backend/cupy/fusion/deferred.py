@@ -1,4 +1,4 @@
-"""An array that may not have been computed yet."""
+"""Work that is put off: arrays that may not have been computed, and reductions that wait."""
 
 import math
 import weakref
@@ -11,10 +11,10 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import cupy
 
 from xpmetrics._backend.cupy.fusion.c_code import DType, Shape
-from xpmetrics._backend.cupy.fusion.grid import Grid
+from xpmetrics._backend.cupy.fusion.grid import ThreadGrid
 from xpmetrics._backend.cupy.fusion.kernel import Element, Kernel
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.cupy.replay.recorder import Size
+from xpmetrics._backend.cupy.replay.recorder import RowCount
 from xpmetrics._backend.standard import NativeArray
 
 # A function that adds its lines to a kernel, and gives the CuPy arrays that the launch will fill.
@@ -26,7 +26,9 @@ _STATEMENT_BITS = range(4096)
 _next_bits: ContextVar[Iterator[int]] = ContextVar("next_bits")
 
 # The reductions of the current call that have not run yet, by the grid that they walk.
-waiting_reductions: ContextVar[dict[Grid, list["weakref.ref[Reduction]"]]] = ContextVar("waiting")
+waiting_reductions: ContextVar[dict[ThreadGrid, list["weakref.ref[Reduction]"]]] = ContextVar(
+    "waiting"
+)
 _serial = count()
 
 
@@ -71,8 +73,10 @@ def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 class Filling(NamedTuple):
+    """The elements of a padded vector that come before its padding, and their number."""
+
     stored: NativeArray
-    size: Size
+    size: RowCount
 
 
 class Deferred:
@@ -89,7 +93,7 @@ class Deferred:
     filling: "Filling | None" = None
     # From here on, the last axis holds only padding, which a fold may leave out. Elementwise work
     # passes this on.
-    extent: Size | None = None
+    extent: RowCount | None = None
 
     def __init__(
         self,
@@ -111,6 +115,7 @@ class Deferred:
 
     @classmethod
     def of(cls, x: NativeArray) -> "Deferred":
+        """Return `x` if it is deferred, or else a deferred array that holds it on the GPU."""
         if type(x) is cls:
             return x
         stored = device.as_array(x)
@@ -120,10 +125,11 @@ class Deferred:
 
     @property
     def cost(self) -> int:
+        """The number of C statements that it takes to work out one element."""
         return self.statements.bit_count()
 
     def settle(self, stored: NativeArray) -> None:
-        """Let go of all that it was computed from."""
+        """Take `stored` as the array's values, and let go of all that they were computed from."""
         self.stored = stored
         self.element = None
         self.statements = 1 << next(_next_bits.get())
@@ -185,7 +191,7 @@ class Deferred:
 class Reduction:
     """A sink that waits for a pass. If nothing refers to it by then, it never runs."""
 
-    def __init__(self, grid: Grid, sink: Sink, *operands: Deferred) -> None:
+    def __init__(self, grid: ThreadGrid, sink: Sink, *operands: Deferred) -> None:
         self.grid = grid
         self.serial = next(_serial)  # it can await only reductions with a lower one
         self.sink: Sink | None = sink  # None once it has run
@@ -194,6 +200,7 @@ class Reduction:
         waiting_reductions.get().setdefault(grid, []).append(weakref.ref(self))
 
     def result(self, shape: Shape, dtype: DType, place: int = 0) -> Deferred:
+        """Return the array at `place` among those that the sink will fill, as a deferred one."""
         return Deferred(
             shape,
             dtype,
@@ -203,10 +210,11 @@ class Reduction:
 
     @property
     def is_ready(self) -> bool:
+        """Whether it has yet to run, and all that it reads has been computed."""
         return self.sink is not None and all(other.sink is None for other in self.awaits)
 
 
 def awaited_by(operands: Iterable[Deferred]) -> frozenset[Reduction]:
-    """Those that have yet to run, with all that they await in turn."""
+    """Return the unfinished reductions that the operands read, with all that those await."""
     direct = [one for x in operands for one in x.awaits if one.sink is not None]
     return frozenset(direct).union(*(one.awaits for one in direct))

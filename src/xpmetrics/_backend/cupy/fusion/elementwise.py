@@ -20,19 +20,19 @@ broadcast_shape = lru_cache(1024)(np.broadcast_shapes)
 
 
 def as_cupy(tree: Any) -> Any:
-    """With each deferred array computed. All else stays as it is."""
+    """Return `tree` with each deferred array computed, as a CuPy array. All else stays as it is."""
     compute(x for x in arrays_in(tree) if type(x) is Deferred)
     return map_arrays(lambda x: x.stored if type(x) is Deferred else x, tree)
 
 
 def at_once(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """CuPy's own function, for what no kernel of ours does. It gives one array of a fixed shape."""
+    """Call CuPy now, for what no kernel of ours does. It must give one array of a fixed shape."""
     arguments, keywords = as_cupy((arguments, keywords))
     return Deferred.of(device.call(function, *arguments, **keywords))
 
 
 def unrecorded(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """Any function of CuPy's. It may read the values, so a replay could not follow it."""
+    """Call any function of CuPy's now. It may read values, so the call will not be replayed."""
     arguments, keywords = as_cupy((arguments, keywords))
     if arrays_in((arguments, keywords)):
         device.forgo_replay()
@@ -40,7 +40,10 @@ def unrecorded(function: Callable[..., Any], *arguments: Any, **keywords: Any) -
 
 
 def from_code(template: str, dtype: DType, *operands: Deferred | np.generic) -> Deferred:
-    """`template` has `{0}`, `{1}` and so on for the operands' elements."""
+    """Return the array whose elements are a C expression of the operands', which broadcast.
+
+    `template` has `{0}`, `{1}` and so on in the places of the operands.
+    """
     shape: Shape = ()
     for x in operands:
         if x.shape and x.shape != shape:
@@ -72,6 +75,7 @@ def apply(name: str, *given: Any) -> Any:
 
 
 def _fits(x: Any, dtype: DType) -> bool:
+    """False only for a Python integer outside the range of the integer `dtype` it would take."""
     if type(x) is not int or dtype.kind not in "iu" or 0 <= x < 128:
         return True
     bits = 8 * dtype.itemsize
@@ -114,4 +118,5 @@ def divided(a: Deferred, b: Deferred) -> Deferred:
 
 
 def positions(size: int) -> Deferred:
+    """Return `arange(size)`, which takes no memory: each element is its own coordinate."""
     return derived((int(size),), INT, lambda _, at: at[0])

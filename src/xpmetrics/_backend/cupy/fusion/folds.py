@@ -8,7 +8,7 @@ import numpy as np
 from xpmetrics._backend.cupy.fusion.c_code import INT, DType, c_type
 from xpmetrics._backend.cupy.fusion.deferred import Deferred, Reduction
 from xpmetrics._backend.cupy.fusion.elementwise import full
-from xpmetrics._backend.cupy.fusion.grid import Grid
+from xpmetrics._backend.cupy.fusion.grid import ThreadGrid
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import run_now
 from xpmetrics._backend.cupy.fusion.views import take_along_axis
@@ -19,6 +19,7 @@ Join: TypeAlias = Literal["add", "minimum", "maximum"]  # functions of the prelu
 
 
 def _neutral(join: Join, dtype: DType) -> Any:
+    """Return the value that changes nothing in this join, from which a fold starts."""
     if join == "add" or dtype.kind == "b":
         return dtype.type(join == "minimum")
     if dtype.kind == "f":
@@ -27,17 +28,17 @@ def _neutral(join: Join, dtype: DType) -> Any:
 
 
 def counting_type(most: int) -> DType:
-    """A GPU adds 32 bits in one instruction, and 64 in two."""
+    """Return the type for counts up to `most`. A GPU adds 32 bits in one instruction, 64 in two."""
     return np.dtype(np.int32 if most < 1 << 31 else np.int64)
 
 
-def walk(x: Deferred, axis: int) -> Grid:
+def walk(x: Deferred, axis: int) -> ThreadGrid:
     """The grid of a fold of `x`."""
-    return Grid.along(x.shape, axis, x.searches).up_to(x.extent)
+    return ThreadGrid.along(x.shape, axis, x.searches).up_to(x.extent)
 
 
-def fold_parts(join: Join, x: Deferred, grid: Grid) -> Deferred:
-    """A result for each part of the grid."""
+def fold_parts(join: Join, x: Deferred, grid: ThreadGrid) -> Deferred:
+    """Fold each part of the grid on its own. The result has the grid's `partial_shape`."""
     kind = c_type(x.dtype)
 
     def sink(kernel: Kernel) -> list[NativeArray]:
@@ -54,7 +55,7 @@ def fold_parts(join: Join, x: Deferred, grid: Grid) -> Deferred:
 
 
 def fold(join: Join, x: Deferred, axis: int) -> Deferred:
-    """The axis stays, with length 1."""
+    """Reduce `x` along `axis`, which stays with length 1."""
     if not x.size:
         shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
         return full(shape, _neutral(join, x.dtype), x.dtype)
@@ -64,8 +65,8 @@ def fold(join: Join, x: Deferred, axis: int) -> Deferred:
     return join_parts(join, fold_parts(join, x, grid), grid)
 
 
-def join_parts(join: Join, partials: Deferred, grid: Grid) -> Deferred:
-    """The rest of a fold, from results that lie along the axis of the grid that made them."""
+def join_parts(join: Join, partials: Deferred, grid: ThreadGrid) -> Deferred:
+    """Finish a fold: reduce the `partials` that `grid` made until its axis has length 1."""
     while partials.shape[grid.axis] > 1:
         grid = grid.then(partials.shape, grid.axis)
         partials = fold_parts(join, partials, grid)
@@ -73,11 +74,11 @@ def join_parts(join: Join, partials: Deferred, grid: Grid) -> Deferred:
 
 
 def argmin(x: Deferred) -> Any:
-    """The first least element of the last axis, which stays."""
+    """Return the index of the first least element along the last axis: `(..., 1)`."""
     return _argmin(x, walk(x, x.ndim - 1))
 
 
-def _argmin(x: Deferred, grid: Grid) -> Any:
+def _argmin(x: Deferred, grid: ThreadGrid) -> Any:
     kind = c_type(x.dtype)
 
     def sink(kernel: Kernel) -> list[NativeArray]:
@@ -104,16 +105,19 @@ def scan(join: Join, x: Deferred) -> Deferred:
     """The running fold along the last axis: one pass for the parts' totals, and one to write."""
     if not x.size or x.shape[-1] == 1:
         return x
-    return Deferred.of(scan_on(Grid.along(x.shape, x.ndim - 1), join, x))
+    return Deferred.of(scan_on(ThreadGrid.along(x.shape, x.ndim - 1), join, x))
 
 
-def scan_of_parts(join: Join, partials: Deferred, grid: Grid) -> Deferred:
+def scan_of_parts(join: Join, partials: Deferred, grid: ThreadGrid) -> Deferred:
     """The running fold of results that this grid made, along their last axis."""
     return Deferred.of(scan_on(grid.then(partials.shape, partials.ndim - 1), join, partials))
 
 
-def scan_on(grid: Grid, join: Join, x: Deferred) -> NativeArray:
-    """A new CuPy array, which is as long as the grid's extent if it has one."""
+def scan_on(grid: ThreadGrid, join: Join, x: Deferred) -> NativeArray:
+    """Return the running fold along the last axis, by this grid, in a new CuPy array.
+
+    If the grid has an extent, the array is only that long.
+    """
     kind, neutral = c_type(x.dtype), _neutral(join, x.dtype)
     through = scan_of_parts(join, fold_parts(join, x, grid), grid) if grid.parts > 1 else None
 

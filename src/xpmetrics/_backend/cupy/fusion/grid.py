@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from xpmetrics._backend.cupy.fusion.c_code import Shape
-from xpmetrics._backend.cupy.replay.recorder import Size
+from xpmetrics._backend.cupy.replay.recorder import RowCount
 
 WARP = 32
 MOST_THREADS = 1 << 19  # unless there are more rows; twice what an H100 runs at once
@@ -15,7 +15,7 @@ LEAST_PART = 1024  # elements, so that partial results are few
 MOST_PACKED = 16  # elements that a lane loads at once
 
 
-class Grid(NamedTuple):
+class ThreadGrid(NamedTuple):
     """Each row along `axis` is cut into `parts`.
 
     With `by_warp`, a warp takes a part, which is a stretch of `span` elements. Otherwise a thread
@@ -30,18 +30,20 @@ class Grid(NamedTuple):
     by_warp: bool
     parts: int
     span: int
-    extent: Size | None = None
+    extent: RowCount | None = None
     # The grid whose partial results this one walks. Work shares a kernel if its grids are equal,
     # and that must not turn on two unrelated grids having as many parts.
-    origin: "Grid | None" = None
+    origin: "ThreadGrid | None" = None
 
     @classmethod
-    def along(cls, shape: Shape, axis: int, searches: bool = False) -> "Grid":
-        """A search is a long chain of reads, so those are spread over as many threads as may be.
+    def along(cls, shape: Shape, axis: int, searches: bool = False) -> "ThreadGrid":
+        """Return the grid that walks `axis`. With `searches`, the parts are as short as may be.
 
-        Fewer samples must not call for other kernels, or a short last batch would compile some.
-        So the layout never turns on the number of rows, and what may be the axis of samples has
-        two parts even where one would do.
+        A search is a long chain of reads, so searches are spread over many threads.
+
+        Fewer samples must not call for other kernels, or a short last batch would compile some. So
+        the layout never depends on the number of rows, and what may be the axis of samples has two
+        parts even where one would do.
         """
         grid, length = cls._in_fewest_parts(shape, axis, searches), shape[axis]
         is_short_row = grid.rows > 1 and grid.by_warp and length <= LEAST_PART
@@ -50,7 +52,7 @@ class Grid(NamedTuple):
         return grid if is_short_row or length == 1 else grid._replace(parts=max(grid.parts, 2))
 
     @classmethod
-    def _in_fewest_parts(cls, shape: Shape, axis: int, searches: bool = False) -> "Grid":
+    def _in_fewest_parts(cls, shape: Shape, axis: int, searches: bool = False) -> "ThreadGrid":
         length = shape[axis]
         rows = math.prod(shape) // length
         if math.prod(shape[axis + 1 :]) > 1:
@@ -63,19 +65,19 @@ class Grid(NamedTuple):
         return cls(shape, axis, by_warp=True, parts=-(-length // span), span=span)
 
     @classmethod
-    def over(cls, shape: Shape, searches: bool = False) -> "Grid":
-        """For work that does not care which axis is walked."""
+    def over(cls, shape: Shape, searches: bool = False) -> "ThreadGrid":
+        """Return a grid for work that does not care which axis is walked."""
         shape = shape or (1,)
         longer = [axis for axis, size in enumerate(shape) if size > 1] or [len(shape) - 1]
         has_few_columns = len(longer) > 1 and shape[longer[-1]] < WARP
         return cls.along(shape, longer[-2 if has_few_columns else -1], searches)
 
-    def then(self, shape: Shape, axis: int) -> "Grid":
+    def then(self, shape: Shape, axis: int) -> "ThreadGrid":
         """The grid for this one's partial results. A few such steps bring those down to one."""
         return self._in_fewest_parts(shape, axis)._replace(origin=self)
 
-    def up_to(self, extent: Size | None) -> "Grid":
-        """Only a vector's padding is left out."""
+    def up_to(self, extent: RowCount | None) -> "ThreadGrid":
+        """Return this grid limited to the first `extent` elements, if it covers a vector."""
         return self._replace(extent=extent) if len(self.shape) == 1 else self
 
     @property
@@ -92,5 +94,5 @@ class Grid(NamedTuple):
 
     @property
     def partial_shape(self) -> Shape:
-        """With an element for each part."""
+        """The shape of an array with one element for each part of each row."""
         return (*self.shape[: self.axis], self.parts, *self.shape[self.axis + 1 :])

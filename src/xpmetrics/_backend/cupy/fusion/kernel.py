@@ -1,6 +1,7 @@
 """The source and the arguments of one launch, as sinks put them together.
 
-Sizes, strides and numbers are arguments, so that one compiled kernel serves them all.
+A sink is a function that adds the lines which write some results. Sizes, strides and numbers are
+arguments, so that one compiled kernel serves them all.
 """
 
 import math
@@ -11,10 +12,16 @@ import cupy
 import numpy as np
 
 from xpmetrics._backend.cupy.fusion.c_code import Coordinates, DType, Shape, c_type, is_half
-from xpmetrics._backend.cupy.fusion.grid import Grid
-from xpmetrics._backend.cupy.fusion.template import BLOCK, Lines, Stream, compiled, source_of
+from xpmetrics._backend.cupy.fusion.grid import ThreadGrid
+from xpmetrics._backend.cupy.fusion.template import (
+    BLOCK,
+    KernelLines,
+    SequentialAccess,
+    compiled,
+    source_of,
+)
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.cupy.replay.recorder import Size
+from xpmetrics._backend.cupy.replay.recorder import RowCount
 from xpmetrics._backend.standard import NativeArray
 
 # A loop's counter may step past the end by as much as there are threads. The margin also keeps the
@@ -38,16 +45,20 @@ class KernelOperand(Protocol):
     stored: NativeArray
 
 
-def _as_argument(size: int | Size) -> Any:
-    return size if isinstance(size, Size) else np.int64(size)
+def _as_argument(size: int | RowCount) -> Any:
+    return size if isinstance(size, RowCount) else np.int64(size)
 
 
 class Kernel:
-    """Sinks add lines to its loop's `body`, and around it. In there, `i` walks the grid's axis."""
+    """A kernel that is being written. Methods that give a string give a C name or expression.
 
-    def __init__(self, grid: Grid) -> None:
+    Sinks add lines to its loop's `body`, and around it. In the loop, `i` walks the grid's axis, and
+    `at` names all the coordinates.
+    """
+
+    def __init__(self, grid: ThreadGrid) -> None:
         self.grid = grid
-        self._lines = Lines()
+        self._lines = KernelLines()
         self.body = self._lines.body
         self.after_pack = self._lines.after_pack
         self.after = self._lines.after
@@ -62,6 +73,7 @@ class Kernel:
         self.at = self._coordinates()
 
     def _coordinates(self) -> Coordinates:
+        """Return the C name of each coordinate: `i` on the grid's axis, the others from `row`."""
         shape, axis = self.grid.shape, self.grid.axis
         others = [place for place, size in enumerate(shape) if size > 1 and place != axis]
         names, rest = {axis: "i"}, "row"
@@ -74,19 +86,22 @@ class Kernel:
     # Arguments
 
     def scalar(self, value: np.generic) -> str:
+        """Pass a number as an argument."""
         bits = value.view(np.uint16) if is_half(value.dtype) else value
         return self._parameter(c_type(value.dtype), bits)
 
-    def index(self, value: int | Size) -> str:
-        """A length, place or stride. Those take 32 bits if all the kernel's own do."""
-        if not isinstance(value, Size):  # a count is at most the length of its padded vector
+    def index(self, value: int | RowCount) -> str:
+        """Pass a length, place or stride as an argument. They take 32 bits if all of them fit."""
+        if not isinstance(value, RowCount):  # a count is at most the length of its padded vector
             self.make_room_for(abs(value))
         return "(Index)" + self._parameter("i64", _as_argument(value))
 
     def make_room_for(self, index: int) -> None:
+        """Make sure that the kernel's type `Index` can hold this value."""
         self._largest_index = max(self._largest_index, index)
 
     def pointer(self, array: NativeArray, writes: bool = False) -> str:
+        """Pass a CuPy array as an argument."""
         self.make_room_for(array.size)
         qualifier = "" if writes else "const "
         return self._parameter(f"{qualifier}{c_type(array.dtype)}* __restrict__", array)
@@ -100,7 +115,11 @@ class Kernel:
     # Memory
 
     def _address(self, array: NativeArray, at: Coordinates, writes: bool) -> tuple[str, list[str]]:
-        """A pointer for the coordinates that stay the same, and the steps of those in the loop."""
+        """Split the address of `array[at]` in two, so that the loop repeats little arithmetic.
+
+        It returns a pointer that includes the coordinates which stay the same, and a term for each
+        one that changes in the loop.
+        """
         fixed, moving, reach = [self.pointer(array, writes)], [], 0
         for name, size, stride in zip(at, array.shape, array.strides, strict=False):
             # An array as long as an extent may have any length, which must not show in the code.
@@ -121,11 +140,12 @@ class Kernel:
         start, steps = self._address(array, at, writes)
         return f"({start})[{' + '.join(steps) or 0}]"
 
-    def _stream(self, array: NativeArray, start: str, value: str) -> Stream:
+    def _stream(self, array: NativeArray, start: str, value: str) -> SequentialAccess:
         pointer = self.let(start, kind="auto")
-        return Stream(c_type(array.dtype), array.itemsize, pointer, value)
+        return SequentialAccess(c_type(array.dtype), array.itemsize, pointer, value)
 
     def _load(self, array: NativeArray, at: Coordinates) -> str:
+        """Read `array[at]` into a name. If the loop reads it in order, it may do so in packs."""
         start, steps = self._address(array, at, writes=False)
         if steps != ["i"]:
             return self.let(f"({start})[{' + '.join(steps) or 0}]", at, c_type(array.dtype))
@@ -177,7 +197,7 @@ class Kernel:
         return name
 
     def variable(self, kind: str, initial: str) -> str:
-        """One that lasts through the loop."""
+        """Declare a variable that keeps its value from one turn of the loop to the next."""
         name = self._name()
         self._lines.before.append(f"{kind} {name} = {initial};")
         return name

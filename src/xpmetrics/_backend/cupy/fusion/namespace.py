@@ -19,7 +19,7 @@ from xpmetrics._backend.cupy.fusion.elementwise import (
     where,
 )
 from xpmetrics._backend.cupy.fusion.folds import Join, counting_type, fold
-from xpmetrics._backend.cupy.fusion.grid import Grid
+from xpmetrics._backend.cupy.fusion.grid import ThreadGrid
 from xpmetrics._backend.cupy.fusion.passes import computed
 from xpmetrics._backend.cupy.fusion.search import searchsorted
 from xpmetrics._backend.cupy.fusion.views import (
@@ -90,10 +90,11 @@ zeros_like, ones_like = partial(full_like, value=0), partial(full_like, value=1)
 
 
 def _folded(join: Join, x: NativeArray, dtype: DType, axis: Axes, keepdims: bool) -> Any:
+    """Reduce `x`, cast to `dtype`, along each of the axes in turn."""
     x = astype(x, dtype, copy=False)
     axes = np.lib.array_utils.normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     # The axis that other work on this shape walks goes first, so that they can share a pass.
-    first = Grid.over(x.shape).axis if x.size else 0
+    first = ThreadGrid.over(x.shape).axis if x.size else 0
     for place in sorted(axes, key=lambda axis: (axis != first, -axis)):
         x = fold(join, x, place)
     kept = tuple(size for place, size in enumerate(x.shape) if keepdims or place not in axes)

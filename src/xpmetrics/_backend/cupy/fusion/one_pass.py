@@ -18,7 +18,10 @@ def _over_warp(kernel: Kernel, join: str, code: str) -> str:
 
 
 def sum_of_logs(x: Deferred) -> Deferred:
-    """Of float64 values from 2**-52 to 1. Each thread takes one logarithm, of its product."""
+    """Sum the logarithms of float64 values from 2**-52 to 1: `(..., n)` gives `(..., 1)`.
+
+    As log(a) + log(b) = log(a * b), each thread multiplies its values and takes one logarithm.
+    """
     grid = walk(x, x.ndim - 1)
 
     def sink(kernel: Kernel) -> list[NativeArray]:

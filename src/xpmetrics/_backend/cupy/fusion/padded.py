@@ -11,7 +11,7 @@ from xpmetrics._backend.cupy.fusion.c_code import FLOAT, INT, Coordinates
 from xpmetrics._backend.cupy.fusion.deferred import Deferred, Filling
 from xpmetrics._backend.cupy.fusion.elementwise import from_code
 from xpmetrics._backend.cupy.fusion.folds import scan_on
-from xpmetrics._backend.cupy.fusion.grid import Grid
+from xpmetrics._backend.cupy.fusion.grid import ThreadGrid
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import derived
 
@@ -30,7 +30,7 @@ def padded(filling: Filling, length: int, padding: Any = 0) -> Deferred:
 
 
 def size_of(filling: Filling) -> Deferred:
-    """The number of its elements, as a scalar."""
+    """Return the number of elements in the filling, as a deferred scalar."""
     return derived((), INT, lambda kernel, _: kernel.index(filling.size))
 
 
@@ -42,8 +42,11 @@ def with_extent(vector: Deferred, filling: Filling) -> Deferred:
 
 
 def cumulative(values: Deferred, filling: Filling) -> Deferred:
-    """Of float64 values, 0 and then their running sum. Past the filling it stays at the total."""
-    sums = scan_on(Grid.along(values.shape, 0).up_to(filling.size), "add", values)
+    """Return 0 and then the running sum of the float64 `values` `(n,)`, as `(n + 1,)`.
+
+    Only as many values as the filling has are summed. From there on, it stays at the total.
+    """
+    sums = scan_on(ThreadGrid.along(values.shape, 0).up_to(filling.size), "add", values)
 
     def element(kernel: Kernel, at: Coordinates) -> str:
         count = kernel.let(f"minimum<Index>({at[0]}, {kernel.index(filling.size)})", at)

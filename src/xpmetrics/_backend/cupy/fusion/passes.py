@@ -14,10 +14,10 @@ from xpmetrics._backend.cupy.fusion.deferred import (
     fresh_statements,
     waiting_reductions,
 )
-from xpmetrics._backend.cupy.fusion.grid import Grid
+from xpmetrics._backend.cupy.fusion.grid import ThreadGrid
 from xpmetrics._backend.cupy.fusion.kernel import Element, Kernel
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.cupy.replay.recorder import Size
+from xpmetrics._backend.cupy.replay.recorder import RowCount
 from xpmetrics._backend.standard import NativeArray
 
 # These keep a kernel quick to compile, and its arguments within CUDA's 4 kB.
@@ -28,13 +28,14 @@ _NO_REDUCTIONS = frozenset[Reduction]()
 
 
 def _run_awaited(operands: Iterable[Deferred]) -> None:
+    """Run the reductions that the operands wait for, oldest first."""
     for reduction in sorted(awaited_by(operands), key=lambda one: one.serial):
         if reduction.sink is not None:
             _launch(Kernel(reduction.grid), reduction)
 
 
 def _launch(kernel: Kernel, *first: Reduction) -> None:
-    """With every reduction that is ready to ride along."""
+    """Launch the kernel with the reductions `first`, and others that are ready on the same grid."""
     waiting = waiting_reductions.get().get(kernel.grid, [])
     alive = (ref() for ref in waiting)
     others = [one for one in alive if one is not None and one.sink and one not in first]
@@ -50,7 +51,8 @@ def _launch(kernel: Kernel, *first: Reduction) -> None:
         one.awaits = frozenset()
 
 
-def run_now(grid: Grid, sink: Sink, *operands: Deferred) -> Sequence[NativeArray]:
+def run_now(grid: ThreadGrid, sink: Sink, *operands: Deferred) -> Sequence[NativeArray]:
+    """Launch a kernel for a sink that reads these operands, and return the arrays that it fills."""
     _run_awaited(operands)
     kernel = Kernel(grid)
     arrays = sink(kernel)
@@ -59,29 +61,29 @@ def run_now(grid: Grid, sink: Sink, *operands: Deferred) -> Sequence[NativeArray
 
 
 def new_copy(x: Deferred) -> NativeArray:
-    """A CuPy array that nothing else refers to, and so may be changed in place."""
+    """Return `x` in a CuPy array that nothing else refers to, and so may be changed in place."""
     if not x.size:
         return device.allocate(x.shape, x.dtype)
-    return run_now(Grid.over(x.shape, x.searches), partial(_store, [x]), x)[0]
+    return run_now(ThreadGrid.over(x.shape, x.searches), partial(_store, [x]), x)[0]
 
 
-def new_filling(x: Deferred, size: Size) -> NativeArray:
-    """The first elements of a vector, likewise."""
+def new_filling(x: Deferred, size: RowCount) -> NativeArray:
+    """Return the first `size` elements of the vector `x` in a new CuPy array."""
 
     def sink(kernel: Kernel) -> list[NativeArray]:
         out = device.allocate(size, x.dtype)
         kernel.store(out, kernel.value(x, kernel.at))
         return [out]
 
-    return run_now(Grid.over(x.shape).up_to(size), sink, x)[0]
+    return run_now(ThreadGrid.over(x.shape).up_to(size), sink, x)[0]
 
 
 def compute(arrays: Iterable[Deferred]) -> None:
     """Store these arrays, with a kernel for each shape."""
-    by_grid: dict[Grid, list[Deferred]] = {}
+    by_grid: dict[ThreadGrid, list[Deferred]] = {}
     wanted = {id(x): x for x in arrays if x.element is not None}.values()
     for x in wanted:
-        by_grid.setdefault(Grid.over(x.shape, x.searches), []).append(x)
+        by_grid.setdefault(ThreadGrid.over(x.shape, x.searches), []).append(x)
     _run_awaited(wanted)
     for grid, left in by_grid.items():
         while left:
@@ -90,13 +92,14 @@ def compute(arrays: Iterable[Deferred]) -> None:
 
 
 def computed(x: Deferred) -> NativeArray:
+    """Return the CuPy array that holds `x`, computing it first if need be."""
     if x.element is not None:
         compute([x])
     return x.stored
 
 
 def _store(arrays: Sequence[Deferred], kernel: Kernel) -> list[NativeArray]:
-    """As many of the arrays as fit the kernel."""
+    """A sink that writes out the first of the arrays, as many as the kernel has arguments for."""
     stored = []
     for x in arrays:
         if len(kernel.arguments) >= _ENOUGH_ARGUMENTS:
@@ -114,7 +117,11 @@ def derived(
     moved: Sequence[Deferred] = (),
     searches: bool = False,
 ) -> Deferred:
-    """An array whose `element` reads `aligned` operands at its coordinates, `moved` elsewhere."""
+    """Return a deferred array whose elements are given by the C code of `element`.
+
+    That code reads the `aligned` operands at the element's own coordinates, and the `moved` ones at
+    others. `searches` says that it holds a binary search.
+    """
     if 0 in shape:
         return Deferred.of(device.allocate(shape, dtype))
     operands = [x for x in aligned if type(x) is Deferred]

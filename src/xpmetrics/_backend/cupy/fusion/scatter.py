@@ -15,7 +15,7 @@ from xpmetrics._backend.cupy.fusion.folds import (
     join_parts,
     scan_of_parts,
 )
-from xpmetrics._backend.cupy.fusion.grid import Grid
+from xpmetrics._backend.cupy.fusion.grid import ThreadGrid
 from xpmetrics._backend.cupy.fusion.kernel import Kernel
 from xpmetrics._backend.cupy.fusion.passes import computed, run_now
 from xpmetrics._backend.cupy.fusion.views import concat, stack
@@ -28,16 +28,17 @@ _MOST_SHARED_CELLS = 4096  # of one histogram, so that a block has room for thre
 
 
 def scatter(join: Literal["add", "maximum"], index: Deferred, values: Deferred, size: int) -> Any:
-    """Along the last axis, into cells that start at 0. It adds floats, and counts booleans.
+    """Join `values` `(..., rows)` by `index` into cells `(..., size)` that start at 0.
 
-    The maximum is of uint64 values. Warps share out some copies of the cells, so that few meet at
-    one address. The counts of one row go through a histogram in each block's shared memory.
+    "add" sums floats and counts booleans, and "maximum" takes uint64 values. Warps share out some
+    copies of the cells, so that few meet at one address. The counts of one row go through a
+    histogram in each block's shared memory.
     """
     shape = np.broadcast_shapes(index.shape, values.shape)
     result = FLOAT if join == "add" else values.dtype
     if 0 in shape or not size:
         return full((*shape[:-1], size), 0, result)
-    grid, index = Grid.along(shape, len(shape) - 1), astype(index, INT, copy=False)
+    grid, index = ThreadGrid.along(shape, len(shape) - 1), astype(index, INT, copy=False)
     dtype = np.min_scalar_type(max(grid.length, 1 << 16)) if values.dtype == BOOL else values.dtype
     has_histogram = dtype == np.uint32 and grid.rows == 1 and size <= _MOST_SHARED_CELLS
     # There are two copies even for few rows, which then need the same kernels as many do.
@@ -84,7 +85,7 @@ def tally(counts: Deferred, keys: Deferred, keep: Deferred, edges: Deferred) -> 
         ]
         return []
 
-    run_now(Grid.over(keys.shape, searches=True), sink, keys, keep)
+    run_now(ThreadGrid.over(keys.shape, searches=True), sink, keys, keep)
     return counts
 
 
@@ -95,7 +96,7 @@ class Partition:
     """
 
     def __init__(self, masks: Sequence[Deferred], flags: Sequence[Deferred] = ()) -> None:
-        self._masks, self._grid = masks, Grid.along(masks[0].shape, 0)
+        self._masks, self._grid = masks, ThreadGrid.along(masks[0].shape, 0)
         kind = counting_type(masks[0].size)
         counts = stack([fold_parts("add", astype(mask, kind), self._grid) for mask in masks])
         stops = scan_of_parts("add", counts, self._grid)

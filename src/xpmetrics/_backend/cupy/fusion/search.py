@@ -17,7 +17,7 @@ _MANY_NEEDLES = 16 << _GUIDE_BITS
 
 
 class SortedKeys:
-    """Padding is not searched, so no place that is found lies past it."""
+    """A sorted vector to search in. Its padding is not searched, so no result lies past that."""
 
     def __init__(self, keys: Deferred) -> None:
         if keys.filling is not None:
@@ -29,7 +29,10 @@ class SortedKeys:
         self._length = keys.size
 
     def _search(self, function: str, needles: Deferred, *limits: Any) -> Deferred:
-        """A function of the prelude. The limits are numbers, or have the needles' shape."""
+        """Call a search of `prelude.cuh` for each needle.
+
+        The `limits` are its further arguments. They are numbers, or have the needles' shape.
+        """
 
         def element(kernel: Any, at: Any) -> str:
             kernel.keeps_lanes_in_order = True  # neighbours then read the same keys
@@ -40,6 +43,7 @@ class SortedKeys:
         return derived(needles.shape, INT, element, (needles, *limits), searches=True)
 
     def bisect(self, needles: Deferred, through: bool = False) -> Deferred:
+        """Count the keys below each needle, or with `through` those that are at most it."""
         function = "bisect<true>" if through else "bisect<false>"
         return self._search(function, needles, np.int64(0), self._size)
 
@@ -58,7 +62,7 @@ class SortedKeys:
         return before, self._search("tie_stop", needles, before, self._size)
 
     def ties(self, places: Deferred, own: Deferred) -> tuple[Deferred, Deferred]:
-        """Where the ties start and stop of the keys at `places`, which are `own`."""
+        """Return where the tie of each key at `places` starts and stops. `own` are those keys."""
         start, after = (apply("minimum", x, self._size) for x in (places, places + 1))
         starts = self._search("tie_start", own, start)
         stops = self._search("tie_stop", own, after, self._size)

@@ -21,6 +21,8 @@ _FUSED_KEYWORDS = {
 
 
 class StandardNamespace:
+    """The `xp` that a user's functions get. It fuses what it can, and calls CuPy for the rest."""
+
     def __init__(self, module: ModuleType = array_api_compat.cupy) -> None:
         self._module = module
 

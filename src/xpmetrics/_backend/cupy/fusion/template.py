@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import cupy
 
-from xpmetrics._backend.cupy.fusion.grid import MOST_PACKED, WARP, Grid
+from xpmetrics._backend.cupy.fusion.grid import MOST_PACKED, WARP, ThreadGrid
 from xpmetrics._backend.select import is_out_of_memory
 
 BLOCK = 256  # threads
@@ -88,7 +88,7 @@ class KernelError(Exception):
     """A generated kernel does not compile, or is wrong."""
 
 
-class Stream(NamedTuple):
+class SequentialAccess(NamedTuple):
     """Memory that the loop goes through in order, and so can load or store in packs."""
 
     kind: str
@@ -98,21 +98,22 @@ class Stream(NamedTuple):
 
 
 @dataclass
-class Lines:
+class KernelLines:
     """What sinks add to the template."""
 
     parameters: list[str] = field(default_factory=list)
     block_start: list[str] = field(default_factory=list)  # for all of a block's threads
     before: list[str] = field(default_factory=list)
-    loads: list[Stream] = field(default_factory=list)
+    loads: list[SequentialAccess] = field(default_factory=list)
     body: list[str] = field(default_factory=list)
-    stores: list[Stream] = field(default_factory=list)
+    stores: list[SequentialAccess] = field(default_factory=list)
     after_pack: list[str] = field(default_factory=list)  # once in every 16 elements, or oftener
     after: list[str] = field(default_factory=list)
     block_end: list[str] = field(default_factory=list)
 
 
-def source_of(lines: Lines, grid: Grid, may_pack: bool) -> str:
+def source_of(lines: KernelLines, grid: ThreadGrid, may_pack: bool) -> str:
+    """Fill the template in. With `may_pack`, a lane may load and store several elements at once."""
     streams, is_short = lines.loads + lines.stores, len(lines.body) <= _SHORT_BODY
     body = [f"const {x.kind} {x.value} = {x.pointer}[i];" for x in lines.loads] + lines.body
     body += [f"if (live) {x.pointer}[i] = {x.value};" for x in lines.stores]
@@ -133,12 +134,12 @@ def source_of(lines: Lines, grid: Grid, may_pack: bool) -> str:
     )
 
 
-def _packed_lines(lines: Lines) -> dict[str, Any]:
-    """As many elements at a time as fill 16 bytes of the widest type."""
+def _packed_lines(lines: KernelLines) -> dict[str, Any]:
+    """Return the fields of `_PACKED_LOOPS`. A pack has 16 bytes of the widest type, or more."""
     streams = lines.loads + lines.stores
     width = max(MOST_PACKED // max(x.itemsize for x in streams), _LEAST_PACKED)
 
-    def pack(x: Stream) -> str:
+    def pack(x: SequentialAccess) -> str:
         return f"Pack<{x.kind}, {width}>"
 
     loads = [
@@ -159,6 +160,7 @@ def _packed_lines(lines: Lines) -> dict[str, Any]:
 
 @cache  # CuPy keeps every module that it has loaded, so a bound here would free nothing
 def compiled(source: str, index_type: str, device: int) -> Any:
+    """Return the kernel compiled with the prelude. `device` is only part of the cache's key."""
     text = f"typedef {index_type} Index;\n{_PRELUDE}{source}"
     kernel = cupy.RawKernel(text, "fused", options=_OPTIONS)
     try:

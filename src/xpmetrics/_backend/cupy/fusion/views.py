@@ -21,16 +21,21 @@ _MOST_JOINED = 8  # a kernel works out an element of each part, and then picks o
 
 
 def _moved(x: Deferred, shape: Shape, move: Callable[[Kernel, Coordinates], Coordinates]) -> Any:
+    """Return an array of this shape whose element at some coordinates is `x` at `move` of them."""
     return derived(shape, x.dtype, lambda kernel, at: kernel.value(x, move(kernel, at)), moved=[x])
 
 
 @lru_cache(1024)
 def _phantom(shape: Shape) -> NativeArray:
-    """It takes no memory. NumPy works out shapes on it, and raises the usual errors."""
+    """Return a NumPy array of this shape that takes no memory.
+
+    NumPy works out the shapes of views on it, and raises the usual errors.
+    """
     return np.broadcast_to(False, shape)
 
 
 def indexed(x: Deferred, index: Any) -> Any:
+    """Return `x[index]`. Integers, slices, None and `...` give a view. CuPy does all else."""
     items = list(index) if type(index) is tuple else [index]
     is_basic = all(i is None or i is ... or isinstance(i, slice | int) for i in items)
     if not is_basic:
@@ -54,6 +59,7 @@ def indexed(x: Deferred, index: Any) -> Any:
 
 
 def _picked(kernel: Kernel, places: range | int, name: str) -> str:
+    """Return the C name of `places[name]`, or of `places` itself if that is one integer."""
     if isinstance(places, int):
         return kernel.index(places) if places else "0"
     if (places.start, places.step) == (0, 1):

@@ -9,7 +9,7 @@ import cupy
 import numpy as np
 
 from xpmetrics._backend import warning
-from xpmetrics._backend.cupy.replay.recorder import Recorder, Size
+from xpmetrics._backend.cupy.replay.recorder import Recorder, RowCount
 from xpmetrics._backend.standard import NativeArray
 
 _recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
@@ -17,6 +17,7 @@ _recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 
 @contextmanager
 def noted_by(recorder: Recorder) -> Iterator[None]:
+    """Within this context, `recorder` notes every request and every warning."""
     token = _recorder.set(recorder)
     try:
         with warning.listening(recorder.warnings):
@@ -31,13 +32,14 @@ def _active() -> Recorder | None:
 
 
 def forgo_replay() -> None:
-    """For work whose shapes follow the data."""
+    """Keep this call from being replayed. Work whose shapes follow the data must call it."""
     if recorder := _active():
         recorder.is_spoilt = True
 
 
-def allocate(shape: tuple[int, ...] | Size, dtype: Any, zeroed: bool = False) -> NativeArray:
-    length = shape if isinstance(shape, Size) else None
+def allocate(shape: tuple[int, ...] | RowCount, dtype: Any, zeroed: bool = False) -> NativeArray:
+    """Return a new CuPy array. With a `RowCount` for its shape, it is a vector of that length."""
+    length = shape if isinstance(shape, RowCount) else None
     array = (cupy.zeros if zeroed else cupy.empty)(shape if length is None else length.value, dtype)
     if recorder := _active():
         recorder.allocated(array, length, zeroed)
@@ -45,7 +47,10 @@ def allocate(shape: tuple[int, ...] | Size, dtype: Any, zeroed: bool = False) ->
 
 
 def as_array(value: Any) -> NativeArray:
-    """On the current device. What comes from the host is taken to follow from the options."""
+    """Return `value` as a CuPy array on the current device.
+
+    A value from the host becomes part of the recording, so it must follow from the options alone.
+    """
     if isinstance(value, cupy.ndarray):
         return cupy.asarray(value)
     host = np.asarray(value, order="C")
@@ -58,15 +63,15 @@ def as_array(value: Any) -> NativeArray:
 def launch(
     kernel: Any, blocks: int, threads: int, shared_bytes: int, arguments: Sequence[Any]
 ) -> None:
-    """On the current stream. An argument is an array, a NumPy number or a `Size`."""
-    given = tuple(x.value if type(x) is Size else x for x in arguments)
+    """Launch on the current stream. An argument is an array, a NumPy number or a `RowCount`."""
+    given = tuple(x.value if type(x) is RowCount else x for x in arguments)
     kernel((blocks,), (threads,), given, shared_mem=shared_bytes)
     if recorder := _active():
         recorder.launched(kernel, blocks, threads, shared_bytes, arguments)
 
 
 def call(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    """A function of CuPy arrays that gives one array or None, and whose shape no value decides."""
+    """Call a function of CuPy arrays. It gives None, or one array whose shape no value decides."""
     made = function(*arguments, **keywords)
     if recorder := _active():
         recorder.called(function, arguments, keywords, made)
@@ -81,11 +86,11 @@ def read(array: NativeArray) -> NativeArray:
     return values
 
 
-def read_sizes(array: NativeArray, count: int) -> tuple[list[Size], list[int]]:
-    """In one wait for a vector of integers: its first `count` as sizes, and the others."""
+def read_sizes(array: NativeArray, count: int) -> tuple[list[RowCount], list[int]]:
+    """Read some integers in one wait. Return the first `count` as row counts, and the rest."""
     values, first = array.get(), 0
     if recorder := _active():
         first = recorder.size_count
         recorder.read(array, values, count)
-    sizes = [Size(value, place) for place, value in enumerate(values[:count].tolist(), first)]
+    sizes = [RowCount(value, place) for place, value in enumerate(values[:count].tolist(), first)]
     return sizes, values[count:].tolist()

@@ -18,9 +18,9 @@ from xpmetrics._backend.cupy.replay.steps import (
     Read,
     Recording,
     Release,
+    SlotView,
     Step,
     Upload,
-    View,
 )
 from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.tree import Kept
@@ -37,10 +37,11 @@ _BYTE = np.dtype(np.uint8)
 _CONSTANTS = (type(None), bool, int, float, str, np.generic, np.dtype)
 
 
-class Size:
+class RowCount:
     """A number of rows that the data decides. Kernels take it as an argument, and no shape has it.
 
-    `value` is that of the call at hand, and only allocations and launches may use it.
+    `value` is the number in the call at hand, and only allocations and launches may use it. `place`
+    is its index in `ReplayState.sizes`.
     """
 
     def __init__(self, value: int, place: int) -> None:
@@ -48,11 +49,13 @@ class Size:
 
 
 class _Slot(NamedTuple):
+    """What the recorder knows of one allocation. Steps refer to it by its `number`."""
+
     number: int
     owner: "weakref.ref[NativeArray]"  # the array that CuPy gives as the `base` of each view
     address: int
     layout: tuple[Any, ...] | None = None  # None for a part of a block
-    is_sized: bool = False  # its length is a `Size`
+    is_sized: bool = False  # its length is a `RowCount`
     start: int = 0  # for a part of a block, its offset there in bytes
 
 
@@ -73,7 +76,10 @@ def _owner_of(array: NativeArray) -> NativeArray:
 
 
 class Recorder:
-    """It refers to arrays only weakly, so that they are freed as early as without it."""
+    """It turns the requests of one call into steps.
+
+    It refers to arrays only weakly, so that they are freed as early as they would be without it.
+    """
 
     def __init__(self, inputs: Sequence[NativeArray]) -> None:
         """No input may be a view, as views are known by their `base`."""
@@ -89,7 +95,7 @@ class Recorder:
         for array in inputs:
             self._add(array)
 
-    def allocated(self, array: NativeArray, length: Size | None, is_zeroed: bool) -> None:
+    def allocated(self, array: NativeArray, length: RowCount | None, is_zeroed: bool) -> None:
         if length is None and not is_zeroed and array.nbytes <= _MOST_SMALL_BYTES:
             self._add_to_block(array)
             return
@@ -110,7 +116,7 @@ class Recorder:
         numbers, pointers, sizes = [], [], []
         for place, argument in enumerate(arguments):
             numbers.append(argument if isinstance(argument, np.generic) else None)
-            if isinstance(argument, Size):
+            if isinstance(argument, RowCount):
                 sizes.append((place, argument.place))
             elif isinstance(argument, cupy.ndarray):
                 view = self._view_of(argument)
@@ -122,7 +128,7 @@ class Recorder:
     def called(
         self, function: Callable[..., Any], arguments: Any, keywords: Any, made: NativeArray | None
     ) -> None:
-        """The shape of what it `made` is fixed, or else that of its first argument."""
+        """Note a call of CuPy. What it `made` has a fixed shape, or that of the first argument."""
         if made is not None and self._slot_of(made) is not None:
             return  # a view, which took no work
         first = self._slot_of(arguments[0]) if isinstance(arguments[0], cupy.ndarray) else None
@@ -140,13 +146,14 @@ class Recorder:
             self.size_count += size_count
 
     def finish(self, result: Any) -> Recording | None:
-        """None if the call cannot be replayed."""
+        """Return the recording of the call that gave `result`, or None if it cannot be replayed."""
         template = self._template(result)
         if self.is_spoilt:
             return None
         return Recording(tuple(self._steps), template, tuple(self.warnings))
 
     def _append(self, step: Step) -> None:
+        """Add a step, after one that releases the arrays that were freed since the last."""
         if count := len(self._freed):
             self._steps.append(Release(tuple(sorted(self._freed[:count]))))
             del self._freed[:count]  # the garbage collector may have added more meanwhile
@@ -154,6 +161,7 @@ class Recorder:
         self.is_spoilt |= len(self._steps) > _MOST_STEPS
 
     def _add(self, array: NativeArray, is_sized: bool = False) -> None:
+        """Give a new array the next slot, and watch for it to be freed."""
         owner, number, freed = _owner_of(array), self._slot_count, self._freed
         watched = weakref.ref(owner, lambda _: freed.append(number))
         self._slots[id(owner)] = _Slot(number, watched, array.data.ptr, _layout_of(array), is_sized)
@@ -179,19 +187,20 @@ class Recorder:
         slot = self._slots.get(id(owner))
         return slot if slot is not None and slot.owner() is owner else None
 
-    def _view_of(self, array: NativeArray) -> View:
+    def _view_of(self, array: NativeArray) -> SlotView:
+        """Describe an array by its slot. An array from anywhere else spoils the recording."""
         slot = self._slot_of(array)
         if slot is None:
             self.is_spoilt = True
-            return View(0)
+            return SlotView(0)
         offset, layout = slot.start + array.data.ptr - slot.address, _layout_of(array)
         if not offset and layout == slot.layout:
-            return View(slot.number)
+            return SlotView(slot.number)
         self.is_spoilt |= slot.is_sized  # the view's shape would be that of this call's data
-        return View(slot.number, offset, layout)
+        return SlotView(slot.number, offset, layout)
 
     def _template(self, tree: Any) -> Any:
-        """What `steps.filled` makes the tree of again."""
+        """Return `tree` with a `SlotView` for each array. `steps.filled` is the inverse."""
         if isinstance(tree, cupy.ndarray):
             return self._view_of(tree)
         if type(tree) is dict:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from xpmetrics._backend.cupy.replay.steps import Read, Recording, Replay, filled
+from xpmetrics._backend.cupy.replay.steps import Read, Recording, ReplayState, filled
 from xpmetrics._backend.runner import BoundedCache
 from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.warning import warn_caller
@@ -17,13 +17,16 @@ recordings: BoundedCache[tuple[Recording, ...]] = BoundedCache(128)
 
 
 def remember(key: Hashable, recording: Recording) -> None:
-    """If two threads do so at once, one recording may be lost, and is made again later."""
-    others = [way for way in recordings.get(key) or () if _part_at_a_read(way, recording)]
+    """Keep a recording under `key`, beside earlier ones that differ from it only after a read.
+
+    If two threads do so at once, one recording may be lost, and is made again later.
+    """
+    others = [way for way in recordings.get(key) or () if _diverge_at_a_read(way, recording)]
     recordings.put(key, (recording, *others)[:_MOST_WAYS])
 
 
-def _part_at_a_read(a: Recording, b: Recording) -> bool:
-    """Whether they are alike until one read gives two outcomes, so that a replay can cross over."""
+def _diverge_at_a_read(a: Recording, b: Recording) -> bool:
+    """Whether the two are alike until one read gives two outcomes, so a replay can switch."""
     for ours, theirs in zip(a.steps, b.steps, strict=False):
         if ours != theirs:
             if not (isinstance(ours, Read) and isinstance(theirs, Read)):
@@ -39,7 +42,7 @@ def replay(key: Hashable, inputs: list[NativeArray]) -> Any:
     work it out in full, and raises what a first call would.
     """
     ways: Any = recordings.get(key)
-    run, place = Replay(inputs), 0
+    run, place = ReplayState(inputs), 0
     while ways and place < len(ways[0].steps):
         step = ways[0].steps[place]
         if type(step) is Read:

@@ -14,7 +14,7 @@ from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.tree import Kept
 
 
-class Replay:
+class ReplayState:
     """The state of one replay. Each has its own, so that threads and streams share nothing."""
 
     def __init__(self, inputs: list[NativeArray]) -> None:
@@ -27,14 +27,14 @@ class Replay:
         self.addresses.append(array.data.ptr)
 
 
-class View(NamedTuple):
+class SlotView(NamedTuple):
     """The array in a slot, or, with a `layout`, another view of its memory."""
 
     slot: int
     offset: int = 0  # in bytes
     layout: tuple[Any, ...] | None = None  # the shape, the type and the strides
 
-    def of(self, run: Replay) -> NativeArray:
+    def of(self, run: ReplayState) -> NativeArray:
         array = run.arrays[self.slot]
         if self.layout is None:
             return array
@@ -42,10 +42,10 @@ class View(NamedTuple):
         return cupy.ndarray(shape, dtype, array.data + self.offset, strides)
 
 
-def filled(template: Any, run: Replay) -> Any:
-    """A new copy of nested tuples, lists and dicts, with this run's array for each `View`."""
+def filled(template: Any, run: ReplayState) -> Any:
+    """A new copy of nested tuples, lists and dicts, with this run's array for each `SlotView`."""
     kind = type(template)
-    if kind is View:
+    if kind is SlotView:
         return template.of(run)
     if kind is dict:
         return {key: filled(part, run) for key, part in template.items()}
@@ -58,29 +58,36 @@ def filled(template: Any, run: Replay) -> Any:
 
 @dataclass(frozen=True)
 class Allocate:
-    shape: tuple[int, ...] | int  # a number is the place of its length in `Replay.sizes`
+    """A step that makes a new array in the next slot."""
+
+    shape: tuple[int, ...] | int  # a number is the place of its length in `ReplayState.sizes`
     dtype: Any
     is_zeroed: bool
 
-    def __call__(self, run: Replay) -> None:
+    def __call__(self, run: ReplayState) -> None:
         shape = run.sizes[self.shape] if isinstance(self.shape, int) else self.shape
         run.add((cupy.zeros if self.is_zeroed else cupy.ndarray)(shape, self.dtype))
 
 
 @dataclass(frozen=True)
 class Upload:
-    """A table that follows from the options. It is sent each time, as a stream may be another."""
+    """A step that sends a table which follows from the options to the device.
+
+    It is sent at each replay, as that may run on another stream.
+    """
 
     content: bytes
     shape: tuple[int, ...]
     dtype: Any
 
-    def __call__(self, run: Replay) -> None:
+    def __call__(self, run: ReplayState) -> None:
         run.add(cupy.asarray(np.ndarray(self.shape, self.dtype, self.content)))
 
 
 @dataclass(frozen=True)
 class Launch:
+    """A step that launches a generated kernel."""
+
     kernel: Any
     blocks: int
     threads: int
@@ -89,9 +96,9 @@ class Launch:
     arguments: tuple[Any, ...] = field(compare=False)
     bits: bytes  # of those numbers, by which launches are compared, since NaN equals nothing
     pointers: tuple[tuple[int, int, int], ...]  # the place, the slot and the offset of each
-    sizes: tuple[tuple[int, int], ...]  # the place of each, and its place in `Replay.sizes`
+    sizes: tuple[tuple[int, int], ...]  # the place of each, and its place in `ReplayState.sizes`
 
-    def __call__(self, run: Replay) -> None:
+    def __call__(self, run: ReplayState) -> None:
         arguments, addresses = list(self.arguments), run.addresses
         # CuPy passes a Python integer as 64 bits, which is what a pointer or a size takes.
         for place, slot, offset in self.pointers:
@@ -109,7 +116,7 @@ class Call:
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
 
-    def __call__(self, run: Replay) -> None:
+    def __call__(self, run: ReplayState) -> None:
         made = self.function(*filled(self.arguments, run), **filled(self.keywords, run))
         if made is not None:
             run.add(made)
@@ -117,11 +124,11 @@ class Call:
 
 @dataclass(frozen=True)
 class Release:
-    """The call had let go of these arrays by now, so a replay holds no more memory than it did."""
+    """A step that drops arrays where the call freed them, so a replay holds no more memory."""
 
     slots: tuple[int, ...]
 
-    def __call__(self, run: Replay) -> None:
+    def __call__(self, run: ReplayState) -> None:
         for slot in self.slots:
             run.arrays[slot] = None
 
@@ -133,11 +140,12 @@ class Read(NamedTuple):
     follow hold only if those come out as they did then.
     """
 
-    view: View
+    view: SlotView
     size_count: int
     outcome: Hashable
 
-    def found(self, run: Replay) -> Hashable:
+    def found(self, run: ReplayState) -> Hashable:
+        """Wait for the integers, add the sizes to `run`, and return the others."""
         values = self.view.of(run).get().ravel().tolist()
         run.sizes += values[: self.size_count]
         return tuple(values[self.size_count :])
@@ -147,6 +155,8 @@ Step: TypeAlias = Allocate | Upload | Launch | Call | Release | Read
 
 
 class Recording(NamedTuple):
+    """All that one call did on the device, and the warnings that it gave."""
+
     steps: tuple[Step, ...]
-    result: Any  # with a `View` for each array
+    result: Any  # with a `SlotView` for each array
     warnings: tuple[tuple[str, type[Warning]], ...]
