@@ -8,10 +8,6 @@ import xpmetrics
 
 ROOT = Path(xpmetrics.__file__).parent
 
-# The one exception. `report` imports `printing` inside a function, so that Rich is loaded only for
-# a report that is printed as text, and `printing` imports the classes that it prints.
-ALLOWED_CIRCLES = [["xpmetrics.cli.printing", "xpmetrics.cli.report"]]
-
 
 def imports_in(node: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
     """The imports that can run, at the top level or in a function: not those for type checkers."""
@@ -66,8 +62,7 @@ def package_sources() -> dict[str, str]:
 
 
 def test_the_package_has_no_circle_of_imports():
-    circles = circles_in(import_graph(package_sources()))
-    assert [circle for circle in circles if circle not in ALLOWED_CIRCLES] == []
+    assert circles_in(import_graph(package_sources())) == []
 
 
 def test_a_circle_is_found_through_a_function_but_not_through_type_checking():

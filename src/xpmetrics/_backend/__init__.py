@@ -21,11 +21,18 @@ from xpmetrics._backend.jax_registry import named_result, register_map, register
 from xpmetrics._backend.numpy import HOST
 from xpmetrics._backend.numpy.tiles import floats_between
 from xpmetrics._backend.portable import PLAIN_DTYPES, Backend, EdgeGrid, NumberType, Runs
-from xpmetrics._backend.runner import BoundedCache, Key, NoKey, blocks_of, key_of
+from xpmetrics._backend.runner import (
+    BoundedCache,
+    Key,
+    NoKey,
+    blocks_of,
+    key_of,
+    listening,
+    warn_caller,
+)
 from xpmetrics._backend.select import select_backend
 from xpmetrics._backend.standard import Array, Namespace, NativeArray
 from xpmetrics._backend.tree import Kept, arrays_in, map_arrays, map_leaves, with_arrays
-from xpmetrics._backend.warning import listening, warn_caller
 
 __all__ = [
     "HOST",

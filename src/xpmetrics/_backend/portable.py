@@ -210,7 +210,7 @@ class Backend:
         """The floats `x`, in a type whose comparisons tell a denormal from 0."""
         return x
 
-    def single(self, x: Array) -> Array:
+    def rounded_to_float32(self, x: Array) -> Array:
         """`x` rounded to float32, but in the widest float."""
         return self.widen(self.xp.astype(x, self.xp.float32))
 
@@ -274,7 +274,7 @@ class Backend:
         """Return the sum of the logarithms of `x`, whose values must lie from 2**-52 to 1."""
         return self.sum(self.xp.log(x))
 
-    def less(self, logits: Array, amount: Array) -> Array:
+    def subtract_logits(self, logits: Array, amount: Array) -> Array:
         """Return `logits - amount`, but 0 in place of NaN where both are the same infinity.
 
         So the top logit of a row is 0 below itself even if it is infinite.
@@ -296,7 +296,9 @@ class Backend:
         """
         is_own = labels[..., None] == self.arange(logits.shape[-1])
         top, rivals = self.softmax_rivals(logits, is_own)
-        return self.less(self.widen(self.take(logits, labels[..., None])), top)[..., 0], rivals
+        return self.subtract_logits(self.widen(self.take(logits, labels[..., None])), top)[
+            ..., 0
+        ], rivals
 
     def softmax_rivals(self, logits: Array, is_own: Array) -> tuple[Array, Array]:
         """Return each row's top logit, and its sum of exp(logit - top) where `is_own` is false.
@@ -307,11 +309,11 @@ class Backend:
         xp = self.xp
         top = self.working_float(xp.max(logits, axis=-1, keepdims=True))
         shift = self.softmax_shift(top)
-        powers = xp.exp(self.less(self.working_float(logits), shift))
+        powers = xp.exp(self.subtract_logits(self.working_float(logits), shift))
         top, shift = self.widen(top), self.widen(shift)
         rivals = self.sum_in_type(xp.where(is_own, 0.0, powers))
         # exp(logit - top) = exp(logit - shift) * exp(-(top - shift))
-        return top, rivals * xp.exp(-self.less(top, shift))[..., 0]
+        return top, rivals * xp.exp(-self.subtract_logits(top, shift))[..., 0]
 
     def count(self, mask: Array) -> Array:
         """Return the number of true values along the last axis, as integers."""
@@ -585,7 +587,9 @@ class Backend:
         """
         return self.sum_in_type(a * b)
 
-    def tally(self, counts: Array, scores: Array, keep: Array | None, edges: Array) -> Array:
+    def count_at_edges(
+        self, counts: Array, scores: Array, keep: Array | None, edges: Array
+    ) -> Array:
         """Return `counts`, of shape `(2 * edges,)`, with the kept scores added to it.
 
         The `edges` are rising sort keys. Cell `2 * i` counts the keys strictly between edge `i` and
@@ -596,7 +600,7 @@ class Backend:
         return counts + self.as_int(self.scatter_add(cells, None, counts.shape[0] + 1)[:-1])
 
     def _cells(self, scores: Array, keep: Array | None, edges: Array) -> Array:
-        """Return the cell of `tally` for each score, flattened: `2 * edges` if it has none."""
+        """Each score's cell in `count_at_edges`, flattened: `2 * edges` if it has none."""
         xp, count = self.xp, edges.shape[0]
         keys = xp.reshape(self.keys(scores), (-1,))
         at = self.as_int(xp.searchsorted(edges, keys))

@@ -428,7 +428,7 @@ class _LogitDifference:
 
     def __call__(self, ops: Backend, logits: Array) -> Array:
         own, other = (logits[..., at] for at in (self.positive_column, 1 - self.positive_column))
-        log_odds = ops.less(ops.widen(own), ops.widen(other))
+        log_odds = ops.subtract_logits(ops.widen(own), ops.widen(other))
         return sigmoid(ops, log_odds) if self.as_probability else log_odds
 
 

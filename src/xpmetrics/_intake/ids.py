@@ -8,7 +8,7 @@ import numpy as np
 from xpmetrics._backend import Array
 from xpmetrics._intake import containers
 from xpmetrics._intake.layout import lay_out, pooling
-from xpmetrics._intake.rows import Inputs, Members, Rows
+from xpmetrics._intake.rows import Inputs, QueryMembers, Rows
 
 
 def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Rows:
@@ -34,7 +34,7 @@ def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Row
     return replace(lay_out(ops, Inputs(array, array), 0, (name, name)), keep=keep)
 
 
-def _per_whole(members: Members, name: str, value: Any) -> Rows:
+def _per_whole(members: QueryMembers, name: str, value: Any) -> Rows:
     """`per_row` for rows that are queries, from a value for each of their items.
 
     The items of a query must agree. Under a trace, which cannot raise, all ids become -1 if not.

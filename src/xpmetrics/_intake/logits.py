@@ -20,7 +20,7 @@ def softmax(ops: Backend, logits: Array) -> Array:
     """Return the probabilities for logits `(..., classes)`, in the widest float."""
     logits = ops.widen(logits)
     # A softmax is the same after any shift, and with the top logit at 0, `exp` cannot overflow.
-    powers = ops.xp.exp(ops.less(logits, ops.xp.max(logits, axis=-1, keepdims=True)))
+    powers = ops.xp.exp(ops.subtract_logits(logits, ops.xp.max(logits, axis=-1, keepdims=True)))
     return ops.divide(powers, ops.sum(powers)[..., None])
 
 
@@ -34,13 +34,13 @@ def log_odds(ops: Backend, logits: Array) -> Array:
     # Sums in sorted order, so that rows with the same logits in other columns tie exactly.
     falling, logits = ops.scores(ops.sort(ops.keys(logits)), logits.dtype), ops.widen(logits)
     top, second = falling[..., :1], falling[..., 1:2]
-    past_second = ops.sum(xp.exp(ops.less(falling[..., 2:], second)))[..., None]
-    past_top = (1 + past_second) * xp.exp(ops.less(second, top))
+    past_second = ops.sum(xp.exp(ops.subtract_logits(falling[..., 2:], second)))[..., None]
+    past_top = (1 + past_second) * xp.exp(ops.subtract_logits(second, top))
     # For a class below the top, the others sum to exp(top) * (1 + past_top - exp(own)). For the top
     # class that difference would cancel, so its others are summed relative to the second.
-    own = ops.less(logits, top)
+    own = ops.subtract_logits(logits, top)
     of_others = own - xp.log1p(ops.clip(past_top - xp.exp(own), 0.0))
-    of_top = ops.less(top, second) - xp.log1p(past_second)
+    of_top = ops.subtract_logits(top, second) - xp.log1p(past_second)
     return xp.where(logits > second, of_top, of_others)
 
 

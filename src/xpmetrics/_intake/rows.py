@@ -78,7 +78,7 @@ def _as_rows(value: Any) -> Any:
 # The inputs in one layout
 
 
-class Members(NamedTuple):
+class QueryMembers(NamedTuple):
     """The rows that the caller gave, where several make up one "whole": the items of a query."""
 
     rows: "Rows"
@@ -98,7 +98,7 @@ class Origin:
     item: tuple[int, ...] = ()  # if each row is an item, such as an image: its shape
     is_example: bool = False  # no caller gave these rows: a stream only plans by them
     start: int = field(default=0, compare=False)  # where a block lies in the whole
-    members: Members | None = field(default=None, compare=False)
+    members: QueryMembers | None = field(default=None, compare=False)
 
 
 @spec

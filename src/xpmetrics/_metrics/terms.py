@@ -129,7 +129,7 @@ def softmax_sums(ops: Backend, truth: Array, pred: Array) -> tuple[Array, Array]
     is_soft = ops.kind(truth) == "float"
     true_columns = truth > 0 if is_soft else truth
     top, rivals = ops.softmax_rivals(pred, true_columns)
-    own = ops.less(ops.widen(pred), top)
+    own = ops.subtract_logits(ops.widen(pred), top)
     excess = _excess(rivals, ops.sum(xp.where(true_columns, xp.exp(own), 0.0)))
     losses = xp.log1p(excess)[..., None] - own
     if is_soft:

@@ -94,8 +94,6 @@ class Statistic:
     gathered = False
     # Whether groups or resamples can be one more batch axis, so that one `build` serves many.
     stackable = True
-    # Whether `merge` is plain addition. A stream then also keeps what rounding drops from each sum.
-    additive = False
 
     # Ways to save work. All are optional.
 
@@ -144,15 +142,19 @@ class Statistic:
 class Mergeable(Statistic):
     """A statistic of fixed size that can be built from parts of the rows, and then merged.
 
-    By default, to merge is to add array by array. A subclass that overrides `merge` must also set
-    `additive = False`.
+    By default, to merge is to add array by array.
     """
 
-    mergeable = by_row = additive = True
+    mergeable = by_row = True
     # The class of the named tuple that `build` returns, or None if it returns one array. A stream
     # reads its annotations to give each array a name in its state, before it has seen any rows. A
     # field may be another named tuple.
     value_type: ClassVar[type | None] = None
+
+    @property
+    def additive(self) -> bool:
+        """Whether to merge is to add. A stream then keeps what rounding drops from each sum."""
+        return type(self).merge is Mergeable.merge
 
     def for_whole_slices(self, rows: int) -> Statistic:
         """Return the statistic to build when each slice has just `rows` rows, all of them at hand.

@@ -66,7 +66,6 @@ class Spread(Mergeable):
     options: tuple[Any, ...] = ()
     degree: float = 2  # doubling the values multiplies the divergence by 2**degree
     needs_unit: bool = True  # see `may_be_extreme`
-    additive = False
     value_type = Moments
 
     def build(self, samples: Samples) -> Moments:
@@ -188,7 +187,6 @@ class JointSpread(Mergeable):
 
     first: Spread
     second: Spread
-    additive = False
     value_type = JointMoments
 
     def build(self, samples: Samples) -> JointMoments:

@@ -31,7 +31,7 @@ class RelevantRanks(NamedTuple):
         return RelevantRanks._make((*taken, self.total, self.depth, self.widest, None))
 
 
-class Lists(NamedTuple):
+class QueryItems(NamedTuple):
     """The items of some queries, as arrays of shape `(..., items)`."""
 
     grade: Array
@@ -43,7 +43,7 @@ class Lists(NamedTuple):
 class Ordering:
     """The order of the first `depth` items of each list, found once for any measure of worth."""
 
-    def __init__(self, ops: Backend, lists: Lists, ties: TieRule, depth: int) -> None:
+    def __init__(self, ops: Backend, lists: QueryItems, ties: TieRule, depth: int) -> None:
         self.ops, self.width = ops, lists.score.shape[-1]
         self.depth, self.ranked = min(depth, self.width), _retrieved(ops, lists)
         keys = ops.keys(lists.score)
@@ -59,7 +59,7 @@ class Ordering:
     def _only_ranked(self, values: Array, otherwise: float) -> Array:
         return values if self.ranked is None else self.ops.masked(self.ranked, values, otherwise)
 
-    def _with_ties_broken(self, lists: Lists, ties: TieRule) -> Array:
+    def _with_ties_broken(self, lists: QueryItems, ties: TieRule) -> Array:
         """Return the places of the top items, `(..., depth)`, with ties ordered by the rule."""
         ops, xp, order = self.ops, self.ops.xp, self._order
         if ties == "first":
@@ -98,7 +98,7 @@ class Ordering:
         return RelevantRanks(first, size, tied, summed[..., :-1], total, self.depth, self.depth)
 
 
-def _retrieved(ops: Backend, lists: Lists) -> Array | None:
+def _retrieved(ops: Backend, lists: QueryItems) -> Array | None:
     """Return a mask of the items that are ranked, or None for all. A score of -inf is not."""
     ranked = lists.keep
     if ops.kind(lists.score) == "float":

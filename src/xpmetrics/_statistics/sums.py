@@ -87,7 +87,6 @@ class Largest(Mergeable):
     """The largest value of a term among the rows that carry weight."""
 
     term: Term
-    additive = False
 
     def build(self, samples: Samples) -> Array:
         ops = samples.ops

@@ -107,7 +107,6 @@ class TotalError(Mergeable):
     options: tuple[Any, ...] = ()
     degree: float = 2  # doubling the values multiplies the loss by 2**degree
     needs_unit: bool = True  # see `may_be_extreme`
-    additive = False
     value_type = ScaledSum
 
     def build(self, samples: Samples) -> ScaledSum:

@@ -17,7 +17,7 @@ from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._tools.calling import call_on, stack_results
 from xpmetrics._tools.results import Grouped
-from xpmetrics._tools.selection import Metrics, Selected, Selection, given, select
+from xpmetrics._tools.selection import Metrics, SelectedMetric, Selection, given, select
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 
@@ -114,7 +114,7 @@ def _each_metric(
 
 
 def _group_by_group(
-    selected: Selected, rows: Rows, grouping: Grouping, shared: Array | None
+    selected: SelectedMetric, rows: Rows, grouping: Grouping, shared: Array | None
 ) -> Any:
     """One metric on each group's own rows and the `shared` ones, in turn.
 

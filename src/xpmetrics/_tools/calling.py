@@ -6,10 +6,10 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._intake.rows import Rows
-from xpmetrics._tools.selection import Selected
+from xpmetrics._tools.selection import SelectedMetric
 
 
-def call_on(selected: Selected, rows: Rows, index: Array | None) -> Any:
+def call_on(selected: SelectedMetric, rows: Rows, index: Array | None) -> Any:
     """Call a plain function on the rows at the 1-D `index`, or on all if that is None.
 
     The mask is passed as `where=` if the function takes that. Otherwise masked rows are dropped.

@@ -8,7 +8,7 @@ from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._tools.calling import call_on
-from xpmetrics._tools.selection import Metrics, Selected, given, select
+from xpmetrics._tools.selection import Metrics, SelectedMetric, given, select
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
 
@@ -77,7 +77,7 @@ def evaluate(
     return selection.pack(found)
 
 
-def _call(selected: Selected, inputs: Inputs, axis: Axis) -> Any:
+def _call(selected: SelectedMetric, inputs: Inputs, axis: Axis) -> Any:
     """Call a plain function: on the inputs as given if it takes their mask and axis.
 
     Otherwise the rows are laid out first, so that the masked ones can be dropped.

@@ -23,7 +23,7 @@ _SCORES = ("score", "llr", "probability")
 
 
 @dataclass
-class Selected:
+class SelectedMetric:
     """One of the metrics, with its options."""
 
     key: Any
@@ -43,13 +43,13 @@ class Selected:
         return keyword in names or ("**" in names and keyword not in ("where", "axis"))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Selected, (self.key, self.function, self.options, self.metric, self.decision)
+        return SelectedMetric, (self.key, self.function, self.options, self.metric, self.decision)
 
 
 class Selection(NamedTuple):
     """The metrics that a tool was asked for, in the caller's order."""
 
-    items: list[Selected]
+    items: list[SelectedMetric]
     single: bool  # the caller passed one metric, not a list or a dict
     ignore_index: Any = None
 
@@ -168,7 +168,7 @@ def select(
     return selection, columns
 
 
-def _share_ignore_index(items: list[Selected], options: dict[str, Any]) -> Any:
+def _share_ignore_index(items: list[SelectedMetric], options: dict[str, Any]) -> Any:
     """Move `ignore_index` from `options` to the metrics, and return the label that they ignore.
 
     The metrics share their rows and so their mask, which is why they must agree on it.
@@ -188,7 +188,7 @@ def _share_ignore_index(items: list[Selected], options: dict[str, Any]) -> Any:
     return each[0]
 
 
-def _share_prediction(items: list[Selected], options: dict[str, Any]) -> tuple[str, ...]:
+def _share_prediction(items: list[SelectedMetric], options: dict[str, Any]) -> tuple[str, ...]:
     """Give each metric of labels a `Decision`, if the shared prediction holds scores.
 
     It does if there is a metric of scores, `from_logits` or a `label_threshold`. Returns the
@@ -240,7 +240,7 @@ def _columns_of(metric: Metric | None) -> tuple[str, ...]:
     return (*shared, *(metric.columns if metric else ()))
 
 
-def _selected(chosen: OneMetric) -> Selected:
+def _selected(chosen: OneMetric) -> SelectedMetric:
     """Resolve a name, function or partial. A partial's keywords become its options."""
     metric, function = find(chosen), chosen
     options: dict[str, Any] = {}
@@ -255,9 +255,11 @@ def _selected(chosen: OneMetric) -> Selected:
                 "partial: pass it to the tool, or to update"
             )
     if metric is not None:
-        return Selected(metric.name, metric.function, options, metric)
+        return SelectedMetric(metric.name, metric.function, options, metric)
     assert callable(chosen)
-    return Selected(getattr(function, "__name__", type(function).__name__), chosen, options, None)
+    return SelectedMetric(
+        getattr(function, "__name__", type(function).__name__), chosen, options, None
+    )
 
 
 def _keywords(function: Callable[..., Any]) -> frozenset[str]:

@@ -9,7 +9,7 @@ from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader
 from xpmetrics._tools.resampling import Resampler
-from xpmetrics._tools.selection import Selected, Selection
+from xpmetrics._tools.selection import SelectedMetric, Selection
 
 # False for no strata, and True for one per label. `BinaryLabels` make two: the positive label, and
 # all the others together.
@@ -35,7 +35,7 @@ def by_strata(
     return places
 
 
-def _default_strata(selected: Selected, rows: Rows) -> Strata:
+def _default_strata(selected: SelectedMetric, rows: Rows) -> Strata:
     """Stratify only if the metric does not depend on the classes' shares.
 
     Holding fixed a share that it does depend on would hide a part of its variance.

@@ -16,6 +16,7 @@ from xpmetrics.cli.options import OPTIONS, Uncertainty
 from xpmetrics.cli.progress import progress
 from xpmetrics.cli.report import Report
 from xpmetrics.cli.request import Request, Task
+from xpmetrics.cli.showing import show
 from xpmetrics.cli.trials import Trials, load_trials, load_verifier, open_files
 
 _MOST_CLASSES_TO_PLOT = 1000
@@ -24,7 +25,7 @@ _MOST_CLASSES_TO_PLOT = 1000
 def run(arguments: Namespace) -> None:
     with progress() as announce:
         report = _evaluate(arguments, announce)
-    report.show(arguments.json, arguments.confidence)
+    show(report, arguments.json, arguments.confidence)
 
 
 def _asked(arguments: Namespace, is_trec: bool) -> tuple[list[str], Request]:

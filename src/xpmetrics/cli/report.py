@@ -2,12 +2,10 @@
 
 import json
 import math
-import sys
 from dataclasses import dataclass, field
 from typing import Any
 
 from xpmetrics.cli.catalogue import RequestedMetric
-from xpmetrics.cli.messages import printable
 from xpmetrics.cli.trials.model import Account
 
 Result = dict[str, Any]
@@ -28,16 +26,6 @@ class Report:
     group_rows: dict[str, int] = field(default_factory=dict)
     others: dict[str, Any] = field(default_factory=dict)  # more keys of the JSON
     row_word: str = "rows"
-
-    def show(self, as_json: bool, confidence: float = 0.95) -> None:
-        if not as_json:
-            from xpmetrics.cli.printing import print_report
-
-            print_report(self, confidence)
-            return
-        print(self.to_json())
-        for note in self.account.notes if sys.stderr.isatty() else ():
-            print(f"Note: {printable(note)}", file=sys.stderr)
 
     def to_json(self) -> str:
         content: dict[str, Any] = {"rows": self.rows}

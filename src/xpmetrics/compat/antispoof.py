@@ -20,7 +20,7 @@ from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._metrics.families import ONE_CLASS
 from xpmetrics._metrics.ranking.areas import roc_auc_score
-from xpmetrics._metrics.ranking.curves import Points, curve_planner
+from xpmetrics._metrics.ranking.curves import CurvePoints, curve_planner
 from xpmetrics._tools.aggregate import aggregate
 from xpmetrics._types import ArrayLike, ResultArray
 
@@ -47,7 +47,7 @@ def compute_eer(scores: ArrayLike, labels: ArrayLike) -> tuple[float, float]:
     return result
 
 
-def _closest(ctx: Context, points: Points) -> tuple[float, float]:
+def _closest(ctx: Context, points: CurvePoints) -> tuple[float, float]:
     ops, (*_, threshold, tp, fp) = ctx.ops, points.without_straights().from_origin()
     past = max(1, int(ops.count(fp * tp[-1] < (tp[-1] - tp) * fp[-1])))
     around = ctx.xp.stack([x[i] for i in (past - 1, past, -1) for x in (threshold, tp, fp)])

@@ -16,7 +16,7 @@ from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics.families import detection_reader
-from xpmetrics._metrics.ranking.curves import Points
+from xpmetrics._metrics.ranking.curves import CurvePoints
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._statistics.sorted_classes import SortedClass, SortedClasses
 from xpmetrics._statistics.sweep import by_score
@@ -30,7 +30,7 @@ _SHARES = np.concatenate([np.linspace(0, 1, 20_001), _TAIL, 1 - _TAIL])
 
 class Sorted(NamedTuple):
     classes: SortedClasses
-    points: Points
+    points: CurvePoints
     is_whole: bool  # there is a point for every distinct score
 
 
@@ -87,7 +87,7 @@ def _both(plan: Plan, draw: Callable[..., Any], ctx: Context, samples: Samples) 
     return result, draw(ctx, Sorted(classes, _points(ctx.ops, classes, is_whole), is_whole))
 
 
-def _points(ops: Backend, classes: SortedClasses, is_whole: bool) -> Points:
+def _points(ops: Backend, classes: SortedClasses, is_whole: bool) -> CurvePoints:
     """Just above, and at, each chosen score."""
     xp, sides = ops.xp, (classes.positive, classes.negative)
     chosen = [side.keys if is_whole else _keys_at_shares(ops, side) for side in sides]
@@ -99,7 +99,7 @@ def _points(ops: Backend, classes: SortedClasses, is_whole: bool) -> Points:
     # A score chosen twice would step back to just above itself.
     tp, fp = (ops.running_max(ops.prepend(0.0, count)) for count in (tp, fp))
     moves = (tp[1:] > tp[:-1]) | (fp[1:] > fp[:-1])
-    return Points(ops, True, threshold, tp[1:], fp[1:]).only(moves)
+    return CurvePoints(ops, True, threshold, tp[1:], fp[1:]).only(moves)
 
 
 def _keys_at_shares(ops: Backend, side: SortedClass) -> Array:

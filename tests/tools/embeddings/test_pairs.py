@@ -13,7 +13,7 @@ from tests.peers import peer_case
 from tests.tools.embeddings.sets import all_pairs, people
 from xpmetrics._backend import HOST, backend_for, map_leaves
 from xpmetrics._engine.metric import find
-from xpmetrics._statistics import tallies
+from xpmetrics._statistics import counting_passes
 from xpmetrics._tools.embeddings import pair_tasks, tiles
 from xpmetrics._tools.embeddings.vectors import Scoring
 
@@ -115,9 +115,13 @@ def test_counts_stay_exact_past_32_bits():
     positives, negatives, times = np.sort(-score[truth]), np.sort(-score[~truth]), 2**33 + 1
     job = pair_tasks.PairJob([find("roc_auc_score").configure()], 0, 0)
     questions = job.questions
-    inquiry = tallies.begin(HOST, questions, positives, negatives.size * times, None, np.float64)
-    counts = HOST.tally(np.zeros(2 * inquiry.edges.size, int), -negatives, None, inquiry.edges)
-    found = tallies.advance(HOST, questions, inquiry, counts * times).answers[0]
+    inquiry = counting_passes.begin(
+        HOST, questions, positives, negatives.size * times, None, np.float64
+    )
+    counts = HOST.count_at_edges(
+        np.zeros(2 * inquiry.edges.size, int), -negatives, None, inquiry.edges
+    )
+    found = counting_passes.advance(HOST, questions, inquiry, counts * times).answers[0]
     assert found == pytest.approx(xm.roc_auc_score(truth, score), rel=1e-14)
 
 
@@ -125,7 +129,7 @@ def test_counts_stay_exact_past_32_bits():
 def test_a_tile_is_added_to_counts_past_32_bits(backend):
     def work(ops, scores):
         start, edges = ops.full((4,), 2**32 - 1, ops.int), ops.keys(scores[0, :2])
-        return ops.widen(ops.tally(start, ops.copy(scores), None, edges) - 2**32)
+        return ops.widen(ops.count_at_edges(start, ops.copy(scores), None, edges) - 2**32)
 
     scores = backend.array(np.array([[3, 1, 3], [2, 0, 4]], np.float32))
     found = backend_for(scores).runner.run(work, scores)

@@ -11,7 +11,7 @@ from xpmetrics._backend.cupy import sorting
 from xpmetrics._backend.cupy.fusion import elementwise, folds, namespace, one_pass, padded, views
 from xpmetrics._backend.cupy.fusion.deferred import Deferred
 from xpmetrics._backend.cupy.fusion.passes import compute, computed, new_copy
-from xpmetrics._backend.cupy.fusion.scatter import Partition, scatter, tally
+from xpmetrics._backend.cupy.fusion.scatter import Partition, count_at_edges, scatter
 from xpmetrics._backend.cupy.fusion.search import SortedKeys
 from xpmetrics._backend.cupy.fusion.standard import StandardNamespace
 from xpmetrics._backend.cupy.replay import device
@@ -207,11 +207,11 @@ class FusedCuPy(PortableCuPy):
     def products(self, a: NativeArray, b: NativeArray) -> NativeArray:
         return elementwise.unrecorded(super().products, a, b)
 
-    def tally(
+    def count_at_edges(
         self, counts: NativeArray, scores: NativeArray, keep: NativeArray | None, edges: NativeArray
     ) -> NativeArray:
         keep = self.full((), True, bool) if keep is None else keep
-        return tally(*map(self.asarray, (counts, self.keys(scores), keep, edges)))
+        return count_at_edges(*map(self.asarray, (counts, self.keys(scores), keep, edges)))
 
     def take(self, x: NativeArray, index: NativeArray) -> NativeArray:
         return views.take_along_axis(x, index)

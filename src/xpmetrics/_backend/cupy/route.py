@@ -12,8 +12,8 @@ from xpmetrics._backend.cupy.fusion.template import KernelError
 from xpmetrics._backend.cupy.self_check import check_kernels
 from xpmetrics._backend.cupy.unfused import CuPyRunner, PortableCuPy, UnfusedCuPy
 from xpmetrics._backend.portable import Backend
+from xpmetrics._backend.runner import warn_caller
 from xpmetrics._backend.standard import NativeArray
-from xpmetrics._backend.warning import warn_caller
 
 _kernels_work: dict[int, bool] = {}  # by device
 _lock = threading.RLock()

@@ -104,7 +104,7 @@ class PortableJax(JaxBackend):
     def bitcast(self, x: NativeArray, dtype: Any) -> NativeArray:
         return lax.bitcast_convert_type(x, dtype)
 
-    def single(self, x: NativeArray) -> NativeArray:
+    def rounded_to_float32(self, x: NativeArray) -> NativeArray:
         return lax.reduce_precision(x, 8, 23)  # XLA may drop a cast that is undone at once
 
     def divide(self, a: NativeArray, b: Any) -> NativeArray:
@@ -258,7 +258,7 @@ class Jax(_TunedJax):
         selects = 4 * count <= keys.shape[-1]
         return self.least(keys, count)[0] if selects else super().least_values(keys, count)
 
-    def tally(
+    def count_at_edges(
         self, counts: NativeArray, scores: NativeArray, keep: NativeArray | None, edges: NativeArray
     ) -> NativeArray:
         return counts.at[self._cells(scores, keep, edges)].add(1, mode="drop")

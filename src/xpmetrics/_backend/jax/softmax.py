@@ -30,15 +30,15 @@ def of_labels(
     sum_of_rivals = _with_derivative if ops.runner.differentiates else _sum_of_rivals
     rivals: NativeArray = ops.widen(sum_of_rivals(ops, logits, shift, labels[..., None]))
     top, own = ops.widen(top), ops.widen(ops.take(logits, labels[..., None]))
-    own = ops.less(own, top)[..., 0]
+    own = ops.subtract_logits(own, top)[..., 0]
     # exp(logit - top) = exp(logit - shift) * exp(-(top - shift))
-    gap: NativeArray = ops.less(top, ops.widen(shift))
+    gap: NativeArray = ops.subtract_logits(top, ops.widen(shift))
     return own, rivals * jnp.exp(-gap)[..., 0]
 
 
 def _powers(ops: Backend, logits: NativeArray, shift: NativeArray) -> NativeArray:
     """Return exp(logits - shift) in the logits' working type."""
-    shifted: NativeArray = ops.less(ops.working_float(logits), shift)
+    shifted: NativeArray = ops.subtract_logits(ops.working_float(logits), shift)
     return jnp.exp(shifted)
 
 

@@ -236,10 +236,10 @@ class NumPy(PortableNumPy):
     def dots(self, a: NativeArray, b: NativeArray) -> NativeArray:
         return self.widen(np.vecdot(a, b))
 
-    def tally(
+    def count_at_edges(
         self, counts: NativeArray, scores: NativeArray, keep: NativeArray | None, edges: NativeArray
     ) -> NativeArray:
-        return tiles.tally(counts, scores, keep, edges)
+        return tiles.count_at_edges(counts, scores, keep, edges)
 
     def count_ahead(
         self, scores: NativeArray, marks: NativeArray, depth: int

@@ -9,13 +9,13 @@ from xpmetrics._backend.standard import NativeArray
 
 _FEW = 1 / 8  # to pick out more than this share costs more than to sort them all
 _GLANCE = 1009  # a prime, so that a glance does not follow one column
-_SPLITS = 64  # about so many edges are tried as the split in `tally`
+_SPLITS = 64  # about so many edges are tried as the split in `count_at_edges`
 
 
-def tally(
+def count_at_edges(
     counts: NativeArray, scores: NativeArray, keep: NativeArray | None, edges: NativeArray
 ) -> NativeArray:
-    """`Backend.tally`. It sorts the keys, having dropped those past the last edge if most are."""
+    """`Backend.count_at_edges`. It sorts the keys, less those past the edges if most are."""
     scores = scores.ravel() if keep is None else scores[keep]
     lowest = -edges[-1]  # the score of the last edge, as a key is a negated score
     glance = scores[::_GLANCE]

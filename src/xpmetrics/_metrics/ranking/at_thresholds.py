@@ -15,7 +15,7 @@ from xpmetrics._intake.classes import binary_reader, is_binary_head
 from xpmetrics._intake.decoders import unpadded
 from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.samples import Reader, Samples
-from xpmetrics._metrics.ranking.curves import Points, require_static_length, whole_curve
+from xpmetrics._metrics.ranking.curves import CurvePoints, require_static_length, whole_curve
 from xpmetrics._statistics.base import SAMPLES
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
@@ -104,7 +104,7 @@ def _plan_metric_at_thresholds(
             third = samples.only_live((samples.truth != low) & (samples.truth != high), False)
             ctx.refuse(xp.any(third, axis=-1), "y_true must hold two classes, but holds more")
             curve = whole_curve(samples._replace(truth=samples.truth == high))
-            points = Points.of(ops, curve, compact)
+            points = CurvePoints.of(ops, curve, compact)
             if is_ours:
                 found = _from_counts(ops, points, low, high, metric_func, params)
             else:
@@ -128,7 +128,12 @@ def _label_range(samples: Samples) -> tuple[Array, Array]:
 
 
 def _from_counts(
-    ops: Backend, points: Points, low: Array, high: Array, function: Any, params: dict[str, Any]
+    ops: Backend,
+    points: CurvePoints,
+    low: Array,
+    high: Array,
+    function: Any,
+    params: dict[str, Any],
 ) -> Any:
     """Compute one of our metrics of labels at all the thresholds, in one batched call.
 

@@ -59,7 +59,7 @@ class ThresholdCounts(NamedTuple):
     thresholds: ResultArray
 
 
-class Points(NamedTuple):
+class CurvePoints(NamedTuple):
     """The points of a curve by falling threshold, along the last axis.
 
     If `compact`, the arrays are 1-D and each point is there once. Otherwise their length does not
@@ -73,29 +73,29 @@ class Points(NamedTuple):
     fp: Array
 
     @classmethod
-    def of(cls, ops: Backend, curve: Curve, compact: bool) -> "Points":
+    def of(cls, ops: Backend, curve: Curve, compact: bool) -> "CurvePoints":
         return cls(ops, compact, curve.threshold, curve.tp, curve.fp).only(curve.distinct)
 
-    def only(self, kept: Array) -> "Points":
+    def only(self, kept: Array) -> "CurvePoints":
         """Drop the points that are not `kept`."""
         ops, arrays = self.ops, self[2:]
         chosen = ops.compress(kept, *arrays) if self.compact else repeat_points(ops, kept, *arrays)
-        return Points(ops, self.compact, *chosen)
+        return CurvePoints(ops, self.compact, *chosen)
 
-    def from_origin(self) -> "Points":
+    def from_origin(self) -> "CurvePoints":
         """Put first the point at a threshold of +inf, which accepts nothing."""
         firsts = zip((math.inf, 0.0, 0.0), self[2:], strict=True)
-        return Points(self.ops, self.compact, *(self.ops.prepend(*pair) for pair in firsts))
+        return CurvePoints(self.ops, self.compact, *(self.ops.prepend(*pair) for pair in firsts))
 
-    def without_straights(self) -> "Points":
+    def without_straights(self) -> "CurvePoints":
         """Drop the points that are reached and left by the same step."""
         return self._inner(lambda before, at, after: at - before != after - at, self.tp, self.fp)
 
-    def without_flats(self) -> "Points":
+    def without_flats(self) -> "CurvePoints":
         """Drop the points that have the true positives of both neighbours."""
         return self._inner(lambda before, at, after: before != after, self.tp)
 
-    def _inner(self, bends: Callable[..., Array], *counts: Array) -> "Points":
+    def _inner(self, bends: Callable[..., Array], *counts: Array) -> "CurvePoints":
         """Keep both ends, and each point where `bends(before, at, after)` holds for some count."""
         if self.tp.shape[0] < 3:
             return self
@@ -118,7 +118,9 @@ def require_static_length(rows: Outline, compact: bool) -> None:
             raise ValueError(advice.format("under a JAX trace"))
 
 
-def curve_planner(pos_label: Any, compact: bool, draw: Callable[[Context, Points], Any]) -> Planner:
+def curve_planner(
+    pos_label: Any, compact: bool, draw: Callable[[Context, CurvePoints], Any]
+) -> Planner:
     """Return a planner whose result is `draw(ctx, points)` of the whole curve."""
 
     def plan(rows: Outline) -> Plan:
@@ -126,7 +128,7 @@ def curve_planner(pos_label: Any, compact: bool, draw: Callable[[Context, Points
         require_static_length(rows, compact)
 
         def formula(ctx: Context, curve: Curve) -> Any:
-            return draw(ctx, Points.of(ctx.ops, curve, compact))
+            return draw(ctx, CurvePoints.of(ctx.ops, curve, compact))
 
         return Plan(reader, (FromAllRows(whole_curve),), formula, ONE_CLASS, ragged=compact)
 
@@ -193,7 +195,7 @@ def _plan_roc_curve(pos_label: Any, drop_intermediate: bool, compact: bool) -> P
     return curve_planner(pos_label, compact, partial(roc_of, thin=thin))
 
 
-def roc_of(ctx: Context, points: Points, thin: bool) -> RocCurve:
+def roc_of(ctx: Context, points: CurvePoints, thin: bool) -> RocCurve:
     *_, threshold, tp, fp = (points.without_straights() if thin else points).from_origin()
     fpr, tpr = (ctx.ops.divide(count, count[..., -1:]) for count in (fp, tp))
     return RocCurve._make((fpr, tpr, threshold))
@@ -262,7 +264,7 @@ def _plan_precision_recall_curve(pos_label: Any, drop_intermediate: bool, compac
     return curve_planner(pos_label, compact, partial(precision_recall_of, thin=thin))
 
 
-def precision_recall_of(ctx: Context, points: Points, thin: bool) -> PrecisionRecallCurve:
+def precision_recall_of(ctx: Context, points: CurvePoints, thin: bool) -> PrecisionRecallCurve:
     threshold, tp, fp = _rising(points.without_flats() if thin else points)
     positives = tp[..., :1]
     ctx.warn(positives == 0, "recall is set to 1, as y_true has no positives")
@@ -331,7 +333,7 @@ def det_curve(
 def _plan_det_curve(pos_label: Any, drop_intermediate: bool, compact: bool) -> Planner:
     thin = options.flag("drop_intermediate", drop_intermediate) and compact
 
-    def draw(ctx: Context, points: Points) -> DetCurve:
+    def draw(ctx: Context, points: CurvePoints) -> DetCurve:
         xp, points = ctx.xp, points.from_origin()
         points = points.without_flats() if thin else points
         *_, tp, fp = points
@@ -393,13 +395,13 @@ def confusion_matrix_at_thresholds(
 
 @planner_of(confusion_matrix_at_thresholds, "score")
 def _plan_confusion_matrix_at_thresholds(pos_label: Any, compact: bool) -> Planner:
-    def draw(ctx: Context, points: Points) -> ThresholdCounts:
+    def draw(ctx: Context, points: CurvePoints) -> ThresholdCounts:
         *_, threshold, tp, fp = points
         return ThresholdCounts._make((fp[..., -1:] - fp, fp, tp[..., -1:] - tp, tp, threshold))
 
     return curve_planner(pos_label, compact, draw)
 
 
-def _rising(points: Points) -> list[Array]:
+def _rising(points: CurvePoints) -> list[Array]:
     """Return the thresholds, the true positives and the false positives by rising threshold."""
     return [points.ops.xp.flip(array, axis=-1) for array in points[2:]]

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.spec import spec
 from xpmetrics._metrics.retrieval.rank_formulas import Cutoff, RankFormula, at_cutoffs
-from xpmetrics._statistics.rankings import Lists, Ordering, RelevantRanks, TieRule, with_ideal
+from xpmetrics._statistics.rankings import Ordering, QueryItems, RelevantRanks, TieRule, with_ideal
 
 # How a grade becomes an item's worth: by the name of a gain, or as 1 from this grade up, else 0.
 Worth: TypeAlias = Literal["linear", "exponential"] | float
@@ -50,7 +50,7 @@ class Measure:
         return min(max(1, *last), items)
 
 
-def of_lists(ops: Backend, lists: Lists, measures: Sequence[Measure]) -> list[Array]:
+def of_lists(ops: Backend, lists: QueryItems, measures: Sequence[Measure]) -> list[Array]:
     """Return `Measure.of` for each measure, from lists of `(..., queries, items)`.
 
     Measures with the same rule for ties share one ordering of the items.
@@ -81,7 +81,7 @@ def of_lists(ops: Backend, lists: Lists, measures: Sequence[Measure]) -> list[Ar
     return [measure.of(ops, ranks(measure.ties, measure.worth)) for measure in measures]
 
 
-def _worth(ops: Backend, lists: Lists, kind: Worth) -> Array:
+def _worth(ops: Backend, lists: QueryItems, kind: Worth) -> Array:
     """Return each item's gain, or 1 if it is relevant and 0 if not: `(..., queries, items)`."""
     grade = ops.widen(lists.grade)
     if not isinstance(kind, str):

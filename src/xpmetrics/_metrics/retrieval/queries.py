@@ -25,7 +25,7 @@ from xpmetrics._intake.decoders import refuse_padding
 from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.layout import RowKind, SampleAxes, lay_out, sample_axes
 from xpmetrics._intake.outline import Outline
-from xpmetrics._intake.rows import Inputs, KnownLabels, Members, Origin, Rows
+from xpmetrics._intake.rows import Inputs, KnownLabels, Origin, QueryMembers, Rows
 from xpmetrics._intake.samples import (
     BAD_ID,
     Lookalike,
@@ -40,7 +40,7 @@ from xpmetrics._intake.spec import spec
 from xpmetrics._metrics.families import of_defined_values
 from xpmetrics._metrics.retrieval.measures import Measure, of_lists
 from xpmetrics._statistics.base import SAMPLES
-from xpmetrics._statistics.rankings import Lists
+from xpmetrics._statistics.rankings import QueryItems
 from xpmetrics._types import Axis
 
 _FAULTS = "faults"  # the column that carries what a trace or a batch found wrong in the items
@@ -112,7 +112,7 @@ class QueryRows(RowKind):
             batch = of_queries.batch({"sample_weight": tuple(weight.shape), name: items.batch})
             items = replace(items, batch=batch)
         read, validity = self._read(items)
-        given = Lists(read.truth, read.pred, read.keep)
+        given = QueryItems(read.truth, read.pred, read.keep)
         lists = map_leaves(lambda x: ops.xp.reshape(x, (*x.shape[:-1], size, width)), given)
         step = max(1, (ops.runner.row_block or math.prod(shape)) // (width * math.prod(read.batch)))
 
@@ -144,7 +144,7 @@ class QueryRows(RowKind):
 
         def of_queries(some: Samples, arrange: Arrange) -> list[Any]:
             place = arrange(places)
-            lists = Lists(some.truth, some.pred, some.keep, place)
+            lists = QueryItems(some.truth, some.pred, some.keep, place)
             found = ops.runner.compiled(of_lists, ops, lists, self.measures)
             return [found, _presence(some), _weight_range(some), place[..., 0]]
 
@@ -159,7 +159,7 @@ class QueryRows(RowKind):
             faults = faults | ops.as_int(grouping.has_bad_id) * BAD_ID
         rows = query_rows(items, grouping.count, self._by_key(found), weight, keep, faults)
         found_ids = grouping.ids if count is None and items.streamed else None
-        members = Members(items, xp.reshape(row, (-1,)), grouping.group_of_row(), found_ids)
+        members = QueryMembers(items, xp.reshape(row, (-1,)), grouping.group_of_row(), found_ids)
         return replace(rows, origin=replace(rows.origin, members=members))
 
     def _by_key(self, found: list[Array]) -> dict[str, Array]:

@@ -33,7 +33,7 @@ def restored(ops: Backend, field: Array, remainder: Array | None) -> Array:
 
 def _as_single(ops: Backend, x: Array) -> Array:
     """`x` rounded to float32, but 0 outside its normal range, where devices round differently."""
-    single = ops.single(x)
+    single = ops.rounded_to_float32(x)
     size = ops.xp.abs(single)
     return ops.xp.where((size < 2.0**-125) | ops.xp.isinf(size), 0.0, single)
 

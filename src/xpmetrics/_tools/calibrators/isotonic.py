@@ -11,7 +11,7 @@ from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Role, Validator
 from xpmetrics._metrics.families import ONE_CLASS, detection_reader
-from xpmetrics._metrics.ranking.curves import Points, whole_curve
+from xpmetrics._metrics.ranking.curves import CurvePoints, whole_curve
 from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.hull import upper_hull, without_dents
 from xpmetrics._statistics.sorted_rows import Curve
@@ -124,7 +124,7 @@ def _finite_score(given: Array, role: Role, validator: Validator) -> Array:
 def _fitted(is_finer_than_float32: bool, ctx: Context, curve: Curve) -> list[Array | None]:
     """The knots and their probabilities, and the knots' remainders if they can have any."""
     ops, xp = ctx.ops, ctx.xp
-    _, _, threshold, tp, fp = Points.of(ops, curve, compact=True).from_origin()
+    _, _, threshold, tp, fp = CurvePoints.of(ops, curve, compact=True).from_origin()
     ctx.warn((tp[-1] == 0) | (fp[-1] == 0), f"fit_isotonic gives a constant: {ONE_CLASS}")
     # Keep the vertices of the ROC curve's hull, and turn them so that their scores rise.
     fp, tp, place = without_dents(ops, fp, tp, ops.arange(tp.shape[0]))

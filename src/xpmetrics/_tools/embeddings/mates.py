@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._metrics.retrieval.measures import Measure, of_lists
-from xpmetrics._statistics.rankings import Lists, RelevantRanks, TieRule, with_ideal
+from xpmetrics._statistics.rankings import QueryItems, RelevantRanks, TieRule, with_ideal
 from xpmetrics._tools.embeddings.gallery import QueryBlock
 
 
@@ -70,7 +70,7 @@ def _as_lists(
     columns, first = ops.arange(block.scores.shape[-1]), block.first[:, None]
     is_mate = (columns >= first) & (columns < first + block.mate_count[:, None])
     keep = None if sources is None else ~(is_mate & _is_left_out(ops, block, sources, columns))
-    return of_lists(ops, Lists(is_mate, block.scores, keep, places), measures)
+    return of_lists(ops, QueryItems(is_mate, block.scores, keep, places), measures)
 
 
 def _mates(ops: Backend, block: QueryBlock, sources: Sources | None, depth: int) -> _RankedMates:

@@ -9,10 +9,10 @@ from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import KnownLabels, Origin, Rows
 from xpmetrics._intake.samples import CLEAN
-from xpmetrics._statistics import tallies
+from xpmetrics._statistics import counting_passes
+from xpmetrics._statistics.counting_passes import PassState
 from xpmetrics._statistics.questions import Question
 from xpmetrics._statistics.sweep import by_score
-from xpmetrics._statistics.tallies import Inquiry
 from xpmetrics._tools.embeddings import tiles
 from xpmetrics._tools.embeddings.tiles import Block, Patch
 
@@ -64,7 +64,7 @@ def join_positives(ops: Backend, job: PairJob, a: list[Array], b: list[Array]) -
     return a + b
 
 
-def begin(ops: Backend, job: PairJob, parts: list[Array], left: Block, right: Block) -> Inquiry:
+def begin(ops: Backend, job: PairJob, parts: list[Array], left: Block, right: Block) -> PassState:
     """Sort the positive pairs' keys in `parts`, and choose the edges of the first pass.
 
     `left` and `right` are a sample of the rows, whose scores suggest where a crossing lies.
@@ -74,11 +74,11 @@ def begin(ops: Backend, job: PairJob, parts: list[Array], left: Block, right: Bl
     is_guided = any(question.has_crossing for question in questions)
     sample = tiles.sorted_negatives(ops, left, right) if is_guided else None
     float_type = left.factors.scoring.float_type
-    return tallies.begin(ops, questions, positives, job.negatives, sample, float_type)
+    return counting_passes.begin(ops, questions, positives, job.negatives, sample, float_type)
 
 
-def edges_of(ops: Backend, inquiry: Inquiry) -> Array | None:
-    return inquiry.edges
+def edges_of(ops: Backend, pass_state: PassState) -> Array | None:
+    return pass_state.edges
 
 
 def one_pass(
@@ -122,21 +122,27 @@ def merge_passes(ops: Backend, job: PairJob, a: PassResult, b: PassResult) -> Pa
     return PassResult(counts, sums)
 
 
-def advance(ops: Backend, job: PairJob, inquiry: Inquiry, found: PassResult) -> Inquiry:
+def advance(ops: Backend, job: PairJob, pass_state: PassState, found: PassResult) -> PassState:
     """Answer what the pass's counts can, and choose the edges of the next one if it is needed."""
     if found.counts is None:
-        return inquiry
-    return tallies.advance(ops, job.questions, inquiry, found.counts)
+        return pass_state
+    return counting_passes.advance(ops, job.questions, pass_state, found.counts)
 
 
-def conclude(ops: Backend, job: PairJob, inquiry: Inquiry | None, first: PassResult) -> list[Any]:
+def conclude(
+    ops: Backend, job: PairJob, pass_state: PassState | None, first: PassResult
+) -> list[Any]:
     """Each metric's result, from the answered questions and the sums of the `first` pass."""
     executor = job.executor(ops)
     addresses = (address for sweep in executor.joint.sweeps for address in sweep.questions)
-    answers = {x: inquiry.answers[at] for at, x in enumerate(addresses) if inquiry is not None}
+    answers = {
+        x: pass_state.answers[at] for at, x in enumerate(addresses) if pass_state is not None
+    }
     built = [first.sums.get(place, PartialResult(CLEAN, [])) for place in range(len(job.metrics))]
     return executor.conclude_parts(built, answers)
 
 
-def conclude_on_worker(job: PairJob, inquiry: Inquiry | None, first: PassResult) -> Any:
-    return backend_for_state(arrays_in((inquiry, first))).runner.run(conclude, job, inquiry, first)
+def conclude_on_worker(job: PairJob, pass_state: PassState | None, first: PassResult) -> Any:
+    return backend_for_state(arrays_in((pass_state, first))).runner.run(
+        conclude, job, pass_state, first
+    )

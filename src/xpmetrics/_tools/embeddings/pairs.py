@@ -8,7 +8,7 @@ import numpy as np
 from xpmetrics._backend import HOST, Array, Backend, NativeArray, backend_for, detached, is_lazy
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake import limits
-from xpmetrics._statistics import tallies
+from xpmetrics._statistics import counting_passes
 from xpmetrics._tools.embeddings import identities, pair_tasks
 from xpmetrics._tools.embeddings.identities import RowsByLabel
 from xpmetrics._tools.embeddings.progress import progress_bar
@@ -162,7 +162,7 @@ def _make_passes(
     """Make each pass over the tiles, and return the arguments of `pair_tasks.conclude`.
 
     Metrics that are sums take one pass. Those that rest on a sort first collect the positive pairs'
-    scores, and then count the negative ones between edges until `tallies` has every answer.
+    scores, and then count the negative ones between edges until every question is answered.
     """
     job = pair_tasks.PairJob(metrics, *_count_pairs(sides))
     questions = job.questions
@@ -180,19 +180,19 @@ def _make_passes(
     with_positives = tiling.patches(BlockLabels.shares_labels)
     tasks = pair_tasks.positives_of, pair_tasks.join_positives
     parts = schedule.over("Positive pairs", with_positives, *tasks, shared)
-    inquiry = schedule.call(pair_tasks.begin, shared, parts, *tiling.sample)
-    del parts  # `inquiry` holds a sorted copy
+    pass_state = schedule.call(pair_tasks.begin, shared, parts, *tiling.sample)
+    del parts  # `pass_state` holds a sorted copy
     first = None  # the result of the first pass, which alone has the sums
     # A graph is built before the survey has chosen the scores' type, so this allows for either.
-    for number in range(tallies.most_passes(questions, job.negatives, np.float64)):
-        edges = schedule.call(pair_tasks.edges_of, inquiry)
+    for number in range(counting_passes.most_passes(questions, job.negatives, np.float64)):
+        edges = schedule.call(pair_tasks.edges_of, pass_state)
         if edges is None:  # never known in a graph, whose needless passes do nothing
             break
         found = _pass(schedule, tiling, shared, edges, is_first=number == 0)
-        inquiry = schedule.call(pair_tasks.advance, shared, inquiry, found)
+        pass_state = schedule.call(pair_tasks.advance, shared, pass_state, found)
         if first is None:
             first = found
-    return shared, inquiry, first
+    return shared, pass_state, first
 
 
 def _pass(

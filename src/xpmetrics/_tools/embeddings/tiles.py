@@ -157,4 +157,4 @@ def count_negatives(
     ops: Backend, counts: Array, left: Factors, right: Factors, edges: Array
 ) -> Array:
     """Add the tile's negative pairs to `counts`: two for each edge, above it and on it."""
-    return ops.tally(counts, *_negatives(ops, left, right), edges)
+    return ops.count_at_edges(counts, *_negatives(ops, left, right), edges)

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from xpmetrics._engine.options import as_json, constants_in
-from xpmetrics._tools.selection import Selected
+from xpmetrics._tools.selection import SelectedMetric
 
 
-def description(item: Selected) -> dict[str, Any]:
+def description(item: SelectedMetric) -> dict[str, Any]:
     """As JSON: its name, its options, and a digest of the constants in a user's functions."""
     metric, options = item.configured.metric, _options(item)
     described: dict[str, Any] = {"name": metric.name, "options": _chosen_options(item)}
@@ -22,7 +22,7 @@ def description(item: Selected) -> dict[str, Any]:
     return described
 
 
-def state_names(items: Sequence[Selected]) -> tuple[list[str], str]:
+def state_names(items: Sequence[SelectedMetric]) -> tuple[list[str], str]:
     """The name of each metric's arrays, and a digest of them all. Neither depends on their order.
 
     A name is the metric's in lower case, with `-2`, `-3` and so on if it recurs.
@@ -39,13 +39,13 @@ def state_names(items: Sequence[Selected]) -> tuple[list[str], str]:
     return names, _digest(sorted(described))
 
 
-def is_given_scores(item: Selected) -> bool:
+def is_given_scores(item: SelectedMetric) -> bool:
     """Whether it is a metric of labels that is told how to make them from scores."""
     decision, from_logits = item.decision, item.configured.options.get("from_logits")
     return decision is not None and bool(from_logits or decision.label_threshold is not None)
 
 
-def _options(item: Selected) -> dict[str, Any]:
+def _options(item: SelectedMetric) -> dict[str, Any]:
     configured = item.configured
     options = {"class_weight": configured.class_weight, **configured.options}
     if is_given_scores(item):
@@ -56,7 +56,7 @@ def _options(item: Selected) -> dict[str, Any]:
     return options
 
 
-def _chosen_options(item: Selected) -> dict[str, Any]:
+def _chosen_options(item: SelectedMetric) -> dict[str, Any]:
     """Defaults are left out, so that a later release may add options."""
     defaults = {name: x.default for name, x in item.configured.metric.parameters.items()}
     plain = {name: as_json(x, name == "class_weight") for name, x in _options(item).items()}

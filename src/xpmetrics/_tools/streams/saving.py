@@ -6,14 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import (
-    HOST,
-    Backend,
-    NativeArray,
-    arrays_in,
-    backend_for_state,
-    map_arrays,
-)
+from xpmetrics._backend import HOST, Backend, NativeArray, arrays_in, backend_for_state, map_arrays
 from xpmetrics._engine import retained
 from xpmetrics._engine.options import as_json, fetched
 from xpmetrics._intake.row_format import RowFormat

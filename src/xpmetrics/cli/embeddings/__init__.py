@@ -21,6 +21,7 @@ from xpmetrics.cli.flags import check_p_target
 from xpmetrics.cli.messages import InputError, noting_warnings
 from xpmetrics.cli.progress import progress
 from xpmetrics.cli.report import Report
+from xpmetrics.cli.showing import show
 from xpmetrics.cli.trials.classes import Categories
 from xpmetrics.cli.trials.model import Account
 
@@ -51,7 +52,7 @@ def run(arguments: Namespace) -> None:
             report = job.of_trials(*trials) if trials else job.of_all_pairs()
         except (ValueError, TypeError) as error:  # The library's word on bad input.
             raise InputError(f"{' and '.join(x.name for x in sets)}: {error}") from None
-    report.show(arguments.json)
+    show(report, arguments.json)
 
 
 def _check_flags(arguments: Namespace) -> None:

@@ -14,7 +14,7 @@ from xpmetrics._backend.cupy.fusion.c_code import DType, Shape
 from xpmetrics._backend.cupy.fusion.grid import ThreadGrid
 from xpmetrics._backend.cupy.fusion.kernel import Element, Kernel
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.cupy.replay.recorder import RowCount
+from xpmetrics._backend.cupy.replay.recorder import RecordedSize
 from xpmetrics._backend.standard import NativeArray
 
 # A function that adds its lines to a kernel, and gives the CuPy arrays that the launch will fill.
@@ -76,7 +76,7 @@ class Filling(NamedTuple):
     """The elements of a padded vector that come before its padding, and their number."""
 
     stored: NativeArray
-    size: RowCount
+    size: RecordedSize
 
 
 class Deferred:
@@ -93,7 +93,7 @@ class Deferred:
     filling: "Filling | None" = None
     # From here on, the last axis holds only padding, which a fold may leave out. Elementwise work
     # passes this on.
-    extent: RowCount | None = None
+    extent: RecordedSize | None = None
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from xpmetrics._backend.cupy.fusion.c_code import Shape
-from xpmetrics._backend.cupy.replay.recorder import RowCount
+from xpmetrics._backend.cupy.replay.recorder import RecordedSize
 
 WARP = 32
 MOST_THREADS = 1 << 19  # unless there are more rows; twice what an H100 runs at once
@@ -30,7 +30,7 @@ class ThreadGrid(NamedTuple):
     by_warp: bool
     parts: int
     span: int
-    extent: RowCount | None = None
+    extent: RecordedSize | None = None
     # The grid whose partial results this one walks. Work shares a kernel if its grids are equal,
     # and that must not turn on two unrelated grids having as many parts.
     origin: "ThreadGrid | None" = None
@@ -76,7 +76,7 @@ class ThreadGrid(NamedTuple):
         """The grid for this one's partial results. A few such steps bring those down to one."""
         return self._in_fewest_parts(shape, axis)._replace(origin=self)
 
-    def up_to(self, extent: RowCount | None) -> "ThreadGrid":
+    def up_to(self, extent: RecordedSize | None) -> "ThreadGrid":
         """Return this grid limited to the first `extent` elements, if it covers a vector."""
         return self._replace(extent=extent) if len(self.shape) == 1 else self
 

@@ -21,7 +21,7 @@ from xpmetrics._backend.cupy.fusion.template import (
     source_of,
 )
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.cupy.replay.recorder import RowCount
+from xpmetrics._backend.cupy.replay.recorder import RecordedSize
 from xpmetrics._backend.standard import NativeArray
 
 # A loop's counter may step past the end by as much as there are threads. The margin also keeps the
@@ -45,8 +45,8 @@ class KernelOperand(Protocol):
     stored: NativeArray
 
 
-def _as_argument(size: int | RowCount) -> Any:
-    return size if isinstance(size, RowCount) else np.int64(size)
+def _as_argument(size: int | RecordedSize) -> Any:
+    return size if isinstance(size, RecordedSize) else np.int64(size)
 
 
 class Kernel:
@@ -90,9 +90,11 @@ class Kernel:
         bits = value.view(np.uint16) if is_half(value.dtype) else value
         return self._parameter(c_type(value.dtype), bits)
 
-    def index(self, value: int | RowCount) -> str:
+    def index(self, value: int | RecordedSize) -> str:
         """Pass a length, place or stride as an argument. They take 32 bits if all of them fit."""
-        if not isinstance(value, RowCount):  # a count is at most the length of its padded vector
+        if not isinstance(
+            value, RecordedSize
+        ):  # a count is at most the length of its padded vector
             self.make_room_for(abs(value))
         return "(Index)" + self._parameter("i64", _as_argument(value))
 

@@ -17,7 +17,7 @@ from xpmetrics._backend.cupy.fusion.deferred import (
 from xpmetrics._backend.cupy.fusion.grid import ThreadGrid
 from xpmetrics._backend.cupy.fusion.kernel import Element, Kernel
 from xpmetrics._backend.cupy.replay import device
-from xpmetrics._backend.cupy.replay.recorder import RowCount
+from xpmetrics._backend.cupy.replay.recorder import RecordedSize
 from xpmetrics._backend.standard import NativeArray
 
 # These keep a kernel quick to compile, and its arguments within CUDA's 4 kB.
@@ -67,7 +67,7 @@ def new_copy(x: Deferred) -> NativeArray:
     return run_now(ThreadGrid.over(x.shape, x.searches), partial(_store, [x]), x)[0]
 
 
-def new_filling(x: Deferred, size: RowCount) -> NativeArray:
+def new_filling(x: Deferred, size: RecordedSize) -> NativeArray:
     """Return the first `size` elements of the vector `x` in a new CuPy array."""
 
     def sink(kernel: Kernel) -> list[NativeArray]:

@@ -67,8 +67,8 @@ def scatter(join: Literal["add", "maximum"], index: Deferred, values: Deferred, 
     return join_parts(join, astype(cells, result, copy=False), grid)[..., 0, :]
 
 
-def tally(counts: Deferred, keys: Deferred, keep: Deferred, edges: Deferred) -> Deferred:
-    """`Backend.tally`, in place and in one pass. A key past the last edge needs no search."""
+def count_at_edges(counts: Deferred, keys: Deferred, keep: Deferred, edges: Deferred) -> Deferred:
+    """`Backend.count_at_edges`, in place and in one pass. Keys past the edges need no search."""
     device.forgo_replay()  # which must not write to an input
     cells, table = computed(counts), cupy.ascontiguousarray(computed(edges))
 

@@ -8,8 +8,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from xpmetrics._backend import warning
-from xpmetrics._backend.cupy.replay.recorder import Recorder, RowCount
+from xpmetrics._backend import runner
+from xpmetrics._backend.cupy.replay.recorder import RecordedSize, Recorder
 from xpmetrics._backend.standard import NativeArray
 
 _recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
@@ -20,7 +20,7 @@ def noted_by(recorder: Recorder) -> Iterator[None]:
     """Within this context, `recorder` notes every request and every warning."""
     token = _recorder.set(recorder)
     try:
-        with warning.listening(recorder.warnings):
+        with runner.listening(recorder.warnings):
             yield
     finally:
         _recorder.reset(token)
@@ -37,9 +37,11 @@ def forgo_replay() -> None:
         recorder.is_spoilt = True
 
 
-def allocate(shape: tuple[int, ...] | RowCount, dtype: Any, zeroed: bool = False) -> NativeArray:
-    """Return a new CuPy array. With a `RowCount` for its shape, it is a vector of that length."""
-    length = shape if isinstance(shape, RowCount) else None
+def allocate(
+    shape: tuple[int, ...] | RecordedSize, dtype: Any, zeroed: bool = False
+) -> NativeArray:
+    """Return a new CuPy array. A `RecordedSize` as its shape gives a vector of that length."""
+    length = shape if isinstance(shape, RecordedSize) else None
     array = (cupy.zeros if zeroed else cupy.empty)(shape if length is None else length.value, dtype)
     if recorder := _active():
         recorder.allocated(array, length, zeroed)
@@ -63,8 +65,8 @@ def as_array(value: Any) -> NativeArray:
 def launch(
     kernel: Any, blocks: int, threads: int, shared_bytes: int, arguments: Sequence[Any]
 ) -> None:
-    """Launch on the current stream. An argument is an array, a NumPy number or a `RowCount`."""
-    given = tuple(x.value if type(x) is RowCount else x for x in arguments)
+    """Launch on the current stream. An argument is an array, a NumPy number or a `RecordedSize`."""
+    given = tuple(x.value if type(x) is RecordedSize else x for x in arguments)
     kernel((blocks,), (threads,), given, shared_mem=shared_bytes)
     if recorder := _active():
         recorder.launched(kernel, blocks, threads, shared_bytes, arguments)
@@ -86,11 +88,13 @@ def read(array: NativeArray) -> NativeArray:
     return values
 
 
-def read_sizes(array: NativeArray, count: int) -> tuple[list[RowCount], list[int]]:
+def read_sizes(array: NativeArray, count: int) -> tuple[list[RecordedSize], list[int]]:
     """Read some integers in one wait. Return the first `count` as row counts, and the rest."""
     values, first = array.get(), 0
     if recorder := _active():
         first = recorder.size_count
         recorder.read(array, values, count)
-    sizes = [RowCount(value, place) for place, value in enumerate(values[:count].tolist(), first)]
+    sizes = [
+        RecordedSize(value, place) for place, value in enumerate(values[:count].tolist(), first)
+    ]
     return sizes, values[count:].tolist()

@@ -37,7 +37,7 @@ _BYTE = np.dtype(np.uint8)
 _CONSTANTS = (type(None), bool, int, float, str, np.generic, np.dtype)
 
 
-class RowCount:
+class RecordedSize:
     """A number of rows that the data decides. Kernels take it as an argument, and no shape has it.
 
     `value` is the number in the call at hand, and only allocations and launches may use it. `place`
@@ -55,7 +55,7 @@ class _Slot(NamedTuple):
     owner: "weakref.ref[NativeArray]"  # the array that CuPy gives as the `base` of each view
     address: int
     layout: tuple[Any, ...] | None = None  # None for a part of a block
-    is_sized: bool = False  # its length is a `RowCount`
+    is_sized: bool = False  # its length is a `RecordedSize`
     start: int = 0  # for a part of a block, its offset there in bytes
 
 
@@ -95,7 +95,7 @@ class Recorder:
         for array in inputs:
             self._add(array)
 
-    def allocated(self, array: NativeArray, length: RowCount | None, is_zeroed: bool) -> None:
+    def allocated(self, array: NativeArray, length: RecordedSize | None, is_zeroed: bool) -> None:
         if length is None and not is_zeroed and array.nbytes <= _MOST_SMALL_BYTES:
             self._add_to_block(array)
             return
@@ -116,7 +116,7 @@ class Recorder:
         numbers, pointers, sizes = [], [], []
         for place, argument in enumerate(arguments):
             numbers.append(argument if isinstance(argument, np.generic) else None)
-            if isinstance(argument, RowCount):
+            if isinstance(argument, RecordedSize):
                 sizes.append((place, argument.place))
             elif isinstance(argument, cupy.ndarray):
                 view = self._view_of(argument)

@@ -4,9 +4,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from xpmetrics._backend.cupy.replay.steps import Read, Recording, ReplayState, filled
-from xpmetrics._backend.runner import BoundedCache
+from xpmetrics._backend.runner import BoundedCache, warn_caller
 from xpmetrics._backend.standard import NativeArray
-from xpmetrics._backend.warning import warn_caller
 
 MISSED = object()
 

@@ -23,7 +23,7 @@ _CANDIDATES = 4096  # of each class, for the ends of a window
 _MARGIN, _STANDARD_ERRORS = 0.1, 4.0
 
 
-class Inquiry(NamedTuple):
+class PassState(NamedTuple):
     """The state of the sweep between two passes over the negatives."""
 
     positives: Array  # their sorted keys
@@ -50,22 +50,23 @@ def begin(
     questions: Sequence[Question],
     positives: Array,
     negatives: int,
-    sample: Array,
+    sample: Array | None,
     float_type: Any,
-) -> Inquiry:
+) -> PassState:
     """Return the state before the first pass, with the edges to count at.
 
     `positives` holds the sorted keys of all the positives, and `sample` those of some of the
-    negatives.
+    negatives. It is needed only if a question has a crossing.
     """
-    inquiry = Inquiry(positives, negatives, float_type, {}, None)
+    pass_state = PassState(positives, negatives, float_type, {}, None)
     edges = []
     needed = 1  # how many of the highest positives must be edges
     for question in questions:
         if not question.has_crossing:
             needed = positives.shape[0]
             continue
-        ends = _window(ops, question, inquiry, sample)
+        assert sample is not None
+        ends = _window(ops, question, pass_state, sample)
         if question.is_at_crossing:
             scores: NativeArray = ops.scores_on_host(ends, float_type)
             high, low = scores
@@ -77,12 +78,12 @@ def begin(
         else:
             needed = max(needed, int(ops.locate(positives, ends)[1][1]))
             edges.append(ends[1:])
-    return inquiry._replace(edges=ops.distinct(ops.xp.concat([positives[:needed], *edges])))
+    return pass_state._replace(edges=ops.distinct(ops.xp.concat([positives[:needed], *edges])))
 
 
-def _window(ops: Backend, question: Question, inquiry: Inquiry, sample: Array) -> Array:
+def _window(ops: Backend, question: Question, pass_state: PassState, sample: Array) -> Array:
     """Two keys between which the crossing very likely lies."""
-    xp, positives, size = ops.xp, inquiry.positives, sample.shape[0]
+    xp, positives, size = ops.xp, pass_state.positives, sample.shape[0]
     # The candidates lie closest among the highest negatives, where low false-accept rates fall.
     ranks = np.geomspace(1, max(size, 1), _CANDIDATES if size else 0).astype(np.int64) - 1
     spaced = positives[:: positives.shape[0] // _CANDIDATES + 1]
@@ -91,18 +92,18 @@ def _window(ops: Backend, question: Question, inquiry: Inquiry, sample: Array) -
     margin = _MARGIN * seen + _STANDARD_ERRORS * (xp.sqrt(seen) + 1)
 
     def place(seen: Array) -> Array:
-        fp = ops.clip(seen / max(size, 1), 0.0, 1.0) * float(inquiry.negatives)
-        return ops.count(~question.crossed(_steps(ops, inquiry, tp=tp, fp=fp)))
+        fp = ops.clip(seen / max(size, 1), 0.0, 1.0) * float(pass_state.negatives)
+        return ops.count(~question.crossed(_steps(ops, pass_state, tp=tp, fp=fp)))
 
     places = xp.stack([place(seen + margin) - 2, place(seen - margin) + 1])
     return ops.take(keys, ops.clip(places, 0, keys.shape[0] - 1))
 
 
 def advance(
-    ops: Backend, questions: Sequence[Question], inquiry: Inquiry, counts: Array
-) -> Inquiry:
-    """Return the state after a pass. `counts` is what `Backend.tally` gave for its edges."""
-    cells, answers, edges = _CountedCells(ops, inquiry, counts), dict(inquiry.answers), []
+    ops: Backend, questions: Sequence[Question], pass_state: PassState, counts: Array
+) -> PassState:
+    """Return the state after a pass. `counts` is what `Backend.count_at_edges` gave."""
+    cells, answers, edges = _CountedCells(ops, pass_state, counts), dict(pass_state.answers), []
     for place, question in enumerate(questions):
         if place not in answers:
             found, more = cells.cross(question) if question.is_at_crossing else cells.scan(question)
@@ -110,7 +111,7 @@ def advance(
             if not more:
                 answers[place] = found
     next_edges = ops.distinct(ops.xp.concat(edges)) if edges else None
-    return inquiry._replace(answers=answers, edges=next_edges)
+    return pass_state._replace(answers=answers, edges=next_edges)
 
 
 class _CountedCells:
@@ -121,44 +122,46 @@ class _CountedCells:
     edges that the question needs in another pass.
     """
 
-    def __init__(self, ops: Backend, inquiry: Inquiry, counts: Array) -> None:
-        self.ops, self.inquiry, xp = ops, inquiry, ops.xp
-        assert inquiry.edges is not None
-        self.edges = inquiry.edges
-        passed = xp.reshape(xp.stack(ops.locate(inquiry.positives, self.edges), axis=-1), (-1,))
+    def __init__(self, ops: Backend, pass_state: PassState, counts: Array) -> None:
+        self.ops, self.pass_state, xp = ops, pass_state, ops.xp
+        assert pass_state.edges is not None
+        self.edges = pass_state.edges
+        passed = xp.reshape(xp.stack(ops.locate(pass_state.positives, self.edges), axis=-1), (-1,))
         # Cell c reaches from the totals at c to those at c + 1.
-        self.tp = ops.prepend(0.0, ops.append(ops.widen(passed), inquiry.positives.shape[0]))
-        self.fp = ops.prepend(0.0, ops.append(ops.running_sum(counts), inquiry.negatives))
+        self.tp = ops.prepend(0.0, ops.append(ops.widen(passed), pass_state.positives.shape[0]))
+        self.fp = ops.prepend(0.0, ops.append(ops.running_sum(counts), pass_state.negatives))
 
     def _at(self, cells: Array, **fields: Array) -> Steps:
         """Return a step for each of these cells, with any further `fields`."""
         for name, totals in (("tp", self.tp), ("fp", self.fp)):
             fields[f"{name}_before"] = self.ops.take(totals, cells)
             fields[name] = self.ops.take(totals, cells + 1)
-        return _steps(self.ops, self.inquiry, tp_added=fields["tp"] - fields["tp_before"], **fields)
+        return _steps(
+            self.ops, self.pass_state, tp_added=fields["tp"] - fields["tp_before"], **fields
+        )
 
     def scan(self, question: Question) -> tuple[Any, list[Array]]:
         """Try to answer a question from the steps at the positives."""
-        ops, inquiry, parts = self.ops, self.inquiry, []
+        ops, pass_state, parts = self.ops, self.pass_state, []
         cells = ops.runner.places_of(self.tp[1:] > self.tp[:-1])
         assert cells is not None
         for block in blocks_of(cells.shape[0], ops.runner.step_block):
             some = cells[block]
             keys = ops.take(self.edges, ops.clip(some >> 1, None, self.edges.shape[0] - 1))
-            steps = self._at(some, threshold=_as_scores(ops, inquiry, keys))
+            steps = self._at(some, threshold=_as_scores(ops, pass_state, keys))
             hidden = (some & 1) == 0  # positives in a gap, whose scores this pass cannot tell
             if question.has_crossing:
-                start_of = _steps(ops, inquiry, tp=steps.tp_before, fp=steps.fp_before)
+                start_of = _steps(ops, pass_state, tp=steps.tp_before, fp=steps.fp_before)
                 hidden = hidden & ~question.crossed(start_of)
             if ops.xp.any(hidden):
-                return None, [inquiry.positives]
+                return None, [pass_state.positives]
             parts.append(question.ask(steps))
         return question.combine(ops, parts), []
 
     def cross(self, question: Question) -> tuple[Any, list[Array]]:
         """Try to answer a question from the one cell in which its crossing lies."""
-        ops, inquiry, seen = self.ops, self.inquiry, self.tp + self.fp
-        crossed = question.crossed(_steps(ops, inquiry, tp=self.tp[1:], fp=self.fp[1:]))
+        ops, pass_state, seen = self.ops, self.pass_state, self.tp + self.fp
+        crossed = question.crossed(_steps(ops, pass_state, tp=self.tp[1:], fp=self.fp[1:]))
         cell = int(ops.count(~crossed))
         # With the nearest cells on either side that hold a score.
         near = (
@@ -179,17 +182,17 @@ class _CountedCells:
             found, other = answer(0), answer(1)
             if all(a == b for a, b in zip(arrays_in(found), arrays_in(other), strict=True)):
                 return found, []
-        size = _grid_size(inquiry.negatives)
+        size = _grid_size(pass_state.negatives)
         return None, [_grid(ops, low, high, size) for low, high in spans if np.isfinite(low)]
 
     def _span(self, cell: int) -> tuple[Any, Any]:
         """The lowest and the highest score that a cell may hold."""
-        inquiry, (edge, is_edge), count = self.inquiry, divmod(cell, 2), self.edges.shape[0]
-        endless = inquiry.float_type(math.inf)
+        pass_state, (edge, is_edge), count = self.pass_state, divmod(cell, 2), self.edges.shape[0]
+        endless = pass_state.float_type(math.inf)
         if not 0 <= cell <= 2 * count:
             return (endless, endless) if cell < 0 else (-endless, -endless)
         keys = self.edges[max(edge - 1, 0) : min(edge + 1, count)]
-        scores: NativeArray = self.ops.scores_on_host(keys, inquiry.float_type)
+        scores: NativeArray = self.ops.scores_on_host(keys, pass_state.float_type)
         if is_edge:
             return scores[-1], scores[-1]
         upper = endless if edge == 0 else scores[0]
@@ -197,15 +200,15 @@ class _CountedCells:
         return np.nextafter(lower, endless), np.nextafter(upper, -endless)
 
 
-def _steps(ops: Backend, inquiry: Inquiry, **fields: Array) -> Steps:
+def _steps(ops: Backend, pass_state: PassState, **fields: Array) -> Steps:
     """Return steps with these fields, and with the totals of the whole problem."""
-    totals = inquiry.positives.shape[0], inquiry.negatives
+    totals = pass_state.positives.shape[0], pass_state.negatives
     positives, negatives = (ops.full((), float(total)) for total in totals)
     return GivenSteps(ops, positives=positives, negatives=negatives, **fields)
 
 
-def _as_scores(ops: Backend, inquiry: Inquiry, keys: Array) -> Array:
-    return ops.scores(keys, getattr(ops.xp, inquiry.float_type.__name__))
+def _as_scores(ops: Backend, pass_state: PassState, keys: Array) -> Array:
+    return ops.scores(keys, getattr(ops.xp, pass_state.float_type.__name__))
 
 
 def _grid(ops: Backend, low: Any, high: Any, most: int) -> Array:
