@@ -141,7 +141,7 @@ class NumPy(PortableNumPy):
         return softmax.NUMPY_KERNELS
 
     def is_number(self, x: NativeArray) -> NativeArray:
-        if x.shape[-1] < _LONG_ROW:
+        if x.shape[-1] < _LONG_ROW or x.size <= BLOCK:  # a mask that fits the cache is faster
             return super().is_number(x)
         top = x.max(axis=-1, keepdims=True)  # it is NaN if any of the row is, and takes no memory
         return top == top
