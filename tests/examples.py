@@ -17,6 +17,7 @@ from xpmetrics._engine.metric import METRICS, find
 SIZE = 24
 CLASSES = 3
 ATTACK_TYPES = 2
+MEMBERS = 5
 # Their sample is a query, so they have tests of their own.
 BY_QUERY = [name for name, metric in METRICS.items() if metric.by_query]
 
@@ -97,6 +98,11 @@ def positive_values(rng, size):
 def several_outputs(rng, size):
     truth = rng.integers(16, 80, (size, 2)) / 8
     return truth, _noisy(rng, truth)
+
+
+def ensembles(rng, size):
+    truth = rng.integers(16, 80, size) / 8
+    return truth, _noisy(rng, np.repeat(truth[:, None], MEMBERS, axis=1))
 
 
 @dataclass(frozen=True)
@@ -199,6 +205,7 @@ _FIRST = [
     ),
     *_each("mean_pinball_loss d2_pinball_score", positive_values, {"alpha": 0.25}),
     *_each("mean_tweedie_deviance d2_tweedie_score", positive_values, {"power": 1.5}),
+    Example("crps", ensembles),
 ]
 
 VARIANTS = [
@@ -250,6 +257,8 @@ VARIANTS = [
         {"multioutput": "raw_values"},
         variant="outputs",
     ),
+    Example("crps", ensembles, {"fair": True}, variant="fair"),
+    Example("crps", positive_values, variant="one_member"),
 ]
 
 EXAMPLES = {example.name: example for example in _FIRST}

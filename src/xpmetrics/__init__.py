@@ -105,6 +105,7 @@ from xpmetrics._metrics.regression.correlation import (
     pearson_corrcoef,
     spearman_corrcoef,
 )
+from xpmetrics._metrics.regression.ensembles import crps
 from xpmetrics._metrics.regression.errors import (
     max_error,
     mean_absolute_error,
@@ -211,6 +212,7 @@ __all__ = [
     "confusion_matrix",
     "confusion_matrix_at_thresholds",
     "coverage_error",
+    "crps",
     "d2_absolute_error_score",
     "d2_brier_score",
     "d2_log_loss_score",

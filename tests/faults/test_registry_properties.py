@@ -30,7 +30,7 @@ NUMERIC = [example for example in ALL_EXAMPLES if not example.is_text] + [
 OF_FIXED_SHAPE = [example for example in NUMERIC if not example.is_curve]
 
 UNBOUNDED = """log_loss hinge_loss cllr actual_dcf dcg_score max_error median_absolute_error
-    confusion_matrix multilabel_confusion_matrix class_likelihood_ratios"""
+    confusion_matrix multilabel_confusion_matrix class_likelihood_ratios crps"""
 RANGES = {
     **dict.fromkeys(EXAMPLES, (0, 1)),
     **dict.fromkeys(UNBOUNDED.split(), (0, np.inf)),
@@ -44,7 +44,7 @@ RANGES = {
 }
 SHIFT_FREE = """mean_squared_error root_mean_squared_error mean_absolute_error median_absolute_error
     max_error mean_pinball_loss r2_score explained_variance_score d2_pinball_score
-    d2_absolute_error_score"""
+    d2_absolute_error_score crps"""
 
 
 def over(examples):
@@ -59,7 +59,8 @@ def extreme_predictions(example, truth, pred):
     """As good and as bad as can be, where rounding is likeliest to leave the range."""
     kind = xm.metric_info(example.name).prediction
     if kind == "value":
-        return [truth * (1 + 2.0**-23), truth, pred]
+        best = np.broadcast_to(truth.T, pred.T.shape).T  # for an ensemble, in every member
+        return [best * (1 + 2.0**-23), best, pred]
     best = np.eye(CLASSES)[truth] if pred.ndim > truth.ndim else truth.astype(pred.dtype)
     worst = np.roll(best, 1, axis=1) if best.ndim > 1 else (best + 1) % (best.max() + 1)
     return [best, worst, np.ones_like(best) if best.ndim == 1 else pred]
@@ -96,7 +97,8 @@ def in_a_stream(metric, *arrays, cuts, **per_row):
 def test_a_shift_of_the_targets_changes_nothing(name, shift):
     rng, metric = np.random.default_rng(0), configured(EXAMPLES[name])
     truth = np.sort(rng.integers(4096, size=300_000))
-    pred = truth + rng.integers(-900, 900, truth.size)
+    members = EXAMPLES[name].inputs()[1].shape[1:]
+    pred = (truth + rng.integers(-900, 900, (*members, truth.size))).T
     if isinstance(shift, float):
         truth, pred = truth / 4096, pred / 4096  # still exact when shifted
     elif name.startswith("d2_"):

@@ -16,6 +16,7 @@ SHOWN = np.array([True, True, False, True, True, True])
 TRUTH = np.array([1.5, 4, 2.25, 7, 0.5, 3.25])
 VALUES = TRUTH, TRUTH + np.array([0.25, -1, 0.75, 1.5, 0.375, -0.625])
 OUTPUTS = np.stack([TRUTH, 2 * TRUTH[::-1]], axis=1), np.stack([VALUES[1], TRUTH + 2], axis=1)
+MEMBERS = TRUTH, VALUES[1][:, None] + np.array([0.5, -0.875, 0.125])
 BINARY = np.array([0, 1, 1, 0, 1, 0]), np.array([2, 13, 7, 9, 15, 5]) / 16
 COLUMNS = (
     np.array([0, 2, 1, 1, 2, 1]),
@@ -35,6 +36,8 @@ CASES = {
     "mean_squared_log_error": (xm.mean_squared_log_error, VALUES),
     "root_mean_squared_log_error": (xm.root_mean_squared_log_error, VALUES),
     "mean_pinball_loss": (partial(xm.mean_pinball_loss, alpha=0.75), VALUES),
+    "crps": (xm.crps, MEMBERS),
+    "fair_crps": (partial(xm.crps, fair=True), MEMBERS),
     "mean_tweedie_deviance": (partial(xm.mean_tweedie_deviance, power=1.5), VALUES),
     "mean_poisson_deviance": (xm.mean_poisson_deviance, (np.floor(TRUTH), VALUES[1])),
     "mean_gamma_deviance": (xm.mean_gamma_deviance, VALUES),
