@@ -18,8 +18,8 @@ from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.classification.accuracy import pair_reader
+from xpmetrics._metrics.families import NUMBERS
 from xpmetrics._metrics.probability.scoring_rules import RowLoss, brier_of, hinge_of, log_loss_of
-from xpmetrics._metrics.regression.errors import NUMBERS
 from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.sums import Sum
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray

@@ -67,6 +67,34 @@ def test_derivatives_in_pytorch():
     np.testing.assert_allclose(second, second_derivative_along_the_direction(), atol=1e-6)
 
 
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_hook_on_the_logits_runs_once(create_graph):
+    torch = pytest.importorskip("torch")
+    logits = torch.tensor(LOGITS, requires_grad=True)
+    logits.register_hook(lambda slope: slope / 2)
+    (gradient,) = torch.autograd.grad(summed(logits), logits, create_graph=create_graph)
+    np.testing.assert_allclose(2 * gradient.detach(), gradient_of_the_sum(), atol=1e-6)
+
+
+def test_the_gradient_ignores_the_default_device():
+    torch = pytest.importorskip("torch")
+    logits = torch.tensor(LOGITS, requires_grad=True)
+    with torch.device("meta"):
+        summed(logits).backward()
+    np.testing.assert_allclose(logits.grad, gradient_of_the_sum(), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")  # which forward mode itself calls
+def test_a_tangent_on_the_incoming_slope_is_carried_along():
+    torch = pytest.importorskip("torch")
+    forward = torch.autograd.forward_ad
+    logits, one = torch.tensor(LOGITS, requires_grad=True), torch.ones((), dtype=torch.float64)
+    with forward.dual_level():
+        (gradient,) = torch.autograd.grad(summed(logits), logits, forward.make_dual(one, one))
+        tangent = forward.unpack_dual(gradient).tangent
+    np.testing.assert_allclose(tangent, gradient_of_the_sum(), atol=1e-6)
+
+
 def test_the_confidence_keeps_its_gradient_in_pytorch():
     torch = pytest.importorskip("torch")
     logits = torch.tensor(LOGITS[6:12, :5], dtype=torch.float64, requires_grad=True)
@@ -84,6 +112,8 @@ def test_derivatives_in_jax():
         return forward, *jax.jvp(jax.grad(summed), (logits,), (direction,))
 
     forward, gradient, second = derivatives(LOGITS, DIRECTION)
-    np.testing.assert_allclose(gradient, gradient_of_the_sum(), rtol=1e-5, atol=1e-7)
+    np.testing.assert_allclose(gradient, gradient_of_the_sum(), rtol=1e-5, atol=1e-37)
     np.testing.assert_allclose(forward, (gradient_of_the_sum() * DIRECTION).sum(), rtol=1e-5)
     np.testing.assert_allclose(second, second_derivative_along_the_direction(), atol=1e-6)
+    nothing_likely = np.full_like(LOGITS, -np.inf)
+    assert not derivatives(nothing_likely, DIRECTION)[1].any()

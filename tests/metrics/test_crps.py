@@ -101,3 +101,9 @@ def test_gradient_of_tensors(backend, fair):
     pairs = np.sign(members[:, :, None] - members[:, None, :]).sum(axis=2)
     expected = (np.sign(members - truth[:, None]) / 5 - pairs / (5 * (5 - fair))) / 6
     backend.assert_close(leaf.grad.cpu().numpy(), expected)
+
+
+def test_one_member_far_off_costs_the_fair_score_no_digits(backend):
+    backend.assert_close(
+        backend.call(xm.crps, np.zeros(1), np.array([[1, 2, 1e17]]), fair=True), 4 / 3
+    )

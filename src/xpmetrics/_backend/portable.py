@@ -284,7 +284,9 @@ class Backend:
     def softmax_shift(self, top: Array) -> Array:
         """What to subtract from a row of logits whose largest is `top`, to keep `exp` in range.
 
-        It is a whole number, and 0 for most rows, so the logits that matter are not rounded.
+        It is a whole number, and 0 for most rows, so the logits that matter are not rounded. It
+        leaves the top within 33 of 0. float32 reaches exp(88), which leaves room to sum the row,
+        and for rivals far below the top.
         """
         return self.xp.floor(self.xp.where(top < -32, top, self.clip(top - 32, 0.0)))
 

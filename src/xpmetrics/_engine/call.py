@@ -95,7 +95,7 @@ def on_rows(
         *others,
         differentiable=differentiable,
         calls_user=calls_user,
-        recipe=recipe and (recipe, tuple(inputs.columns), inputs.ignore_index),
+        recipe=None if recipe is None else (recipe, tuple(inputs.columns), inputs.ignore_index),
     )
     return result
 

@@ -95,7 +95,9 @@ class JointPlan:
         self.needs: list[Needs] = []  # of each metric
         reading_keys: list[Any] = []
         for metric, plan in zip(metrics, self.plans, strict=True):
-            weights = key_of(metric.class_weight) or id(metric.class_weight)
+            weights: Hashable = key_of(metric.class_weight)
+            if weights is None:  # such as an array on a device, which only equals itself
+                weights = id(metric.class_weight)
             place = _index_in(reading_keys, (weights, plan.reader.reading_key))
             if place == len(self.readings):
                 self.readings.append(Reading([], [], metric.class_weight))
@@ -157,11 +159,13 @@ def joint_plan(
         return JointPlan(metrics, outline)
     cache = PLANS if own_cache is None else own_cache
     key: Hashable = (keys, outline_key)
-    found = cache.get(longer := key)
-    while isinstance(found, tuple):
+    with_answers = key
+    while (found := cache.get(with_answers)) is not None:
+        if isinstance(found, JointPlan):
+            return found
         search, arguments = found
-        found = cache.get(longer := (longer, search(rows, *arguments)))
-    return _plan_and_keep(metrics, outline, cache, key) if found is None else found
+        with_answers = with_answers, search(rows, *arguments)
+    return _plan_and_keep(metrics, outline, cache, key)
 
 
 def _plan_and_keep(

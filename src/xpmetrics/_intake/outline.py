@@ -64,6 +64,9 @@ class LabelSearch:
 class Outline(NamedTuple):
     """`Rows` without their arrays or their backend: shapes and types. A planner sees only this."""
 
+    # These two come first, as `key` is made of all the others.
+    labels: KnownLabels
+    search: LabelSearch | None  # None if the labels must not be looked for in the rows
     arguments: tuple[str, str]  # the caller's names for the truth and the prediction
     batch: tuple[int, ...]
     size: int  # 0 in a stream, where one plan serves batches of every size
@@ -80,14 +83,14 @@ class Outline(NamedTuple):
     is_traced: bool  # no value can be read, so no shape may follow the data
     is_logits: bool  # the caller has said so of the prediction
     has_class_weight: bool
-    labels: KnownLabels
-    search: LabelSearch | None  # None if the labels must not be looked for in the rows
 
     @classmethod
     def of(cls, rows: Rows) -> "Outline":
         origin, labels, type_of = rows.origin, rows.labels, rows.ops.number_type
         is_numeric = labels.names is None and labels.all_labels is None and not labels.column_names
         return cls(
+            NUMERIC_LABELS if is_numeric else labels,
+            LabelSearch(rows) if rows.shows_all_labels else None,
             origin.arguments,
             rows.batch,
             0 if rows.streamed else rows.size,
@@ -104,15 +107,12 @@ class Outline(NamedTuple):
             not rows.ops.runner.can_read,
             False,  # `is_logits`, which a planner sets through `as_logits`
             rows.class_weight is not None,
-            NUMERIC_LABELS if is_numeric else labels,
-            LabelSearch(rows) if rows.shows_all_labels else None,
         )
 
     @property
     def key(self) -> tuple[Any, ...] | None:
         """Equal for equal outlines. None with the names of labels, which are the user's data."""
-        # The last two fields, `labels` and `search`, are left out.
-        return self[:-2] if self.labels is NUMERIC_LABELS else None
+        return self[2:] if self.labels is NUMERIC_LABELS else None
 
     @property
     def has_whole_weights(self) -> bool:

@@ -20,6 +20,7 @@ from xpmetrics._statistics.sweep import FromSweep, by_score
 
 ONE_CLASS = "y_true lacks positives or negatives"
 
+NUMBERS = Reader(decoders.unrounded, decoders.unrounded)
 MULTILABEL_FLAGS = Reader(indicator, indicator, by_cell=True)
 MULTILABEL_SCORES = Reader(indicator, decoders.score, by_cell=True)
 

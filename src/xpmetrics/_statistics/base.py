@@ -26,7 +26,8 @@ What `build` gets
     keep           (*batch, rows), false at masked rows; None if there is no mask
 
 The batch axes hold independent problems, called slices: the caller's models, and then groups or
-resamples. Any array may have a length of 1 on a batch axis, to be broadcast.
+resamples. Any array may have a length of 1 on a batch axis, to be broadcast. An input with just one
+column arrives without that axis.
 
 Masked rows are still there, because shapes must not depend on values. A decoder for arithmetic,
 such as `decoders.finite`, puts a harmless number in them, but `decoders.score` may leave NaN.

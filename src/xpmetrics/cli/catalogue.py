@@ -54,7 +54,7 @@ _LIBRARY_ONLY = words(
     "roc_curve precision_recall_curve det_curve confusion_matrix_at_thresholds"
     " metric_at_thresholds confusion_matrix multilabel_confusion_matrix classification_report"
     " precision_recall_fscore_support dcg_score ndcg_score coverage_error label_ranking_loss"
-    " label_ranking_average_precision_score auc asv_error_rates calibration_curve"
+    " label_ranking_average_precision_score auc asv_error_rates calibration_curve crps"
 )
 _OPTION_OF_KEYWORD = {option.keyword: option for option in OPTIONS}
 

@@ -22,15 +22,23 @@ STRETCH = 128
 def of_labels(
     ops: Backend, logits: NativeArray, labels: NativeArray
 ) -> tuple[NativeArray, NativeArray]:
-    """`Backend.softmax_of_labels`, for logits `(..., classes)` and labels `(...)`."""
-    # Both results are relative to the top logit, which cancels in a loss and in its derivatives.
+    """`Backend.softmax_of_labels`, for logits `(..., classes)` and labels `(...)`.
+
+    Both results are relative to the top logit, which cancels in a loss. So if that is a rival's, it
+    is taken as a constant, and only a loss made of both results has the right derivatives.
+    """
     top: NativeArray = jnp.max(lax.stop_gradient(logits), axis=-1, keepdims=True)
     top = ops.working_float(top)
     shift = ops.softmax_shift(top)
     sum_of_rivals = _with_derivative if ops.runner.differentiates else _sum_of_rivals
     rivals: NativeArray = ops.widen(sum_of_rivals(ops, logits, shift, labels[..., None]))
-    top, own = ops.widen(top), ops.widen(ops.take(logits, labels[..., None]))
-    own = ops.subtract_logits(own, top)[..., 0]
+    top = ops.widen(top)
+    own: NativeArray = ops.widen(ops.take(logits, labels[..., None]))
+    # In a confident row, the own logit's small slope would be the difference of two near 1. As the
+    # top logit, it gets that slope from the rivals' sum instead.
+    is_top = own == top
+    top = jnp.where(is_top, own, top)
+    own = jnp.where(is_top, 0.0, own - top)[..., 0]
     # exp(logit - top) = exp(logit - shift) * exp(-(top - shift))
     gap: NativeArray = ops.subtract_logits(top, ops.widen(shift))
     return own, rivals * jnp.exp(-gap)[..., 0]
@@ -75,6 +83,8 @@ def _derivative(
     That takes one pass, with no stretches. The shift is a constant.
     """
     logits, shift, labels = at
-    is_own = labels == ops.arange(logits.shape[-1])
-    slopes = jnp.where(is_own, 0.0, _powers(ops, logits, shift)) * along[0].astype(shift.dtype)
+    has_no_slope = (labels == ops.arange(logits.shape[-1])) | jnp.isinf(logits)
+    slopes = jnp.where(has_no_slope, 0.0, _powers(ops, logits, shift)) * along[0].astype(
+        shift.dtype
+    )
     return _with_derivative(ops, *at), jnp.sum(slopes, axis=-1)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from xpmetrics._backend.numpy import HOST, softmax
 from xpmetrics._backend.standard import NativeArray
@@ -31,8 +32,9 @@ def of_labels(
         own, rivals = NUMPY_FOR_TENSORS.softmax_of_labels(values, columns)
     if not np.isfinite(top).all():
         return portable(logits, labels)
+    # A view, as `backward` may differentiate up to it, which must not run the caller's hooks.
     found: tuple[NativeArray, NativeArray] = _WithGradient.apply(
-        logits, labels, portable, (leaders, top, own, rivals)
+        logits.view_as(logits), labels, portable, (leaders, top, own, rivals)
     )
     return found
 
@@ -51,7 +53,7 @@ class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
         ctx.save_for_backward(logits, labels)
         ctx.portable = portable
         ctx.leaders, ctx.top, own, ctx.rivals = found
-        return torch.tensor(own), torch.tensor(ctx.rivals)
+        return torch.from_numpy(own), torch.from_numpy(ctx.rivals.copy())
 
     @staticmethod
     def backward(
@@ -59,13 +61,13 @@ class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
     ) -> tuple[NativeArray, None, None, None]:
         logits, labels = ctx.saved_tensors
         is_recorded = torch.is_grad_enabled()  # for a second derivative
-        if is_recorded or not (_has_memory(of_own) and _has_memory(of_rivals)):
+        if is_recorded or not (_is_only_values(of_own) and _is_only_values(of_rivals)):
             with torch.enable_grad():
                 results = ctx.portable(logits, labels)
             slopes = of_own, of_rivals
             gradient = torch.autograd.grad(results, logits, slopes, create_graph=is_recorded)[0]
             return gradient, None, None, None
-        gradient = torch.empty(logits.shape, dtype=logits.dtype)
+        gradient = torch.empty(logits.shape, dtype=logits.dtype, device=logits.device)
         values, out, of_own, of_rivals = (
             x.numpy(force=True) for x in (logits, gradient, of_own, of_rivals)
         )
@@ -82,6 +84,6 @@ class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
         return gradient, None, None, None
 
 
-def _has_memory(x: NativeArray) -> bool:
-    """False for the batched slopes of a vectorised Jacobian, which NumPy cannot see."""
-    return bool(torch._C._has_storage(x))
+def _is_only_values(x: NativeArray) -> bool:
+    """False for slopes that NumPy cannot see whole: a vectorised Jacobian's, or with a tangent."""
+    return bool(torch._C._has_storage(x)) and forward_ad.unpack_dual(x).tangent is None

@@ -13,8 +13,7 @@ from xpmetrics._intake import decoders, outline
 from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.samples import Reader
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.families import Traits
-from xpmetrics._metrics.regression.errors import NUMBERS
+from xpmetrics._metrics.families import NUMBERS, Traits
 from xpmetrics._statistics.base import Statistic
 from xpmetrics._statistics.moments import JointMoments, JointSpread, Spread, in_one_unit
 from xpmetrics._statistics.ranks import RankSpread

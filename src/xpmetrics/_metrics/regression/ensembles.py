@@ -7,8 +7,7 @@ from xpmetrics._engine.metric import planner_of
 from xpmetrics._engine.plan import Plan, Planner
 from xpmetrics._intake import options
 from xpmetrics._intake.outline import Outline
-from xpmetrics._metrics.families import LOSS
-from xpmetrics._metrics.regression.errors import NUMBERS
+from xpmetrics._metrics.families import LOSS, NUMBERS
 from xpmetrics._statistics.ensembles import EnsembleDistances, EnsembleSums
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
@@ -42,8 +41,6 @@ def crps(
     fair
         Divide the sum over the pairs by ``2 * m * (m - 1)`` instead. That estimates, with no bias,
         the score of the distribution that the members were drawn from. It needs two or more.
-        The two sums can then nearly cancel, so its rounding is about 1e-16 of the first, which
-        matters if one member lies many orders of magnitude further off than the others.
     sample_weight, where, ignore_index, axis
         The shared keywords: see `xpmetrics`.
 
@@ -82,12 +79,9 @@ def _plan_crps(fair: bool) -> Planner:
             )
         if fair and count == 1:
             raise ValueError(f"fair=True needs two or more members, but {members} has one per row")
-        factor = count / (count - 1) if fair else 1.0
 
         def formula(ctx: Context, sums: EnsembleSums) -> Array:
-            # The fair score can be exactly 0, and rounding could then take it below.
-            total = ctx.ops.clip(sums.error - factor * sums.spread, 0.0)
-            return ctx.ops.divide(total, sums.weight)
+            return ctx.ops.divide(sums.fair if fair else sums.plain, sums.weight)
 
         return Plan(NUMBERS, (EnsembleDistances(),), formula)
 

@@ -11,14 +11,13 @@ from xpmetrics._intake import decoders, options, outline
 from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.families import LOSS, REGRESSION_ERROR, of_means
+from xpmetrics._metrics.families import LOSS, NUMBERS, REGRESSION_ERROR, of_means
 from xpmetrics._metrics.regression.multioutput import Multioutput, joiner
 from xpmetrics._statistics.questions import MEDIAN, Problems
 from xpmetrics._statistics.sums import Largest, Sum
 from xpmetrics._statistics.sweep import FromSweep, by_value
 from xpmetrics._types import ArrayLike, Axis, Label, ResultArray
 
-NUMBERS = Reader(decoders.unrounded, decoders.unrounded)
 _SQUARED = Sum(terms.squared_error, checks=("truth", "pred"))
 _ABOVE_MINUS_ONE = Reader(decoders.Above(-1), decoders.Above(-1))
 

@@ -214,7 +214,10 @@ class Accumulator:
         self._setup, self._format, self._queries, self._state, self._held = parts
 
     def tree_flatten(self) -> tuple[dict[str, Any], tuple[Any, ...]]:
-        """The arrays by the names that `state_dict` gives them, and all that is not an array."""
+        """The arrays by the names that `state_dict` gives them, and all that is not an array.
+
+        There are also a seal and some derivatives, which `running.py` explains.
+        """
         arrays = as_leaves(self._setup, self._state) | held_arrays.as_leaves(self._held)
         arrays = dict(sorted(arrays.items()))
         return arrays, (self._setup, self._format, self._queries, tuple(arrays))
@@ -255,12 +258,13 @@ class Accumulator:
             after, more = state.add(setup, names, before, rows, grouping)
             state.refuse_growth_in_trace(ops, more)
             rest = row_format, ops.stored(more), SeenQueries.of(rows)
-            return *store(ops, setup, after), Kept(rest)
+            return store(ops, setup, after), Kept(rest)
 
         found = run(setup, work, [self._state], *inputs, recipe=recipe)
         if found is None:
             return self
-        row_format, more, new_queries = found[2].tree
+        stored, kept = found
+        row_format, more, new_queries = kept.tree
         queries = seen_queries.joined(self._queries, new_queries)
 
         # The held rows differ at each update, so they join in a step of their own, with no recipe.
@@ -269,7 +273,7 @@ class Accumulator:
             return Kept(ops.hand_out(state.merge_held(ops, depth, self._held, more)))
 
         held = run_beside(self._state, inputs, hold).tree if more else self._held
-        return self._with(row_format, queries, stored_in(found[:2]), held)
+        return self._with(row_format, queries, stored_in(stored), held)
 
     def _merged(self, parts: list[State], more: Held, queries: SeenQueries | None) -> "Accumulator":
         setup, row_format = self._setup, self._require_data()
@@ -286,7 +290,7 @@ class Accumulator:
         row_format, setup = self._require_data(), self._setup
 
         def work(ops: Backend, fixed: State) -> tuple[Any, list[Any]]:
-            ids = setup.group_count and ops.arange(setup.group_count)
+            ids = None if setup.group_count is None else ops.arange(setup.group_count)
             return ids, read(Results(ops, setup, row_format, fixed))
 
         ids, found = run(setup, work, [self._state])

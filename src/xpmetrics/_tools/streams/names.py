@@ -64,10 +64,10 @@ class MetricNames(NamedTuple):
 
 
 class StateNames:
-    """The names for one joint plan. What several metrics share lies under the first of theirs."""
+    """The names for one joint plan. Shared rows and bins lie under their first metric's name."""
 
     def __init__(self, joint: JointPlan, names: list[str]) -> None:
-        self.joint, self.metrics = joint, list[MetricNames]()
+        self.metrics: list[MetricNames] = []
         for name, plan in zip(names, joint.plans, strict=True):
             sums, residues = (
                 map(f"{name}-{part}_{{}}".format, count()) for part in ("sum", "residue")

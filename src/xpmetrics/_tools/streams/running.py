@@ -46,7 +46,8 @@ def store(ops: Backend, setup: Setup, state: State) -> tuple[State, Kept]:
     """The state as a result of `run`, for `stored_in`."""
     runner = ops.runner
     if runner.keeps_state_on_host:
-        # Only one array becomes the caller's kind. It tells later steps which kind that was.
+        # For CPU tensors, to convert every array at every update would cost more than the update.
+        # So only one becomes a tensor, which is enough for `compute` to know to return tensors.
         return {WEIGHT_KIND: state[WEIGHT_KIND]}, Kept(state)
     stored = {name: runner.store(x) for name, x in state.items()}
     if runner.stores_words:
