@@ -117,3 +117,13 @@ def test_derivatives_in_jax():
     np.testing.assert_allclose(second, second_derivative_along_the_direction(), atol=1e-6)
     nothing_likely = np.full_like(LOGITS, -np.inf)
     assert not derivatives(nothing_likely, DIRECTION)[1].any()
+
+
+def test_the_sum_that_a_gpu_takes_in_jax_gives_the_same(monkeypatch):
+    jax = pytest.importorskip("jax")
+    from xpmetrics._backend.jax import softmax as in_jax
+
+    monkeypatch.setattr(in_jax, "_summed_in_stretches", in_jax._summed_with_a_mask)
+    loss, gradient = jax.jit(jax.value_and_grad(lambda logits: summed(logits)))(LOGITS)
+    np.testing.assert_allclose(loss, summed(LOGITS), rtol=1e-6)
+    np.testing.assert_allclose(gradient, gradient_of_the_sum(), rtol=1e-5, atol=1e-37)

@@ -2,8 +2,8 @@
 
 A traced call runs twice: exactly, and in the caller's types for the derivative. XLA merges the
 steps of the two that are alike, but each has its own integers for the labels. So no sum over all
-the logits depends on the labels here: a row is summed in stretches, and only the stretch that holds
-the own column is summed again without it.
+the logits depends on the labels on a CPU: a row is summed in stretches, and only the stretch that
+holds the own column is summed again without it.
 """
 
 from functools import partial
@@ -34,14 +34,16 @@ def of_labels(
     rivals: NativeArray = ops.widen(sum_of_rivals(ops, logits, shift, labels[..., None]))
     top = ops.widen(top)
     own: NativeArray = ops.widen(ops.take(logits, labels[..., None]))
-    # In a confident row, the own logit's small slope would be the difference of two near 1. As the
-    # top logit, it gets that slope from the rivals' sum instead.
-    is_top = own == top
-    top = jnp.where(is_top, own, top)
-    own = jnp.where(is_top, 0.0, own - top)[..., 0]
+    if ops.runner.differentiates:
+        # In a confident row, the own logit's small slope would be the difference of two near 1. As
+        # the top logit, it gets that slope from the rivals' sum instead.
+        is_top = own == top
+        top, own = jnp.where(is_top, own, top), jnp.where(is_top, 0.0, own - top)
+    else:
+        own = ops.subtract_logits(own, top)
     # exp(logit - top) = exp(logit - shift) * exp(-(top - shift))
     gap: NativeArray = ops.subtract_logits(top, ops.widen(shift))
-    return own, rivals * jnp.exp(-gap)[..., 0]
+    return own[..., 0], rivals * jnp.exp(-gap)[..., 0]
 
 
 def _powers(ops: Backend, logits: NativeArray, shift: NativeArray) -> NativeArray:
@@ -54,6 +56,21 @@ def _sum_of_rivals(
     ops: Backend, logits: NativeArray, shift: NativeArray, labels: NativeArray
 ) -> NativeArray:
     """The sum of exp(logit - shift) outside the column `labels`, which has shape `(..., 1)`."""
+    on_cpu, elsewhere = (partial(way, ops) for way in (_summed_in_stretches, _summed_with_a_mask))
+    return lax.platform_dependent(logits, shift, labels, cpu=on_cpu, default=elsewhere)
+
+
+def _summed_with_a_mask(
+    ops: Backend, logits: NativeArray, shift: NativeArray, labels: NativeArray
+) -> NativeArray:
+    """A GPU takes this sum as it reads the logits, but would store the powers for the stretches."""
+    is_own = labels == ops.arange(logits.shape[-1])
+    return jnp.sum(jnp.where(is_own, 0.0, _powers(ops, logits, shift)), axis=-1)
+
+
+def _summed_in_stretches(
+    ops: Backend, logits: NativeArray, shift: NativeArray, labels: NativeArray
+) -> NativeArray:
     classes, window = logits.shape[-1], (*[1] * (logits.ndim - 1), STRETCH)
     padding = [*[(0, 0)] * (logits.ndim - 1), (0, -classes % STRETCH)]
     powers = _powers(ops, logits, shift)
