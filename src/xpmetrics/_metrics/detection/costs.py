@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from xpmetrics._backend import Array, Backend, backend_for, is_traced
+from xpmetrics._backend import Array, Backend, is_traced
 from xpmetrics._engine.call import measure
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.metric import planner_of
@@ -315,15 +315,18 @@ def _plan_min_tdcf(
     if not traced and cost_at(*rates)[1]:
         raise ValueError(why)
 
-    def plan(rows: Outline) -> Plan:
-        ops = backend_for(*rates)
-        cost, impossible = cost_at(*(ops.widen(ops.asarray(x)) if traced else x for x in rates))
+    if not traced:
+        return partial(of_minimum_cost, pos_label=pos_label, cost=cost_at(*rates)[0])
 
-        def formula(ctx: Context, point: OperatingPoint) -> OperatingPoint:
-            if traced:
-                ctx.refuse(impossible, why)
-            return undefined_as_nan(ctx, point)
+    # Planning has no backend, so traced rates become arrays only where they are used.
+    def cost_on(ops: Backend) -> tuple[_LinearCost, Any]:
+        return cost_at(*(ops.widen(ops.asarray(rate)) for rate in rates))
 
-        return of_minimum_cost(rows, pos_label, cost)._replace(formula=formula)
+    def cost(steps: Steps) -> Array:
+        return cost_on(steps.ops)[0](steps)
 
-    return plan
+    def formula(ctx: Context, point: OperatingPoint) -> OperatingPoint:
+        ctx.refuse(cost_on(ctx.ops)[1], why)
+        return undefined_as_nan(ctx, point)
+
+    return lambda rows: of_minimum_cost(rows, pos_label, cost)._replace(formula=formula)
