@@ -1,11 +1,12 @@
 """Each primitive, tuned and portable, against plain NumPy."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from xpmetrics._backend import EdgeGrid, backend_for
+from xpmetrics._backend import EdgeGrid, backend_for, map_arrays
 
 SHAPES = pytest.mark.parametrize("shape", [(1,), (700,), (3, 300)], ids=str)
 # JAX packs flags 32 to a word, and sums weights in blocks of 16.
@@ -230,3 +231,12 @@ def test_primitives_that_wait(backend):
 
     expected = np.unique(x), x[x > 0], [True, False, True], ((-2, 5), (-2, 2**30 + 1))
     np.testing.assert_equal(primitive(backend, work, x), expected)
+
+
+def test_a_named_tuple_with_a_field_called_dtype_is_no_array():
+    class Typed(NamedTuple):
+        dtype: object
+        values: np.ndarray
+
+    found = map_arrays(np.negative, [Typed(None, np.ones(2))])
+    assert found[0].values.tolist() == [-1, -1]

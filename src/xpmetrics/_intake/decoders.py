@@ -191,9 +191,12 @@ def refuse_padding(values: Array, role: Role, validator: Validator) -> None:
     ops = validator.ops
     if role is not Role.TRUTH or not validator.rows.size:
         return
+    number_type = ops.number_type(values)
+    if number_type.kind != "float" and not number_type.is_signed_integer:
+        return  # it cannot hold a negative number
     on_host: NativeArray = values  # `if_free` runs its shortcut only there
     if not ops.runner.if_free(lambda: on_host.min() > PADDING):  # one pass, with no array of flags
-        validator.require(role, Rule.PADDING, ~equals(ops, values, PADDING), values)
+        validator.require(role, Rule.PADDING, values != PADDING, values)
 
 
 def _advice(role: Role) -> str:

@@ -1,5 +1,6 @@
 """When generated kernels run, where they run, and what happens if they fail."""
 
+import itertools
 import pickle
 from contextlib import ExitStack
 from unittest import mock
@@ -100,11 +101,17 @@ def test_a_faulty_kernel_gives_one_warning_and_the_right_values(
     assert not kernels_used_by_auc(backend)
 
 
+@pytest.mark.parametrize("failing", range(3))  # each new kernel of the update in turn
 def test_a_later_kernel_that_fails_to_compile_loses_and_repeats_no_row(
-    backend, cupy, new_device, monkeypatch
+    backend, cupy, new_device, monkeypatch, failing
 ):
     stream = xm.Accumulator(["roc_auc_score", "cllr"]).update(*map(cupy.asarray, (TRUTH, SCORE)))
-    rewrite_kernels(monkeypatch, cupy, "= fabs(", "= no_such_function(")  # only sums merge by it
+    real, compiled = cupy.RawKernel, itertools.count()
+
+    def compile_kernel(code, *arguments, **keywords):
+        return real("no C" if next(compiled) == failing else code, *arguments, **keywords)
+
+    monkeypatch.setattr(cupy, "RawKernel", compile_kernel)
     with pytest.warns(RuntimeWarning, match="failed to compile"):
         stream = stream.update(*map(cupy.asarray, (TRUTH, -SCORE / 2)))
     expected = xm.evaluate(["roc_auc_score", "cllr"], np.tile(TRUTH, 2), np.r_[SCORE, -SCORE / 2])
