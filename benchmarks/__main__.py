@@ -28,7 +28,6 @@ SUITES = (
     "jax_traffic",
     "cluster",
     "coverage",
-    "class_shares",
     "command_line",
 )
 

@@ -1,87 +1,90 @@
-"""How often the 95% intervals hold the known AUC and EER, in a seeded simulation."""
+"""How often the 95% intervals hold the true value, in a seeded simulation."""
 
 import math
-from collections.abc import Callable, Iterator
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from typing import Any
+from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
-import xpmetrics as xm
-from benchmarks.harness import Settings, Table, verdict
-from benchmarks.trials import SEPARATION, TRUE_AUC, TRUE_EER
+from benchmarks.coverage_cases import CASES, Case
+from benchmarks.harness import NOT_MEASURED, Settings, Table, verdict
 
-LEVEL = 0.95
-REPLICATIONS = 300
-RESAMPLES = 400
-SPEAKERS = 60
-TRIALS_A_SPEAKER = 10
-SPEAKER_VARIANCE = 0.5  # the share of a score's variance that a speaker's trials have in common
-ALLOWED_ERRORS = 3
+RUNS = 1000
+LEAST_COVERAGE = 0.93
+MOST_REJECTIONS = 0.06
+MOST_WIDTH = 1.1
 
-SPEAKER = np.repeat(np.arange(SPEAKERS), TRIALS_A_SPEAKER)
-LABELS = np.arange(SPEAKER.size) % 2
+
+class Outcome(NamedTuple):
+    true_value: float
+    covered: float  # for two equal systems, the share of runs that found no difference
+    percentile_covered: float | None = None
+    width_ratio: float | None = None
+
+
+def allowance(share: float, runs: int) -> float:
+    """Two standard errors of a share that is measured in so many runs."""
+    return 2 * math.sqrt(share * (1 - share) / runs)
+
+
+def study(runs: int, case: Case) -> Outcome:
+    true = case.true_value()
+
+    def coverage_and_width(method: str) -> tuple[float, float]:
+        _, low, high, pvalue = case.simulate(range(runs), method).T
+        is_right = pvalue >= 0.05 if case.is_paired else (low <= true) & (true <= high)
+        return float(np.mean(is_right)), float(np.mean(high - low))
+
+    covered, width = coverage_and_width("auto")
+    if not case.beside_percentile:
+        return Outcome(true, covered)
+    percentile_covered, percentile_width = coverage_and_width("percentile")
+    return Outcome(true, covered, percentile_covered, width / percentile_width)
+
+
+def outcomes(cases: list[Case], runs: int) -> list[Outcome]:
+    """The cases side by side, each in a process with one thread."""
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    context = multiprocessing.get_context("spawn")
+    with mock.patch.dict(os.environ, one_thread), ProcessPoolExecutor(None, context) as pool:
+        return list(pool.map(partial(study, runs), cases))
 
 
 def run(settings: Settings) -> None:
-    replications = settings.scaled(REPLICATIONS, least=4)
-    allowance = ALLOWED_ERRORS * monte_carlo_error(LEVEL, replications)
+    runs = settings.scaled(RUNS, least=4)
+    found = list(zip(CASES, outcomes(CASES, runs), strict=True))
+    least = LEAST_COVERAGE - allowance(LEAST_COVERAGE, runs)
     table = Table(
-        f"Coverage of {LEVEL:.0%} intervals over {replications:,} simulated evaluations",
-        *("Trials", "Metric", "Interval", "Coverage", "Monte Carlo error", "Mean width"),
-        f"Within {100 * allowance:.1f} points of {LEVEL:.0%}",
-        note=f"Each evaluation has {LABELS.size} trials, half of them positive, and each bootstrap "
-        f"has {RESAMPLES} resamples. Clustered trials come from {SPEAKERS} speakers, who explain "
-        f"{SPEAKER_VARIANCE:.0%} of the variance within a class; intervals that ignore them should "
-        f"fall short. The target allows {ALLOWED_ERRORS} Monte Carlo standard errors.",
+        f"Coverage of 95% intervals, in {runs:,} runs each",
+        *("Tool", "Metric", "Sample", "True value", "Coverage", f"At least {least:.1%}"),
+        *("Percentile's coverage", "Width over the percentile's"),
+        note=f"The width must be at most {MOST_WIDTH} where the percentile interval covers too.",
     )
-    for design, speaker_variance, clusters in (
-        ("independent", 0, None),
-        ("clustered, with `clusters=`", SPEAKER_VARIANCE, SPEAKER),
-        ("clustered, ignored", SPEAKER_VARIANCE, None),
-    ):
-        should_cover = not speaker_variance or clusters is not None
-        samples = [draw_scores(seed, speaker_variance) for seed in range(replications)]
-        for metric, method, truth, interval in intervals(clusters):
-            found = [interval(scores, seed) for seed, scores in enumerate(samples)]
-            low, high = np.array([(each.low, each.high) for each in found]).T
-            covered = np.mean((low <= truth) & (truth <= high))
-            table.row(
-                *(design, metric, method, f"{covered:.1%}"),
-                f"{100 * monte_carlo_error(covered, replications):.1f} points",
-                f"{np.mean(high - low):.3f}",
-                verdict(abs(covered - LEVEL) <= allowance) if should_cover else "no target",
-            )
-
-
-def monte_carlo_error(share: float, replications: int) -> float:
-    return math.sqrt(share * (1 - share) / replications)
-
-
-def draw_scores(seed: int, speaker_variance: float) -> np.ndarray:
-    """Each class keeps a variance of 1, so the closed forms hold with clusters too."""
-    rng = np.random.default_rng([seed, 1])  # a stream apart from the bootstrap's with that seed
-    # An offset common to a speaker's two classes would mostly cancel out of both metrics.
-    offsets = rng.normal(0, math.sqrt(speaker_variance), (SPEAKERS, 2))
-    noise = rng.normal(0, math.sqrt(1 - speaker_variance), LABELS.size)
-    return SEPARATION * LABELS + offsets[SPEAKER, LABELS] + noise
-
-
-def intervals(clusters: np.ndarray | None) -> Iterator[tuple[str, str, float, Callable[..., Any]]]:
-    """The metric, the method, the true value, and the interval as a function of scores and seed."""
-
-    def bootstrap(metric: Any, method: str, scores: np.ndarray, seed: int) -> Any:
-        options = {"n_resamples": RESAMPLES, "confidence_level": LEVEL, "clusters": clusters}
-        return xm.bootstrap(metric, LABELS, scores, method=method, rng=seed, **options)
-
-    def delong(scores: np.ndarray, seed: int) -> Any:
-        return xm.delong(LABELS, scores, confidence_level=LEVEL)
-
-    if clusters is None:
-        yield "AUC", "DeLong", TRUE_AUC, delong
-    for name, metric, truth in (
-        ("AUC", xm.roc_auc_score, TRUE_AUC),
-        ("EER", xm.equal_error_rate, TRUE_EER),
-    ):
-        for method in ("percentile", "BCa"):
-            yield name, f"bootstrap, {method}", truth, partial(bootstrap, metric, method)
+    for case, outcome in found:
+        if case.is_paired:
+            continue
+        percentile = width = NOT_MEASURED
+        if outcome.percentile_covered is not None and outcome.width_ratio is not None:
+            percentile, width = f"{outcome.percentile_covered:.1%}", f"{outcome.width_ratio:.2f}"
+            if outcome.percentile_covered >= least:
+                width += f" ({verdict(outcome.width_ratio <= MOST_WIDTH)})"
+        table.row(
+            *(f"`{case.tool}`", case.metric, str(case.population), f"{outcome.true_value:.3g}"),
+            f"{outcome.covered:.1%}",
+            verdict(outcome.covered >= least) if case.is_promised else "no target",
+            *(percentile, width),
+        )
+    most = MOST_REJECTIONS + allowance(MOST_REJECTIONS, runs)
+    table = Table(
+        f"Differences found between equally good systems at the 5% level, in {runs:,} runs each",
+        *("Tool", "Metric", "Sample", "Found", f"At most {most:.1%}"),
+    )
+    for case, outcome in found:
+        if case.is_paired:
+            rejected = 1 - outcome.covered
+            cells = case.metric, str(case.population), f"{rejected:.1%}", verdict(rejected <= most)
+            table.row(f"`{case.tool}`", *cells)

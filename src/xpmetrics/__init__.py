@@ -161,6 +161,7 @@ if TYPE_CHECKING:
     from xpmetrics._tools.evaluate import evaluate
     from xpmetrics._tools.scorer import scorer
     from xpmetrics._tools.streams import Accumulator
+    from xpmetrics._tools.tables import ResultsTable, results_table
 
 __version__ = "0.3.0"
 
@@ -183,6 +184,7 @@ __all__ = [
     "PadRates",
     "PrecisionRecallCurve",
     "PrecisionRecallFScoreSupport",
+    "ResultsTable",
     "RocCurve",
     "TandemRates",
     "Temperature",
@@ -276,6 +278,7 @@ __all__ = [
     "recall_at_k",
     "recall_score",
     "reciprocal_rank",
+    "results_table",
     "roc_auc_score",
     "roc_curve",
     "root_mean_squared_error",
@@ -302,6 +305,8 @@ _TOOLS = {
     "evaluate": "_tools.evaluate",
     "Accumulator": "_tools.streams",
     "mean_over_items": "_metrics.custom.items",
+    "results_table": "_tools.tables",
+    "ResultsTable": "_tools.tables",
     "scorer": "_tools.scorer",
     "evaluate_pairs": "_tools.embeddings.pairs",
     "evaluate_search": "_tools.embeddings.search",

@@ -244,11 +244,11 @@ def test_one_class_is_undefined():
 @pytest.mark.parametrize(
     "tool",
     [
-        partial(xm.bootstrap, "roc_auc_score"),
+        lambda y, score: xm.results_table("roc_auc_score", y, {"a": score}),
         partial(xm.by_group, "roc_auc_score", groups=np.arange(20) % 2),
         xm.Accumulator("roc_auc_score").update,
     ],
-    ids=["bootstrap", "by_group", "update"],
+    ids=["results_table", "by_group", "update"],
 )
 def test_other_tools_do_not_collect_the_rows_silently(tool):
     with pytest.raises(TypeError, match="Dask"):

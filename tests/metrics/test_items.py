@@ -117,10 +117,10 @@ def test_groups_and_intervals_take_whole_items():
     stream = xm.Accumulator(DICE, group_count=3).update(truth, pred, where=keep, groups=groups)
     np.testing.assert_allclose(stream.compute().values, expected, 1e-12)
 
-    interval = xm.bootstrap(DICE, truth[2:], pred[2:], where=keep[2:], rng=0)
-    np.testing.assert_allclose(
-        interval[:3], xm.bootstrap("mean_value", None, each[2:], rng=0)[:3], 1e-12
-    )
+    drawn = {"method": "percentile", "rng": 0}  # the default also uses the range of the Dice score
+    interval = xm.bootstrap(DICE, truth[2:], pred[2:], where=keep[2:], **drawn)
+    expected = xm.bootstrap("mean_value", None, each[2:], **drawn)
+    np.testing.assert_allclose(interval[:3], expected[:3], 1e-12)
 
 
 def test_dask_arrays_in_chunks_of_any_shape():

@@ -701,12 +701,19 @@ class Backend:
         index = self.xp.searchsorted(ranks, wanted)
         return [self.xp.take(x, index, axis=x.ndim - 1) for x in arrays]
 
+    def true_places(self, mask: Array) -> Array:
+        """The indices at which the 1-D `mask` is true. Waits."""
+        return self.compress(mask, self.arange(mask.shape[0]))[0]
+
     def distinct(self, x: Array) -> Array:
         """The sorted distinct values of a 1-D integer array. Waits."""
         x = self.sort(x)
         return self.compress(self.prepend(True, x[1:] != x[:-1]), x)[0] if x.shape[0] else x
 
+    def random_uniform(self, seed: int, shape: tuple[int, ...]) -> Array:
+        """Uniform floats in `[0, 1)`. The standard has no generator, so the host draws."""
+        return self.asarray(np.random.default_rng(seed).random(shape))
+
     def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
-        """Uniform integers in `[0, high)`. The standard has no generator, so the host draws."""
-        uniform = self.asarray(np.random.default_rng(seed).random(shape))
-        return self.as_int(uniform * self.widen(high))
+        """Uniform integers in `[0, high)`."""
+        return self.as_int(self.random_uniform(seed, shape) * self.widen(high))

@@ -47,7 +47,7 @@ class RunnersBackend(Protocol):
     def read_flags(self, flags: Sequence[Array]) -> list[bool]: ...
     def arange(self, stop: int) -> Array: ...
     def all(self, mask: Array) -> Array: ...
-    def compress(self, mask: Array, *arrays: Array) -> list[Array]: ...
+    def true_places(self, mask: Array) -> Array: ...
 
 
 class Runner:
@@ -137,7 +137,7 @@ class Runner:
 
     def places_of(self, mask: Array) -> Array | None:
         """Return the indices at which a 1-D mask is true, after a wait, or None under a trace."""
-        return self.ops.compress(mask, self.ops.arange(mask.shape[0]))[0] if self.can_read else None
+        return self.ops.true_places(mask) if self.can_read else None
 
     def refuse_trace(self, error: Exception) -> None:
         """Raise `error` under a trace. Work whose shapes follow the data calls this first."""

@@ -87,16 +87,22 @@ class Executor:
     # Rows that come in parts
 
     def build_part(
-        self, may_wait: bool = False, split: Splitter | None = None
+        self, may_wait: bool = False, split: Splitter | None = None, keep_samples: bool = False
     ) -> tuple[list[PartialResult], list[Any]]:
         """For each metric: its partial result, and the samples if some statistics need more.
 
-        With `split`, the mergeable statistics have a last batch axis of subsets.
+        With `split`, the mergeable statistics have a last batch axis of subsets. With
+        `keep_samples`, every metric gets its samples.
         """
         built = [
             _build_subsets(reading.in_parts, self.rows, split)
             if split is not None
-            else build(reading.in_parts, self.rows, may_wait, keep_samples=bool(reading.unmerged))
+            else build(
+                reading.in_parts,
+                self.rows,
+                may_wait,
+                keep_samples=keep_samples or bool(reading.unmerged),
+            )
             for reading in self.joint.readings
         ]
         results, samples = [], []

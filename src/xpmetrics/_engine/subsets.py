@@ -36,10 +36,15 @@ class ReadRows:
     def cells(self, rows: int) -> int:
         return sum(each.cells for each in self.reading.for_whole_slices(rows)) + self.class_count
 
+    def balanced(self, subsets: Samples, arrange: Arrange) -> Samples:
+        """With the classes of each subset weighing the same, if the reading asks for that."""
+        if self.classes is None:
+            return subsets
+        return balanced(subsets, arrange(self.classes), self.class_count)
+
     def build(self, subsets: Samples, arrange: Arrange) -> tuple[list[Any], Array]:
         """The value of each statistic, and the weight of each subset."""
-        if self.classes is not None:
-            subsets = balanced(subsets, arrange(self.classes), self.class_count)
+        subsets = self.balanced(subsets, arrange)
         statistics, weight = self.reading.for_whole_slices(subsets.size), subsets.mass()
         if self.sorts is None:
             return subsets.ops.runner.compiled(build_all, subsets, statistics), weight

@@ -15,3 +15,4 @@ DIGITS = 1000
 BETA = 1e150  # its square must be finite
 LEAST_TOTAL_WEIGHT = 1e-305  # below it, weighted terms are denormal, and lose their digits
 TOTAL_WEIGHT = 1e305  # formulas add a few totals, or one for each column
+INTERVAL_WEIGHT = 1e140  # and its inverse; an interval takes the squares of the weights

@@ -18,6 +18,7 @@ from xpmetrics._statistics.questions import MinimumCost, OperatingPoint, Steps
 from xpmetrics._statistics.sums import Sum, WeightedSum
 from xpmetrics._statistics.sweep import FromSweep, by_score
 
+EVEN_ODDS = math.log(2)  # the log loss of a row that is just about to be wrong
 ONE_CLASS = "y_true lacks positives or negatives"
 
 NUMBERS = Reader(decoders.unrounded, decoders.unrounded)

@@ -66,7 +66,8 @@ An example
             loss = samples.xp.maximum(self.level * error, (self.level - 1) * error)
             return PinballSums(samples.total(loss), samples.mass())
 
-`sums.Largest` and `moments.Spread` are examples with a `merge` of their own.
+`sums.Largest` and `moments.Spread` are examples with a `merge` of their own. Such a statistic also
+needs its own `reweighed`, for intervals. One that counts errors should define `unseen_rows`.
 """
 
 from collections.abc import Callable
@@ -75,6 +76,7 @@ from typing import Any, ClassVar, Literal
 from xpmetrics._backend import Backend, map_leaves
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
+from xpmetrics._statistics.reweighing import ResultForm, UnitWeights
 
 
 class Statistic:
@@ -95,6 +97,10 @@ class Statistic:
     gathered = False
     # Whether groups or resamples can be one more batch axis, so that one `build` serves many.
     stackable = True
+    # Whether it is the most extreme value of the rows, which rows yet unseen may always exceed.
+    is_extreme = False
+    # Whether it defines `noise_alone`.
+    has_noise_floor = False
 
     # Ways to save work. All are optional.
 
@@ -139,6 +145,23 @@ class Statistic:
         """
         raise NotImplementedError
 
+    def unseen_rows(self, ops: Backend, value: Any, squared: Any, result: ResultForm) -> list[Any]:
+        """Return what one more row would add to `value`, for each kind that might be the worst.
+
+        An interval allows for such a row even if the sample has none, as for a miss of a system
+        that has missed nothing. `squared` is the value under the squares of the rows' weights, from
+        which `typical_weight` gives the row its weight. Only a value of plain sums can have any.
+        """
+        return []
+
+    def noise_alone(self, ops: Backend, resampled: Any, value: Any) -> Any:
+        """For a metric that is a distance from perfection, which noise alone makes positive.
+
+        Return the `resampled` value less the flaws of the observed `value`, so that the metric of
+        it shows how large a perfect system's would be.
+        """
+        raise NotImplementedError
+
 
 class Mergeable(Statistic):
     """A statistic of fixed size that can be built from parts of the rows, and then merged.
@@ -166,6 +189,13 @@ class Mergeable(Statistic):
 
     def merge(self, ops: Backend, a: Any, b: Any) -> Any:
         return map_leaves(lambda x, y: x + y, a, b)
+
+    def reweighed(self, parts: Any, weights: UnitWeights) -> Any:
+        """Merge the values of many units of rows, each under its weight, for each resample.
+
+        `parts` has a last batch axis of units, and the result has one of resamples in its place.
+        """
+        return map_leaves(weights.total, parts)
 
 
 @spec

@@ -53,6 +53,13 @@ class Bins:
                 raise ValueError("bins must not hold NaN")
         self.fixed = np.concat([[-math.inf], edges[np.isfinite(edges)], [math.inf]])
 
+    def coarser(self, most: int) -> "Bins":
+        """Bins of the same kind with at most so many edges, which are these if they are few."""
+        edges = self.fixed[1:-1]
+        if edges.size + self.even <= most:
+            return self
+        return Bins(most if self.even else edges[:: -(-edges.size // most)])
+
     def add(
         self,
         ops: Backend,

@@ -4,11 +4,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from xpmetrics._backend import Array
+from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.decoders import dense_ranks
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Mergeable, Statistic
+from xpmetrics._statistics.reweighing import ResultForm, only_greatest, typical_weight
 
 # Up to here one pass for the whole matrix is cheaper than three for its margins.
 _SMALL_MATRIX = 32
@@ -35,8 +36,40 @@ class ClassCounts(NamedTuple):
         return self.hits + self.false_alarms
 
 
+class _OfClassCounts(Mergeable):
+    """A statistic whose value is `ClassCounts`."""
+
+    value_type = ClassCounts
+
+    def unseen_rows(
+        self, ops: Backend, value: ClassCounts, squared: ClassCounts, result: ResultForm
+    ) -> list[ClassCounts]:
+        """A hit, a miss, a false alarm or a row of another class, where it would matter most."""
+        xp, nothing = ops.xp, ops.xp.zeros_like(value.hits)
+        total, total_squared = value.weight[..., None], squared.weight[..., None]
+        of_any = typical_weight(ops, total, total_squared, 0.0)
+        of_class = typical_weight(ops, value.true, squared.true, of_any)
+        of_others = typical_weight(ops, total - value.true, total_squared - squared.true, of_any)
+
+        def row(field: str, weight: Array, among: Array, opposed: Array) -> ClassCounts:
+            """It joins the rows `among`, and changes their rate by the share that is `opposed`."""
+            if not result.per_class:
+                change = weight / (among + weight) * (opposed / among)
+                weight = xp.where(only_greatest(ops, change), weight, 0.0)
+            empty = ClassCounts(nothing, nothing, nothing, nothing, xp.max(weight, axis=-1))
+            return empty._replace(**{field: weight})
+
+        return [
+            row("misses", of_class, value.true, value.hits),
+            row("hits", of_class, value.true, value.misses),
+            row("false_alarms", of_others, value.predicted, value.hits),
+            row("hits", of_class, value.predicted, value.false_alarms),
+            ClassCounts(nothing, nothing, nothing, nothing, xp.max(of_others, axis=-1)),
+        ]
+
+
 @spec
-class Counts(Mergeable):
+class Counts(_OfClassCounts):
     """The `ClassCounts` of a true and a predicted class number for each row.
 
     The numbers lie below `classes`. A row may also hold `classes` itself, for any other label.
@@ -47,7 +80,6 @@ class Counts(Mergeable):
     # The formula does not care which class is which, and no row holds another label. So a short
     # slice among many classes may count only the classes that it has.
     anonymous: bool = False
-    value_type = ClassCounts
 
     @property
     def cells(self) -> int:
@@ -110,10 +142,8 @@ def _renumbered(samples: Samples) -> Samples:
 
 
 @spec
-class FlagCounts(Mergeable):
+class FlagCounts(_OfClassCounts):
     """The `ClassCounts` of booleans: a column per class, or one flag per row for one class."""
-
-    value_type = ClassCounts
 
     def build(self, samples: Samples) -> ClassCounts:
         truth, pred = samples.truth, samples.pred
@@ -171,6 +201,24 @@ class Matrix(Mergeable):
         cells = samples.ops.scatter_add(pairs, samples.weight_or_mask, size * size)
         matrix = samples.xp.reshape(cells, (*cells.shape[:-1], size, size))
         return samples.per_slice(matrix[..., :-1, :-1])
+
+    def unseen_rows(
+        self, ops: Backend, value: Array, squared: Array, result: ResultForm
+    ) -> list[Array]:
+        """A row in each corner in turn or, if each cell has a result, on each wrapped diagonal.
+
+        Such a diagonal holds one cell of each true class, and one of each predicted class.
+        """
+        of_true, of_true_squared = ops.sum(value), ops.sum(squared)
+        of_any = typical_weight(ops, ops.sum(of_true), ops.sum(of_true_squared), 0.0)
+        weight = typical_weight(ops, of_true, of_true_squared, of_any[..., None])[..., None]
+        true, predicted = ops.arange(self.classes)[:, None], ops.arange(self.classes)
+        if result.per_class:
+            cells = [(true + by) % self.classes == predicted for by in range(self.classes)]
+        else:
+            ends = 0, self.classes - 1
+            cells = [(true == a) & (predicted == b) for a in ends for b in ends]
+        return [weight * ops.widen(chosen) for chosen in cells]
 
 
 @spec

@@ -5,10 +5,11 @@ import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array
+from xpmetrics._backend import Array, Backend
 from xpmetrics._intake import containers
 from xpmetrics._intake.samples import Samples
 from xpmetrics._statistics.base import Mergeable
+from xpmetrics._statistics.reweighing import ResultForm, typical_weight
 
 # Up to here a comparison with each threshold is cheaper than a search among them.
 _FEW_THRESHOLDS = 4
@@ -54,6 +55,20 @@ class ErrorsAt(Mergeable):
         # A threshold of NaN gives NaN.
         misses = xp.where(at == at, errors.misses, math.nan)
         return Errors._make(map(samples.per_slice, (ops.widen(misses), *errors[1:])))
+
+    def unseen_rows(
+        self, ops: Backend, value: Errors, squared: Errors, result: ResultForm
+    ) -> list[Errors]:
+        """A row of either class that is wrong at every threshold, or right at every one."""
+        positive = typical_weight(ops, value.positives, squared.positives, 0.0)
+        negative = typical_weight(ops, value.negatives, squared.negatives, 0.0)
+        none = Errors._make(map(ops.xp.zeros_like, value))
+        return [
+            none._replace(positives=positive),
+            none._replace(positives=positive, misses=none.misses + positive),
+            none._replace(negatives=negative),
+            none._replace(negatives=negative, false_accepts=none.false_accepts + negative),
+        ]
 
     def _by_searching(self, samples: Samples, at: Array) -> Errors:
         """Count each row once, by its kind and by the number of thresholds that accept it.

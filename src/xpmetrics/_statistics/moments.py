@@ -7,8 +7,16 @@ from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Mergeable
+from xpmetrics._statistics.reweighing import UnitWeights
 from xpmetrics._statistics.sums import Term, beside
-from xpmetrics._statistics.units import common_unit, converted, divided, is_moderate, unit_for
+from xpmetrics._statistics.units import (
+    common_unit,
+    converted,
+    divided,
+    is_moderate,
+    unit_for,
+    unit_of_all,
+)
 
 
 class Moments(NamedTuple):
@@ -157,6 +165,44 @@ class Spread(Mergeable):
             spread = spread + xp.where(part.weight > 0, apart, 0.0)
         return Moments(weight, mean, rounding, spread, unit)
 
+    def reweighed(self, parts: Moments, weights: UnitWeights) -> Moments:
+        return self.pooled(parts, weights).moments
+
+    def pooled(self, parts: Moments, weights: UnitWeights) -> "_Pooled":
+        """Merge the parts under each set of weights.
+
+        Taken about the mean of all the parts, the spreads are plain sums. A resample's own mean
+        lies near that one, so little cancels when its spread is moved there.
+        """
+        ops, xp = weights.ops, weights.ops.xp
+        unit = unit_of_all(parts, weights)
+        parts = parts.in_unit(ops, unit, self.degree)
+        shares = parts.weight / weights.plain_total(parts.weight)
+        centre = weights.plain_total(shares * parts.mean)
+        apart = xp.where(parts.weight > 0, parts.mean - centre + parts.rounding, 0.0)
+        weight = weights.total(parts.weight)
+        moved = weights.total(parts.weight * apart) / weight
+
+        def distance(offset: Array) -> Array:
+            if self.divergence is None:
+                return offset**2
+            return self.divergence(ops, centre + offset, centre, *self.options)
+
+        about_centre = weights.total(parts.spread + parts.weight * distance(apart))
+        spread = ops.clip(about_centre - weight * distance(moved), 0.0)
+        mean, rounding = _two_sum(centre, moved)
+        moments = Moments(weight, mean, rounding, spread, weights.for_each(unit))
+        return _Pooled(moments, parts, apart, moved)
+
+
+class _Pooled(NamedTuple):
+    """The result of `Spread.pooled`, with what a covariance needs of its steps."""
+
+    moments: Moments  # of each resample
+    parts: Moments  # in the unit of `moments`
+    apart: Array  # how far each part's mean lies from that of all the parts
+    moved: Array  # and how far each resample's does
+
 
 def _lost_nothing(moments: Moments) -> Array:
     """Return where moments taken in a unit of 1 can have neither overflowed nor underflowed."""
@@ -218,6 +264,13 @@ class JointSpread(Mergeable):
         both = a.first.weight * (b.first.weight / ops.xp.where(x.weight > 0, x.weight, 1.0))
         between = both * b.first.above(a.first) * b.second.above(a.second)
         return JointMoments(x, y, a.cross + b.cross + between)
+
+    def reweighed(self, parts: JointMoments, weights: UnitWeights) -> JointMoments:
+        x, y = self.first.pooled(parts.first, weights), self.second.pooled(parts.second, weights)
+        within = parts.with_moments(weights.ops, x.parts, y.parts).cross
+        about_centres = weights.total(within + x.parts.weight * x.apart * y.apart)
+        cross = about_centres - x.moments.weight * x.moved * y.moved
+        return JointMoments(x.moments, y.moments, cross)
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:

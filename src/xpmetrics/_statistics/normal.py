@@ -1,9 +1,10 @@
-"""The standard normal distribution, from elementary functions.
+"""The standard normal distribution and Student's t, from elementary functions.
 
 The Array API has no error function, and JAX lowers its own after our 64-bit block has closed.
 """
 
 import math
+from typing import Any
 
 from xpmetrics._backend import Array, Backend
 
@@ -41,3 +42,29 @@ def normal_quantile(ops: Backend, share: Array) -> Array:
         tail, density = normal_cdf(ops, z), xp.exp(-z * z / 2) / math.sqrt(2 * math.pi)
         z = z - (xp.log(tail) - wanted) * tail / density
     return xp.where(share > 0.5, -z, z)
+
+
+# Student's t, by Wallace's approximation: a value t has the tail of the normal value
+# z = shrink * sqrt(freedom * ln(1 + t**2 / freedom)). From 2 degrees of freedom on, a limit at 95%
+# is within 2% of the true one.
+
+
+def _shrink(freedom: Array | float) -> Any:
+    return (8 * freedom + 1) / (8 * freedom + 3)
+
+
+def student_as_normal(ops: Backend, t: Array, freedom: Array | float) -> Array:
+    """Return the normal value that has the same tail as `t`, with these degrees of freedom."""
+    xp = ops.xp
+    z: Array = xp.sign(t) * _shrink(freedom) * xp.sqrt(freedom * xp.log1p(t * t / freedom))
+    return z
+
+
+def normal_as_student(ops: Backend, z: Array, freedom: Array | float) -> Array:
+    """Return the inverse of `student_as_normal`, for a `z` that is not negative."""
+    return ops.xp.sqrt(freedom * ops.xp.expm1((z / _shrink(freedom)) ** 2 / freedom))
+
+
+def student_tail(ops: Backend, t: Array, freedom: Array | float) -> Array:
+    """Return the probability that Student's t is more than `t`."""
+    return normal_cdf(ops, -student_as_normal(ops, t, freedom))

@@ -6,10 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import Array
+from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Mergeable, Statistic
+from xpmetrics._statistics.reweighing import ResultForm, only_greatest, typical_weight
 
 # For each row: whether the outcome came about, and the confidence that it would.
 Forecasts: TypeAlias = Callable[[Samples], tuple[Array, Array]]
@@ -35,8 +36,28 @@ def _sums_by_bin(
     return Reliability._make(map(samples.per_slice, parts))
 
 
+class _OfReliability(Statistic):
+    """A statistic whose value is `Reliability`."""
+
+    has_noise_floor = True
+
+    def noise_alone(self, ops: Backend, resampled: Reliability, value: Reliability) -> Reliability:
+        gap = ops.xp.where(value.weight > 0, (value.outcome - value.confidence) / value.weight, 0.0)
+        return resampled._replace(outcome=resampled.outcome - gap * resampled.weight)
+
+    def unseen_rows(
+        self, ops: Backend, value: Reliability, squared: Reliability, result: ResultForm
+    ) -> list[Reliability]:
+        """A row of either outcome, in each bin or else in the lightest one that has rows."""
+        weight = typical_weight(ops, value.weight, squared.weight, 0.0)
+        if not result.per_class:
+            weight = ops.xp.where(only_greatest(ops, weight / value.weight), weight, 0.0)
+        confidence = ops.xp.where(weight > 0, weight * (value.confidence / value.weight), 0.0)
+        return [Reliability(weight, outcome * weight, confidence) for outcome in (0.0, 1.0)]
+
+
 @spec
-class EvenBins(Mergeable):
+class EvenBins(_OfReliability, Mergeable):
     """The `Reliability` of `count` bins of equal width."""
 
     forecasts: Forecasts
@@ -59,7 +80,7 @@ class EvenBins(Mergeable):
 
 
 @spec
-class QuantileBins(Statistic):
+class QuantileBins(_OfReliability):
     """The `Reliability` of `count` bins of about equal weight.
 
     The edges are interpolated quantiles, as if each row were repeated by its weight. If the

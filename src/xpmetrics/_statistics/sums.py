@@ -8,6 +8,7 @@ from xpmetrics._backend import Array, Backend
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Mergeable
+from xpmetrics._statistics.reweighing import ResultForm, UnitWeights, typical_weight
 
 # `term(ops, truth, pred, *options)` gives a value per row, or per row and column.
 Term: TypeAlias = Callable[..., Array]
@@ -31,6 +32,7 @@ class Sum(Mergeable):
     options: tuple[Any, ...] = ()
     unbounded: bool = False  # the term can be infinite, which a weight of 0 must still cancel
     checks: tuple[Literal["truth", "pred"], ...] = ()
+    least_error: float | None = None  # for a loss with no bound: the least term of a wrong row
     value_type = WeightedSum
 
     def of_rows(self, samples: Samples) -> Array:
@@ -49,6 +51,26 @@ class Sum(Mergeable):
     def build(self, samples: Samples) -> WeightedSum:
         total = samples.total(self.per_row(samples))
         return WeightedSum(total, beside(total, samples.mass()))
+
+    def unseen_rows(
+        self, ops: Backend, value: WeightedSum, squared: WeightedSum, result: ResultForm
+    ) -> list[WeightedSum]:
+        """A row whose term lies at either end of the metric's range, or at the `least_error`.
+
+        With neither, a term that is 0 on every row or 1 on every row is taken for a flag.
+        """
+        xp, mean = ops.xp, value.mean(ops)
+        ends: tuple[float, ...]
+        if self.least_error is not None:
+            ends, applies = (self.least_error,), mean < self.least_error
+        elif math.isfinite(result.range[1] - result.range[0]):
+            ends, applies = result.range, xp.isfinite(mean)
+        else:
+            ends, applies = (0.0, 1.0), (mean == 0) | (mean == 1)
+        if mean.shape != value.weight.shape and not result.per_class:
+            applies = applies & (ops.arange(mean.shape[-1]) == 0)  # in one of the columns
+        weight = typical_weight(ops, value.weight, squared.weight, 0.0)
+        return [WeightedSum(xp.where(applies, end, mean) * weight, weight) for end in ends]
 
 
 class SumOverKeptCells(Sum):
@@ -87,6 +109,7 @@ class Largest(Mergeable):
     """The largest value of a term among the rows that carry weight."""
 
     term: Term
+    is_extreme = True
 
     def build(self, samples: Samples) -> Array:
         ops = samples.ops
@@ -97,6 +120,9 @@ class Largest(Mergeable):
 
     def merge(self, ops: Backend, a: Array, b: Array) -> Array:
         return ops.xp.maximum(a, b)
+
+    def reweighed(self, parts: Array, weights: UnitWeights) -> Array:
+        return weights.for_each(weights.largest(parts))
 
 
 def beside(total: Array, weight: Array) -> Array:

@@ -14,6 +14,7 @@ from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Mergeable
+from xpmetrics._statistics.reweighing import UnitWeights
 from xpmetrics._statistics.sums import Term, beside
 
 
@@ -76,6 +77,13 @@ def common_unit(ops: Backend, a: _Scaled, b: _Scaled) -> Array:
     """The larger of two units. Zeros are the same in any unit, so theirs does not count."""
     xp = ops.xp
     return xp.where(a.is_zero, b.unit, xp.where(b.is_zero, a.unit, xp.maximum(a.unit, b.unit)))
+
+
+def unit_of_all(parts: _Scaled, weights: UnitWeights) -> Array:
+    """`common_unit` of the `parts`, which lie along the last batch axis. That keeps length 1."""
+    xp = weights.ops.xp
+    largest = weights.largest(xp.where(parts.is_zero, 0.0, parts.unit))
+    return xp.where(largest > 0, largest, 1.0)
 
 
 def converted(ops: Backend, total: Array, factor: Array, degree: float = 2) -> Array:
@@ -144,3 +152,8 @@ class TotalError(Mergeable):
         unit = common_unit(ops, a, b)
         first, second = (part.total_in(ops, unit, self.degree) for part in (a, b))
         return ScaledSum(first + second, unit)
+
+    def reweighed(self, parts: ScaledSum, weights: UnitWeights) -> ScaledSum:
+        unit = unit_of_all(parts, weights)
+        total = weights.total(parts.total_in(weights.ops, unit, self.degree))
+        return ScaledSum(total, weights.for_each(unit))

@@ -1,26 +1,19 @@
 """Bootstrap intervals for any metric, and paired comparisons of two systems."""
 
-import operator
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, arrays_in, map_leaves, with_arrays
-from xpmetrics._engine.conclusion import warn
-from xpmetrics._intake import containers, limits
-from xpmetrics._intake import options as checks
-from xpmetrics._intake.ids import in_any_slice, per_row
+from xpmetrics._backend import is_lazy
+from xpmetrics._intake import containers
 from xpmetrics._intake.rows import Inputs, Rows
-from xpmetrics._tools.intervals import Replicates
-from xpmetrics._tools.replicas import Estimates, ResampledMetrics
-from xpmetrics._tools.resampling import Resampler, slabs_of
+from xpmetrics._tools.intervals.methods import cluster_ids, intervals_of_systems
+from xpmetrics._tools.intervals.settings import BootstrapSettings
 from xpmetrics._tools.selection import Metrics, Selection, given, select
-from xpmetrics._tools.strata import by_strata, resampler_of_clusters, resampler_of_rows
 from xpmetrics._tools.systems import arguments_of_first, with_rival
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
-Method: TypeAlias = Literal["percentile", "bca", "BCa"]
+Method: TypeAlias = Literal["auto", "percentile", "bca", "BCa"]
 
 
 def bootstrap(
@@ -30,7 +23,7 @@ def bootstrap(
     *,
     n_resamples: int = 1000,
     confidence_level: float = 0.95,
-    method: Method = "percentile",
+    method: Method = "auto",
     clusters: ArrayLike | None = None,
     rng: "int | np.random.Generator | None" = None,
     stratify: bool | None = None,
@@ -97,7 +90,7 @@ def bootstrap(
         metric, {**options, **given(class_weight=class_weight, ignore_index=ignore_index)}
     )
     inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
-    settings = _BootstrapSettings(n_resamples, confidence_level, method, rng, stratify, num_groups)
+    settings = BootstrapSettings(confidence_level, rng, n_resamples, method, stratify, num_groups)
 
     return _resample("bootstrap", selection, settings, inputs, None, clusters, axis)
 
@@ -110,7 +103,7 @@ def compare(
     *,
     n_resamples: int = 1000,
     confidence_level: float = 0.95,
-    method: Method = "percentile",
+    method: Method = "auto",
     clusters: ArrayLike | None = None,
     rng: "int | np.random.Generator | None" = None,
     stratify: bool | None = None,
@@ -158,52 +151,28 @@ def compare(
         metric, {**options, **given(class_weight=class_weight, ignore_index=ignore_index)}
     )
     inputs = selection.inputs(y_true, y_pred_a, sample_weight, where, columns)
-    settings = _BootstrapSettings(n_resamples, confidence_level, method, rng, stratify, num_groups)
+    settings = BootstrapSettings(confidence_level, rng, n_resamples, method, stratify, num_groups)
 
     if y_pred_b is None:
         raise TypeError("y_pred_b must be an array or a sequence, not None")
     return _resample("compare", selection, settings, inputs, y_pred_b, clusters, axis)
 
 
-class _BootstrapSettings(NamedTuple):
-    """The caller's arguments that say how to resample."""
-
-    resamples: int
-    level: float
-    method: str
-    rng: Any
-    stratify: bool | None
-    num_groups: int | None
-
-    def check(self) -> None:
-        checks.count("n_resamples", self.resamples, 2, limits.RESAMPLES)
-        checks.number("confidence_level", self.level, 0, 1)
-        if self.method not in ("percentile", "bca", "BCa"):
-            raise ValueError(
-                f"method must be 'percentile' or 'bca', not {self.method!r}; a metric's own "
-                "method goes in a functools.partial"
-            )
-        checks.one_of("stratify", self.stratify, None, True, False)
-
-    def generator(self) -> Any:
-        try:
-            return np.random.default_rng(self.rng)
-        except (TypeError, ValueError) as error:
-            message = f"rng must be a seed of 0 or more or a NumPy generator, not {self.rng!r}"
-            raise (TypeError if isinstance(error, TypeError) else ValueError)(message) from None
-
-
 def _resample(
     tool: str,
     selection: Selection,
-    settings: _BootstrapSettings,
+    settings: BootstrapSettings,
     inputs: Inputs,
     rival: Any,
     clusters: Any,
     axis: Axis,
 ) -> Any:
     """The body of `bootstrap`, and of `compare`, whose second prediction is the `rival`."""
-    settings.check()
+    settings = settings.checked()
+    if is_lazy(*inputs.arrays, rival, clusters):
+        from xpmetrics._tools.intervals.lazy import resample_lazily  # which imports Dask
+
+        return resample_lazily(tool, selection, settings, inputs, rival, clusters, axis)
     named = {
         "y_true": inputs.truth,
         "y_pred" if rival is None else "y_pred_a": inputs.pred,
@@ -213,44 +182,8 @@ def _resample(
     containers.refuse_shuffled_indexes(named)
 
     def work(first: Rows, rival: Any, clusters: Any, *arrays: Any) -> list[Any]:
-        ops = first.ops
-        generator = settings.generator()
         systems = with_rival(first, inputs.holding(arrays), rival, selection.row_kind(axis))
-        estimates = _estimates(selection, systems)
-        ids = None
-        if clusters is not None:
-            ids = per_row(systems[0], "clusters", clusters, in_any_slice(systems[0]))
-        keep = in_any_slice(systems[0])
-        kept = None if keep is None else ops.runner.places_of(keep)
-        if kept is not None:
-            # A masked row does not exist, so it must not use up random numbers either.
-            systems = [rows.only(kept) for rows in systems]
-            ids = None if ids is None else ids.only(kept)
-        # All strata take the same seeds, so that a metric gets the interval that it would alone.
-        seed = int(generator.integers(1 << 62))
-        seeds = generator.integers(1 << 62, size=settings.resamples)
-        results = {}
-        for strata, places in by_strata(selection, systems[0], settings.stratify, ids).items():
-            some = selection.only(places)
-            if ids is None:
-                resampler, has_bad_id = resampler_of_rows(systems[0], strata, seed), False
-            else:
-                resampler, has_bad_id = resampler_of_clusters(
-                    systems[0], ids, settings.num_groups, seed
-                )
-            drawn, accelerations = _replicates(settings, some, systems, resampler, seeds)
-            for at, place in enumerate(places):
-                results[place] = _summarise(
-                    ops,
-                    settings,
-                    some.items[at].key,
-                    estimates[place],
-                    drawn[at],
-                    accelerations[at],
-                    paired=rival is not None,
-                    has_bad_id=has_bad_id,
-                )
-        return [results[place] for place in sorted(results)]
+        return intervals_of_systems(selection, settings, systems, cluster_ids(systems[0], clusters))
 
     arguments = arguments_of_first(("y_true", "y_pred"), rival)
     others = rival, clusters, *inputs.arrays  # the rival is laid out beside the same arrays
@@ -258,90 +191,3 @@ def _resample(
         tool, work, inputs, axis, *others, arguments=arguments, differentiable=False
     )
     return selection.pack(found)
-
-
-def _estimates(selection: Selection, systems: list[Rows]) -> list[Any]:
-    """Each metric on the rows as they are: of the one system, or the difference of the two."""
-    found = [Estimates(selection, rows) for rows in systems]
-    values = [each.values for each in found]
-    per_class = any(leaf.ndim > len(systems[0].batch) for leaf in arrays_in(values))
-    if per_class and found[0].classes != found[-1].classes:
-        raise ValueError("the two systems predict different classes: list them with labels=")
-    return _difference(values)
-
-
-def _difference(systems: list[list[Any]]) -> list[Any]:
-    """The results of a single system as they are, or those of the first less the second's."""
-    return systems[0] if len(systems) == 1 else list(map_leaves(operator.sub, *systems))
-
-
-def _replicates(
-    settings: _BootstrapSettings,
-    selection: Selection,
-    systems: list[Rows],
-    resampler: Resampler,
-    seeds: Any,
-) -> tuple[list[Any], list[Any]]:
-    """For each metric: its values on the resamples, along a last axis, and BCa's acceleration."""
-    ops, depth = systems[0].ops, len(systems[0].batch)
-    replicas = [ResampledMetrics(selection, rows) for rows in systems]
-
-    def statistics(total: int, weights: Callable[[int, int], Array]) -> list[Any]:
-        """Each metric under `total` sets of weights, which `weights(start, stop)` makes."""
-
-        def of_slab(slab: slice) -> list[Any]:
-            counts = weights(slab.start, slab.stop)
-            return _difference([replica.under(counts) for replica in replicas])
-
-        slabs = slabs_of(ops, total, replicas[0].elements)
-        each = map if selection.calls_user else ops.runner.map  # a user's code stays on its thread
-        # The first slab runs alone, as it sorts the rows and the others reuse that sort.
-        parts = [of_slab(slabs[0]), *each(of_slab, slabs[1:])]
-        joined: list[Any] = map_leaves(
-            lambda *xs: ops.xp.moveaxis(ops.xp.concat(xs, axis=depth), depth, -1), *parts
-        )
-        return joined
-
-    drawn = statistics(
-        settings.resamples, lambda at, stop: resampler.draw(int(seeds[at]), stop - at)
-    )
-    if settings.method == "percentile":
-        return drawn, [None] * len(drawn)
-    left_out = statistics(resampler.jackknifes, resampler.leave_out)
-    return drawn, map_leaves(resampler.acceleration, left_out)
-
-
-def _summarise(
-    ops: Backend,
-    settings: _BootstrapSettings,
-    name: Any,
-    estimate: Any,
-    drawn: Any,
-    skew: Any,
-    *,
-    paired: bool,
-    has_bad_id: Any,
-) -> Any:
-    """One metric's `Interval`, or its `Comparison` if `paired`.
-
-    `estimate`, `drawn` and BCa's `skew` have the structure of the metric's own result, and so has
-    each field of the answer. A bad cluster id under a trace, which cannot raise, makes it NaN.
-    """
-    summaries: list[Any] = []
-    undefined = 0
-    skews = arrays_in(skew) or [None] * len(arrays_in(estimate))
-    for value, resampled, acceleration in zip(
-        arrays_in(estimate), arrays_in(drawn), skews, strict=True
-    ):
-        if has_bad_id is not False:
-            value = ops.xp.where(has_bad_id, np.nan, value)
-        replicates = Replicates(ops, value, resampled, acceleration)
-        summarise = replicates.comparison if paired else replicates.interval
-        summaries.append(summarise(settings.level))
-        missing = ops.xp.where(value == value, settings.resamples - replicates.count, 0.0)
-        undefined = max(undefined, int(ops.runner.read(ops.xp.max(missing), otherwise=0)))
-    if undefined:
-        warn(f"{name} is undefined on {undefined} of {settings.resamples} resamples, left out")
-    return summaries[0]._make(
-        with_arrays(estimate, field) for field in zip(*summaries, strict=True)
-    )

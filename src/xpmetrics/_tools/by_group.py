@@ -80,15 +80,27 @@ def by_group(
     def work(rows: Rows, groups: Any, shared: Any) -> tuple[Any, list[Any]]:
         member = in_any_slice(rows)
         if shared is not None:
-            shared = per_row(rows, "shared", shared).truth
-            if rows.ops.kind(shared) != "bool":
-                raise TypeError(f"shared must be a boolean mask, not {shared.dtype}")
+            shared = shared_rows(rows, shared)
             member = ~shared if member is None else member & ~shared
         grouping = Grouping(per_row(rows, "groups", groups, member), num_groups)
         return grouping.ids, _each_metric(selection, rows, grouping, shared)
 
     ids, results = selection.on_rows("by_group", work, inputs, axis, groups, shared)
     return Grouped._make((unwrapped(ids), selection.pack(results)))
+
+
+def shared_rows(rows: Rows, shared: Any) -> Array:
+    """The caller's `shared`, as a mask of shape `(rows,)`."""
+    mask = per_row(rows, "shared", shared).truth
+    if rows.ops.kind(mask) != "bool":
+        raise TypeError(f"shared must be a boolean mask, not {mask.dtype}")
+    return mask
+
+
+def rows_with_weight(rows: Rows) -> Array | None:
+    """A mask of the rows that carry weight, or None if all do. Bad weights raise."""
+    whole_rows = replace(rows, kept_cells=None).whole()
+    return Reader(ignored, ignored).read(whole_rows, may_wait=True)[0].live
 
 
 def _each_metric(
@@ -130,9 +142,7 @@ def _group_by_group(
     )
     common = ops.arange(0) if shared is None else ops.runner.places_of(shared)
     indexes = [ops.sort(ops.xp.concat([own, common])) for own in grouping.members()]
-    # Reading the rows checks their weights, and tells which of them carry any.
-    whole_rows = replace(rows, kept_cells=None).whole()
-    live = Reader(ignored, ignored).read(whole_rows, may_wait=True)[0].live
+    live = rows_with_weight(rows)
 
     def has_weight(index: Array) -> bool:
         return bool(index.shape[0] and (live is None or ops.xp.any(ops.take(live, index))))

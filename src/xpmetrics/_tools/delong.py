@@ -1,7 +1,7 @@
 """DeLong's variance of the ROC AUC, from where each row stands among the other class."""
 
 import math
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._engine.call import measure, on_rows, run_plan
@@ -20,10 +20,13 @@ from xpmetrics._statistics.normal import normal_cdf
 from xpmetrics._statistics.questions import ClassWeights, MeanOverPositives, Steps, Totals
 from xpmetrics._statistics.sorted_rows import SortedRows
 from xpmetrics._statistics.sweep import FromSweep, by_score
-from xpmetrics._tools.intervals import normal_limit
+from xpmetrics._tools.intervals import closed_form
+from xpmetrics._tools.intervals.percentiles import normal_limit
 from xpmetrics._tools.results import Comparison, Interval
 from xpmetrics._tools.systems import arguments_of_first, with_rival
 from xpmetrics._types import ArrayLike, Axis, Label
+
+Method: TypeAlias = Literal["auto", "normal"]
 
 _TOO_FEW = "it needs more than one row of each class"
 
@@ -33,6 +36,7 @@ def delong(
     y_score: ArrayLike,
     *,
     confidence_level: float = 0.95,
+    method: Method = "auto",
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
     from_logits: bool = False,
@@ -40,7 +44,7 @@ def delong(
     ignore_index: Label | None = None,
     axis: Axis = 0,
 ) -> Interval:
-    """The ROC AUC with DeLong's standard error, and a normal interval clipped to [0, 1].
+    """The ROC AUC with DeLong's standard error, and an interval that needs no resampling.
 
     ::
 
@@ -58,6 +62,9 @@ def delong(
         A score per row; a high one means positive.
     confidence_level
         Between 0 and 1.
+    method
+        ``"auto"`` allows for an error that the sample lacks, as `bootstrap` does, so it covers an
+        AUC near 1 too. ``"normal"`` is the estimate ± z standard errors, clipped, as in pROC.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
     from_logits, sample_weight, where, ignore_index, axis
@@ -82,7 +89,8 @@ def delong(
     return result
 
 
-def _plan_delong(confidence_level: float, pos_label: Any) -> Planner:
+def _plan_delong(confidence_level: float, method: Method, pos_label: Any) -> Planner:
+    options.one_of("method", method, "auto", "normal")
     z = normal_limit(options.number("confidence_level", confidence_level, 0, 1))
 
     def formula(ctx: Context, totals: ClassWeights, area: Array, *moments: Array) -> Interval:
@@ -90,8 +98,12 @@ def _plan_delong(confidence_level: float, pos_label: Any) -> Planner:
         # variance is its mean squared share less the square of that mean.
         lost, *squares = moments
         error = _standard_error(ctx.ops, totals, [square - lost * lost for square in squares])
-        low, high = (ctx.ops.clip(area + side * z * error, 0.0, 1.0) for side in (-1, 1))
-        return Interval._make((ctx.ops.clip(area, None, 1.0), low, high, error))
+        area = ctx.ops.clip(area, None, 1.0)
+        if method == "auto":
+            low, high = closed_form.limits_of_area(ctx.ops, area, lost, error, totals, z)
+        else:
+            low, high = (ctx.ops.clip(area + side * z * error, 0.0, 1.0) for side in (-1, 1))
+        return Interval._make((area, low, high, error))
 
     def plan(rows: Outline) -> Plan:
         moments = [MeanOverPositives(_negatives_ahead, (power,)) for power in (1, 2)]
@@ -145,6 +157,7 @@ def delong_test(
     y_score_b: ArrayLike,
     *,
     confidence_level: float = 0.95,
+    method: Method = "auto",
     pos_label: Label | None = None,
     sample_weight: ArrayLike | None = None,
     from_logits: bool = False,
@@ -166,6 +179,9 @@ def delong_test(
         The two systems' scores, of one shape.
     confidence_level
         Between 0 and 1.
+    method
+        With ``"auto"``, the difference must survive one more row in favour of the other system,
+        and few rows widen the interval as Student's t does. ``"normal"`` is pROC's test.
     pos_label
         The positive label; all others are negative. Not needed for 0 and 1, -1 and 1 or booleans.
     from_logits, sample_weight, where, ignore_index, axis
@@ -182,11 +198,12 @@ def delong_test(
 
     Examples
     --------
-    >>> found = xm.delong_test([0, 1, 0, 1], [1, 3, 2, 4], [1, 2, 3, 4])
+    >>> found = xm.delong_test([0, 1, 0, 1], [1, 3, 2, 4], [1, 2, 3, 4], method="normal")
     >>> float(found.difference), round(float(found.pvalue), 4)
     (0.25, 0.4795)
     """
     z = normal_limit(options.number("confidence_level", confidence_level, 0, 1))
+    options.one_of("method", method, "auto", "normal")
     inputs = Inputs(y_true, y_score_a, sample_weight, where, ignore_index=ignore_index)
     options.flag("from_logits", from_logits)
     containers.refuse_shuffled_indexes({"y_score_a": y_score_a, "y_score_b": y_score_b})
@@ -201,7 +218,7 @@ def delong_test(
         )
 
         def formula(ctx: Context, samples: Samples) -> Comparison:
-            return ctx.ops.runner.compiled(_paired, samples, of_b, z)
+            return ctx.ops.runner.compiled(_paired, samples, of_b, z, method)
 
         plan = Plan(reader, (SAMPLES,), formula, _TOO_FEW)
         found: Comparison = run_plan(a, "delong_test", plan)
@@ -221,7 +238,7 @@ def _placements(samples: Samples) -> Array:
     return ops.xp.where(truth, (negatives - fp) / negatives, tp / positives)
 
 
-def _paired(samples: Samples, rival_placements: Array, z: float) -> Comparison:
+def _paired(samples: Samples, rival_placements: Array, z: float, method: Method) -> Comparison:
     """The paired test of these samples against a rival's `_placements` of the same rows.
 
     The mean placement of either class is the AUC, so the mean gain is the difference of the AUCs.
@@ -238,6 +255,8 @@ def _paired(samples: Samples, rival_placements: Array, z: float) -> Comparison:
     difference = class_mean(gains, 0)
     squares = (gains - difference[..., None]) ** 2
     error = _standard_error(ops, totals, [class_mean(squares, side) for side in (0, 1)])
+    if method == "auto":
+        return closed_form.comparison_of_areas(ops, difference, error, totals, z)
     # Systems that order every pair alike differ by 0 with no error.
     distance = xp.where((difference == 0) & (error == 0), 0.0, xp.abs(difference) / error)
     low, high = (ops.clip(difference + side * z * error, -1.0, 1.0) for side in (-1, 1))

@@ -1,8 +1,11 @@
-"""The rows of the one or two systems that an interval is about."""
+"""The rows of the systems that an interval, a comparison or a table is about."""
 
+import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from xpmetrics._backend import map_leaves
 from xpmetrics._intake import masks
 from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.rows import Inputs, Rows
@@ -20,14 +23,25 @@ def with_rival(a: Rows, inputs: Inputs, rival: Any, row_kind: RowKind) -> list[R
     """
     if rival is None:
         return [a]
-    ops = a.ops
     arguments = a.arguments[0], f"{a.arguments[1].removesuffix('_a')}_b"
-    b = row_kind.lay_out(ops, inputs._replace(pred=rival), arguments)
-    if (a.batch, a.pred_columns) != (b.batch, b.pred_columns):
-        raise ValueError(
-            f"{a.arguments[1]} and {b.arguments[1]} must have the same shape, but "
-            f"have {tuple(a.pred.shape)} and {tuple(b.pred.shape)}"
-        )
-    given = [x for rows in (a, b) for x in (rows.keep, rows.kept_cells) if x is not None]
-    keep, kept_cells = masks.combine(ops, given, len(a.batch))
-    return [replace(rows, keep=keep, kept_cells=kept_cells) for rows in (a, b)]
+    b = row_kind.lay_out(a.ops, inputs._replace(pred=rival), arguments)
+    return with_one_mask([a, b])
+
+
+def with_one_mask(systems: list[Rows]) -> list[Rows]:
+    """The rows of systems of one shape, with whatever is masked in any of them masked in all."""
+    a = systems[0]
+    for b in systems[1:]:
+        if (a.batch, a.pred_columns) != (b.batch, b.pred_columns):
+            raise ValueError(
+                f"{a.arguments[1]} and {b.arguments[1]} must have the same shape, but "
+                f"have {tuple(a.pred.shape)} and {tuple(b.pred.shape)}"
+            )
+    given = [x for rows in systems for x in (rows.keep, rows.kept_cells) if x is not None]
+    keep, kept_cells = masks.combine(a.ops, given, len(a.batch))
+    return [replace(rows, keep=keep, kept_cells=kept_cells) for rows in systems]
+
+
+def difference(systems: Sequence[list[Any]]) -> list[Any]:
+    """The results of a single system as they are, or those of the first less the second's."""
+    return systems[0] if len(systems) == 1 else list(map_leaves(operator.sub, *systems))

@@ -74,14 +74,15 @@ def test_groups_intervals_and_comparisons_are_those_of_the_queries_values(layout
     names = np.array(list("abc"))
     found = xm.by_group(NDCG, grade, score, groups=names[groups], **rows)
     np.testing.assert_allclose(found.values, [EACH[at::3].mean() for at in range(3)], rtol=1e-12)
+    drawn = {"method": "percentile", "rng": 0}  # the default also uses the range of NDCG
     for ours, theirs in (({}, {}), ({"clusters": groups}, {"clusters": GROUP})):
-        found = xm.bootstrap(NDCG, grade, score, rng=0, **rows, **ours)
-        expected = xm.bootstrap("mean_value", None, EACH, rng=0, **theirs)
+        found = xm.bootstrap(NDCG, grade, score, **drawn, **rows, **ours)
+        expected = xm.bootstrap("mean_value", None, EACH, **drawn, **theirs)
         np.testing.assert_allclose(found, expected, rtol=1e-12)
     rival = NDCG(grade, grade, per_query=True, **rows)
     np.testing.assert_allclose(
-        xm.compare(NDCG, grade, score, grade, rng=0, **rows),
-        xm.compare("mean_value", None, EACH, rival, rng=0),
+        xm.compare(NDCG, grade, score, grade, **drawn, **rows),
+        xm.compare("mean_value", None, EACH, rival, **drawn),
         rtol=1e-12,
     )
 

@@ -73,7 +73,7 @@ class PortableCuPy(BitKeys):
         """The inverse of `as_ranks`, with -inf for 0."""
         return self.scores(~(self.bitcast(ranks, np.int64) ^ _SIGN), self.float)
 
-    def random_integers(self, seed: int, high: NativeArray, shape: tuple[int, ...]) -> NativeArray:
+    def random_uniform(self, seed: int, shape: tuple[int, ...]) -> NativeArray:
         """By SplitMix64, whose n-th draw is a function of n.
 
         So it needs no state, fuses with what uses it, and gives the same values on every card.
@@ -85,8 +85,7 @@ class PortableCuPy(BitKeys):
         for shift, factor in _MIXING:
             bits = (bits ^ (bits >> shift)) * factor
         # The top 53 bits make a float64 in [0, 1).
-        uniform = self.widen(xp.reshape(bits ^ (bits >> 31), shape) >> 11) * 2.0**-53
-        return xp.minimum(self.as_int(uniform * high), self.as_int(high) - 1)
+        return self.widen(xp.reshape(bits ^ (bits >> 31), shape) >> 11) * 2.0**-53
 
 
 def _with_denormals(x: NativeArray) -> NativeArray:

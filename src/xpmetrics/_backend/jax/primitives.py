@@ -269,10 +269,9 @@ class Jax(_TunedJax):
         keys, flags = sort_with(*jnp.broadcast_arrays(keys, flags.astype(jnp.uint16)))
         return keys, flags != 0
 
-    def random_integers(self, seed: int, high: NativeArray, shape: tuple[int, ...]) -> NativeArray:
+    def random_uniform(self, seed: int, shape: tuple[int, ...]) -> NativeArray:
         # From 32-bit words only, as the generator is lowered after the 64-bit block has closed.
         words = jnp.asarray(np.array(divmod(seed, 1 << 32), np.uint32))
         key = jax.random.wrap_key_data(words, impl="threefry2x32")
         upper, lower = jax.random.bits(key, (2, *shape), jnp.uint32)
-        uniform = self.widen(upper) * 2.0**-32 + self.widen(lower >> 12) * 2.0**-52
-        return self.as_int(uniform * high)
+        return self.widen(upper) * 2.0**-32 + self.widen(lower >> 12) * 2.0**-52

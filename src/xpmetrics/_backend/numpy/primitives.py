@@ -281,6 +281,9 @@ class NumPy(PortableNumPy):
             return scatter(slice(None))
         return reduce(getattr(np, how), map_in_order(scatter, blocks_of(index.size, step)))
 
+    def true_places(self, mask: NativeArray) -> NativeArray:
+        return mask.nonzero()[0]
+
     def compress(self, mask: NativeArray, *arrays: NativeArray) -> list[NativeArray]:
         index = mask.nonzero()[0]
         return [x.take(index, axis=-1) for x in arrays]

@@ -15,6 +15,7 @@ from xpmetrics._intake.layout import RowKind, SampleAxes, sample_axes
 from xpmetrics._intake.rows import Inputs
 
 _NAMES = ("y_true", "the prediction")
+RIVAL = "the second prediction"  # a column of this name is laid out as a prediction is
 
 
 class Chunks(NamedTuple):
@@ -23,6 +24,23 @@ class Chunks(NamedTuple):
     row_kind: RowKind  # of a chunk, in which pooled axes have become one
     example: Inputs  # one row of zeros, for the shapes and types
     checks: list[Any]  # delayed values that raise if the rows do not belong together
+
+    def without(self, names: list[str]) -> tuple["Chunks", dict[str, tuple[list[Any], Any]]]:
+        """Take off the last columns, of these `names`. Return each one's chunks and example."""
+        kept, columns = len(self.example.arrays) - len(names), dict(self.example.columns)
+        taken = {
+            name: ([part[kept + at] for part in self.parts], columns.pop(name))
+            for at, name in enumerate(names)
+        }
+        parts, example = (
+            [part[:kept] for part in self.parts],
+            self.example._replace(columns=columns),
+        )
+        return self._replace(parts=parts, example=example), taken
+
+    def with_prediction(self, blocks: list[Any], example: Any) -> "Chunks":
+        parts = [[part[0], own, *part[2:]] for part, own in zip(self.parts, blocks, strict=True)]
+        return self._replace(parts=parts, example=self.example._replace(pred=example))
 
 
 def split(inputs: Inputs, row_kind: RowKind) -> Chunks:
@@ -45,7 +63,7 @@ def split(inputs: Inputs, row_kind: RowKind) -> Chunks:
         arrays, keys = {name: _with_known_sizes(x) for name, x in arrays.items()}, {}
         axes = SampleAxes.of(arrays[_NAMES[0]].shape, arrays[_NAMES[1]].shape, axis, _NAMES)
         for name, x in arrays.items():
-            arrays[name] = axes.flattening(name, x.shape, name in _NAMES).apply(da, x)
+            arrays[name] = axes.flattening(name, x.shape, name in (*_NAMES, RIVAL)).apply(da, x)
         depth = axes.depth
 
     def sample_axis(array: Any) -> int:

@@ -21,41 +21,61 @@ _FAN_IN = 8
 
 def run_lazily(metrics: Sequence[ConfiguredMetric], inputs: Inputs, row_kind: RowKind) -> list[Any]:
     """A `dask.delayed` result for each metric."""
-    parts = chunks.split(inputs, row_kind)
-    # A copy, as a worker would get: the caller may change an option before the graph runs.
-    job = cloudpickle.loads(cloudpickle.dumps(tasks.Job(metrics, parts)))
-    shared, all_labels = dask.delayed(job, traverse=False), None
-    try:
-        example = job.example(HOST, None)
-    except ClassesUnknown:
-        seen = [dask.delayed(tasks.labels_of)(shared, *part) for part in parts.parts]
-        all_labels = dask.delayed(sorted)(in_a_tree(set.union, seen))
-        example = job.example(HOST, ["", " "] if job.format.truth_kind == "text" else [0, 1])
-    for reading in example.joint.readings:
-        class_factor_of(reading, example.rows)  # refuses what a stream refuses
-    for metric, plan in zip(metrics, example.joint.plans, strict=True):
-        if not all(statistic.by_row or statistic.gathered for statistic in plan.statistics):
-            raise TypeError(
-                f"{metric.metric.name} needs all the rows in one place with these options, so it "
-                "cannot be distributed: if the arrays fit in memory, call .compute() on them first"
-            )
-
-    read = [
-        dask.delayed(tasks.read, nout=3)(shared, all_labels, place, start, *part)
-        for place, (start, part) in enumerate(zip(parts.starts, parts.parts, strict=True))
-    ]
-    sums = in_a_tree(tasks.merge_sums, [summed for summed, _, _ in read], shared, all_labels)
-    answers = _sweep_lazily(shared, all_labels, read) if example.joint.sweeps else []
-    checks = parts.checks + _queries_whole(inputs, parts)
-    results = dask.delayed(tasks.finish)(shared, all_labels, checks, sums, *answers)
+    lazy = LazyMetrics(metrics, chunks.split(inputs, row_kind))
+    results = lazy.results(LazyMetrics.all_labels([lazy]))
     return [results[place] for place in range(len(metrics))]
 
 
-def _queries_whole(inputs: Inputs, parts: chunks.Chunks) -> list[Any]:
+class LazyMetrics:
+    """Metrics and the chunks to run them on. It raises at once if they cannot be distributed."""
+
+    def __init__(self, metrics: Sequence[ConfiguredMetric], parts: chunks.Chunks) -> None:
+        # A copy, as a worker would get: the caller may change an option before the graph runs.
+        self.job: tasks.Job = cloudpickle.loads(cloudpickle.dumps(tasks.Job(metrics, parts)))
+        self.parts, self.shared = parts, dask.delayed(self.job, traverse=False)
+        self._needs_labels = False
+        try:
+            self.example = self.job.example(HOST, None)
+        except ClassesUnknown:
+            self._needs_labels, is_text = True, self.job.format.truth_kind == "text"
+            self.example = self.job.example(HOST, ["", " "] if is_text else [0, 1])
+        for reading in self.example.joint.readings:
+            class_factor_of(reading, self.example.rows)  # refuses what a stream refuses
+        for metric, plan in zip(metrics, self.example.joint.plans, strict=True):
+            if not all(statistic.by_row or statistic.gathered for statistic in plan.statistics):
+                raise TypeError(
+                    f"{metric.metric.name} needs all the rows in one place with these options, so "
+                    "it cannot be distributed: if the arrays fit in memory, call .compute() on "
+                    "them first"
+                )
+
+    @staticmethod
+    def all_labels(systems: Sequence["LazyMetrics"]) -> Any:
+        """The delayed, sorted labels of all the chunks, or None if no metric has to know them."""
+        if not any(system._needs_labels for system in systems):
+            return None
+        labels_of = dask.delayed(tasks.labels_of)
+        seen = [labels_of(x.shared, *part) for x in systems for part in x.parts.parts]
+        return dask.delayed(sorted)(in_a_tree(set.union, seen))
+
+    def results(self, all_labels: Any) -> Any:
+        """The delayed list of each metric's result."""
+        parts, shared = self.parts, self.shared
+        read = [
+            dask.delayed(tasks.read, nout=3)(shared, all_labels, place, start, *part)
+            for place, (start, part) in enumerate(zip(parts.starts, parts.parts, strict=True))
+        ]
+        sums = in_a_tree(tasks.merge_sums, [summed for summed, _, _ in read], shared, all_labels)
+        answers = _sweep_lazily(shared, all_labels, read) if self.example.joint.sweeps else []
+        checks = parts.checks + _queries_whole(parts)
+        return dask.delayed(tasks.finish)(shared, all_labels, checks, sums, *answers)
+
+
+def _queries_whole(parts: chunks.Chunks) -> list[Any]:
     """What raises if a query has rows in two chunks."""
-    if parts.row_kind.unit != "query" or inputs.columns.get("query") is None:
+    if parts.row_kind.unit != "query" or parts.example.columns.get("query") is None:
         return []
-    given = map(inputs.holding, parts.parts)
+    given = map(parts.example.holding, parts.parts)
     ids = [
         dask.delayed(tasks.query_ids)(x.columns["query"], x.keep, x.truth, x.ignore_index)
         for x in given

@@ -11,9 +11,17 @@ from xpmetrics._engine.plan import Plan, Planner
 from xpmetrics._intake import decoders
 from xpmetrics._intake.outline import Outline
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.families import LOSS, OF_RATES, ONE_CLASS, detection_reader, llr_reader
+from xpmetrics._metrics.families import (
+    EVEN_ODDS,
+    LOSS,
+    OF_RATES,
+    ONE_CLASS,
+    detection_reader,
+    llr_reader,
+)
 from xpmetrics._statistics.hull import OnHull
 from xpmetrics._statistics.questions import MeanOverPositives, Steps
+from xpmetrics._statistics.reweighing import ResultForm, typical_weight
 from xpmetrics._statistics.sums import Sum, WeightedSum
 from xpmetrics._statistics.sweep import FromSweep, by_score
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
@@ -73,9 +81,26 @@ def cllr(
 def _plan_cllr(pos_label: Any) -> Planner:
     def plan(rows: Outline) -> Plan:
         reader = llr_reader(rows, pos_label, decoders.unbounded)
-        return Plan(reader, (Sum(_loss_by_class, unbounded=True),), _balanced_bits, ONE_CLASS)
+        return Plan(
+            reader, (_LossOfEachClass(_loss_by_class, unbounded=True),), _balanced_bits, ONE_CLASS
+        )
 
     return plan
+
+
+class _LossOfEachClass(Sum):
+    """The sum of `_loss_by_class`."""
+
+    def unseen_rows(
+        self, ops: Backend, value: WeightedSum, squared: WeightedSum, result: ResultForm
+    ) -> list[WeightedSum]:
+        """A row of either class that is just about to be wrong."""
+        weights = typical_weight(ops, value.total[..., 2:], squared.total[..., 2:], 0.0)
+        rows = (ops.xp.where(ops.arange(2) == side, weights, 0.0) for side in (0, 1))
+        return [
+            WeightedSum(ops.xp.concat([EVEN_ODDS * x, x], axis=-1), ops.sum(x)[..., None])
+            for x in rows
+        ]
 
 
 def _loss_by_class(ops: Backend, truth: Array, pred: Array) -> Array:

@@ -14,7 +14,16 @@ from xpmetrics._statistics.counting_passes import PassState
 from xpmetrics._statistics.questions import Question
 from xpmetrics._statistics.sweep import by_score
 from xpmetrics._tools.embeddings import tiles
+from xpmetrics._tools.embeddings.pair_intervals import (
+    PairResampling,
+    PairTables,
+    Sieve,
+    as_single_pairs,
+)
 from xpmetrics._tools.embeddings.tiles import Block, Patch
+from xpmetrics._tools.intervals import rule
+from xpmetrics._tools.intervals.parts import PartTables, fractional_plan
+from xpmetrics._tools.intervals.replicas import as_values
 
 _FORMAT = RowFormat((), None, None, "bool", "float")
 _ARGUMENTS = ("labels", "the score of a pair")
@@ -26,8 +35,14 @@ class PairJob:
     It holds no backend and no rows, so that it can be sent to a Dask worker.
     """
 
-    def __init__(self, metrics: Sequence[ConfiguredMetric], positives: int, negatives: int) -> None:
-        self.metrics = metrics
+    def __init__(
+        self,
+        metrics: Sequence[ConfiguredMetric],
+        positives: int,
+        negatives: int,
+        resampling: PairResampling | None,
+    ) -> None:
+        self.metrics, self.resampling = metrics, resampling
         self.positives, self.negatives = positives, negatives
         joint = self.executor(HOST).joint
         # What the metrics ask of the sorted scores. That is the same on every backend.
@@ -36,6 +51,8 @@ class PairJob:
         ]
         self.summed = []  # the places of the metrics whose statistics merge
         for place, plan in enumerate(joint.plans):
+            if resampling is not None:
+                rule.refuse_unfit(metrics[place], plan)
             if all(statistic.mergeable for statistic in plan.statistics):
                 self.summed.append(place)
             elif not all(statistic.problems is by_score for statistic in plan.statistics):
@@ -54,6 +71,7 @@ class PassResult(NamedTuple):
 
     counts: Array | None  # of the negative pairs above and on each edge; None without edges
     sums: dict[int, PartialResult]  # for each metric of `PairJob.summed`, in the first pass only
+    tables: PartTables | None = None  # for intervals, and likewise
 
 
 def positives_of(ops: Backend, job: PairJob, patch: Patch) -> list[Array]:
@@ -77,24 +95,48 @@ def begin(ops: Backend, job: PairJob, parts: list[Array], left: Block, right: Bl
     return counting_passes.begin(ops, questions, positives, job.negatives, sample, float_type)
 
 
+def sieve_of(
+    ops: Backend, job: PairJob, parts: list[Array] | None, left: Block, right: Block
+) -> Sieve:
+    """Choose which pairs the intervals take. The arguments are those of `begin`."""
+    float_type = left.factors.scoring.float_type
+    sampled, positives = ops.scores(tiles.sorted_negatives(ops, left, right), float_type), None
+    if parts is not None:
+        positives = ops.scores(ops.sort(ops.xp.concat(parts))[: job.positives], float_type)
+    return Sieve.of(ops, job.negatives, sampled, positives)
+
+
 def edges_of(ops: Backend, pass_state: PassState) -> Array | None:
     return pass_state.edges
 
 
 def one_pass(
-    ops: Backend, job: PairJob, edges: Array | None, is_first: bool, patch: Patch
+    ops: Backend,
+    job: PairJob,
+    edges: Array | None,
+    sieve: Sieve | None,
+    is_first: bool,
+    patch: Patch,
 ) -> PassResult:
     """Count a patch's negative pairs between the `edges`, and in the first pass take its sums."""
     counts = None if edges is None else ops.full((2 * edges.shape[0],), 0, ops.int)
     sums: dict[int, PartialResult] = {}
+    taken = None
+    if is_first and job.resampling is not None and sieve is not None:
+        taken = PairTables(ops, job.metrics, job.resampling, sieve)
     for left, right in patch.tiles():
-        if edges is not None:
+        if taken is not None:
+            scored = ops.runner.compiled(tiles.negatives_of, ops, left.factors, right.factors)
+            taken.add(left, right, *scored)  # first, as the count may overwrite the scores
+            if counts is not None and edges is not None:
+                counts = ops.count_at_edges(counts, *scored, edges)
+        elif edges is not None:
             arguments = ops, counts, left.factors, right.factors, edges
             counts = ops.runner.compiled(tiles.count_negatives, *arguments)
         if is_first and job.summed:
             more = _sums_of(ops, job, left, right)
             sums = ops.stored(_merge_sums(ops, job, sums, more) if sums else more)
-    return PassResult(counts, sums)
+    return PassResult(counts, sums, None if taken is None else taken.tables())
 
 
 def _sums_of(ops: Backend, job: PairJob, left: Block, right: Block) -> dict[int, PartialResult]:
@@ -119,7 +161,10 @@ def merge_passes(ops: Backend, job: PairJob, a: PassResult, b: PassResult) -> Pa
     """Join the results of one pass on two sets of tiles."""
     counts = None if a.counts is None or b.counts is None else a.counts + b.counts
     sums = _merge_sums(ops, job, a.sums, b.sums) if a.sums else {}
-    return PassResult(counts, sums)
+    tables = a.tables or b.tables
+    if a.tables and b.tables:
+        tables = a.tables.merge(ops, job.executor(ops).joint, b.tables)
+    return PassResult(counts, sums, tables)
 
 
 def advance(ops: Backend, job: PairJob, pass_state: PassState, found: PassResult) -> PassState:
@@ -139,7 +184,15 @@ def conclude(
         x: pass_state.answers[at] for at, x in enumerate(addresses) if pass_state is not None
     }
     built = [first.sums.get(place, PartialResult(CLEAN, [])) for place in range(len(job.metrics))]
-    return executor.conclude_parts(built, answers)
+    results = executor.conclude_parts(built, answers)
+    if job.resampling is None or first.tables is None:
+        return results
+    joint, tables = fractional_plan(job.metrics, executor.rows), as_single_pairs(ops, first.tables)
+    resampling, units, _ = job.resampling
+    return [
+        rule.interval_of([tables.metric(ops, joint, place)], estimate, units, resampling)
+        for place, estimate in enumerate(as_values(ops, results))
+    ]
 
 
 def conclude_on_worker(job: PairJob, pass_state: PassState | None, first: PassResult) -> Any:

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from xpmetrics._backend import HOST, Array, Backend, NativeArray, backend_for, detached, is_lazy
-from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake import limits
 from xpmetrics._statistics import counting_passes
 from xpmetrics._tools.embeddings import identities, pair_tasks
 from xpmetrics._tools.embeddings.identities import RowsByLabel
+from xpmetrics._tools.embeddings.pair_intervals import PairResampling
 from xpmetrics._tools.embeddings.progress import progress_bar
 from xpmetrics._tools.embeddings.schedules import InProcess, OnDask
 from xpmetrics._tools.embeddings.tiles import PADDING, BlockLabels, block_of
 from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, check_similarity
+from xpmetrics._tools.intervals.settings import settings_for
 from xpmetrics._tools.selection import Metrics, Selection, select
 from xpmetrics._types import ArrayLike
 
@@ -31,6 +32,8 @@ def evaluate_pairs(
     similarity: Similarity = "cosine",
     progress: bool = False,
     where: ArrayLike | None = None,
+    confidence_level: float | None = None,
+    rng: "int | np.random.Generator | None" = None,
     **options: Any,
 ) -> Any:
     """What `evaluate` would give on the score of every pair, exactly, without holding them.
@@ -55,6 +58,8 @@ def evaluate_pairs(
         Show a bar on standard error. It needs Rich.
     where
         A mask of the rows of `embeddings`.
+    confidence_level, rng
+        With a level, each result is an `Interval`. Pairs share people, so it resamples the labels.
 
     Returns
     -------
@@ -71,6 +76,8 @@ def evaluate_pairs(
     selection = _selected(metrics, options)
     embeddings, gallery = detached(embeddings), detached(gallery)
     configured = list(selection.configured.values())
+    settings = settings_for(confidence_level, rng)
+    resampling = None if settings is None else settings.resampling()
     identities.refuse_shuffled(
         {"embeddings": embeddings, "labels": labels, "where": where},
         {"gallery": gallery, "gallery_labels": gallery_labels},
@@ -81,7 +88,9 @@ def evaluate_pairs(
     def passes(schedule: InProcess | OnDask, matrices: dict[str, Array], scoring: Scoring) -> Any:
         keep = identities.read_mask(where, matrices)
         sides = identities.sides_of(labels, gallery_labels, matrices, keep)
-        return _make_passes(schedule, configured, scoring, matrices, sides, keep)
+        how = resampling and PairResampling.of(resampling, [side.codes for side in sides])
+        job = pair_tasks.PairJob(configured, *_count_pairs(sides), how)
+        return _make_passes(schedule, job, scoring, matrices, sides, keep)
 
     if is_lazy(embeddings, gallery):
         import dask
@@ -153,7 +162,7 @@ def _count_pairs(sides: list[RowsByLabel]) -> tuple[int, int]:
 
 def _make_passes(
     schedule: InProcess | OnDask,
-    metrics: list[ConfiguredMetric],
+    job: pair_tasks.PairJob,
     plain: Scoring,
     matrices: dict[str, Array],
     sides: list[RowsByLabel],
@@ -164,7 +173,6 @@ def _make_passes(
     Metrics that are sums take one pass. Those that rest on a sort first collect the positive pairs'
     scores, and then count the negative ones between edges until every question is answered.
     """
-    job = pair_tasks.PairJob(metrics, *_count_pairs(sides))
     questions = job.questions
     if questions and job.positives > limits.POSITIVE_PAIRS:
         raise ValueError(
@@ -175,12 +183,19 @@ def _make_passes(
     scoring, checked = schedule.surveyed(plain, matrices, keep)
     tiling = _Tiling(schedule, scoring, plain.similarity, checked, sides)
     shared = schedule.shared(job)
+
+    def sieve_for(positives: Any) -> Any:
+        if job.resampling is None:
+            return None
+        return schedule.call(pair_tasks.sieve_of, shared, positives, *tiling.sample)
+
     if not questions:
-        return shared, None, _pass(schedule, tiling, shared, None, is_first=True)
+        return shared, None, _pass(schedule, tiling, shared, None, sieve_for(None), is_first=True)
     with_positives = tiling.patches(BlockLabels.shares_labels)
     tasks = pair_tasks.positives_of, pair_tasks.join_positives
     parts = schedule.over("Positive pairs", with_positives, *tasks, shared)
     pass_state = schedule.call(pair_tasks.begin, shared, parts, *tiling.sample)
+    sieve = sieve_for(parts)
     del parts  # `pass_state` holds a sorted copy
     first = None  # the result of the first pass, which alone has the sums
     # A graph is built before the survey has chosen the scores' type, so this allows for either.
@@ -188,7 +203,7 @@ def _make_passes(
         edges = schedule.call(pair_tasks.edges_of, pass_state)
         if edges is None:  # never known in a graph, whose needless passes do nothing
             break
-        found = _pass(schedule, tiling, shared, edges, is_first=number == 0)
+        found = _pass(schedule, tiling, shared, edges, sieve, is_first=number == 0)
         pass_state = schedule.call(pair_tasks.advance, shared, pass_state, found)
         if first is None:
             first = found
@@ -196,12 +211,20 @@ def _make_passes(
 
 
 def _pass(
-    schedule: InProcess | OnDask, tiling: "_Tiling", job: Any, edges: Any, *, is_first: bool
+    schedule: InProcess | OnDask,
+    tiling: "_Tiling",
+    job: Any,
+    edges: Any,
+    sieve: Any,
+    *,
+    is_first: bool,
 ) -> Any:
     """One pass over every tile. It gives a `PassResult`, which in a graph is delayed."""
     name = "All pairs" if is_first else "All pairs again"
     tasks = pair_tasks.one_pass, pair_tasks.merge_passes
-    return schedule.over(name, tiling.patches(BlockLabels.meets), *tasks, job, edges, is_first)
+    return schedule.over(
+        name, tiling.patches(BlockLabels.meets), *tasks, job, edges, sieve, is_first
+    )
 
 
 class _Tiling:

@@ -15,6 +15,8 @@ from xpmetrics._tools.embeddings import identities, mates
 from xpmetrics._tools.embeddings.gallery import GallerySearch
 from xpmetrics._tools.embeddings.progress import progress_bar
 from xpmetrics._tools.embeddings.vectors import Similarity, check_similarity
+from xpmetrics._tools.intervals.methods import cluster_ids, intervals_of_systems
+from xpmetrics._tools.intervals.settings import settings_for
 from xpmetrics._tools.selection import Metrics, Selection, select
 from xpmetrics._types import ArrayLike
 
@@ -32,6 +34,8 @@ def evaluate_search(
     progress: bool = False,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    confidence_level: float | None = None,
+    rng: "int | np.random.Generator | None" = None,
     **options: Any,
 ) -> Any:
     """Retrieval metrics with each row as a query, whose mates are the rows that share its label.
@@ -51,6 +55,9 @@ def evaluate_search(
         query's own source is left out.
     sample_weight
         A weight for each query.
+    confidence_level, rng
+        With a level, each result is an `Interval`, for which the queries of one label are a
+        cluster. It is for new queries against a gallery like this one, and of its size.
 
     Returns
     -------
@@ -65,6 +72,7 @@ def evaluate_search(
     """
     check_similarity(similarity)
     selection = _selected(metrics, options)
+    settings = settings_for(confidence_level, rng)
     measures = cast(QueryRows, selection.row_kind(0)).measures
     arrays = [detached(x) for x in (embeddings, gallery, sample_weight)]
     refuse_lazy("evaluate_search", *arrays)
@@ -90,7 +98,12 @@ def evaluate_search(
             values = searched.each_query(of_block, track)
         found = {measure.key: x for measure, x in zip(measures, values, strict=True)}
         rows = query_rows(given, searched.size, found, given.weight, given.keep)
-        return Executor(list(selection.configured.values()), rows).run()
+        if settings is None:
+            return Executor(list(selection.configured.values()), rows).run()
+        codes = np.zeros(searched.size, np.int64)
+        codes[searched.queries.rows] = searched.queries.codes
+        ids = cluster_ids(rows, codes)
+        return intervals_of_systems(selection, settings, [rows], ids, may_be_one=True)
 
     return selection.pack(backend_for(*arrays).runner.run(work, *arrays))
 

@@ -91,7 +91,7 @@ def scored(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Array, A
     return _scores(ops, left, right), counts, codes == others
 
 
-def _negatives(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Array | None]:
+def negatives_of(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Array | None]:
     """A tile's scores, and a mask of its negative pairs, or None if they are all negative."""
 
     def is_all_negative() -> bool:
@@ -107,7 +107,7 @@ def _negatives(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Arra
 
 def sorted_negatives(ops: Backend, left: Block, right: Block) -> Array:
     """The sorted keys of the scores of one tile's negative pairs."""
-    scores, keep = _negatives(ops, left.factors, right.factors)
+    scores, keep = negatives_of(ops, left.factors, right.factors)
     keys = ops.xp.reshape(ops.keys(scores), (-1,))
     return ops.sort(keys if keep is None else ops.compress(ops.xp.reshape(keep, (-1,)), keys)[0])
 
@@ -121,7 +121,7 @@ def positives_of(ops: Backend, patch: Patch) -> list[Array]:
     found = []
     for left, right in patch.tiles():
         if left.labels.shares_labels(right.labels):
-            cells = _positive_cells(left.labels, right.labels)
+            cells = positive_cells(left.labels, right.labels)
             # Padded to a power of two, so that few compiled programs serve all the tiles.
             padded_size = 1 << max(cells.size - 1, 0).bit_length()
             cells = np.pad(cells, (0, padded_size - cells.size), constant_values=-1)
@@ -130,7 +130,7 @@ def positives_of(ops: Backend, patch: Patch) -> list[Array]:
     return found
 
 
-def _positive_cells(left: BlockLabels, right: BlockLabels) -> NativeArray:
+def positive_cells(left: BlockLabels, right: BlockLabels) -> NativeArray:
     """The indexes of the positive pairs in the flattened tile.
 
     A left row's mates are one run of columns, as the labels are sorted. The run starts no earlier
@@ -157,4 +157,4 @@ def count_negatives(
     ops: Backend, counts: Array, left: Factors, right: Factors, edges: Array
 ) -> Array:
     """Add the tile's negative pairs to `counts`: two for each edge, above it and on it."""
-    return ops.count_at_edges(counts, *_negatives(ops, left, right), edges)
+    return ops.count_at_edges(counts, *negatives_of(ops, left, right), edges)

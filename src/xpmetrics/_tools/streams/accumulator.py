@@ -19,15 +19,19 @@ from xpmetrics._engine.call import refuse_lazy
 from xpmetrics._intake.containers import refuse_shuffled_indexes
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Rows
+from xpmetrics._tools.intervals.settings import BootstrapSettings
 from xpmetrics._tools.results import Grouped
 from xpmetrics._tools.selection import Metrics, given, select
 from xpmetrics._tools.streams import held_arrays, saving, seen_queries, state
+from xpmetrics._tools.streams.intervals import intervals_of_stream
 from xpmetrics._tools.streams.results import NO_DATA, Results
 from xpmetrics._tools.streams.running import as_leaves, run, run_beside, store, stored_in
 from xpmetrics._tools.streams.seen_queries import SeenQueries
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import Held, State
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
+
+Batch = tuple[Rows, Any, Any]  # the rows, their groups and their clusters
 
 
 class Accumulator:
@@ -50,6 +54,8 @@ class Accumulator:
         `lax.scan` needs.
     group_count
         Keeps each metric apart for so many groups, whose ids 0..g-1 `update` takes.
+    intervals
+        Also keeps what `interval` needs: each statistic for each of 128 buckets of the rows.
     class_weight, ignore_index, axis
         The shared keywords: see `xpmetrics`. The classes cannot be ``"balanced"`` in a stream.
 
@@ -76,6 +82,7 @@ class Accumulator:
         axis: Axis = 0,
         like: ArrayLike | None = None,
         group_count: int | None = None,
+        intervals: bool = False,
         class_weight: ClassWeight | None = None,
         ignore_index: Label | None = None,
         **options: Any,
@@ -84,10 +91,12 @@ class Accumulator:
         selection, columns = select(metrics, keywords, given(num_classes=num_classes))
         for name in columns:
             raise TypeError(f"{name} has a value per row: pass it to update")
-        setup = Setup(selection, bins, axis, group_count)
+        setup = Setup(selection, bins, axis, group_count, intervals)
         self.__setstate__((setup, None, None, {}, {}))
         if like is not None:
-            shaped = self._adding(lambda ops, x: (setup.rows_like(ops, x), None), detached(like))
+            shaped = self._adding(
+                lambda ops, x: (setup.rows_like(ops, x), None, None), detached(like)
+            )
             self._format, self._state = shaped._format, shaped._state
 
     def update(
@@ -98,6 +107,7 @@ class Accumulator:
         where: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
         **columns: ArrayLike | None,
     ) -> "Accumulator":
         """With one more batch, which may be empty, wholly masked, or of one class.
@@ -114,6 +124,9 @@ class Accumulator:
         groups
             With ``group_count``: the id of each row's group. An eager update then waits for the
             device.
+        clusters
+            With ``intervals``: a string or an integer for each row, such as its speaker. A cluster
+            may be spread over batches, and over accumulators that are merged.
         **columns
             A metric's own arrays with a value per row, such as ``attack=``.
 
@@ -127,18 +140,22 @@ class Accumulator:
         inputs = setup.selection.inputs(y_true, y_pred, sample_weight, where, taken)
         for name in columns:
             raise TypeError(f"update() got an unexpected keyword argument {name!r}")
-        refuse_lazy("Accumulator.update, unlike evaluate,", *inputs.arrays, groups)
+        refuse_lazy("Accumulator.update, unlike evaluate,", *inputs.arrays, groups, clusters)
         if (groups is None) != (setup.group_count is None):
             raise TypeError("groups= in update and group_count= in Accumulator go together")
-        if groups is not None:
-            refuse_shuffled_indexes({"y_true": y_true, "y_pred": y_pred, "groups": groups})
+        if clusters is not None and not setup.intervals:
+            raise TypeError("clusters= is for intervals: pass intervals=True to Accumulator")
+        if groups is not None or clusters is not None:
+            ids = given(groups=groups, clusters=clusters)
+            refuse_shuffled_indexes({"y_true": y_true, "y_pred": y_pred, **ids})
 
-        def rows_of(ops: Backend, y_pred: Any, groups: Any, *others: Any) -> tuple[Rows, Any]:
+        def rows_of(ops: Backend, y_pred: Any, groups: Any, clusters: Any, *others: Any) -> Batch:
             batch = inputs.holding([others[0], y_pred, *others[1:]])
-            return setup.row_kind.lay_out(ops, batch, setup.arguments, streamed=True), groups
+            rows = setup.row_kind.lay_out(ops, batch, setup.arguments, streamed=True)
+            return rows, groups, clusters
 
         # The prediction comes first, as the first array that is not on the host picks the device.
-        arrays = map(detached, (inputs.pred, groups, inputs.truth, *inputs.arrays[2:]))
+        arrays = map(detached, (inputs.pred, groups, clusters, inputs.truth, *inputs.arrays[2:]))
         return self._adding(rows_of, *arrays, recipe=(setup, self._format, tuple(inputs.columns)))
 
     def merge(self, other: "Accumulator") -> "Accumulator":
@@ -169,6 +186,24 @@ class Accumulator:
     def compute(self) -> Any:
         """What `evaluate`, or `by_group`, gives on all the rows so far. A bin counts as a tie."""
         return self._results(lambda results: results.values(self._held))
+
+    def interval(
+        self, confidence_level: float = 0.95, rng: "int | np.random.Generator | None" = None
+    ) -> Any:
+        """With ``intervals=True``: what `bootstrap` gives on all the rows so far.
+
+        With bins, the limits also allow for the `bounds` of the exact value. With groups, the
+        result is `Grouped`, as that of `compute` is.
+
+        Parameters
+        ----------
+        confidence_level, rng
+            As in `bootstrap`.
+        """
+        if not self._setup.intervals:
+            raise ValueError("this accumulator has kept nothing for intervals: pass intervals=True")
+        resampling = BootstrapSettings(confidence_level, rng).checked().resampling()
+        return self._results(lambda results: intervals_of_stream(results, self._held, resampling))
 
     def bounds(self) -> Any:
         """With bins: `(low, high)` for each metric, sure to hold its value on the exact scores."""
@@ -242,20 +277,20 @@ class Accumulator:
     # Each step runs on a backend. Held rows leave it as `Kept`, as results may be narrowed.
 
     def _adding(
-        self, rows_of: Callable[..., tuple[Rows, Any]], *inputs: Any, recipe: Any = None
+        self, rows_of: Callable[..., Batch], *inputs: Any, recipe: Any = None
     ) -> "Accumulator":
-        """With the rows, and their groups, that `rows_of(ops, *inputs)` lays out."""
+        """With the batch that `rows_of(ops, *inputs)` lays out."""
         setup = self._setup
 
         def work(ops: Backend, before: State, *arrays: Any) -> tuple[Any, ...] | None:
-            rows, groups = rows_of(ops, *arrays)
+            rows, groups, clusters = rows_of(ops, *arrays)
             if not rows.size:
                 return None
             own_format = RowFormat.of(rows)
             row_format = self._format or own_format
             row_format.require_fit(own_format)
             names, grouping = setup.state_names(row_format), setup.grouping(rows, groups)
-            after, more = state.add(setup, names, before, rows, grouping)
+            after, more = state.add(setup, names, before, rows, grouping, clusters)
             state.refuse_growth_in_trace(ops, more)
             rest = row_format, ops.stored(more), SeenQueries.of(rows)
             return store(ops, setup, after), Kept(rest)

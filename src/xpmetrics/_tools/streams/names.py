@@ -59,6 +59,7 @@ def _looked_up(tree: Any, arrays: Mapping[str, Array]) -> Any:
 
 
 class MetricNames(NamedTuple):
+    name: str
     checks: list[str]  # one for each field of `Validity`
     statistics: list[StatisticNames]
 
@@ -67,13 +68,16 @@ class StateNames:
     """The names for one joint plan. Shared rows and bins lie under their first metric's name."""
 
     def __init__(self, joint: JointPlan, names: list[str]) -> None:
+        self.joint = joint
         self.metrics: list[MetricNames] = []
         for name, plan in zip(names, joint.plans, strict=True):
             sums, residues = (
                 map(f"{name}-{part}_{{}}".format, count()) for part in ("sum", "residue")
             )
             statistics = [StatisticNames(x, sums, residues) for x in plan.mergeable_statistics]
-            self.metrics.append(MetricNames([f"{name}-check_{x}" for x in _CHECKS], statistics))
+            self.metrics.append(
+                MetricNames(name, [f"{name}-check_{x}" for x in _CHECKS], statistics)
+            )
 
         def first_name(metrics: list[int]) -> str:
             return min(names[place] for place in metrics)
@@ -82,3 +86,4 @@ class StateNames:
         # The places of the metrics that share the rows of an exact stream, or a sweep's bins.
         self.held = {first_name(metrics): metrics for metrics in holders if metrics}
         self.sweeps = {first_name(sweep.metrics): sweep for sweep in joint.sweeps}
+        self.sweep_names = [first_name(sweep.metrics) for sweep in joint.sweeps]

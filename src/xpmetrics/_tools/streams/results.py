@@ -46,10 +46,10 @@ class Results:
         is_binned = self.setup.bins is not None
         return self._conclude(self._from_bins(None) if is_binned else self._from_rows(held))
 
-    def bounds(self, slack: float) -> list[Bounds]:
+    def bounds(self, slack: float, quiet: bool = False) -> list[Bounds]:
         """The bounds of each metric. Those from bins are widened by the relative `slack`."""
         executor, found = self.executor, []
-        ends = self._conclude(self._from_bins(0)), self._conclude(self._from_bins(1), quiet=True)
+        ends = self._conclude(self._from_bins(0), quiet), self._conclude(self._from_bins(1), True)
         for metric, plan, *pair in zip(
             executor.joint.metrics, executor.joint.plans, *ends, strict=True
         ):

@@ -121,6 +121,7 @@ def blank(setup: Setup, row_format: RowFormat) -> State:
 def _settings(setup: Setup) -> dict[str, Any]:
     axis = "items" if setup.row_kind.unit == "item" else setup.row_kind.axis
     settings = {"axis": axis, "bins": setup.given_bins, "group_count": setup.group_count}
+    settings["intervals"] = setup.intervals
     return {name: as_json(value) for name, value in settings.items()}
 
 
@@ -163,10 +164,9 @@ def _header(saved: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
         )
     text = _on_host(saved, "header").astype(np.uint8).tobytes()
     try:
-        header = json.loads(text)
-        return version[0], {
-            key: header[key] for key in ("axis", "bins", "group_count", "metrics", "rows", "arrays")
-        }
+        header = {"intervals": False} | json.loads(text)  # which version 1 did not have
+        keys = ("axis", "bins", "group_count", "intervals", "metrics", "rows", "arrays")
+        return version[0], {key: header[key] for key in keys}
     except (ValueError, KeyError, TypeError):
         raise ValueError("the state's 'header' is truncated or damaged") from None
 

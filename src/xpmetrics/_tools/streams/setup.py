@@ -21,10 +21,13 @@ from xpmetrics._intake.layout import lay_out, sample_axes
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._statistics.bins import Bins
+from xpmetrics._tools.intervals import rule
 from xpmetrics._tools.selection import Selection
 from xpmetrics._tools.streams.descriptions import state_names
 from xpmetrics._tools.streams.names import StateNames
 from xpmetrics._types import Axis
+
+_BUCKET_BINS = 2048  # the most that each bucket has, of an accumulator with intervals
 
 
 class Setup:
@@ -32,7 +35,9 @@ class Setup:
 
     arguments = ("y_true", "y_pred")
 
-    def __init__(self, selection: Selection, bins: Any, axis: Axis, group_count: Any) -> None:
+    def __init__(
+        self, selection: Selection, bins: Any, axis: Axis, group_count: Any, intervals: Any
+    ) -> None:
         for item in selection.items:
             if item.metric is None:
                 raise TypeError(
@@ -52,13 +57,19 @@ class Setup:
         self.selection = selection = selection._replace(items=items)
         self.row_kind = selection.row_kind(axis)
         self.bins = None if bins is None else Bins(fetched(bins))
+        self.intervals = checks.flag("intervals", intervals)
+        self.bucket_bins = None
+        if intervals and self.bins is not None:
+            self.bucket_bins = self.bins.coarser(_BUCKET_BINS)
         if group_count is not None:
             group_count = checks.count("group_count", group_count, most=limits.GROUPS)
         self.group_count: int | None = group_count
         self.subsets = () if group_count is None else (group_count,)
         self.given_bins = canonical(bins)
         described = [(item.key, item.function, item.options, item.decision) for item in items]
-        self._key = canonical([described, selection.single, bins, self.row_kind, group_count])
+        self._key = canonical(
+            [described, selection.single, bins, self.row_kind, group_count, self.intervals]
+        )
         metrics = [each.metric for each in self.metrics]
         self.columns = sorted({name for metric in metrics for name in metric.columns})
         self.names, digest = state_names(items)
@@ -87,6 +98,7 @@ class Setup:
             self.row_kind,
             self.given_bins,
             self.group_count,
+            self.intervals,
         )
         return key_of(parts) or NoKey()
 
@@ -164,7 +176,9 @@ class Setup:
         raise failure
 
     def _refuse_unfit(self, plans: list[Plan]) -> None:
-        """Refuse the plans whose results cannot be had by group, or from bins."""
+        """Refuse the plans whose results cannot be had by group, from bins, or with an interval."""
+        for metric, plan in zip(self.metrics, plans, strict=True) if self.intervals else ():
+            rule.refuse_unfit(metric, plan)
         if self.bins is None and self.group_count is None:
             return
         names = [each.metric.name for each in self.metrics]

@@ -16,6 +16,7 @@ from xpmetrics._engine.planning import Sweep
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import BAD_ID, VALIDITY_MERGES, Samples, Validity
 from xpmetrics._statistics.bins import Binned
+from xpmetrics._tools.streams import buckets
 from xpmetrics._tools.streams.names import WEIGHT_KIND, MetricNames, StateNames, StatisticNames
 from xpmetrics._tools.streams.setup import Setup
 
@@ -33,21 +34,38 @@ _UNFIT = "these rows do not fit the earlier ones: their classes differ"
 
 
 def add(
-    setup: Setup, names: StateNames, before: State, rows: Rows, grouping: Grouping | None
+    setup: Setup,
+    names: StateNames,
+    before: State,
+    rows: Rows,
+    grouping: Grouping | None,
+    clusters: Any = None,
 ) -> tuple[State, Held]:
     """The state with `rows` added, and what must be held of them. `before` may be empty."""
     ops, state = rows.ops, before.copy()
     executor = Executor(setup.metrics, rows, setup.plans)
-    results, samples = executor.build_part(split=None if grouping is None else grouping.split)
+    split = None if grouping is None else grouping.split
+    results, samples = executor.build_part(split=split, keep_samples=setup.intervals)
+    columns = {} if grouping is None else {GROUPS: grouping.codes}  # to hold beside the rows
+    bad_ids: Any = 0 if grouping is None else ops.as_int(ops.asarray(grouping.has_bad_id)) * BAD_ID
+    if setup.intervals:
+        bucket, bad_cluster = buckets.deal(before, rows, samples[0], clusters)
+        columns[buckets.BUCKET], bad_ids = ops.xp.astype(bucket, ops.xp.int8), bad_ids | bad_cluster
+        lines = buckets.lines_of(bucket, grouping)
+        added = buckets.of_batch(
+            names, executor.joint, setup.bucket_bins, samples, lines, clusters is not None
+        )
+        if before and any(x.shape != before[name].shape for name, x in added.items()):
+            raise ValueError(_UNFIT)
+        state |= buckets.merged(ops, names, setup.bucket_bins, before, added) if before else added
     for own, (validity, values) in zip(names.metrics, results, strict=True):
         if not before:
             shape = rows.batch + setup.subsets
             state.update(
                 zip(own.checks, (ops.full(shape, float(x)) for x in _NO_ROWS), strict=True)
             )
-        if grouping is not None:
-            bad_id = ops.as_int(ops.asarray(grouping.has_bad_id)) * BAD_ID
-            validity = validity._replace(faults=validity.faults | bad_id)
+        if columns:
+            validity = validity._replace(faults=validity.faults | bad_ids)
         _add_checks(ops, state, own.checks, validity)
         for place, value in zip(own.statistics, values, strict=True):
             if before:
@@ -64,7 +82,7 @@ def add(
     if setup.bins is None:
         for name, (first, *_) in names.held.items():
             read, reader = (
-                _with_groups(samples[first], grouping),
+                _with_columns(samples[first], columns),
                 executor.joint.plans[first].reader,
             )
             held[name] = (retained.chunk_of(read, rows, reader),)
@@ -90,6 +108,8 @@ def merge(ops: Backend, setup: Setup, names: StateNames, a: State, b: State) -> 
     if setup.bins is not None:
         for name in names.sweeps:
             _put_bins(state, name, setup.bins.merge(ops, bins_in(a, name), bins_in(b, name)))
+    if setup.intervals:
+        state |= buckets.merged(ops, names, setup.bucket_bins, a, b)
     state[WEIGHT_KIND] = ops.xp.maximum(a[WEIGHT_KIND], b[WEIGHT_KIND])
     return state
 
@@ -151,12 +171,13 @@ def _put_bins(state: State, name: str, binned: Binned) -> None:
             state[key] = array
 
 
-def _with_groups(samples: Samples, grouping: Grouping | None) -> Samples:
-    """The samples with a further column, which holds each row's group."""
-    if grouping is None:
+def _with_columns(samples: Samples, columns: Mapping[str, Array]) -> Samples:
+    """The samples with further columns of shape `(rows,)`, such as each row's group."""
+    if not columns:
         return samples
-    codes = samples.xp.reshape(grouping.codes, (*[1] * len(samples.batch), samples.size))
-    return samples._replace(columns={**samples.columns, GROUPS: codes})
+    shape = (*[1] * len(samples.batch), samples.size)
+    further = {name: samples.xp.reshape(x, shape) for name, x in columns.items()}
+    return samples._replace(columns={**samples.columns, **further})
 
 
 def _of_each_group(

@@ -1,6 +1,7 @@
 """DeLong's interval and test against their definition over all pairs of rows."""
 
 import math
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -10,6 +11,7 @@ import xpmetrics as xm
 from tests.metrics.detection.trials import awkward_trials
 
 Z = NormalDist().inv_cdf(0.975)
+NORMAL, NORMAL_TEST = (partial(tool, method="normal") for tool in (xm.delong, xm.delong_test))
 
 
 def _wins(y, score, weight):
@@ -38,7 +40,7 @@ def _comparison(y, a, b, weight):
 
 @pytest.mark.parametrize("weighting", ["plain", "counts", "masked"])
 def test_against_all_pairs(backend, weighting):
-    interval, test = backend.bind(xm.delong), backend.bind(xm.delong_test)
+    interval, test = backend.bind(NORMAL), backend.bind(NORMAL_TEST)
     for seed in range(4):
         (y, score, keywords), live = awkward_trials(seed, 80, weighting, levels=8)
         rival = np.random.default_rng(seed).integers(5, size=80) + score.clip(-2, 2)
@@ -50,7 +52,7 @@ def test_against_all_pairs(backend, weighting):
 def test_a_batch(backend):
     problems = [awkward_trials(seed, 80, "counts", levels=8)[1] for seed in range(4)]
     y, score, weight = map(np.stack, zip(*problems, strict=True))
-    found = backend.call(xm.delong, y, score, sample_weight=weight, axis=1)
+    found = backend.call(NORMAL, y, score, sample_weight=weight, axis=1)
     backend.assert_close(np.transpose(found), [_interval(*problem) for problem in problems])
 
 
@@ -63,12 +65,12 @@ def test_a_nearly_perfect_system_keeps_the_digits_of_its_error():
 
 def test_systems_that_rank_alike_do_not_differ():
     score = np.arange(10.0) % 7
-    assert xm.delong_test(np.arange(10) % 2, score, np.exp(score)) == (0, 0, 0, 1)
+    assert NORMAL_TEST(np.arange(10) % 2, score, np.exp(score)) == (0, 0, 0, 1)
 
 
 def test_one_row_of_a_class_has_no_variance():
     with pytest.warns(xm.UndefinedMetricWarning):
-        found = xm.delong([0, 1, 1], [1, 2, 3])
+        found = NORMAL([0, 1, 1], [1, 2, 3])
     np.testing.assert_equal(tuple(found), (1, np.nan, np.nan, np.nan))
 
 
@@ -81,3 +83,55 @@ def test_nan_in_the_second_system(backend):
 def test_impossible_levels(level):
     with pytest.raises(ValueError, match="confidence_level"):
         xm.delong([0, 1, 0, 1], [1, 2, 3, 4], confidence_level=level)
+
+
+@pytest.mark.parametrize("weighting", ["plain", "counts", "masked"])
+def test_the_default_is_the_same_on_every_backend(backend, weighting):
+    (y, score, keywords), _ = awkward_trials(0, 80, weighting, levels=8)
+    rival = np.random.default_rng(0).integers(5, size=80) + score.clip(-2, 2)
+    for tool, systems in ((xm.delong, [score]), (xm.delong_test, [score, rival])):
+        found = backend.call(tool, y, *systems, **keywords)
+        backend.assert_close(found, tool(y, *systems, **keywords))
+
+
+def test_a_perfect_system_has_an_interval_of_some_width():
+    y = np.arange(110) < 10
+    estimate, low, high, error = xm.delong(y, y)
+    assert (estimate, high, error) == (1, 1, 0)
+    assert 0.7 < low < 0.8
+    assert xm.delong(y, ~y)[1:3] == pytest.approx((0, 1 - low))
+
+
+def test_four_rows_show_no_difference():
+    assert xm.delong_test([0, 0, 1, 1], [1, 2, 3, 4], [1, 1, 1, 1]).pvalue > 0.3
+
+
+def test_systems_that_rank_these_rows_alike_may_differ_on_others():
+    score = np.arange(100.0) % 7
+    difference, low, high, pvalue = xm.delong_test(np.arange(100) % 2, score, np.exp(score))
+    assert (difference, pvalue) == (0, 1)
+    assert 0.02 < high == -low < 0.06
+
+
+def test_with_one_row_of_a_class_the_default_is_the_whole_range():
+    with pytest.warns(xm.UndefinedMetricWarning):
+        assert xm.delong([0, 1, 1], [1, 2, 3])[:3] == (1, 0, 1)
+    with pytest.warns(xm.UndefinedMetricWarning):
+        assert np.isnan(xm.delong([1, 1, 1], [1, 2, 3])).all()
+    assert xm.delong_test([0, 1, 1], [1, 2, 3], [3, 2, 1]) == (1, -1, 1, 1)
+
+
+def test_with_many_rows_the_default_is_nearly_the_normal_interval():
+    rng = np.random.default_rng(0)
+    y = rng.random(10_000) < 0.3
+    a, b = 1.5 * y + rng.normal(size=(2, y.size))
+    for tool, systems in ((xm.delong, [a]), (xm.delong_test, [a, b])):
+        found, normal = tool(y, *systems), tool(y, *systems, method="normal")
+        assert found[1:3] == pytest.approx(normal[1:3], abs=0.02 * (normal.high - normal.low))
+
+
+def test_an_unknown_method():
+    with pytest.raises(ValueError, match="method"):
+        xm.delong([0, 1, 0, 1], [1, 2, 3, 4], method="bca")
+    with pytest.raises(ValueError, match="method"):
+        xm.delong_test([0, 1, 0, 1], [1, 2, 3, 4], [4, 3, 2, 1], method="bca")

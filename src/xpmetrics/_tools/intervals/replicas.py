@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from xpmetrics._backend import Array, map_arrays, map_leaves
+from xpmetrics._backend import Array, Backend, map_arrays, map_leaves
 from xpmetrics._engine.executor import Executor
 from xpmetrics._engine.subsets import Subsets
 from xpmetrics._intake.rows import Rows
@@ -31,7 +31,8 @@ class Estimates:
             else map_leaves(rows.ops.asarray, call_on(item, rows, None))
             for item in selection.items
         ]
-        self.values = _as_values(rows, found)
+        self.results = found
+        self.values = as_values(rows.ops, found)
 
 
 class ResampledMetrics:
@@ -71,7 +72,7 @@ class ResampledMetrics:
             else:
                 results = [call_on(item, rows, index) for index in self._repeats(counts)]
                 found.append(stack_results(rows.ops, results, len(rows.batch)))
-        return _as_values(rows, found)
+        return as_values(rows.ops, found)
 
     def _repeats(self, counts: Array) -> list[Array]:
         """For each resample, the indexes of its rows: row i appears as often as it was drawn."""
@@ -93,7 +94,9 @@ class ResampledMetrics:
         ]
 
 
-def _as_values(rows: Rows, results: list[Any]) -> list[Any]:
+def as_values(ops: Backend, results: list[Any]) -> list[Any]:
     """The results in the widest float, with each operating point reduced to its value."""
-    widened: list[Any] = map_arrays(rows.ops.widen, [value_of(result) for result in results])
-    return widened
+    values: list[Any] = map_arrays(
+        lambda x: ops.widen(ops.asarray(x)), list(map(value_of, results))
+    )
+    return values

@@ -1,4 +1,4 @@
-"""Bootstrap intervals and paired comparisons."""
+"""The bootstrap's named methods, which draw rows with replacement, and what all methods share."""
 
 from functools import partial
 from unittest import mock
@@ -24,7 +24,7 @@ def _resamples(y, score, **keywords):
         seen.append((y, score))
         return 0.0
 
-    xm.bootstrap(record, y, score, rng=0, **keywords)
+    xm.bootstrap(record, y, score, method="percentile", rng=0, **keywords)
     return seen[1:]  # the first call gives the estimate
 
 
@@ -40,7 +40,9 @@ def test_resamples_as_weights_equal_repeated_rows(example):
         return metric(y, pred, **keywords)
 
     keywords = {"n_resamples": 12, "rng": 0, "clusters": np.arange(48) % 8, **per_row}
-    found = xm.bootstrap({"ours": metric, "called": on_rows}, y, pred, **keywords)
+    found = xm.bootstrap(
+        {"ours": metric, "called": on_rows}, y, pred, method="percentile", **keywords
+    )
     assert leaves(found["ours"])
     for ours, called in zip(leaves(found["ours"]), leaves(found["called"]), strict=True):
         np.testing.assert_allclose(ours, called, rtol=1e-12, atol=1e-14)
@@ -80,7 +82,8 @@ def test_many_slabs_take_one_sort_and_any_number_of_threads(monkeypatch):
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         original = kind.sort_order
         with mock.patch.object(kind, "sort_order", autospec=True, side_effect=original) as sort:
-            found.append(xm.bootstrap(["roc_auc_score", "equal_error_rate"], y, score, rng=0))
+            metrics = ["roc_auc_score", "equal_error_rate"]
+            found.append(xm.bootstrap(metrics, y, score, method="percentile", rng=0))
         assert sum(call.args[1].dtype.kind == "f" for call in sort.call_args_list) == 1
     assert found[0] == found[1]
 
@@ -89,7 +92,8 @@ def test_limits_are_quantiles_of_the_resamples():
     values = [
         xm.roc_auc_score(*rows) for rows in _resamples(Y, SCORE, n_resamples=50, stratify=True)
     ]
-    found = xm.bootstrap("roc_auc_score", Y, SCORE, n_resamples=50, confidence_level=0.8, rng=0)
+    keywords = {"n_resamples": 50, "confidence_level": 0.8, "method": "percentile", "rng": 0}
+    found = xm.bootstrap("roc_auc_score", Y, SCORE, **keywords)
     expected = *np.quantile(values, [0.1, 0.9]), np.std(values, ddof=1)
     np.testing.assert_allclose(found[1:], expected, rtol=1e-12)
 
@@ -120,7 +124,9 @@ def test_undefined_resamples_are_counted():
     y, keywords = (np.arange(60) < 5).astype(int), {"clusters": np.arange(60) // 10}
     lacking = sum(not drawn.any() for drawn, _ in _resamples(y, SCORE, n_resamples=80, **keywords))
     with pytest.warns(xm.UndefinedMetricWarning, match=f" {lacking} of 80 resamples"):
-        found = xm.bootstrap("roc_auc_score", y, SCORE, n_resamples=80, rng=0, **keywords)
+        found = xm.bootstrap(
+            "roc_auc_score", y, SCORE, n_resamples=80, method="percentile", rng=0, **keywords
+        )
     assert np.isfinite(found).all()
 
 
@@ -136,8 +142,8 @@ def test_a_skewed_statistic_against_scipy(method):
 
 
 def test_a_comparison_is_paired(backend):
-    found = backend.call(xm.compare, "roc_auc_score", Y, SCORE, RIVAL, rng=0)
-    expected = xm.delong_test(Y, SCORE, RIVAL)
+    found = backend.call(xm.compare, "roc_auc_score", Y, SCORE, RIVAL, method="percentile", rng=0)
+    expected = xm.delong_test(Y, SCORE, RIVAL, method="normal")
     backend.assert_close(found.difference, expected.difference)
     np.testing.assert_allclose(found[1:3], expected[1:3], atol=0.1 * (expected.high - expected.low))
 

@@ -1,7 +1,7 @@
 """Resamples as weights: how many times each row is drawn."""
 
 from xpmetrics._backend import Array, Backend, blocks_of
-from xpmetrics._tools.intervals import rescaling_of
+from xpmetrics._tools.intervals.percentiles import rescaling_of
 
 # The jackknife of BCa leaves out one item at a time up to here, and then random blocks of them.
 MOST_JACKKNIFES = 1000

@@ -3,7 +3,12 @@
 import math
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._statistics.normal import normal_cdf, normal_quantile
+from xpmetrics._statistics.normal import (
+    normal_as_student,
+    normal_cdf,
+    normal_quantile,
+    student_as_normal,
+)
 from xpmetrics._tools.results import Comparison, Interval
 
 
@@ -20,17 +25,33 @@ def rescaling_of(ops: Backend, values: Array) -> Array:
     return ops.rescaling(ops.clip(ops.xp.max(sizes, axis=-1, keepdims=True), None, 2.0**1000))
 
 
+def quantile(ops: Backend, ordered: Array, place: Array) -> Array:
+    """Interpolate between the two `ordered` values, `(..., n)`, nearest to `place`, `(...)`."""
+    xp = ops.xp
+    below, above = (ops.pick(ordered, ops.as_int(end(place))) for end in (xp.floor, xp.ceil))
+    between = below + (above - below) * (place - xp.floor(place))
+    # Interpolating from an infinite value would give NaN.
+    return xp.where(xp.isinf(below) | (below == above), below, between)
+
+
 class Replicates:
     """The values of one statistic on the resamples, less those that are NaN.
 
     `values` has the shape of `estimate` and a last axis of resamples. The limits are BCa's if there
-    is an `acceleration`, and otherwise percentiles.
+    is an `acceleration`, and otherwise percentiles. If the number of resampled `items` is given,
+    BCa's are widened as Student's t would be, and always hold the estimate.
     """
 
     def __init__(
-        self, ops: Backend, estimate: Array, values: Array, acceleration: Array | None
+        self,
+        ops: Backend,
+        estimate: Array,
+        values: Array,
+        acceleration: Array | None,
+        items: int | None = None,
     ) -> None:
         self.ops, self.estimate, self.acceleration = ops, estimate, acceleration
+        self.items = items
         self.values = values
         self.defined = values == values  # false for NaN
         self.count = ops.sum(self.defined)
@@ -54,6 +75,8 @@ class Replicates:
         low, high = (
             self._quantile(ordered, self._level(side, confidence_level)) for side in (-1, 1)
         )
+        if self.items is not None:
+            low, high = xp.minimum(low, self.estimate), xp.maximum(high, self.estimate)
         scale = rescaling_of(ops, self.values)
         scaled = xp.where(self.defined, self.values * scale, 0.0)
         mean = ops.sum(scaled) / self.count
@@ -72,7 +95,10 @@ class Replicates:
                 # The inverse of `_level`: which nominal tail does BCa move to this one?
                 bias, shifted = side * self.bias, self._z(tail) - side * self.bias
                 stretch = ops.clip(1 + side * self.acceleration * shifted, 1e-9)
-                tail = normal_cdf(ops, shifted / stretch - bias)
+                z = shifted / stretch - bias
+                if self.items is not None:
+                    z = student_as_normal(ops, z / _bessel(self.items), self.items - 1)
+                tail = normal_cdf(ops, z)
             tails.append(tail)
         pvalue = self._if_defined(ops.clip(2 * ops.xp.minimum(*tails), None, 1.0))
         return Comparison._make([*self.interval(confidence_level)[:3], pvalue])
@@ -83,21 +109,23 @@ class Replicates:
             return (1 + side * confidence_level) / 2
         # BCa: Φ(bias + s / (1 - acceleration * s)), where s = bias + z. The divisor is kept
         # positive, as the limit would otherwise jump to the other tail.
-        shifted = self.bias + side * normal_limit(confidence_level)
+        z = self.ops.full((), normal_limit(confidence_level))
+        if self.items is not None:
+            z = normal_as_student(self.ops, z, self.items - 1) * _bessel(self.items)
+        shifted = self.bias + side * z
         stretch = self.ops.clip(1 - self.acceleration * shifted, 1e-9)
         return normal_cdf(self.ops, self.bias + shifted / stretch)
 
     def _quantile(self, ordered: Array, level: Array | float) -> Array:
-        """Interpolate linearly between the two nearest of the `ordered` values."""
-        ops, xp = self.ops, self.ops.xp
         place = level * (self.count - 1)
-        place = xp.where(place > 0, place, 0.0)
-        below, above = (ops.pick(ordered, ops.as_int(end(place))) for end in (xp.floor, xp.ceil))
-        between = below + (above - below) * (place - xp.floor(place))
-        # Interpolating from an infinite value would give NaN.
-        return xp.where(xp.isinf(below) | (below == above), below, between)
+        return quantile(self.ops, ordered, self.ops.xp.where(place > 0, place, 0.0))
 
     def _if_defined(self, value: Array) -> Array:
         return self.ops.xp.where(
             (self.count > 0) & (self.estimate == self.estimate), value, math.nan
         )
+
+
+def _bessel(items: int) -> float:
+    """How many times narrower the spread of the resamples is than that of new samples."""
+    return math.sqrt(items / (items - 1))

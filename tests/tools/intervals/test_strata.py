@@ -1,4 +1,4 @@
-"""By default the bootstrap keeps the size of each class only where that hides no variance."""
+"""The named methods keep the size of each class only where that hides no variance."""
 
 from functools import partial
 
@@ -9,7 +9,7 @@ import xpmetrics as xm
 
 TRUTH = (np.arange(500) % 10 == 0).astype(int)
 SCORE = 1 / (1 + np.exp(1 - TRUTH - np.random.default_rng(0).normal(size=500)))
-resample = partial(xm.bootstrap, n_resamples=200, rng=0)
+resample = partial(xm.bootstrap, n_resamples=200, method="percentile", rng=0)
 
 
 def test_the_accuracy_of_a_constant_has_the_variance_of_a_share():
@@ -21,7 +21,7 @@ def test_the_accuracy_of_a_constant_has_the_variance_of_a_share():
 
 def test_each_metric_of_a_list_gets_its_own_strata(backend):
     stratified = {"roc_auc_score": True, "log_loss": False, "equal_error_rate": True}
-    options = {"n_resamples": 20, "rng": 0}
+    options = {"n_resamples": 20, "method": "percentile", "rng": 0}
     together = backend.call(partial(xm.bootstrap, list(stratified), **options), TRUTH, SCORE)
     for name, stratify in stratified.items():
         alone = partial(xm.bootstrap, name, stratify=stratify, **options)

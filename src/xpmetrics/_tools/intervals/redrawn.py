@@ -1,0 +1,127 @@
+"""Intervals from rows or clusters drawn with replacement: named methods, and plain functions."""
+
+from collections.abc import Callable
+from typing import Any
+
+from xpmetrics._backend import Array, Backend, arrays_in, map_leaves, with_arrays
+from xpmetrics._engine.conclusion import warn
+from xpmetrics._intake.rows import Rows
+from xpmetrics._tools.intervals.percentiles import Replicates
+from xpmetrics._tools.intervals.replicas import ResampledMetrics
+from xpmetrics._tools.intervals.resampling import Resampler, slabs_of
+from xpmetrics._tools.intervals.settings import BootstrapSettings
+from xpmetrics._tools.intervals.strata import Clusters, by_strata, resampler_for
+from xpmetrics._tools.selection import Selection
+from xpmetrics._tools.systems import difference
+
+
+def intervals_of_redrawn(
+    selection: Selection,
+    systems: list[Rows],
+    estimates: list[Any],
+    clusters: Clusters | None,
+    settings: BootstrapSettings,
+) -> list[Any]:
+    """Each metric's `Interval`, or for two systems its `Comparison`."""
+    rows, generator, results = systems[0], settings.generator(), {}
+    # All strata take the same seeds, so that a metric gets the interval that it would alone.
+    seed = int(generator.integers(1 << 62))
+    seeds = generator.integers(1 << 62, size=settings.resamples)
+    for strata, places in by_strata(selection, rows, settings.stratify, clusters).items():
+        some, resampler = selection.only(places), resampler_for(rows, strata, clusters, seed)
+        drawn, accelerations = _replicates(settings, some, systems, resampler, seeds)
+        for at, place in enumerate(places):
+            results[place] = _summarise(
+                rows.ops,
+                settings,
+                some.items[at].key,
+                estimates[place],
+                drawn[at],
+                accelerations[at],
+                paired=len(systems) == 2,
+                items=max(resampler.items, 2),
+            )
+    return [results[place] for place in sorted(results)]
+
+
+def _replicates(
+    settings: BootstrapSettings,
+    selection: Selection,
+    systems: list[Rows],
+    resampler: Resampler,
+    seeds: Any,
+) -> tuple[list[Any], list[Any]]:
+    """For each metric: its values on the resamples, along a last axis, and BCa's acceleration."""
+    ops, depth = systems[0].ops, len(systems[0].batch)
+    replicas = [ResampledMetrics(selection, rows) for rows in systems]
+
+    def statistics(total: int, weights: Callable[[int, int], Array]) -> list[Any]:
+        """Each metric under `total` sets of weights, which `weights(start, stop)` makes."""
+
+        def of_slab(slab: slice) -> list[Any]:
+            counts = weights(slab.start, slab.stop)
+            return difference([replica.under(counts) for replica in replicas])
+
+        slabs = slabs_of(ops, total, replicas[0].elements)
+        each = map if selection.calls_user else ops.runner.map  # a user's code stays on its thread
+        # The first slab runs alone, as it sorts the rows and the others reuse that sort.
+        parts = [of_slab(slabs[0]), *each(of_slab, slabs[1:])]
+        joined: list[Any] = map_leaves(
+            lambda *xs: ops.xp.moveaxis(ops.xp.concat(xs, axis=depth), depth, -1), *parts
+        )
+        return joined
+
+    drawn = statistics(
+        settings.resamples, lambda at, stop: resampler.draw(int(seeds[at]), stop - at)
+    )
+    if settings.method == "percentile":
+        return drawn, [None] * len(drawn)
+    left_out = statistics(resampler.jackknifes, resampler.leave_out)
+    return drawn, map_leaves(resampler.acceleration, left_out)
+
+
+def _summarise(
+    ops: Backend,
+    settings: BootstrapSettings,
+    name: Any,
+    estimate: Any,
+    drawn: Any,
+    skew: Any,
+    *,
+    paired: bool,
+    items: int,
+) -> Any:
+    """One metric's `Interval`, or its `Comparison` if `paired`.
+
+    `estimate`, `drawn` and BCa's `skew` have the structure of the metric's own result, and so has
+    each field of the answer. `items` is the number of rows or clusters.
+    """
+    summaries: list[Any] = []
+    undefined = 0
+    skews = arrays_in(skew) or [None] * len(arrays_in(estimate))
+    for value, resampled, acceleration in zip(
+        arrays_in(estimate), arrays_in(drawn), skews, strict=True
+    ):
+        is_auto = settings.method == "auto"
+        replicates = Replicates(ops, value, resampled, acceleration, items if is_auto else None)
+        if is_auto:
+            _refuse_no_width(name, replicates, settings.level)
+        summarise = replicates.comparison if paired else replicates.interval
+        summaries.append(summarise(settings.level))
+        missing = ops.xp.where(value == value, settings.resamples - replicates.count, 0.0)
+        undefined = max(undefined, int(ops.runner.read(ops.xp.max(missing), otherwise=0)))
+    if undefined:
+        warn(f"{name} is undefined on {undefined} of {settings.resamples} resamples, left out")
+    return summaries[0]._make(
+        with_arrays(estimate, field) for field in zip(*summaries, strict=True)
+    )
+
+
+def _refuse_no_width(name: Any, replicates: Replicates, level: float) -> None:
+    _, low, high, _ = replicates.interval(level)
+    if replicates.ops.xp.any(low == high):  # a plain function is never traced
+        raise ValueError(
+            f"{name} has the same value on nearly every resample, so its interval would have no "
+            "width. Rows drawn again cannot show an error that the sample lacks: use one of this "
+            "library's metrics, or define yours with xpmetrics.extend"
+        )

@@ -1,0 +1,187 @@
+"""The default method: one rule for every metric, written over its statistics.
+
+1. Each resample gives every unit a random weight. Their results show how far the metric moves.
+2. A sample may lack the very row that would hurt most, such as the one miss of a good system. So
+   each resample is also taken with one more row in the worst place, and with one in the best. For a
+   proportion, the two together give the mid-p Clopper-Pearson interval.
+   An unbounded loss has no worst row, so its interval leans further towards its long tail.
+3. With few units, the spread is itself uncertain, and is widened as Student's t does.
+4. A minimum over thresholds flatters itself, and a distance from zero is too large. The resamples
+   show such a bias, and the limit on the other side is moved out to allow for it.
+
+This file computes the metric on the resamples. `draws.py` takes the steps that follow.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from xpmetrics._backend import Array, arrays_in, blocks_of, map_leaves, with_arrays
+from xpmetrics._engine.metric import ConfiguredMetric
+from xpmetrics._engine.plan import Plan
+from xpmetrics._intake import limits
+from xpmetrics._tools.intervals import draws
+from xpmetrics._tools.intervals.by_unit import MetricByUnit
+from xpmetrics._tools.intervals.curves import UnseenPair
+from xpmetrics._tools.intervals.draws import Resamples
+from xpmetrics._tools.intervals.influence import Influence, unseen_amount
+from xpmetrics._tools.intervals.resampling import slabs_of
+from xpmetrics._tools.intervals.units import Units
+from xpmetrics._tools.systems import difference
+
+_WEIGHTS_AT_ONCE = 4096  # resamples
+
+
+class Resampling(NamedTuple):
+    """How many resamples to draw, from what seed, and for what level of confidence."""
+
+    resamples: int
+    seed: int
+    level: float
+
+
+def refuse_unfit(metric: ConfiguredMetric, plan: Plan) -> None:
+    """Raise for a metric that no interval could cover."""
+    name = metric.metric.name
+    if not plan.stackable:
+        raise TypeError(f"{name} has no fixed set of numbers to give intervals for")
+    if all(statistic.is_extreme for statistic in plan.statistics):
+        raise ValueError(
+            f"{name} is a maximum, and rows that were not seen may exceed it by any amount, so no "
+            "interval can cover it: use a mean or a median of the errors"
+        )
+
+
+def interval_of(
+    systems: Sequence[MetricByUnit], estimate: Any, units: Units, resampling: Resampling
+) -> Any:
+    """The `Interval` of one system's metric, or the `Comparison` of two that share their units.
+
+    `estimate` is the exact result, or the difference of the two. Each field of the answer has its
+    structure.
+    """
+    first, estimates = systems[0], arrays_in(estimate)
+    ops, is_paired = first.ops, len(systems) == 2
+    per_class = any(x.ndim > len(first.batch) for x in estimates)
+    reweigher = _Reweigher(systems, units, resampling)
+    sizes = map_leaves(lambda x: x[..., : units.count], first.sizes)
+    if ops.runner.read(ops.xp.any(sizes.are_extreme(ops)), otherwise=False):
+        raise ValueError(
+            f"an interval needs weights from {1 / limits.INTERVAL_WEIGHT:g} to "
+            f"{limits.INTERVAL_WEIGHT:g} on average: scale sample_weight"
+        )
+
+    left_out: Sequence[Array | None] = [None] * len(estimates)
+    # The jackknife fails for a value that moves in jumps, unless each unit holds many rows.
+    if not first.has_crossing or units.are_clusters is not False:
+        left_out = difference(reweigher.results(units.left_out(ops)))
+        if first.has_crossing and units.are_clusters is not True:  # only the state knows
+            left_out = [ops.xp.where(units.are_clusters, x, 0.0) for x in left_out]
+    influences = [
+        ops.runner.compiled(Influence.of, ops, x, sizes, units.are_clusters, value.ndim)
+        for x, value in zip(left_out, estimates, strict=True)
+    ]
+    amount = ops.full(first.batch, 1.0)
+    if units.are_clusters is not False:
+        spreads, shifts = [x.spread for x in influences], reweigher.shifts_of_one_row(per_class)
+        amount = unseen_amount(ops, spreads, shifts, sizes, units)
+    centres = reweigher.results(reweigher.ones)
+    drawn, tried = reweigher.drawn(amount, per_class), reweigher.tried(amount, per_class)
+    has_floor = any(each.has_noise_floor for each in first.plan.statistics)
+    noise: Sequence[Array | None] = [None] * len(estimates)
+    if has_floor and not (is_paired or per_class):
+        noise = reweigher.noise_alone()
+
+    summaries: list[Any] = []
+    for at, (value, influence) in enumerate(zip(estimates, influences, strict=True)):
+        resamples = [
+            Resamples(centre[at], [x[at] for x in variants], trials[at], noise[at])
+            for centre, variants, trials in zip(centres, drawn, tried, strict=True)
+        ]
+        summarise = draws.comparison if is_paired else draws.interval
+        arguments = value, resamples, influence, first.range, first.has_crossing, resampling.level
+        summaries.append(ops.runner.compiled(summarise, ops, *arguments))
+    return summaries[0]._make(with_arrays(estimate, x) for x in zip(*summaries, strict=True))
+
+
+class _Reweigher:
+    """The methods of `MetricByUnit` for each system, with the resamples on a last axis."""
+
+    def __init__(
+        self, systems: Sequence[MetricByUnit], units: Units, resampling: Resampling
+    ) -> None:
+        self.systems, self.units, self.resampling = systems, units, resampling
+        self.ops, self.depth = systems[0].ops, len(systems[0].batch)
+        self.ones = units.ones(self.ops)
+
+    def results(self, weights: Array) -> list[list[Array]]:
+        """Each system's result under these weights of the units."""
+        return self._joined(
+            self._by_slab(weights, lambda some, _: [x.under(some)[0] for x in self.systems])
+        )
+
+    def drawn(self, amount: Array, per_class: bool) -> list[list[list[Array]]]:
+        """Each system's results on the resamples, with an unseen pair of rows and without."""
+        exponentials = draws.exponentials(self.ops, self.resampling.resamples)
+
+        def of_slab(weights: Array, slab: slice) -> list[Any]:
+            positive, negative = (amount[..., None] * x[slab] for x in exponentials)
+            unseen = UnseenPair((positive, negative), per_class)
+            return [x.under(weights, unseen) for x in self.systems]
+
+        return self._on_resamples(of_slab)
+
+    def tried(self, amount: Array, per_class: bool) -> list[list[Array]]:
+        return self._joined(
+            [[x.with_unseen_rows(self.ones, amount, per_class) for x in self.systems]]
+        )
+
+    def shifts_of_one_row(self, per_class: bool) -> list[Array]:
+        """For each array of the result: the most that one unseen row could move it."""
+        xp, one = self.ops.xp, self.ops.full(self.systems[0].batch, 1.0)
+        pair = UnseenPair((one[..., None], one[..., None]), per_class)
+        of_sweeps = self._joined([[x.under(self.ones, pair) for x in self.systems]])
+        shifts = []
+        for (centre, *variants), tried in zip(of_sweeps, self.tried(one, per_class), strict=True):
+            shifts += [map_leaves(operator.sub, x, centre) for x in (*variants, tried)]
+
+        def greatest(*each: Array) -> Array:
+            sizes = xp.abs(xp.concat(each, axis=-1))
+            return xp.max(xp.where(sizes == sizes, sizes, 0.0), axis=-1)
+
+        return list(map_leaves(greatest, *shifts))
+
+    def noise_alone(self) -> list[Array]:
+        return self._on_resamples(
+            lambda weights, _: self.systems[0].noise_alone(self.ones, weights)
+        )
+
+    def _on_resamples(self, compute: Callable[[Array, slice], Any]) -> list[Any]:
+        total, seed, _ = self.resampling
+        # Blocks of about one size, as `random_weights` evens out the weights within each.
+        count, parts = -(-total // _WEIGHTS_AT_ONCE), []
+        for at, block in enumerate(blocks_of(total, -(-total // count))):
+            weights = self.units.random_weights(self.ops, seed + at, block.stop - block.start)
+            parts += self._by_slab(weights, compute, block.start)
+        return self._joined(parts)
+
+    def _by_slab(
+        self, weights: Array, compute: Callable[[Array, slice], Any], start: int = 0
+    ) -> list[Any]:
+        """`compute` of each slab of the `weights`, and of its place among all the resamples."""
+        ops = self.ops
+        weights = ops.stored(weights)
+
+        def of_slab(slab: slice) -> Any:
+            return compute(weights[slab, :], slice(start + slab.start, start + slab.stop))
+
+        slabs = slabs_of(ops, weights.shape[0], self.systems[0].elements)
+        with ops.runner.mapping_products(len(slabs)):
+            return list(ops.runner.map(of_slab, slabs))
+
+    def _joined(self, parts: list[Any]) -> list[Any]:
+        xp, depth = self.ops.xp, self.depth
+        joined: list[Any] = map_leaves(
+            lambda *xs: xp.moveaxis(xp.concat(xs, axis=depth), depth, -1), *parts
+        )
+        return joined

@@ -1,0 +1,261 @@
+"""`results_table`: each system's metrics, overall and by group, and their comparisons."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from xpmetrics._backend import Array, Backend, Kept, is_traced
+from xpmetrics._engine.grouping import Grouping, unwrapped
+from xpmetrics._intake import containers
+from xpmetrics._intake.ids import per_row
+from xpmetrics._intake.rows import Rows
+from xpmetrics._statistics.questions import OperatingPoint
+from xpmetrics._tools.by_group import rows_with_weight, shared_rows
+from xpmetrics._tools.intervals.methods import cluster_ids, intervals_of_systems
+from xpmetrics._tools.intervals.replicas import Estimates
+from xpmetrics._tools.intervals.settings import BootstrapSettings
+from xpmetrics._tools.selection import Metrics, Selection, given, select
+from xpmetrics._tools.systems import with_one_mask
+from xpmetrics._tools.tables.grids import Difference, Entry
+from xpmetrics._tools.tables.table import ResultsTable
+from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
+
+
+def results_table(
+    metrics: Metrics,
+    y_true: ArrayLike,
+    systems: Mapping[Any, ArrayLike] | ArrayLike,
+    *,
+    groups: ArrayLike | None = None,
+    shared: ArrayLike | None = None,
+    clusters: ArrayLike | None = None,
+    baseline: Hashable | None = None,
+    confidence_level: float | None = 0.95,
+    n_resamples: int = 1000,
+    rng: "int | np.random.Generator | None" = None,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight | None = None,
+    where: ArrayLike | None = None,
+    ignore_index: Label | None = None,
+    axis: Axis = 0,
+    **options: Any,
+) -> ResultsTable:
+    """The table of a paper: systems by metrics, overall and for each group, with intervals.
+
+    Parameters
+    ----------
+    metrics, **options
+        As in `evaluate`. A result of several numbers gets a column for each.
+    y_true
+        As the metrics take it.
+    systems
+        A mapping or a dataframe, from each system's name to its prediction.
+    groups, shared
+        As in `by_group`. The table then has each group after all the rows together.
+    clusters, n_resamples, rng
+        As in `bootstrap`. With a seed, each cell is what `bootstrap` or `compare` gives for it.
+    baseline
+        The name of a system to compare each other one with, or ``"all"`` for every pair. The
+        p-values have Holm's correction for all the comparisons in the table.
+    confidence_level
+        Between 0 and 1, or None to leave the intervals out.
+    sample_weight, class_weight, where, ignore_index, axis
+        The shared keywords: see `xpmetrics`.
+
+    Returns
+    -------
+    ResultsTable
+        It shows itself in a terminal and in a notebook.
+
+    References
+    ----------
+    Holm (1979), A simple sequentially rejective multiple test procedure. Scandinavian Journal of
+    Statistics 6, 65-70.
+
+    Examples
+    --------
+    >>> systems = {"old": [0, 1, 0, 0], "new": [0, 1, 1, 0]}
+    >>> table = xm.results_table("accuracy_score", [0, 1, 1, 0], systems, confidence_level=None)
+    >>> table.columns["system"], table.columns["value"]
+    (['old', 'new'], [0.75, 1.0])
+    """
+    selection, columns = select(
+        metrics, {**options, **given(class_weight=class_weight, ignore_index=ignore_index)}
+    )
+    predictions = _by_name(systems)
+    names, pairs = list(predictions), _pairs(list(predictions), baseline)
+    level = 0.95 if confidence_level is None else confidence_level  # which no p-value depends on
+    settings = BootstrapSettings(level, rng, n_resamples).checked()
+    if shared is not None and groups is None:
+        raise TypeError("shared= goes with groups=")
+    inputs = selection.inputs(y_true, predictions[names[0]], sample_weight, where, columns)
+    arguments = {name: f"systems[{name!r}]" for name in names}
+    containers.refuse_shuffled_indexes(
+        {"y_true": y_true, "groups": groups, "shared": shared, "clusters": clusters}
+        | {arguments[name]: x for name, x in predictions.items()}
+    )
+    others = groups, shared, clusters, *predictions.values(), *inputs.arrays
+    if is_traced(*others):
+        raise TypeError("results_table gives Python's numbers, so call it outside a JAX trace")
+
+    def work(first: Rows, groups: Any, shared: Any, clusters: Any, *arrays: Any) -> Kept:
+        if first.batch:
+            raise ValueError(f"axis={axis} leaves batch axes: give each model as one of systems")
+        own, lay_out = inputs.holding(arrays[len(names) :]), selection.row_kind(axis).lay_out
+        rivals = [
+            lay_out(first.ops, own._replace(pred=pred), ("y_true", arguments[name]))
+            for name, pred in zip(names[1:], arrays[1:], strict=False)
+        ]
+        rows = dict(zip(names, with_one_mask([first, *rivals]), strict=True))
+        ids, cells = cluster_ids(rows[names[0]], clusters), _Cells(selection, settings)
+        for group, index in _groups(rows[names[0]], groups, shared):
+            cells.select(group, rows, ids, index)
+            cells.add_entries(with_intervals=confidence_level is not None)
+            cells.add_differences(pairs, with_intervals=confidence_level is not None)
+        return Kept(cells)
+
+    first = ("y_true", arguments[names[0]])
+    kept = selection.on_rows(
+        "results_table", work, inputs, axis, *others, arguments=first, differentiable=False
+    )
+    cells = kept.tree
+    return ResultsTable(
+        cells.entries, _with_holm(cells.differences), cells.directions, confidence_level
+    )
+
+
+def _by_name(systems: Any) -> dict[Any, Any]:
+    if isinstance(systems, Mapping):
+        names = list(systems)
+    elif hasattr(systems, "columns"):
+        names = list(systems.columns)
+    else:
+        raise TypeError(
+            "systems must be a mapping or a dataframe, from each system's name to its prediction, "
+            f"not {type(systems).__name__}"
+        )
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"systems must have one or more names that differ, but has {names}")
+    for name in names:
+        if systems[name] is None:
+            raise TypeError(f"systems[{name!r}] must be an array or a sequence, not None")
+    return {name: systems[name] for name in names}
+
+
+def _pairs(names: list[Any], baseline: Any) -> list[tuple[Any, Any]]:
+    """Each system to compare, with its baseline."""
+    if baseline is None:
+        return []
+    if baseline == "all":
+        if baseline in names:
+            raise ValueError("baseline='all' asks for every pair: rename the system called 'all'")
+        return [(later, earlier) for earlier, later in combinations(names, 2)]
+    if baseline not in names:
+        raise ValueError(f"baseline must be 'all' or one of the systems {names}, not {baseline!r}")
+    return [(name, baseline) for name in names if name != baseline]
+
+
+def _groups(rows: Rows, groups: Any, shared: Any) -> Iterator[tuple[Any, Array | None]]:
+    """The id of each group and the places of its rows. All the rows come first, with Nones."""
+    yield None, None
+    if groups is None:
+        return
+    ops = rows.ops
+    member = rows_with_weight(rows)
+    common = ops.arange(0)
+    if shared is not None:
+        shared = shared_rows(rows, shared)
+        member, common = ~shared if member is None else member & ~shared, ops.true_places(shared)
+    grouping = Grouping(per_row(rows, "groups", groups, member), None)
+    ids = unwrapped(grouping.ids)
+    on_host = ids if containers.is_text(ids) else ops.to_host(ids)
+    for group, own in zip(on_host.tolist(), grouping.members(), strict=True):
+        yield group, ops.sort(ops.xp.concat([own, common]))
+
+
+class _Cells:
+    """The table's numbers, which are added one group at a time."""
+
+    def __init__(self, selection: Selection, settings: BootstrapSettings) -> None:
+        self._selection, self._settings = selection, settings
+        self.entries: list[Entry] = []
+        self.differences: list[Difference] = []
+        self.directions: dict[Any, bool | None] = {}  # whether greater is better, by column
+
+    def select(
+        self, group: Any, rows: dict[Any, Rows], ids: Rows | None, index: Array | None
+    ) -> None:
+        """Go on to the group whose rows lie at `index`."""
+        if index is not None:
+            rows, ids = {name: x.only(index) for name, x in rows.items()}, ids and ids.only(index)
+        self._group, self._rows, self._ids = group, rows, ids
+
+    def _intervals(self, *names: Any) -> list[Any]:
+        systems = [self._rows[name] for name in names]
+        return intervals_of_systems(self._selection, self._settings, systems, self._ids, True)
+
+    def add_entries(self, with_intervals: bool) -> None:
+        for name, rows in self._rows.items():
+            ops, estimates = rows.ops, Estimates(self._selection, rows)
+            count = rows.size if rows.keep is None else int(ops.count(rows.keep))
+            intervals = self._intervals(name) if with_intervals else None
+            for at, item in enumerate(self._selection.items):
+                values, result = (
+                    _numbers(ops, item.key, estimates.values[at]),
+                    estimates.results[at],
+                )
+                thresholds = lows = highs = dict.fromkeys(values)
+                if isinstance(result, OperatingPoint):
+                    thresholds = _numbers(ops, item.key, result.threshold)
+                if intervals is not None:
+                    lows, highs = (_numbers(ops, item.key, x) for x in intervals[at][1:3])
+                for column, value in values.items():
+                    self.directions[column] = item.metric.greater_is_better if item.metric else None
+                    numbers = value, thresholds[column], lows[column], highs[column]
+                    self.entries.append(Entry(name, self._group, column, count, *numbers))
+
+    def add_differences(self, pairs: list[tuple[Any, Any]], with_intervals: bool) -> None:
+        for name, baseline in pairs:
+            ops, found = self._rows[name].ops, self._intervals(name, baseline)
+            for item, comparison in zip(self._selection.items, found, strict=True):
+                values, lows, highs, pvalues = (_numbers(ops, item.key, x) for x in comparison)
+                for column, value in values.items():
+                    limits = (lows[column], highs[column]) if with_intervals else (None, None)
+                    place = name, baseline, self._group, column
+                    self.differences.append(
+                        Difference._make((*place, value, *limits, pvalues[column]))
+                    )
+
+
+def _numbers(ops: Backend, name: Any, result: Any) -> dict[Any, Any]:
+    """The numbers of a result by the names of their columns, such as `f1_score[2]`."""
+    if result is None:
+        return {}
+    if isinstance(result, tuple | list | dict):
+        keys = (
+            result if isinstance(result, dict) else getattr(result, "_fields", range(len(result)))
+        )
+        parts = result.values() if isinstance(result, dict) else result
+        named = (_numbers(ops, f"{name}.{key}", x) for key, x in zip(keys, parts, strict=True))
+        return {column: value for each in named for column, value in each.items()}
+    on_host = ops.to_host(ops.widen(result))
+    return {
+        f"{name}[{', '.join(map(str, place))}]" if place else name: float(value)
+        for place, value in np.ndenumerate(on_host)
+    }
+
+
+def _with_holm(differences: list[Difference]) -> list[Difference]:
+    """Correct the p-values for their number. The k-th least of m is multiplied by m - k + 1.
+
+    None may then be less than one before it. An undefined p-value is no test, and does not count.
+    """
+    tests = sorted((x.pvalue, at) for at, x in enumerate(differences) if not math.isnan(x.pvalue))
+    corrected, highest = list(differences), 0.0
+    for rank, (pvalue, at) in enumerate(tests):
+        highest = max(highest, min(pvalue * (len(tests) - rank), 1.0))
+        corrected[at] = differences[at]._replace(pvalue=highest)
+    return corrected
