@@ -20,6 +20,7 @@ SUITES = (
     "embeddings",
     "calibrating",
     "tools",
+    "intervals",
     "streams",
     "growth",
     "passes",

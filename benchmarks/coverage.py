@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.coverage_cases import CASES, Case
+from benchmarks.coverage_cases import CASES, Case, IdentitiesCase
 from benchmarks.harness import NOT_MEASURED, Settings, Table, verdict
 
 RUNS = 1000
@@ -31,7 +31,7 @@ def allowance(share: float, runs: int) -> float:
     return 2 * math.sqrt(share * (1 - share) / runs)
 
 
-def study(runs: int, case: Case) -> Outcome:
+def study(runs: int, case: Case | IdentitiesCase) -> Outcome:
     true = case.true_value()
 
     def coverage_and_width(method: str) -> tuple[float, float]:
@@ -46,7 +46,7 @@ def study(runs: int, case: Case) -> Outcome:
     return Outcome(true, covered, percentile_covered, width / percentile_width)
 
 
-def outcomes(cases: list[Case], runs: int) -> list[Outcome]:
+def outcomes(cases: list[Case | IdentitiesCase], runs: int) -> list[Outcome]:
     """The cases side by side, each in a process with one thread."""
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     context = multiprocessing.get_context("spawn")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import xpmetrics as xm
-from benchmarks.populations import Population
+from benchmarks.populations import Population, identities
 
 _POPULATION_ROWS = 4_000_000
 _PERCENTILE_RESAMPLES = 500
@@ -47,7 +47,7 @@ METRICS: dict[str, tuple[Any, str]] = {
 
 
 class Case(NamedTuple):
-    """`tool` is "bootstrap", "delong", or "compare" or "delong_test" of two equal systems."""
+    """A tool on samples of a population. "compare" and "delong_test" get two equal systems."""
 
     metric: str
     population: Population
@@ -74,7 +74,9 @@ class Case(NamedTuple):
     def simulate(self, seeds: range, method: str = "auto") -> np.ndarray:
         """For each seed, a line of the four fields of the tool's result."""
         metric, form = METRICS[self.metric]
-        tool: Callable[..., Any] = getattr(xm, self.tool)
+        tool: Callable[..., Any] = (
+            _streamed if self.tool == "Accumulator" else getattr(xm, self.tool)
+        )
         found = []
         for seed in seeds:
             # A stream apart from that of the bootstrap with this seed.
@@ -90,6 +92,47 @@ class Case(NamedTuple):
         return np.array(found, float)
 
 
+def _streamed(
+    metric: Any, truth: Any, pred: Any, *, method: str, rng: int, **per_row: Any
+) -> xm.Interval:
+    stream = xm.Accumulator(metric, intervals=True)
+    return stream.update(truth, pred, **per_row).interval(rng=rng)
+
+
+class IdentitiesCase(NamedTuple):
+    """A case of the embeddings' tools, with the methods of `Case`."""
+
+    tool: str
+    metric: str
+    people: int = 80
+    each: int = 4
+    beside_percentile = is_paired = False
+    is_promised = True
+
+    def __str__(self) -> str:
+        return f"{self.tool}, {self.metric}, {self.population}"
+
+    @property
+    def population(self) -> str:
+        return f"{self.people} identities of {self.each} rows"
+
+    def _of(self, rng: np.random.Generator, people: int, /, **keywords: Any) -> Any:
+        tool = getattr(xm, self.tool)
+        return tool(METRICS[self.metric][0], *identities(rng, people, self.each), **keywords)
+
+    def true_value(self, rows: int = _POPULATION_ROWS) -> float:
+        """That of very many identities or, as a search depends on their number, a mean of many."""
+        rng = np.random.default_rng(0)
+        people, times = (3000, 8) if self.tool == "evaluate_pairs" else (self.people, 500)
+        return float(np.mean([float(self._of(rng, people)) for _ in range(times)]))
+
+    def simulate(self, seeds: range, method: str = "auto") -> np.ndarray:
+        rngs = (np.random.default_rng([seed, 1]) for seed in seeds)
+        return np.array(
+            [self._of(x, self.people, confidence_level=0.95, rng=x) for x in rngs], float
+        )
+
+
 def _numbers(rows: int, **others: Any) -> Population:
     return Population(rows, classes=0, **others)
 
@@ -97,7 +140,7 @@ def _numbers(rows: int, **others: Any) -> Population:
 _wide = partial(Case, beside_percentile=True)
 _compare = partial(Case, tool="compare")
 
-CASES = [
+CASES: list[Case | IdentitiesCase] = [
     # Ranking and detection
     Case("AUC", Population(110, 10, 3.29)),
     Case("AUC", Population(210, 10, 1.19)),
@@ -164,6 +207,14 @@ CASES = [
     Case("MAE", _numbers(30, noise="lognormal"), is_promised=False),
     Case("MSE", _numbers(30, noise="lognormal"), is_promised=False),
     Case("MSE", _numbers(1000, noise="lognormal"), is_promised=False),
+    # Streams, whose tables are those of Dask too, and embeddings
+    Case("AUC", Population(110, 10, 2.5), "Accumulator"),
+    Case("Accuracy", Population(10_000, 5000, 2.5), "Accumulator"),
+    Case("Log loss", Population(1000, 300, 2, clusters=30), "Accumulator"),
+    IdentitiesCase("evaluate_pairs", "EER"),
+    IdentitiesCase("evaluate_pairs", "AUC"),
+    IdentitiesCase("evaluate_pairs", "TPR at FPR 0.001"),
+    IdentitiesCase("evaluate_search", "Reciprocal rank"),
     # DeLong
     Case("AUC", Population(110, 10, 3.29), "delong"),
     Case("AUC", Population(210, 10, 1.19), "delong"),

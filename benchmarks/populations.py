@@ -114,3 +114,14 @@ class Sample:
             return (llr > 0).astype(np.int8)
         logit = llr + math.log(population.positives / (population.rows - population.positives))
         return 1 / (1 + np.exp(-logit * (2 if form == "overconfident" else 1)))
+
+
+def identities(
+    rng: np.random.Generator, people: int, each: int, width: int = 16
+) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and embeddings. Some people vary more than others, and some look like everybody."""
+    labels = np.repeat(np.arange(people), each)
+    centres = rng.normal(size=(people, width)) + rng.exponential(0.3, (people, 1))
+    spread = rng.uniform(0.4, 1.0, people) * (width / 16) ** 0.25
+    noise = rng.normal(size=(labels.size, width)) * spread[labels, None]
+    return labels, (centres[labels] + noise).astype(np.float32)

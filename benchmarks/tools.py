@@ -136,7 +136,7 @@ def bootstrap(settings: Settings) -> None:
         "by default, and offers Poisson weights as a faster approximation.",
     )
     arrays = trials.labels, trials.scores
-    expected = xm.delong(*arrays)
+    expected = xm.delong(*arrays, method="normal")
 
     def agrees(low: float, high: float) -> bool:
         return max(abs(low - expected.low), abs(high - expected.high)) < expected.standard_error / 2

@@ -361,3 +361,13 @@ def test_a_gpu_is_sought_only_for_work_that_outlasts_its_start(command, monkeypa
     command.write("s", "label score / 0 1 / 1 2 / 0 3 / 1 4 / 0 0 / 1 5")
     command.json(f"evaluate s {flags}")
     select.assert_called_once_with(asked)
+
+
+def test_a_maximum_has_no_interval_and_the_other_metrics_keep_theirs(command):
+    command.write(
+        "values.csv", "label,prediction" + "".join(f" / {x / 7},{x / 6}" for x in range(30))
+    )
+    report = command.json("evaluate values.csv --metrics max_error,mae --ci")
+    assert "low" not in report["metrics"]["max_error"]
+    assert report["metrics"]["mean_absolute_error"]["low"] > 0
+    assert "max_error is a maximum" in str(report["notes"])

@@ -37,8 +37,8 @@ def bootstrap(
 ) -> Any:
     """A confidence interval for a metric, from resamples of the rows.
 
-    Resamples where the metric is NaN are left out, and a warning gives their number. A drawn row
-    keeps its `sample_weight`: unlike in `delong`, a weight is not a number of repeats.
+    It holds its estimate, and is wide where there is little to go on. A row keeps its
+    `sample_weight`: unlike in `delong`, a weight is not a number of repeats.
 
     Parameters
     ----------
@@ -51,16 +51,16 @@ def bootstrap(
     confidence_level
         Between 0 and 1.
     method
-        ``"percentile"``, or ``"bca"`` to correct for bias and skew. The jackknife of BCa leaves out
-        each row or cluster in turn, or, past 1,000 of them, each of 1,000 random blocks.
+        ``"auto"`` allows for errors that the sample lacks, for few rows and for bias, and so also
+        covers for good systems and rare errors. ``"percentile"`` and ``"bca"`` are the usual
+        bootstrap intervals, for matching other tools.
     clusters
-        A string or an integer for each row, such as its speaker. Whole clusters are then drawn,
-        without strata.
+        A string or an integer for each row, such as its speaker. Pass it if rows share a source,
+        as the interval is otherwise too narrow.
     rng
         A seed or a NumPy generator. A seed gives the same result each time on one backend.
     stratify
-        Whether each class keeps its number of rows. By default it does just for a metric that does
-        not depend on the classes' shares, such as binary AUC, the EER or macro recall.
+        Whether each class keeps its number of rows. Pass True only if your design fixes those.
     num_groups
         Says that the clusters are just 0..g-1, as a trace needs.
     sample_weight, class_weight, where, ignore_index, axis
@@ -70,11 +70,13 @@ def bootstrap(
     -------
     Interval
         ``estimate``, ``low``, ``high`` and ``standard_error``, each shaped like the metric's
-        result; a dict of those for several metrics.
+        result; a dict of those for several metrics. For Dask arrays it is delayed.
 
     References
     ----------
     Efron (1979), Bootstrap methods: another look at the jackknife. doi:10.1214/aos/1176344552
+
+    Rubin (1981), for the default's weights. doi:10.1214/aos/1176345338
 
     Efron (1987), for BCa. doi:10.1080/01621459.1987.10478410
 
@@ -117,7 +119,8 @@ def compare(
 ) -> Any:
     """The metric of system a minus that of system b, with both on the same resamples.
 
-    The p-value is two-sided, and cannot resolve less than about 2 / `n_resamples`.
+    The p-value is two-sided. By default, a difference must survive one more row in favour of the
+    other system.
 
     Parameters
     ----------
@@ -134,7 +137,7 @@ def compare(
     -------
     Comparison
         ``difference``, ``low``, ``high`` and ``pvalue``, each shaped like the metric's result; a
-        dict of those for several metrics.
+        dict of those for several metrics. For Dask arrays it is delayed.
 
     References
     ----------

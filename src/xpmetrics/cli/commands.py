@@ -21,6 +21,8 @@ from xpmetrics.cli.trials import Trials, load_trials, load_verifier, open_files
 
 _MOST_CLASSES_TO_PLOT = 1000
 
+_COST_OF_INTERVAL = 10  # about, in evaluations of its metric
+
 
 def run(arguments: Namespace) -> None:
     with progress() as announce:
@@ -51,7 +53,7 @@ def _evaluate(arguments: Namespace, announce: Callable[[str], None]) -> Report:
     metrics = catalogue.bind(names, arguments, trials, task, is_trec)
     wants_intervals = arguments.ci or arguments.command == "compare"
 
-    work = len(trials.truth) * (arguments.resamples if wants_intervals else 1)
+    work = len(trials.truth) * (_COST_OF_INTERVAL if wants_intervals else 1)
     with backend.namespace(arguments.backend, work) as xp, noting_warnings(account.notes):
         try:
             fit = calibrate(xp, trials, development, arguments) if development else None

@@ -1,6 +1,7 @@
 """Calling the library: pooled values, groups, intervals and comparisons."""
 
 import math
+import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 import xpmetrics as xm
 from xpmetrics._backend import Array, NativeArray, backend_for
 from xpmetrics._intake.logits import sigmoid
+from xpmetrics._tools.intervals.rule import NoInterval
 from xpmetrics.cli.backend import on_host
 from xpmetrics.cli.catalogue import RequestedMetric
 from xpmetrics.cli.messages import InputError
@@ -219,7 +221,10 @@ class Calculator:
             result = each[0] if len(each) == 1 else _difference(*(one["value"] for one in each))
             if self.uncertainty and isinstance(result["value"], float):
                 self.announce(f"Interval for {metric.name}" + f" in {group}" * bool(group))
-                result |= self._interval(metric, rows, self.uncertainty, result["value"])
+                try:
+                    result |= self._interval(metric, rows, self.uncertainty, result["value"])
+                except NoInterval as refusal:  # it becomes a note, and the other metrics stand
+                    warnings.warn(str(refusal), stacklevel=1)
             results[metric.name] = result
         return results
 

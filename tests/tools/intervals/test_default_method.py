@@ -209,8 +209,8 @@ def test_it_holds_its_estimate_and_lies_in_the_range(example):
     "name",
     [
         pytest.param("roc_auc_score", marks=pytest.mark.core),
-        pytest.param("equal_error_rate", marks=pytest.mark.core),
-        pytest.param("f1_score", marks=pytest.mark.core),
+        "equal_error_rate",
+        "f1_score",
         *("cllr", "min_dcf", "error_rates", "log_loss", "calibration_error", "r2_score"),
         *("matthews_corrcoef", "confusion_matrix", "pearson_corrcoef", "spearman_corrcoef"),
     ],

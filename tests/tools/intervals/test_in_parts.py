@@ -24,7 +24,7 @@ BATCHES = [slice(start, start + 500) for start in range(0, 2000, 500)]
 def assert_alike(found, expected, share=0.15):
     """The same estimate, and limits that differ by no more than other random numbers would give."""
     if isinstance(expected, dict):
-        assert list(found) == list(expected)
+        assert found.keys() == expected.keys()
         for name in expected:
             assert_alike(found[name], expected[name], share)
         return

@@ -40,13 +40,17 @@ class Resampling(NamedTuple):
     level: float
 
 
+class NoInterval(ValueError):
+    """No interval could cover this metric."""
+
+
 def refuse_unfit(metric: ConfiguredMetric, plan: Plan) -> None:
     """Raise for a metric that no interval could cover."""
     name = metric.metric.name
     if not plan.stackable:
         raise TypeError(f"{name} has no fixed set of numbers to give intervals for")
     if all(statistic.is_extreme for statistic in plan.statistics):
-        raise ValueError(
+        raise NoInterval(
             f"{name} is a maximum, and rows that were not seen may exceed it by any amount, so no "
             "interval can cover it: use a mean or a median of the errors"
         )

@@ -70,11 +70,6 @@ def results_table(
     ResultsTable
         It shows itself in a terminal and in a notebook.
 
-    References
-    ----------
-    Holm (1979), A simple sequentially rejective multiple test procedure. Scandinavian Journal of
-    Statistics 6, 65-70.
-
     Examples
     --------
     >>> systems = {"old": [0, 1, 0, 0], "new": [0, 1, 1, 0]}
@@ -98,7 +93,7 @@ def results_table(
         | {arguments[name]: x for name, x in predictions.items()}
     )
     others = groups, shared, clusters, *predictions.values(), *inputs.arrays
-    if is_traced(*others):
+    if is_traced(inputs.pred, *others):
         raise TypeError("results_table gives Python's numbers, so call it outside a JAX trace")
 
     def work(first: Rows, groups: Any, shared: Any, clusters: Any, *arrays: Any) -> Kept:
