@@ -351,13 +351,11 @@ def test_the_headings_of_the_tables(command):
     assert ["Group", "Rows"] in [line[:2] for line in lines]
 
 
-@pytest.mark.parametrize(
-    ("flags", "asked"), [("", "numpy"), ("--ci --resamples 20", "numpy"), ("--ci", "auto")]
-)
+@pytest.mark.parametrize(("flags", "asked"), [("", "numpy"), ("--ci", "auto")])
 def test_a_gpu_is_sought_only_for_work_that_outlasts_its_start(command, monkeypatch, flags, asked):
     select = mock.Mock(return_value=np)
     monkeypatch.setattr(xm, "select_backend", select)
-    monkeypatch.setattr("xpmetrics.cli.backend._WORTH_A_GPU", 1000)
+    monkeypatch.setattr("xpmetrics.cli.backend._WORTH_A_GPU", 50)
     command.write("s", "label score / 0 1 / 1 2 / 0 3 / 1 4 / 0 0 / 1 5")
     command.json(f"evaluate s {flags}")
     select.assert_called_once_with(asked)

@@ -121,9 +121,22 @@ def test_a_result_of_several_numbers_gets_a_column_for_each():
     table = xm.results_table(
         ["error_rates", "tpr_at_fpr"], TRUTH, SYSTEMS, threshold=0.5, max_fpr=[0.1, 0.2], rng=0
     )
-    names = ["error_rates.fpr", "error_rates.fnr", "tpr_at_fpr[0]", "tpr_at_fpr[1]"]
+    names = ["error_rates.fpr", "error_rates.fnr", "tpr_at_fpr[0.1]", "tpr_at_fpr[0.2]"]
     assert table.columns["metric"][:4] == names
     assert table.columns["value"][:2] == list(xm.error_rates(TRUTH, SYSTEMS["a"], threshold=0.5))
+
+
+def test_a_column_for_each_class_has_its_name_and_holds_no_other_class():
+    truth = ["cat", "cat", "emu", "emu"]
+    systems = {"a": truth, "b": ["cat", "dog", "emu", "emu"]}
+    keywords = {"average": None, "zero_division": 0, "confidence_level": None}
+    with pytest.raises(ValueError, match="different classes: list them with labels="):
+        xm.results_table("recall_score", truth, systems, **keywords)
+    table = xm.results_table("recall_score", truth, systems, labels=["emu", "cat"], **keywords)
+    assert table.columns["metric"][2:] == ["recall_score[emu]", "recall_score[cat]"]
+    assert table.columns["value"][2:] == [1, 0.5]
+    table = xm.results_table("recall_score", [1, 3, 3], {"a": [1, 3, 1]}, **keywords)
+    assert table.columns["metric"] == ["recall_score[1]", "recall_score[3]"]
 
 
 def test_an_undefined_group_and_one_of_a_single_cluster():
@@ -207,7 +220,9 @@ def test_a_name_cannot_steer_the_terminal():
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_compiles(table, awkward, tmp_path):
-    extreme = xm.results_table("mean_value", None, {"a": [1e-30, 3e-30, 4e-30], "b": [2.0] * 3})
+    extreme = xm.results_table(
+        "mean_value", None, {"a": [1e-30, 3e-30, 4e-30], "λ ≤ Ω, é": [2.0] * 3}
+    )
     body = "\n".join(x.to_text("latex") for x in (table, awkward, extreme))
     preamble = "\\documentclass{article}\\usepackage{booktabs}\\begin{document}\n"
     (tmp_path / "paper.tex").write_text(f"{preamble}{body}\\end{{document}}\n")

@@ -13,6 +13,8 @@ from xpmetrics._statistics.reweighing import ResultForm, UnitWeights, typical_we
 # `term(ops, truth, pred, *options)` gives a value per row, or per row and column.
 Term: TypeAlias = Callable[..., Array]
 
+FLAGS = (0.0, 1.0)
+
 
 class WeightedSum(NamedTuple):
     """A weighted sum over the rows, `(*batch,)` or `(*batch, columns)`, and their total weight."""
@@ -32,7 +34,8 @@ class Sum(Mergeable):
     options: tuple[Any, ...] = ()
     unbounded: bool = False  # the term can be infinite, which a weight of 0 must still cancel
     checks: tuple[Literal["truth", "pred"], ...] = ()
-    least_error: float | None = None  # for a loss with no bound: the least term of a wrong row
+    # The terms that an unseen row may have: for a loss with no bound, the least of a wrong row.
+    unseen_terms: tuple[float, ...] = ()
     value_type = WeightedSum
 
     def of_rows(self, samples: Samples) -> Array:
@@ -55,18 +58,16 @@ class Sum(Mergeable):
     def unseen_rows(
         self, ops: Backend, value: WeightedSum, squared: WeightedSum, result: ResultForm
     ) -> list[WeightedSum]:
-        """A row whose term lies at either end of the metric's range, or at the `least_error`.
+        """A row with each of the `unseen_terms`, or else at each end of the metric's range.
 
-        With neither, a term that is 0 on every row or 1 on every row is taken for a flag.
+        If the metric declares no range, a term that is always 0 or always 1 is taken for a flag.
         """
-        xp, mean = ops.xp, value.mean(ops)
-        ends: tuple[float, ...]
-        if self.least_error is not None:
-            ends, applies = (self.least_error,), mean < self.least_error
-        elif math.isfinite(result.range[1] - result.range[0]):
-            ends, applies = result.range, xp.isfinite(mean)
-        else:
-            ends, applies = (0.0, 1.0), (mean == 0) | (mean == 1)
+        xp, mean, (low, high) = ops.xp, value.mean(ops), result.range
+        ends, applies = self.unseen_terms, xp.isfinite(mean)
+        if not ends and math.isfinite(high - low):
+            ends = low, high
+        elif not ends and math.isinf(low) and math.isinf(high):
+            ends, applies = FLAGS, (mean == 0) | (mean == 1)
         if mean.shape != value.weight.shape and not result.per_class:
             applies = applies & (ops.arange(mean.shape[-1]) == 0)  # in one of the columns
         weight = typical_weight(ops, value.weight, squared.weight, 0.0)

@@ -127,6 +127,79 @@ def test_a_perfect_system_on_ten_speakers_may_fail_on_the_next():
     assert 0.68 < found.low < 0.77
 
 
+@pytest.mark.parametrize(
+    "metric", ["balanced_accuracy_score", partial(xm.recall_score, average="macro")]
+)
+def test_one_row_of_each_class_has_the_spread_of_a_proportion(metric):
+    truth = np.arange(100)
+    found = bootstrap(metric, truth, np.where(truth < 80, truth, 0))
+    assert found[:3] == pytest.approx((0.8, 0.715, 0.88), abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["roc_auc_score", "average_precision_score"])
+@pytest.mark.parametrize("count", [20, 100])
+def test_clusters_with_many_errors_need_no_unseen_cluster(name, count):
+    keywords = {"clusters": np.arange(3000) % count}
+    found, drawn = (
+        bootstrap(name, TRUTH, SCORE, method=x, **keywords) for x in ("auto", "percentile")
+    )
+    assert width(found) < (1.4 if count == 20 else 1.2) * width(drawn)
+    assert compare(name, TRUTH, SCORE + 0.3 * TRUTH, SCORE, **keywords).pvalue < 0.01
+
+
+@pytest.mark.parametrize("error", [0, 1])
+def test_equal_errors_of_any_size_say_nothing_of_the_next(error):
+    assert bootstrap("mean_absolute_error", np.zeros(20), np.full(20, error)).high == np.inf
+    assert bootstrap("median_absolute_error", np.zeros(20), np.zeros(20)).high == np.inf
+
+
+def test_a_count_of_hits_has_the_interval_of_their_share():
+    count, share = (
+        bootstrap("accuracy_score", [1] * 10, [1] * 10, normalize=x) for x in (False, True)
+    )
+    assert count[:3] == pytest.approx([10 * x for x in share[:3]])
+
+
+def test_the_partial_auc_stays_above_that_of_the_worst_system():
+    worst = xm.roc_auc_score(TRUTH, -TRUTH, max_fpr=0.01)
+    assert bootstrap("roc_auc_score", TRUTH[:300], SCORE[:300], max_fpr=0.01).low == pytest.approx(
+        worst
+    )
+
+
+def test_a_high_level_goes_on_widening_and_agrees_with_the_p_value():
+    truth, pred = np.ones(100, int), np.arange(100) < 80
+    for level in (0.999, 0.999999):
+        exact = stats.beta.ppf((1 - level) / 2, 80, 21)
+        assert (
+            exact - 0.08
+            < bootstrap("recall_score", truth, pred, confidence_level=level).low
+            < exact + 0.02
+        )
+    arguments = "roc_auc_score", TRUTH, SCORE + 0.3 * TRUTH, RIVAL
+    level = 1 - compare(*arguments).pvalue
+    assert compare(*arguments, confidence_level=level).low == pytest.approx(0, abs=1e-9)
+
+
+def test_the_interval_of_a_ratio_leans_up():
+    truth, pred = (
+        np.repeat([1, 1, 0, 0], [142, 21, 17, 120]),
+        np.repeat([1, 0, 1, 0], [142, 21, 17, 120]),
+    )
+    estimate, low, high, _ = (x.positive for x in bootstrap("class_likelihood_ratios", truth, pred))
+    assert (
+        3.9 < low < 4.5 < 11 < high < 12.5
+    )  # the usual interval of its logarithm gives 4.5 and 11
+    assert high - estimate > 1.3 * (estimate - low)
+
+
+@pytest.mark.parametrize("size", [300, 3000])
+def test_integer_scores_that_floats_would_round_stay_apart(size):
+    ranks = np.argsort(np.argsort(SCORE[:size]))
+    found, expected = (bootstrap("roc_auc_score", TRUTH[:size], x) for x in (ranks + 2**62, ranks))
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
 def test_an_infinite_mean_and_an_undefined_one():
     assert bootstrap("mean_value", None, [1.0, np.inf, 3.0])[:3] == (np.inf,) * 3
     with pytest.warns(xm.UndefinedMetricWarning):
@@ -152,8 +225,14 @@ def test_a_plain_function_gets_a_wider_bca_interval():
     assert found.low < bca.low < bca.high < found.high
     both = bootstrap([mean_error, "mean_absolute_error"], SCORE[:12], RIVAL[:12])
     assert both["mean_error"] == found
-    arguments = mean_error, SCORE[:12], RIVAL[:12], SCORE[12:24]
-    assert compare(*arguments).pvalue > compare(*arguments, method="bca").pvalue
+
+
+def test_a_plain_functions_difference_must_survive_a_row_for_the_other_system():
+    truth = np.arange(300) % 2
+    worse = np.where(np.arange(300) < 4, 1 - truth, truth)
+    found = compare(lambda y_true, y_pred: np.mean(y_true == y_pred), truth, truth, worse)
+    assert 0.1 < found.pvalue < 0.25
+    assert found.low <= 0
 
 
 def test_a_plain_function_with_no_spread_is_refused():

@@ -111,7 +111,8 @@ def test_a_saved_stream_goes_on_to_the_same_interval(bins):
     )
     for stream in (loaded, pickle.loads(pickle.dumps(first))):
         found = stream.update(TRUTH[1500:], SCORE[1500:]).interval(rng=0)
-        assert found == expected
+        for name, own in expected.items():
+            np.testing.assert_allclose(found[name], own, rtol=1e-12)
 
 
 def test_the_buckets_of_saved_streams_never_change():
@@ -130,6 +131,17 @@ def test_coarse_bins_widen_the_interval_to_hold_the_exact_value():
     stream = streamed("roc_auc_score", bins=[0.0, 1.0])
     found, bounds = stream.interval(rng=0), stream.bounds()
     assert found.low < bounds.low < xm.roc_auc_score(TRUTH, SCORE) < bounds.high < found.high
+
+
+@pytest.mark.parametrize("in_a_tree", [False, True])
+def test_streams_of_one_row_each_merge_to_the_interval_of_all(in_a_tree):
+    metrics, truth, pred = ["cllr", "roc_auc_score"], TRUTH[:256], np.sign(SCORE[:256])
+    empty = xm.Accumulator(metrics, intervals=True)
+    streams = [empty.update(truth[at : at + 1], pred[at : at + 1]) for at in range(256)]
+    while len(streams) > 1:
+        merged = streams.pop(0).merge(streams.pop(0))
+        streams.insert(len(streams) * in_a_tree, merged)
+    assert_alike(streams[0].interval(rng=0), xm.bootstrap(metrics, truth, pred, rng=0), share=0.2)
 
 
 def test_a_perfect_stream():

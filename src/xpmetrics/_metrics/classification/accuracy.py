@@ -12,7 +12,7 @@ from xpmetrics._intake.outline import Outline, is_multilabel
 from xpmetrics._intake.samples import PADDING, Reader, Samples
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.families import MULTILABEL_FLAGS, mean_of, of_means, total_of
-from xpmetrics._statistics.sums import Sum, WeightedSum
+from xpmetrics._statistics.sums import FLAGS, Sum, WeightedSum
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
 
@@ -97,7 +97,12 @@ def _plan_accuracy(normalize: bool, labels: Any, num_classes: int | None) -> Pla
 
     def plan(rows: Outline) -> Plan:
         term = terms.hit if rows.truth_columns is None else terms.all_hit
-        return Plan(pair_reader(rows, num_classes, labels), (Sum(term),), formula, range=within)
+        return Plan(
+            pair_reader(rows, num_classes, labels),
+            (Sum(term, unseen_terms=FLAGS),),
+            formula,
+            range=within,
+        )
 
     return plan
 
@@ -169,7 +174,12 @@ def _plan_zero_one_loss(normalize: bool, labels: Any, num_classes: int | None) -
 
     def plan(rows: Outline) -> Plan:
         term = terms.miss if rows.truth_columns is None else terms.any_miss
-        return Plan(pair_reader(rows, num_classes, labels), (Sum(term),), formula, range=within)
+        return Plan(
+            pair_reader(rows, num_classes, labels),
+            (Sum(term, unseen_terms=FLAGS),),
+            formula,
+            range=within,
+        )
 
     return plan
 

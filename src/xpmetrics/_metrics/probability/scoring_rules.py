@@ -84,27 +84,28 @@ def log_loss_of(rows: Outline, labels: Any) -> RowLoss:
         if binary:
             return RowLoss(
                 Reader(truth, decoders.unbounded),
-                Sum(terms.binary_logit_loss, unbounded=True, least_error=EVEN_ODDS),
+                Sum(terms.binary_logit_loss, unbounded=True, unseen_terms=(EVEN_ODDS,)),
             )
         reader = Reader(truth, decoders.logits)
         if rows.truth_columns is not None or rows.pred_type.kind != "float":
             return RowLoss(
-                reader, _SoftmaxLoss(terms.prediction_itself, unbounded=True, least_error=EVEN_ODDS)
+                reader,
+                _SoftmaxLoss(terms.prediction_itself, unbounded=True, unseen_terms=(EVEN_ODDS,)),
             )
         loss = _SoftmaxLossOfLabels(
-            terms.prediction_itself, unbounded=True, checks=("pred",), least_error=EVEN_ODDS
+            terms.prediction_itself, unbounded=True, checks=("pred",), unseen_terms=(EVEN_ODDS,)
         )
         return RowLoss(reader, loss)
     reader = Reader(truth, decoders.probability)
     epsilon = max(rows.pred_type.epsilon, 2.0**-52)
     if rows.truth_columns is not None:
-        return RowLoss(reader, Sum(terms.cross_entropy, (epsilon,), least_error=EVEN_ODDS))
+        return RowLoss(reader, Sum(terms.cross_entropy, (epsilon,), unseen_terms=(EVEN_ODDS,)))
     return RowLoss(
         reader,
         LogSum(
             terms.binary_likelihood if binary else terms.likelihood,
             (epsilon,),
-            least_error=EVEN_ODDS,
+            unseen_terms=(EVEN_ODDS,),
         ),
     )
 
@@ -140,7 +141,9 @@ def hinge_of(rows: Outline, labels: Any) -> RowLoss:
         outline.require_one_per_row(rows)
     term = terms.binary_hinge if rows.pred_columns is None else terms.hinge
     ordered = None if labels is None else sorted(label_list(labels))
-    return RowLoss(Reader(true_classes(rows, ordered), decoders.finite), Sum(term, least_error=1.0))
+    return RowLoss(
+        Reader(true_classes(rows, ordered), decoders.finite), Sum(term, unseen_terms=(1.0,))
+    )
 
 
 def checking_row_sums(rows: Outline, plan: Plan) -> Plan:
@@ -281,7 +284,7 @@ def _plan_perplexity(labels: Any) -> Planner:
         reader, loss = log_loss_of(rows, labels)
         if not rows.is_logits:
             term = terms.surprise if rows.truth_columns is None else terms.soft_surprise
-            loss = Sum(term, unbounded=True, least_error=EVEN_ODDS)
+            loss = Sum(term, unbounded=True, unseen_terms=(EVEN_ODDS,))
         return checking_row_sums(rows, of_means(reader, [loss], lambda ctx, x: ctx.xp.exp(x)))
 
     return plan

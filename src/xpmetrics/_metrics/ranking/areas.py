@@ -147,9 +147,10 @@ def _plan_roc_auc(
 ) -> Planner:
     options.one_of("average", average, "micro", "macro", "samples", "weighted", None)
     options.one_of("multi_class", multi_class, "raise", "ovr", "ovo")
-    area = ROC_AREA
+    area, within = ROC_AREA, None
     if max_fpr is not None and (limit := options.number("max_fpr", max_fpr, 0, 1, "(]")) < 1:
         area = MeanOverPositives(_standardised_partial_area, (limit,))
+        within = (1 - limit) / (2 - limit), 1.0  # the least is that of an area of 0
 
     def plan(rows: Outline) -> Plan:
         meaning = meaning_of(
@@ -158,7 +159,7 @@ def _plan_roc_auc(
         if meaning in (Meaning.BINARY, Meaning.BINARY_HEAD):
             advice = "; for more, give y_score a column per class and pass multi_class"
             reader = binary_reader(rows, pos_label, labels=labels, default="greater", advice=advice)
-            return _binary(reader, area, _as_it_is)._replace(depends_on_shares=False)
+            return _binary(reader, area, _as_it_is)._replace(depends_on_shares=False, range=within)
         _refuse_pos_label(pos_label)
         if meaning is Meaning.MULTILABEL:
             return _averaged(MULTILABEL_SCORES, area, _as_it_is, average)

@@ -32,7 +32,9 @@ _WIDEST_STRIDE = 256
 _EVEN_EDGES = 64
 _PAIRS_AT_ONCE = 1 << 20
 
-# An exponential weight less this much, and at least 0, has four times its squared mean as variance.
+# A pair of two identities takes the mean of two weights. For each identity to move it as much as in
+# the product, those need a variance of 4 at a mean of 1. An exponential weight less c, and at least
+# 0, has a variance of 2 exp(c) - 1 times its squared mean.
 _EXCESS_FROM = math.log(2.5)
 
 
@@ -51,6 +53,7 @@ class Identities(Units):
 
     def left_out(self, ops: Backend) -> Array:
         # To take a pair away whole, its half under this identity must cancel the other half too.
+        # So that half weighs -1, and all others 1.
         own = super().left_out(ops)
         return ops.xp.concat([own, 2 * own - 1], axis=-1)
 
@@ -75,7 +78,7 @@ class PairResampling(NamedTuple):
 class Sieve(NamedTuple):
     """Which negative pairs are taken, and the thresholds of the tables."""
 
-    # Each holds a stride, and the range of scores from which every so manieth pair is taken.
+    # Each holds a stride, and the range of scores from which one pair in each stride is taken.
     ranges: list[tuple[int, float, float]]
     edges: Array | None  # None if no metric rests on a sweep
 

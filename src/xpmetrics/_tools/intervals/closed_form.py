@@ -2,6 +2,7 @@
 
 As in `rule.py`, each limit allows for a row that the sample lacks. Half of the draws there have
 that row, with an exponential weight. Here half a row stands for that, as in Jeffreys's interval.
+A comparison takes that half row too, so it is a little less strict than that of `rule.py`.
 All the arrays have the shape of the batch.
 """
 

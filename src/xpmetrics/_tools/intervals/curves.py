@@ -108,7 +108,13 @@ def curves_of(
     ops: Backend, problems: Problems, depth: int, unit: Array, count: int
 ) -> CurvesByUnit:
     """`curves_by_unit` with a step for each row if they are few, and else with their ladder."""
-    edges = None
+    score, live, edges = problems.score, problems.live, None
+    if ops.kind(score) == "integer" and ops.exceeds_float(score):
+        # Counted from the greatest, such as the latest time, large integers stay apart as floats.
+        least = ops.xp.min(score, axis=-1, keepdims=True)
+        kept = score if live is None else ops.xp.where(live, score, least)
+        greatest = ops.xp.max(kept, axis=-1, keepdims=True)
+        problems = problems._replace(score=ops.difference(score, greatest))
     if problems.score.shape[-1] > MOST_STEPS:
         edges = ops.runner.compiled(Ladder.of, ops, problems).edges(ops)
     return ops.runner.compiled(curves_by_unit, ops, problems, depth, unit, count, edges)

@@ -65,21 +65,22 @@ class Influence(NamedTuple):
 
 def unseen_amount(
     ops: Backend,
-    spreads: Sequence[Array],
+    influences: Sequence[Influence],
     of_one_row: Sequence[Array],
     sizes: UnitSizes,
     units: Units,
 ) -> Array:
     """How many rows the unseen one stands for among clusters, with the shape of the batch.
 
-    Errors may come a cluster at a time. So it is a whole cluster if no error was seen, and shrinks
-    to one row as the errors grow in number. Their number is taken from the jackknife's `spreads`,
-    as k errors give √k times the shift `of_one_row`. Both have the shape of an array of the result.
+    Errors may come a cluster at a time. So it is a whole cluster if no error was seen. It shrinks
+    to one row as the errors grow in number, and faster still as more clusters show some. k errors
+    give a spread of √k times the shift `of_one_row`, which has the shape of an array of the result.
     """
-    xp, batch, errors = ops.xp, tuple(sizes.rows.shape[:-1]), []
-    for spread, shift in zip(spreads, of_one_row, strict=True):
-        count = xp.where(shift > 0, (spread / shift) ** 2, math.inf)
-        errors.append(xp.min(xp.reshape(count, (*batch, -1)), axis=-1))
+    xp, batch, divisors = ops.xp, tuple(sizes.rows.shape[:-1]), []
+    for influence, shift in zip(influences, of_one_row, strict=True):
+        errors = xp.where(shift > 0, (influence.spread / shift) ** 2, math.inf)
+        divisor = (1 + errors) * (1 + influence.evidence) ** 2
+        divisors.append(xp.min(xp.reshape(divisor, (*batch, -1)), axis=-1))
     cluster = ops.sum(sizes.rows) / (ops.sum(sizes.rows > 0) * units.clusters_in_each)
-    amount = cluster / (1 + reduce(xp.minimum, errors))
+    amount = cluster / reduce(xp.minimum, divisors)
     return xp.where((amount > 1) & units.are_clusters, amount, 1.0)

@@ -4,12 +4,12 @@ import math
 from functools import partial
 from typing import Any
 
-from xpmetrics._backend import arrays_in, map_leaves
+from xpmetrics._backend import map_leaves
 from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.rows import Rows
 from xpmetrics._tools.intervals.of_rows import intervals_of_rows
 from xpmetrics._tools.intervals.redrawn import intervals_of_redrawn
-from xpmetrics._tools.intervals.replicas import Estimates
+from xpmetrics._tools.intervals.replicas import Estimates, refuse_other_classes
 from xpmetrics._tools.intervals.settings import BootstrapSettings
 from xpmetrics._tools.intervals.strata import Clusters, refuse_strata
 from xpmetrics._tools.selection import Selection
@@ -63,8 +63,5 @@ def intervals_of_systems(
 def _estimates(selection: Selection, systems: list[Rows]) -> list[Any]:
     """Each metric on the rows as they are: of the one system, or the difference of the two."""
     found = [Estimates(selection, rows) for rows in systems]
-    values = [each.values for each in found]
-    per_class = any(leaf.ndim > len(systems[0].batch) for leaf in arrays_in(values))
-    if per_class and found[0].classes != found[-1].classes:
-        raise ValueError("the two systems predict different classes: list them with labels=")
-    return difference(values)
+    refuse_other_classes(found)
+    return difference([each.values for each in found])

@@ -39,7 +39,8 @@ class Replicates:
 
     `values` has the shape of `estimate` and a last axis of resamples. The limits are BCa's if there
     is an `acceleration`, and otherwise percentiles. If the number of resampled `items` is given,
-    BCa's are widened as Student's t would be, and always hold the estimate.
+    BCa's are widened as Student's t would be, and always hold the estimate. An `unseen` shift, of
+    the shape of `estimate`, takes the place of BCa's corrections: each limit moves out by as much.
     """
 
     def __init__(
@@ -49,13 +50,16 @@ class Replicates:
         values: Array,
         acceleration: Array | None,
         items: int | None = None,
+        unseen: Array | None = None,
     ) -> None:
         self.ops, self.estimate, self.acceleration = ops, estimate, acceleration
-        self.items = items
+        self.items, self.unseen = items, 0.0 if unseen is None else unseen[..., None]
         self.values = values
         self.defined = values == values  # false for NaN
         self.count = ops.sum(self.defined)
-        if acceleration is not None:
+        if unseen is not None:
+            self.bias = self.acceleration = ops.xp.zeros_like(estimate)
+        elif acceleration is not None:
             # BCa's bias is the normal quantile of the share of values below the estimate. Ties
             # count half.
             at = estimate[..., None]
@@ -73,7 +77,8 @@ class Replicates:
         # Undefined values sort last, beyond the `count` values that the quantiles look at.
         ordered = ops.sort(xp.where(self.defined, self.values, math.inf))
         low, high = (
-            self._quantile(ordered, self._level(side, confidence_level)) for side in (-1, 1)
+            self._quantile(ordered + side * self.unseen, self._level(side, confidence_level))
+            for side in (-1, 1)
         )
         if self.items is not None:
             low, high = xp.minimum(low, self.estimate), xp.maximum(high, self.estimate)
@@ -88,7 +93,7 @@ class Replicates:
         """The p-value is the level at which the interval would just reach 0."""
         ops = self.ops
         tails = []
-        for side, beyond in ((1, self.values <= 0), (-1, self.values >= 0)):
+        for side, beyond in ((1, self.values <= self.unseen), (-1, self.values >= -self.unseen)):
             # Counting one more value beyond 0 keeps the p-value from being 0.
             tail = (ops.sum(beyond) + 1) / (self.count + 1)
             if self.acceleration is not None:

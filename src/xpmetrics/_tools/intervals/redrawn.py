@@ -29,7 +29,7 @@ def intervals_of_redrawn(
     seeds = generator.integers(1 << 62, size=settings.resamples)
     for strata, places in by_strata(selection, rows, settings.stratify, clusters).items():
         some, resampler = selection.only(places), resampler_for(rows, strata, clusters, seed)
-        drawn, accelerations = _replicates(settings, some, systems, resampler, seeds)
+        drawn, left_out = _replicates(settings, some, systems, resampler, seeds)
         for at, place in enumerate(places):
             results[place] = _summarise(
                 rows.ops,
@@ -37,9 +37,9 @@ def intervals_of_redrawn(
                 some.items[at].key,
                 estimates[place],
                 drawn[at],
-                accelerations[at],
+                left_out[at],
+                resampler,
                 paired=len(systems) == 2,
-                items=max(resampler.items, 2),
             )
     return [results[place] for place in sorted(results)]
 
@@ -51,7 +51,7 @@ def _replicates(
     resampler: Resampler,
     seeds: Any,
 ) -> tuple[list[Any], list[Any]]:
-    """For each metric: its values on the resamples, along a last axis, and BCa's acceleration."""
+    """Each metric's values on the resamples, along a last axis, and any on the jackknife's."""
     ops, depth = systems[0].ops, len(systems[0].batch)
     replicas = [ResampledMetrics(selection, rows) for rows in systems]
 
@@ -76,8 +76,7 @@ def _replicates(
     )
     if settings.method == "percentile":
         return drawn, [None] * len(drawn)
-    left_out = statistics(resampler.jackknifes, resampler.leave_out)
-    return drawn, map_leaves(resampler.acceleration, left_out)
+    return drawn, statistics(resampler.jackknifes, resampler.leave_out)
 
 
 def _summarise(
@@ -86,24 +85,26 @@ def _summarise(
     name: Any,
     estimate: Any,
     drawn: Any,
-    skew: Any,
+    left_out: Any,
+    resampler: Resampler,
     *,
     paired: bool,
-    items: int,
 ) -> Any:
     """One metric's `Interval`, or its `Comparison` if `paired`.
 
-    `estimate`, `drawn` and BCa's `skew` have the structure of the metric's own result, and so has
-    each field of the answer. `items` is the number of rows or clusters.
+    `estimate`, `drawn` and any `left_out` have the structure of the metric's own result, and so has
+    each field of the answer.
     """
     summaries: list[Any] = []
-    undefined = 0
-    skews = arrays_in(skew) or [None] * len(arrays_in(estimate))
-    for value, resampled, acceleration in zip(
-        arrays_in(estimate), arrays_in(drawn), skews, strict=True
+    undefined, is_auto = 0, settings.method == "auto"
+    jackknifes = arrays_in(left_out) or [None] * len(arrays_in(estimate))
+    for value, resampled, jackknife in zip(
+        arrays_in(estimate), arrays_in(drawn), jackknifes, strict=True
     ):
-        is_auto = settings.method == "auto"
-        replicates = Replicates(ops, value, resampled, acceleration, items if is_auto else None)
+        acceleration = None if jackknife is None else resampler.acceleration(jackknife)
+        items = max(resampler.items, 2) if is_auto else None
+        unseen = _largest_move(ops, value, jackknife) if is_auto and paired else None
+        replicates = Replicates(ops, value, resampled, acceleration, items, unseen)
         if is_auto:
             _refuse_no_width(name, replicates, settings.level)
         summarise = replicates.comparison if paired else replicates.interval
@@ -115,6 +116,14 @@ def _summarise(
     return summaries[0]._make(
         with_arrays(estimate, field) for field in zip(*summaries, strict=True)
     )
+
+
+def _largest_move(ops: Backend, estimate: Array, left_out: Any) -> Array:
+    """The most that one row moves a difference. It must survive such a row for the other system."""
+    # Such a row lies as far on the other side of 0, and so further from the estimate.
+    at = estimate[..., None]
+    moves = ops.xp.abs(left_out - at) + 2 * ops.xp.abs(at) / left_out.shape[-1]
+    return ops.xp.max(ops.xp.where(ops.xp.isfinite(moves), moves, 0.0), axis=-1)
 
 
 def _refuse_no_width(name: Any, replicates: Replicates, level: float) -> None:

@@ -3,14 +3,17 @@
 import math
 from typing import Any
 
-from xpmetrics._backend import Array, Backend, map_arrays, map_leaves
+from xpmetrics._backend import Array, Backend, arrays_in, map_arrays, map_leaves
 from xpmetrics._engine.executor import Executor
 from xpmetrics._engine.subsets import Subsets
+from xpmetrics._intake.decoders import Classes, show
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._statistics.questions import value_of
 from xpmetrics._tools.calling import call_on, stack_results
 from xpmetrics._tools.selection import Selection
+
+_NAMED_CLASSES = 1 << 20  # more are a range of numbers, which would be slow to list
 
 
 class Estimates:
@@ -22,8 +25,14 @@ class Estimates:
             if not plan.stackable:
                 name = each.metric.name
                 raise TypeError(f"{name} has no fixed set of numbers to give intervals for")
-        # Equal for two systems if their per-class results are about the same classes.
-        self.classes = [rows.labels.names, *(plan.reader.truth for plan in executor.joint.plans)]
+        # For each metric's place: a list of its classes' labels, or else all that decides them.
+        self.classes: dict[int, Any] = {}
+        for place, plan in zip(selection.configured, executor.joint.plans, strict=True):
+            decoder = plan.reader.truth
+            self.classes[place] = rows.labels.names, decoder
+            if isinstance(decoder, Classes) and len(decoder) <= _NAMED_CLASSES:
+                self.classes[place] = [show(rows, code) for code in decoder.codes]
+        self.depth = len(rows.batch)
         planned = iter(executor.run())
         found = [
             next(planned)
@@ -33,6 +42,15 @@ class Estimates:
         ]
         self.results = found
         self.values = as_values(rows.ops, found)
+
+
+def refuse_other_classes(systems: list[Estimates]) -> None:
+    """Raise if the systems have results for each class, and those are not about the same ones."""
+    first, *others = systems
+    for place, classes in first.classes.items():
+        per_class = any(x.ndim > first.depth for x in arrays_in(first.values[place]))
+        if per_class and any(own.classes[place] != classes for own in others):
+            raise ValueError("the two systems predict different classes: list them with labels=")
 
 
 class ResampledMetrics:

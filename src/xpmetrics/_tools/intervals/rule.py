@@ -9,7 +9,7 @@
 4. A minimum over thresholds flatters itself, and a distance from zero is too large. The resamples
    show such a bias, and the limit on the other side is moved out to allow for it.
 
-This file computes the metric on the resamples. `draws.py` takes the steps that follow.
+This file computes the metric on the resamples. `draws.py` takes steps 2 to 4.
 """
 
 import operator
@@ -25,6 +25,7 @@ from xpmetrics._tools.intervals.by_unit import MetricByUnit
 from xpmetrics._tools.intervals.curves import UnseenPair
 from xpmetrics._tools.intervals.draws import Resamples
 from xpmetrics._tools.intervals.influence import Influence, unseen_amount
+from xpmetrics._tools.intervals.limits import comparison, interval
 from xpmetrics._tools.intervals.resampling import slabs_of
 from xpmetrics._tools.intervals.units import Units
 from xpmetrics._tools.systems import difference
@@ -87,8 +88,9 @@ def interval_of(
     ]
     amount = ops.full(first.batch, 1.0)
     if units.are_clusters is not False:
-        spreads, shifts = [x.spread for x in influences], reweigher.shifts_of_one_row(per_class)
-        amount = unseen_amount(ops, spreads, shifts, sizes, units)
+        amount = unseen_amount(
+            ops, influences, reweigher.shifts_of_one_row(per_class), sizes, units
+        )
     centres = reweigher.results(reweigher.ones)
     drawn, tried = reweigher.drawn(amount, per_class), reweigher.tried(amount, per_class)
     has_floor = any(each.has_noise_floor for each in first.plan.statistics)
@@ -99,10 +101,10 @@ def interval_of(
     summaries: list[Any] = []
     for at, (value, influence) in enumerate(zip(estimates, influences, strict=True)):
         resamples = [
-            Resamples(centre[at], [x[at] for x in variants], trials[at], noise[at])
-            for centre, variants, trials in zip(centres, drawn, tried, strict=True)
+            Resamples(centre[at], plain[at], [x[at] for x in unseen], of_kinds[at], noise[at])
+            for centre, (plain, *unseen), of_kinds in zip(centres, drawn, tried, strict=True)
         ]
-        summarise = draws.comparison if is_paired else draws.interval
+        summarise = comparison if is_paired else interval
         arguments = value, resamples, influence, first.range, first.has_crossing, resampling.level
         summaries.append(ops.runner.compiled(summarise, ops, *arguments))
     return summaries[0]._make(with_arrays(estimate, x) for x in zip(*summaries, strict=True))
@@ -125,7 +127,12 @@ class _Reweigher:
         )
 
     def drawn(self, amount: Array, per_class: bool) -> list[list[list[Array]]]:
-        """Each system's results on the resamples, with an unseen pair of rows and without."""
+        """Each system's results on the resamples, by system, variant and array.
+
+        The variants are those of `MetricByUnit.under`, with an unseen pair of `amount` rows.
+        """
+        if len(self.systems) == 2:  # every draw has the pair against it, so it makes one row in all
+            amount = amount / 2
         exponentials = draws.exponentials(self.ops, self.resampling.resamples)
 
         def of_slab(weights: Array, slab: slice) -> list[Any]:
@@ -136,6 +143,7 @@ class _Reweigher:
         return self._on_resamples(of_slab)
 
     def tried(self, amount: Array, per_class: bool) -> list[list[Array]]:
+        """Each system's result with `amount` copies of each kind of unseen row of its sums."""
         return self._joined(
             [[x.with_unseen_rows(self.ones, amount, per_class) for x in self.systems]]
         )

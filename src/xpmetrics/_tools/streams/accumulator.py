@@ -22,7 +22,7 @@ from xpmetrics._intake.rows import Rows
 from xpmetrics._tools.intervals.settings import BootstrapSettings
 from xpmetrics._tools.results import Grouped
 from xpmetrics._tools.selection import Metrics, given, select
-from xpmetrics._tools.streams import held_arrays, saving, seen_queries, state
+from xpmetrics._tools.streams import buckets, held_arrays, saving, seen_queries, state
 from xpmetrics._tools.streams.intervals import intervals_of_stream
 from xpmetrics._tools.streams.results import NO_DATA, Results
 from xpmetrics._tools.streams.running import as_leaves, run, run_beside, store, stored_in
@@ -314,7 +314,11 @@ class Accumulator:
         setup, row_format = self._setup, self._require_data()
 
         def work(ops: Backend, *parts: State) -> tuple[Any, Kept]:
-            held = ops.hand_out(state.merge_held(ops, len(row_format.batch), self._held, more))
+            added = more
+            if setup.intervals and more:  # their buckets turn as those of the second state do
+                turned = partial(buckets.turned_rows, ops, turn=buckets.turn_for(ops, *parts))
+                added = {name: tuple(map(turned, chunks)) for name, chunks in more.items()}
+            held = ops.hand_out(state.merge_held(ops, len(row_format.batch), self._held, added))
             merge = partial(state.merge, ops, setup, setup.state_names(row_format))
             return store(ops, setup, reduce(merge, parts)), Kept(held)
 

@@ -11,6 +11,7 @@ from typing import Any
 from xpmetrics._backend import Array, Backend, map_leaves
 from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.planning import JointPlan
+from xpmetrics._engine.retained import Chunk
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._statistics.bins import Binned, Bins
@@ -28,24 +29,40 @@ CLUSTERED = "buckets_clustered"  # 1 once a batch has had clusters
 Arrays = Mapping[str, Array]
 
 
-def deal(before: Arrays, rows: Rows, samples: Samples, clusters: Any) -> tuple[Array, Any]:
+def deal(before: Arrays, rows: Rows, clusters: Any) -> tuple[Array, Any]:
     """The bucket of each row, and the faults of its cluster's id as in `Validity.faults`."""
     if clusters is not None:
         return buckets_of_clusters(rows, clusters, may_wait=False)
     ops = rows.ops
     number = ops.arange(rows.size) + (ops.as_int(before[DEALT]) if before else 0)
-    # Accumulators that will be merged each count from 0. If their rows were sorted alike, equal
-    # numbers would put like rows in one bucket, so the batch's own values join in.
-    return hashed(number + (_fingerprint(samples) << 31), STORED_BUCKETS), 0
+    return hashed(number, STORED_BUCKETS), 0
 
 
-def _fingerprint(samples: Samples) -> Array:
-    """An integer of 30 bits that is unlikely to be the same for two batches."""
-    ops, xp, total = samples.ops, samples.xp, samples.ops.full((), 0.0)
-    for x in (samples.truth, samples.pred):
-        x = ops.widen(x[..., 0] if x.ndim > len(samples.batch) + 1 else x)
-        total = total * 0.618 + xp.sum(xp.where(xp.abs(x) < 2.0**40, x, 0.0))
-    return ops.as_int((total - xp.floor(total)) * 2.0**30)
+def turn_for(ops: Backend, a: Arrays, b: Arrays) -> Array:
+    """By how many places to turn the buckets of state `b`, before it is merged into `a`.
+
+    Each state numbers its rows from 0, so the first rows of all would otherwise share one bucket.
+    Clusters must stay where they are, to meet their other rows.
+    """
+    turn = hashed(ops.as_int(a[DEALT]) + (ops.as_int(b[DEALT]) << 31), STORED_BUCKETS)
+    return ops.xp.where(b[CLUSTERED] > 0, 0, turn)
+
+
+def turned(ops: Backend, state: Arrays, turn: Array, depth: int) -> dict[str, Array]:
+    """The state with each bucket moved on by `turn` places. There are `depth` batch axes."""
+    found = dict(state)
+    for name, x in state.items():
+        if name.rpartition("-")[2].startswith(("bucket_", "bins_bucket_")) and x.ndim:
+            line = ops.arange(x.shape[depth])
+            source = line - line % STORED_BUCKETS + (line + STORED_BUCKETS - turn) % STORED_BUCKETS
+            found[name] = ops.xp.take(x, source, axis=depth)
+    return found
+
+
+def turned_rows(ops: Backend, chunk: Chunk, turn: Array) -> Chunk:
+    """The same for rows that an exact stream holds."""
+    bucket = (ops.as_int(ops.asarray(chunk.columns[BUCKET])) + turn) % STORED_BUCKETS
+    return chunk._replace(columns={**chunk.columns, BUCKET: ops.xp.astype(bucket, ops.xp.int8)})
 
 
 def lines_of(bucket: Array, grouping: Grouping | None) -> tuple[Array, int]:

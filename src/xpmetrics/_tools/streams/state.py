@@ -49,7 +49,7 @@ def add(
     columns = {} if grouping is None else {GROUPS: grouping.codes}  # to hold beside the rows
     bad_ids: Any = 0 if grouping is None else ops.as_int(ops.asarray(grouping.has_bad_id)) * BAD_ID
     if setup.intervals:
-        bucket, bad_cluster = buckets.deal(before, rows, samples[0], clusters)
+        bucket, bad_cluster = buckets.deal(before, rows, clusters)
         columns[buckets.BUCKET], bad_ids = ops.xp.astype(bucket, ops.xp.int8), bad_ids | bad_cluster
         lines = buckets.lines_of(bucket, grouping)
         added = buckets.of_batch(
@@ -109,7 +109,9 @@ def merge(ops: Backend, setup: Setup, names: StateNames, a: State, b: State) -> 
         for name in names.sweeps:
             _put_bins(state, name, setup.bins.merge(ops, bins_in(a, name), bins_in(b, name)))
     if setup.intervals:
-        state |= buckets.merged(ops, names, setup.bucket_bins, a, b)
+        depth = a[names.metrics[0].checks[0]].ndim - len(setup.subsets)
+        turned = buckets.turned(ops, b, buckets.turn_for(ops, a, b), depth)
+        state |= buckets.merged(ops, names, setup.bucket_bins, a, turned)
     state[WEIGHT_KIND] = ops.xp.maximum(a[WEIGHT_KIND], b[WEIGHT_KIND])
     return state
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from xpmetrics._intake.rows import Rows
 from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._tools.by_group import rows_with_weight, shared_rows
 from xpmetrics._tools.intervals.methods import cluster_ids, intervals_of_systems
-from xpmetrics._tools.intervals.replicas import Estimates
+from xpmetrics._tools.intervals.replicas import Estimates, refuse_other_classes
 from xpmetrics._tools.intervals.settings import BootstrapSettings
 from xpmetrics._tools.selection import Metrics, Selection, given, select
 from xpmetrics._tools.systems import with_one_mask
@@ -176,6 +176,7 @@ class _Cells:
 
     def __init__(self, selection: Selection, settings: BootstrapSettings) -> None:
         self._selection, self._settings = selection, settings
+        self._first: Estimates | None = None  # whose classes all the others must have
         self.entries: list[Entry] = []
         self.differences: list[Difference] = []
         self.directions: dict[Any, bool | None] = {}  # whether greater is better, by column
@@ -190,23 +191,27 @@ class _Cells:
 
     def _intervals(self, *names: Any) -> list[Any]:
         systems = [self._rows[name] for name in names]
-        return intervals_of_systems(self._selection, self._settings, systems, self._ids, True)
+        try:
+            return intervals_of_systems(self._selection, self._settings, systems, self._ids, True)
+        except ValueError as error:
+            group = "" if self._group is None else f" in the group {self._group!r}"
+            error.add_note(f"This is for {' and '.join(map(repr, names))}{group}.")
+            raise
 
     def add_entries(self, with_intervals: bool) -> None:
         for name, rows in self._rows.items():
-            ops, estimates = rows.ops, Estimates(self._selection, rows)
-            count = rows.size if rows.keep is None else int(ops.count(rows.keep))
+            estimates = Estimates(self._selection, rows)
+            self._first = self._first or estimates
+            refuse_other_classes([self._first, estimates])
+            count = rows.size if rows.keep is None else int(rows.ops.count(rows.keep))
             intervals = self._intervals(name) if with_intervals else None
             for at, item in enumerate(self._selection.items):
-                values, result = (
-                    _numbers(ops, item.key, estimates.values[at]),
-                    estimates.results[at],
-                )
+                values, result = self._numbers(at, estimates.values[at]), estimates.results[at]
                 thresholds = lows = highs = dict.fromkeys(values)
                 if isinstance(result, OperatingPoint):
-                    thresholds = _numbers(ops, item.key, result.threshold)
+                    thresholds = self._numbers(at, result.threshold)
                 if intervals is not None:
-                    lows, highs = (_numbers(ops, item.key, x) for x in intervals[at][1:3])
+                    lows, highs = (self._numbers(at, x) for x in intervals[at][1:3])
                 for column, value in values.items():
                     self.directions[column] = item.metric.greater_is_better if item.metric else None
                     numbers = value, thresholds[column], lows[column], highs[column]
@@ -214,9 +219,8 @@ class _Cells:
 
     def add_differences(self, pairs: list[tuple[Any, Any]], with_intervals: bool) -> None:
         for name, baseline in pairs:
-            ops, found = self._rows[name].ops, self._intervals(name, baseline)
-            for item, comparison in zip(self._selection.items, found, strict=True):
-                values, lows, highs, pvalues = (_numbers(ops, item.key, x) for x in comparison)
+            for at, comparison in enumerate(self._intervals(name, baseline)):
+                values, lows, highs, pvalues = (self._numbers(at, x) for x in comparison)
                 for column, value in values.items():
                     limits = (lows[column], highs[column]) if with_intervals else (None, None)
                     place = name, baseline, self._group, column
@@ -224,22 +228,41 @@ class _Cells:
                         Difference._make((*place, value, *limits, pvalues[column]))
                     )
 
+    def _numbers(self, at: int, result: Any) -> dict[Any, Any]:
+        """The numbers of a result of metric `at`, by the names of their columns."""
+        assert self._first is not None
+        item, rows = self._selection.items[at], next(iter(self._rows.values()))
+        # An axis of the result runs over a list among the options, or over the classes.
+        listed = (item.options.get(name) for name in ("k", "max_fpr", "threshold", "labels"))
+        axes = [
+            list(x)
+            for x in listed
+            if isinstance(x, list | tuple | range | np.ndarray) and np.ndim(x) == 1
+        ]
+        if isinstance(classes := self._first.classes.get(at), list):
+            axes.append(classes)
+        return _by_column(rows.ops, item.key, result, axes)
 
-def _numbers(ops: Backend, name: Any, result: Any) -> dict[Any, Any]:
-    """The numbers of a result by the names of their columns, such as `f1_score[2]`."""
+
+def _by_column(ops: Backend, name: Any, result: Any, axes: list[list[Any]]) -> dict[Any, Any]:
+    """Each number of a result under a name such as `error_rates.fpr` or `f1_score[cat]`.
+
+    The places along an axis are named by the first of the `axes` that has its length.
+    """
     if result is None:
         return {}
-    if isinstance(result, tuple | list | dict):
-        keys = (
-            result if isinstance(result, dict) else getattr(result, "_fields", range(len(result)))
-        )
-        parts = result.values() if isinstance(result, dict) else result
-        named = (_numbers(ops, f"{name}.{key}", x) for key, x in zip(keys, parts, strict=True))
+    if isinstance(result, tuple | list):
+        result = dict(zip(getattr(result, "_fields", range(len(result))), result, strict=True))
+    if isinstance(result, dict):
+        named = (_by_column(ops, f"{name}.{key}", x, axes) for key, x in result.items())
         return {column: value for each in named for column, value in each.items()}
     on_host = ops.to_host(ops.widen(result))
+    if not on_host.ndim:
+        return {name: float(on_host)}
+    places = [next((x for x in axes if len(x) == size), range(size)) for size in on_host.shape]
     return {
-        f"{name}[{', '.join(map(str, place))}]" if place else name: float(value)
-        for place, value in np.ndenumerate(on_host)
+        f"{name}[{', '.join(map(str, place))}]": float(value)
+        for place, value in zip(product(*places), on_host.ravel(), strict=True)
     }
 
 

@@ -77,8 +77,16 @@ def as_markdown(grid: Grid) -> str:
 
 # LaTeX
 
+# pdfLaTeX reads accented Latin letters, but has Greek ones and some signs only in formulas.
+_SIGNS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈∞"
+_COMMANDS = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq approx "
+    "infty"
+)
 _LATEX_SPECIAL = str.maketrans(
-    {x: f"\\{x}" for x in "&%$#_{}"}
+    {sign: f"$\\{name}$" for sign, name in zip(_SIGNS, _COMMANDS.split(), strict=True)}
+    | {x: f"\\{x}" for x in "&%$#_{}"}
     | {x: f"{{{x}}}" for x in "[]*-`'"}  # which would be an argument of `\\`, or form a ligature
     | {
         "\\": r"\textbackslash{}",

@@ -69,7 +69,9 @@ def of_entries(
             )
             has_best |= best is not None
             for x in rivals:
-                figure = _figure(x.value, x.low, x.high, decimals)
+                # Rivals share their digits, unless that would give one far more than it needs.
+                own = min(decimals, _decimals([(x.value, x.low, x.high)]) + 1)
+                figure = _figure(x.value, x.low, x.high, own)
                 figures[x.system, metric] = figure._replace(is_best=x.value == best)
         lines: list[list[Name | Figure]] = [
             [
