@@ -56,7 +56,7 @@ def run(settings: Settings) -> None:
     row("Perplexity", f"252 x {words:,} logits", plain, interval, None)
 
     at_far = partial(xm.tpr_at_fpr, max_fpr=1e-4)
-    for people in (100, 1000, settings.scaled(4000, least=100)):
+    for people in (100, 1000, settings.scaled(2000, least=100)):
         labels, embeddings = identities(rng, people, 10, width=128)
         for name, metric in (("EER", xm.equal_error_rate), ("TAR at FAR 10⁻⁴", at_far)):
             plain = partial(xm.evaluate_pairs, metric, labels, embeddings)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import xpmetrics as xm
-from xpmetrics._backend import portable_only
+from xpmetrics._backend import HOST, portable_only
 from xpmetrics._backend.numpy import arrays, sweep
 
 ROWS = 2 * arrays.BLOCK + 77
@@ -95,3 +95,13 @@ def test_nan_spoils_only_its_own_long_model(tied):
     with pytest.warns(xm.UndefinedMetricWarning, match="NaN"):
         found = xm.roc_auc_score(truth, scores, axis=1)
     np.testing.assert_array_equal(found, [np.nan, xm.roc_auc_score(truth, scores[1])])
+
+
+def test_a_table_counts_as_a_search_does():
+    rng = np.random.default_rng(0)
+    special = [-np.inf, -1e300, -0.0, 0.0, 1e-320, 1.0, 1.0, 1 + 1e-15, 1e300, np.inf]
+    rising = np.sort(np.concat([rng.normal(size=200), 1 - rng.random(50) / 1e6, special]))
+    values = np.concat([rng.normal(size=40_000), 1 - rng.random(500) / 1e6, rising])
+    with np.errstate(all="ignore"):
+        found = HOST.count_up_to(rising, values)
+    np.testing.assert_array_equal(found, rising.searchsorted(values, side="right"))

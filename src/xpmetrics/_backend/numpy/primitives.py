@@ -26,6 +26,10 @@ _LONG_ROW = 64  # NumPy reduces shorter ones slowly
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
+def _is_worth_a_table(rising: NativeArray, values: NativeArray) -> bool:
+    return bool(32 <= rising.size <= 1024 and values.size >= 1 << 15)
+
+
 class PortableNumPy(Backend):
     """NumPy arrays going in and out, with every primitive left portable."""
 
@@ -280,6 +284,12 @@ class NumPy(PortableNumPy):
         if index.size <= step:
             return scatter(slice(None))
         return reduce(getattr(np, how), map_in_order(scatter, blocks_of(index.size, step)))
+
+    def count_up_to(self, rising: NativeArray, values: NativeArray) -> NativeArray:
+        are_floats = rising.dtype == values.dtype == _FLOAT
+        if are_floats and rising.ndim == values.ndim == 1 and _is_worth_a_table(rising, values):
+            return sorting.count_up_to(rising, values)
+        return super().count_up_to(rising, values)
 
     def true_places(self, mask: NativeArray) -> NativeArray:
         return mask.nonzero()[0]

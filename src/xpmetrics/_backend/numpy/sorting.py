@@ -164,3 +164,22 @@ def centred_ranks(ordered: NativeArray) -> NativeArray:
 
     list(map_in_order(fill, blocks_of(ordered.size, BLOCK)))
     return ranks
+
+
+def count_up_to(rising: NativeArray, values: NativeArray) -> NativeArray:
+    """`Backend.count_up_to` for many float `values` among a few `rising` ones. Both are vectors.
+
+    A binary search of values in random order mostly waits for mispredicted branches. So a table
+    gives the count below each value's first 16 bits, and one comparison settles most of the rest.
+    """
+
+    def cell(x: NativeArray) -> NativeArray:
+        return (as_integers(x.astype(np.float32)) >> 16) + (1 << 15)
+
+    below = np.bincount(cell(rising) + 1, minlength=(1 << 16) + 1).cumsum()
+    padded = np.append(rising, np.nan)  # which no value reaches
+    count = below.take(cell(values))
+    count += padded.take(count) <= values
+    unsettled = np.flatnonzero(padded.take(count) <= values)
+    count[unsettled] = rising.searchsorted(values[unsettled], side="right")
+    return count

@@ -41,12 +41,9 @@ class Ladder(NamedTuple):
 
     @classmethod
     def of(cls, ops: Backend, problems: Problems) -> "Ladder":
-        xp, keys, live = ops.xp, ops.keys(problems.score), problems.live
-        lead, sides = slices_of(problems), []
-        for member in (problems.positive, ~problems.positive):
-            member = member if live is None else member & live
-            ordered = ops.sort(xp.where(member, keys, ops.last_key(keys)))
-            rows = _rungs(ops, xp.broadcast_to(ops.sum(member), lead))
+        xp, lead, sides = ops.xp, slices_of(problems), []
+        for ordered, count in _sorted_classes(ops, problems):
+            rows = _rungs(ops, xp.broadcast_to(count, lead))
             chosen = ops.take(ordered, ops.as_int(ops.clip(rows - 1, 0.0)))
             sides.append((ops.scores(chosen, problems.score.dtype), rows))
         return cls._make(xp.stack(field, axis=-2) for field in zip(*sides, strict=True))
@@ -64,6 +61,17 @@ class Ladder(NamedTuple):
     def edges(self, ops: Backend) -> Array:
         """The scores of both classes, falling: `(..., 2 * rungs)`."""
         return falling(ops, ops.xp.reshape(self.scores, (*self.scores.shape[:-2], -1)))
+
+
+def _sorted_classes(ops: Backend, problems: Problems) -> list[tuple[Array, Array]]:
+    """For each class: its sorted keys, perhaps padded at the end, and the number of its rows."""
+    xp, live = ops.xp, problems.live
+    if not slices_of(problems):
+        sides = ops.sort_classes(problems.score, problems.positive, None, live)
+        return [(keys, ops.widen(ops.asarray(count))) for keys, count, _ in sides]
+    keys = ops.keys(problems.score)
+    members = (x if live is None else x & live for x in (problems.positive, ~problems.positive))
+    return [(ops.sort(xp.where(x, keys, ops.last_key(keys))), ops.sum(x)) for x in members]
 
 
 def _rungs(ops: Backend, count: Array) -> Array:

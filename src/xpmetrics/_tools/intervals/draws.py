@@ -62,7 +62,7 @@ class Draws(NamedTuple):
         """The draws of one system's value, or of the difference of two.
 
         A value that `has_crossing` is a quantile of the rows. Its resamples need no correction for
-        bias or for a long tail, and where many rows tie they may rightly be all equal.
+        bias, and where many rows tie they may rightly be all equal.
         """
         xp, is_alone = ops.xp, len(systems) == 1
         weight = exponentials(ops, systems[0].drawn.shape[-1])[0]  # of the unseen row
@@ -79,8 +79,9 @@ class Draws(NamedTuple):
             bias = _bias(ops, plain)
             plain = _with_spread(ops, plain - bias[..., None], influence.spread, estimate)
         widened = plain * _student_factors(ops, influence.freedom, plain.shape[-1])
-        if is_alone and not has_crossing:
-            widened = widened + _leaning(ops, widened, estimate, within, influence, up - down)
+        if is_alone:
+            strength = _strength_of_leaning(ops, influence, within, up - down, has_crossing)
+            widened = widened + _leaning(ops, widened, estimate, within) * strength[..., None]
 
         for extreme in _next_extremes(ops, influence, is_alone):
             shift = extreme[..., None] * weight
@@ -207,27 +208,40 @@ def _unsureness(influence: Influence) -> Array:
 def _next_extremes(ops: Backend, influence: Influence, is_alone: bool) -> list[Array]:
     """Shifts for a next unit that is as extreme as the most extreme one so far."""
     if is_alone:  # Student's t covers equal tails, so only the excess of the longer one counts
-        return [_unsureness(influence) * (influence.most_up + influence.most_down)]
+        return [_unsureness(influence) ** 2 * (influence.most_up + influence.most_down)]
     # Of two equal systems, either is as likely to be the one that such a unit favours.
     half = _unsureness(influence) * ops.xp.maximum(influence.most_up, -influence.most_down) / 2
     return [half, -half]
 
 
-def _leaning(
-    ops: Backend, offsets: Array, estimate: Array, within: Ends, influence: Influence, unseen: Array
-) -> Array:
+def _leaning(ops: Backend, offsets: Array, estimate: Array, within: Ends) -> Array:
     """What to add to the `offsets` that point away from the nearer end of the range: up to as much.
 
     The spread of a mean loss grows with its size. So a sample that fell short of the true value
-    also understates the spread, in about the same proportion. That is not needed where the `unseen`
-    row's shifts stand for the worst that a row can do, or for as much as any has done.
+    also understates the spread, in about the same proportion.
     """
-    xp, (extreme,) = ops.xp, _next_extremes(ops, influence, is_alone=True)
-    covered = xp.where(xp.isinf(within[1] - within[0]), xp.abs(extreme) / 2, 0.0)
-    strength = xp.where(ops.mean(unseen) <= covered, _unsureness(influence) ** 2, 0.0)
-    above, below = estimate - within[0], estimate - within[1]
+    xp, above, below = ops.xp, estimate - within[0], estimate - within[1]
     share = offsets / xp.where(above < -below, above, below)[..., None]
-    return xp.where(share > 0, offsets * ops.clip(share, None, 1.0), 0.0) * strength[..., None]
+    return xp.where(share > 0, offsets * ops.clip(share, None, 1.0), 0.0)
+
+
+def _strength_of_leaning(
+    ops: Backend, influence: Influence, within: Ends, unseen: Array, has_crossing: bool
+) -> Array:
+    """How much of the `_leaning` to take, from 0 to 1.
+
+    None is needed where the `unseen` row's shifts stand for the worst that a row can do, or for
+    about as much as any has done. But a cluster's error rate has a long tail even so, as the EER of
+    20 clusters shows.
+    """
+    xp, unsure = ops.xp, _unsureness(influence)
+    are_few = 1 / (1 + (influence.freedom / _AMPLE_EVIDENCE) ** 2)
+    of_clusters = xp.where(influence.are_clusters, are_few * unsure**2, 0.0)
+    if has_crossing:
+        return of_clusters
+    excess = unsure * xp.abs(influence.most_up + influence.most_down)
+    covered = xp.where(xp.isinf(within[1] - within[0]), excess / 2, 0.0)
+    return xp.where(ops.mean(unseen) <= covered, unsure**2, of_clusters)
 
 
 # Fixed numbers that stand in for further random ones. The resamples are in random order anyway,

@@ -22,6 +22,7 @@ class Influence(NamedTuple):
     most_up: Array  # the most that one unit moves the result up
     most_down: Array  # and down, which is negative
     evidence: Array  # about how many units the spread rests on
+    are_clusters: Array
 
     @classmethod
     def of(
@@ -44,7 +45,9 @@ class Influence(NamedTuple):
             xp.zeros_like(units),
         )
         if left_out is None:
-            return cls(items, units - 1, nothing, nothing, nothing, nothing)
+            return cls(
+                items, units - 1, nothing, nothing, nothing, nothing, ops.asarray(are_clusters)
+            )
         has_rows, count = rows > 0, ops.sum(rows > 0)
         is_defined = xp.all(xp.isfinite(left_out) | ~has_rows, axis=-1)
         counts = has_rows & is_defined[..., None]
@@ -60,7 +63,7 @@ class Influence(NamedTuple):
         freedom = xp.where(is_defined, xp.where(is_uneven, 3 * evidence, units - 1), 0.0)
         spread = xp.sqrt(squares * (count - 1) / count) / scale[..., 0]
         up, down = (end(moves, axis=-1) / scale[..., 0] for end in (xp.max, xp.min))
-        return cls(items, freedom, spread, up, down, evidence)
+        return cls(items, freedom, spread, up, down, evidence, ops.asarray(are_clusters))
 
 
 def unseen_amount(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, blocks_of
 from xpmetrics._intake import decoders
 from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.rows import Rows
@@ -64,7 +64,13 @@ def dealt(ops: Backend, seed: int, items: int, most: int) -> Array:
     """A unit for each of so many items: its own if there are at most `most`, else a random one."""
     if items <= most:
         return ops.arange(items)
-    return ops.random_integers(seed, ops.full((), most, ops.int), (items,))
+
+    def of_block(block: slice) -> Array:
+        own_seed, size = seed + (block.start << 16), block.stop - block.start
+        return ops.random_integers(own_seed, ops.full((), most, ops.int), (size,))
+
+    blocks = blocks_of(items, ops.runner.row_block or items)
+    return ops.xp.concat(list(ops.runner.map(of_block, blocks)))
 
 
 def hashed(ids: Array, count: int) -> Array:
