@@ -21,6 +21,7 @@ from xpmetrics._tools.intervals import curves
 from xpmetrics._tools.intervals.curves import CurvesByUnit, UnseenPair
 
 _FEW_CELLS = 16
+_LEAST_SLAB = 32  # as each slab reads all of a table, which is no smaller than so many resamples
 
 
 # Building the tables
@@ -169,17 +170,17 @@ class MetricByUnit:
         return any(x.problems and x.question.has_crossing for x in self.plan.statistics)
 
     @property
-    def elements(self) -> int:
-        """About how many array elements one resample takes."""
-        total = 0
+    def slab(self) -> int:
+        """How many resamples to take at a time, so that the memory is bounded."""
+        elements, least = 0, _LEAST_SLAB
         for statistic, table in zip(self.plan.statistics, self._tables, strict=True):
             if isinstance(table, ReweighedRows):
                 rows = math.prod(table.samples.pred.shape[len(self.batch) :])
-                total += math.prod(self.batch) * (rows + statistic.cells)
+                elements, least = elements + math.prod(self.batch) * (rows + statistic.cells), 1
             else:
                 first = arrays_in(table)[0]
-                total += math.prod(first.shape) // first.shape[len(self.batch)]
-        return total
+                elements += math.prod(first.shape) // first.shape[len(self.batch)]
+        return max(self.ops.runner.slab_size // elements, least)
 
     def under(self, weights: Array, unseen: UnseenPair | None = None) -> list[list[Array]]:
         """The result under `weights`, `(resamples, units)`.

@@ -3,8 +3,8 @@
 1. Each resample gives every unit a random weight. Their results show how far the metric moves.
 2. A sample may lack the very row that would hurt most, such as the one miss of a good system. So
    each resample is also taken with one more row in the worst place, and with one in the best. For a
-   proportion, the two together give the mid-p Clopper-Pearson interval.
-   An unbounded loss has no worst row, so its interval leans further towards its long tail.
+   proportion, the two together give the mid-p Clopper-Pearson interval. An unbounded loss has
+   no worst row, so its interval leans further towards its long tail.
 3. With few units, the spread is itself uncertain, and is widened as Student's t does.
 4. A minimum over thresholds flatters itself, and a distance from zero is too large. The resamples
    show such a bias, and the limit on the other side is moved out to allow for it.
@@ -26,7 +26,6 @@ from xpmetrics._tools.intervals.curves import UnseenPair
 from xpmetrics._tools.intervals.draws import Resamples
 from xpmetrics._tools.intervals.influence import Influence, unseen_amount
 from xpmetrics._tools.intervals.limits import comparison, interval
-from xpmetrics._tools.intervals.resampling import slabs_of
 from xpmetrics._tools.intervals.units import Units
 from xpmetrics._tools.systems import difference
 
@@ -187,7 +186,7 @@ class _Reweigher:
         def of_slab(slab: slice) -> Any:
             return compute(weights[slab, :], slice(start + slab.start, start + slab.stop))
 
-        slabs = slabs_of(ops, weights.shape[0], self.systems[0].elements)
+        slabs = blocks_of(weights.shape[0], self.systems[0].slab)
         with ops.runner.mapping_products(len(slabs)):
             return list(ops.runner.map(of_slab, slabs))
 
