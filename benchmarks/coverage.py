@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     covered: float  # for two equal systems, the share of runs that found no difference
     percentile_covered: float | None = None
     width_ratio: float | None = None
+    width_allowance: float = 0.0  # two standard errors of that ratio
 
 
 def allowance(share: float, runs: int) -> float:
@@ -34,16 +35,18 @@ def allowance(share: float, runs: int) -> float:
 def study(runs: int, case: Case | IdentitiesCase) -> Outcome:
     true = case.true_value()
 
-    def coverage_and_width(method: str) -> tuple[float, float]:
+    def coverage_and_width(method: str) -> tuple[float, np.ndarray]:
         _, low, high, pvalue = case.simulate(range(runs), method).T
         is_right = pvalue >= 0.05 if case.is_paired else (low <= true) & (true <= high)
-        return float(np.mean(is_right)), float(np.mean(high - low))
+        return float(np.mean(is_right)), high - low
 
     covered, width = coverage_and_width("auto")
     if not case.beside_percentile:
         return Outcome(true, covered)
     percentile_covered, percentile_width = coverage_and_width("percentile")
-    return Outcome(true, covered, percentile_covered, width / percentile_width)
+    ratio = float(width.mean() / percentile_width.mean())
+    error = np.std(width - ratio * percentile_width) / percentile_width.mean() / math.sqrt(runs)
+    return Outcome(true, covered, percentile_covered, ratio, 2 * float(error))
 
 
 def outcomes(cases: list[Case | IdentitiesCase], runs: int) -> list[Outcome]:
@@ -62,16 +65,18 @@ def run(settings: Settings) -> None:
         f"Coverage of 95% intervals, in {runs:,} runs each",
         *("Tool", "Metric", "Sample", "True value", "Coverage", f"At least {least:.1%}"),
         *("Percentile's coverage", "Width over the percentile's"),
-        note=f"The width must be at most {MOST_WIDTH} where the percentile interval covers too.",
+        note=f"The width must be at most {MOST_WIDTH} where the percentile interval covers too. "
+        "Each target allows for two standard errors of the study.",
     )
     for case, outcome in found:
         if case.is_paired:
             continue
         percentile = width = NOT_MEASURED
         if outcome.percentile_covered is not None and outcome.width_ratio is not None:
-            percentile, width = f"{outcome.percentile_covered:.1%}", f"{outcome.width_ratio:.2f}"
+            percentile, width = f"{outcome.percentile_covered:.1%}", f"{outcome.width_ratio:.3f}"
             if outcome.percentile_covered >= least:
-                width += f" ({verdict(outcome.width_ratio <= MOST_WIDTH)})"
+                is_met = outcome.width_ratio <= MOST_WIDTH + outcome.width_allowance
+                width += f" ({verdict(is_met)})"
         table.row(
             *(f"`{case.tool}`", case.metric, str(case.population), f"{outcome.true_value:.3g}"),
             f"{outcome.covered:.1%}",
