@@ -56,6 +56,11 @@ def test_a_cluster_gives_the_exact_values(client, rows):
     assert_same(result, in_one_call(METRICS, rows))
 
 
+def test_a_cluster_gives_the_interval_that_one_process_does(client, rows):
+    lazy = xm.bootstrap(METRICS, **chunked(rows), clusters=np.arange(60_000) % 50, rng=0)
+    assert_same(client.compute(lazy).result(PATIENCE), lazy.compute(scheduler="sync"))
+
+
 def test_a_cluster_finds_the_classes(client):
     labels = np.array(["ant", "bee", "wolf"])[np.arange(90) // 30]
     rows = {"y_true": labels, "y_pred": np.roll(labels, 7)}

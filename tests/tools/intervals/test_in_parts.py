@@ -144,6 +144,13 @@ def test_streams_of_one_row_each_merge_to_the_interval_of_all(in_a_tree):
     assert_alike(streams[0].interval(rng=0), xm.bootstrap(metrics, truth, pred, rng=0), share=0.2)
 
 
+def test_ten_numbered_clusters_stay_ten():
+    found = streamed("cllr", clusters=SPEAKER % 10).interval(rng=0)
+    assert_alike(
+        found, xm.bootstrap("cllr", TRUTH, SCORE, clusters=SPEAKER % 10, rng=0), share=0.07
+    )
+
+
 def test_a_perfect_stream():
     truth = (np.arange(1010) < 10).astype(int)
     stream = xm.Accumulator("recall_score", intervals=True).update(truth, truth)
@@ -161,8 +168,12 @@ def test_a_stream_with_clusters_on_every_backend(backend):
     assert_alike(backend.call(interval, *inputs), interval(*inputs))
 
 
-def test_a_stream_is_the_carry_of_a_scan():
-    jax = pytest.importorskip("jax")
+@pytest.mark.only("jax")
+@pytest.mark.never("jit")
+@pytest.mark.compiles
+def test_a_stream_is_the_carry_of_a_scan(backend):
+    import jax
+
     start = xm.Accumulator(METRICS, intervals=True, bins=256, like=SCORE[:500])
     batches = [x.reshape(4, 500) for x in (TRUTH, SCORE.astype(np.float32), SPEAKER)]
 
@@ -171,6 +182,22 @@ def test_a_stream_is_the_carry_of_a_scan():
 
     stream, _ = jax.lax.scan(step, start, batches)
     assert_alike(stream.interval(rng=0), streamed(clusters=SPEAKER, bins=256).interval(rng=0))
+
+
+@pytest.mark.only("jax")
+@pytest.mark.never("jit")
+@pytest.mark.compiles
+def test_streams_along_a_mapped_axis_are_reduced(backend):
+    import jax
+
+    def of_device(truth, score):
+        stream = xm.Accumulator("cllr", intervals=True).update(truth, score)
+        return stream.all_reduce("devices")
+
+    shards = [x.reshape(2, 1000) for x in (TRUTH, SCORE.astype(np.float32))]
+    streams = jax.vmap(of_device, axis_name="devices")(*shards)
+    found = jax.tree.map(lambda x: x[0], streams).interval(rng=0)
+    assert_alike(found, xm.bootstrap("cllr", TRUTH, SCORE, rng=0))
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ class PairJob:
         metrics: Sequence[ConfiguredMetric],
         positives: int,
         negatives: int,
-        resampling: PairResampling | None,
+        resampling: PairResampling | None = None,
     ) -> None:
         self.metrics, self.resampling = metrics, resampling
         self.positives, self.negatives = positives, negatives

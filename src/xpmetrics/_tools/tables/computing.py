@@ -19,7 +19,7 @@ from xpmetrics._tools.intervals.replicas import Estimates, refuse_other_classes
 from xpmetrics._tools.intervals.settings import BootstrapSettings
 from xpmetrics._tools.selection import Metrics, Selection, given, select
 from xpmetrics._tools.systems import with_one_mask
-from xpmetrics._tools.tables.grids import Difference, Entry
+from xpmetrics._tools.tables.grids import Entry, PairedEntry
 from xpmetrics._tools.tables.table import ResultsTable
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
@@ -178,7 +178,7 @@ class _Cells:
         self._selection, self._settings = selection, settings
         self._first: Estimates | None = None  # whose classes all the others must have
         self.entries: list[Entry] = []
-        self.differences: list[Difference] = []
+        self.differences: list[PairedEntry] = []
         self.directions: dict[Any, bool | None] = {}  # whether greater is better, by column
 
     def select(
@@ -225,7 +225,7 @@ class _Cells:
                     limits = (lows[column], highs[column]) if with_intervals else (None, None)
                     place = name, baseline, self._group, column
                     self.differences.append(
-                        Difference._make((*place, value, *limits, pvalues[column]))
+                        PairedEntry._make((*place, value, *limits, pvalues[column]))
                     )
 
     def _numbers(self, at: int, result: Any) -> dict[Any, Any]:
@@ -266,7 +266,7 @@ def _by_column(ops: Backend, name: Any, result: Any, axes: list[list[Any]]) -> d
     }
 
 
-def _with_holm(differences: list[Difference]) -> list[Difference]:
+def _with_holm(differences: list[PairedEntry]) -> list[PairedEntry]:
     """Correct the p-values for their number. The k-th least of m is multiplied by m - k + 1.
 
     None may then be less than one before it. An undefined p-value is no test, and does not count.

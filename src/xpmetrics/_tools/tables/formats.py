@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xpmetrics._tools.tables.grids import Difference, Entry, Figure, Grid, Name
+from xpmetrics._tools.tables.grids import Entry, Figure, Grid, Name, PairedEntry
 
 Cell = Name | Figure
 
@@ -150,7 +150,7 @@ def as_html(grid: Grid) -> str:
 _OF_COMPARISON = ("baseline", "difference", "difference_low", "difference_high", "pvalue")
 
 
-def as_csv(entries: Sequence[Entry], differences: Sequence[Difference]) -> str:
+def as_csv(entries: Sequence[Entry], differences: Sequence[PairedEntry]) -> str:
     """A line for each entry. With comparisons, it is repeated for each one that it has."""
     comparisons: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
     for system, baseline, group, metric, *numbers in differences:

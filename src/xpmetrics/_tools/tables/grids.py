@@ -21,7 +21,7 @@ class Entry(NamedTuple):
     high: float | None
 
 
-class Difference(NamedTuple):
+class PairedEntry(NamedTuple):
     system: Any
     baseline: Any
     group: Any
@@ -89,7 +89,7 @@ def of_entries(
     return Grid(header, blocks, len(names), " ".join(notes))
 
 
-def of_differences(differences: Sequence[Difference], level: float | None) -> Grid:
+def of_differences(differences: Sequence[PairedEntry], level: float | None) -> Grid:
     """A line for each comparison."""
     by_group, blocks = _split(differences, "group"), []
     for group, of_group in by_group.items():

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from xpmetrics._intake import options
 from xpmetrics._tools.tables import formats, grids
-from xpmetrics._tools.tables.grids import Difference, Entry, Grid
+from xpmetrics._tools.tables.grids import Entry, Grid, PairedEntry
 
 
 class ResultsTable:
@@ -14,7 +14,7 @@ class ResultsTable:
     def __init__(
         self,
         entries: Sequence[Entry],
-        differences: Sequence[Difference],
+        differences: Sequence[PairedEntry],
         directions: Mapping[Any, bool | None],
         confidence_level: float | None,
     ) -> None:
@@ -37,7 +37,7 @@ class ResultsTable:
         They are ``system``, ``baseline``, ``group``, ``metric``, ``difference``, ``low``, ``high``
         and ``pvalue``. The p-values have Holm's correction, and the intervals do not.
         """
-        return {name: [getattr(x, name) for x in self._differences] for name in Difference._fields}
+        return {name: [getattr(x, name) for x in self._differences] for name in PairedEntry._fields}
 
     def to_text(self, format: Literal["markdown", "latex", "csv", "html"] = "markdown") -> str:
         """The table as text. LaTeX needs the package booktabs, and CSV keeps every digit.
