@@ -170,6 +170,10 @@ class Runner:
         """Return the context for a `map` over `count` items that mostly multiply matrices."""
         return nullcontext()
 
+    def repeatable_products(self) -> AbstractContextManager[Any]:
+        """Return the context in which products are rounded alike with any number of threads."""
+        return nullcontext()
+
     def finished(self, tree: T) -> T:
         """Return `tree` once the device has computed it.
 

@@ -147,6 +147,9 @@ class NumPyRunner(HostRunner):
         """BLAS's own threads would spin between products, and take the cores from ours."""
         return blas_on_one_thread() if 1 < thread_count() <= count else nullcontext()
 
+    def repeatable_products(self) -> AbstractContextManager[Any]:
+        return blas_on_one_thread()
+
     def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
         for _ in range(times):
             before: Any = state

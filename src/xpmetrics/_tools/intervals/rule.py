@@ -64,6 +64,13 @@ def interval_of(
     `estimate` is the exact result, or the difference of the two. Each field of the answer has its
     structure.
     """
+    with systems[0].ops.runner.repeatable_products():  # so that a seed repeats to the last bit
+        return _interval_of(systems, estimate, units, resampling)
+
+
+def _interval_of(
+    systems: Sequence[MetricByUnit], estimate: Any, units: Units, resampling: Resampling
+) -> Any:
     first, estimates = systems[0], arrays_in(estimate)
     ops, is_paired = first.ops, len(systems) == 2
     per_class = any(x.ndim > len(first.batch) for x in estimates)
@@ -187,8 +194,7 @@ class _Reweigher:
             return compute(weights[slab, :], slice(start + slab.start, start + slab.stop))
 
         slabs = blocks_of(weights.shape[0], self.systems[0].slab)
-        with ops.runner.mapping_products(len(slabs)):
-            return list(ops.runner.map(of_slab, slabs))
+        return list(ops.runner.map(of_slab, slabs))
 
     def _joined(self, parts: list[Any]) -> list[Any]:
         xp, depth = self.ops.xp, self.depth
