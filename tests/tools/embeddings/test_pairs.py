@@ -173,7 +173,7 @@ def test_a_tile_is_one_product_and_one_pass_with_no_wait(backend, small_tiles):
         )
         job = pair_tasks.PairJob([], 0, 0)
         with cuda_stand_in.metering() as meter:
-            pair_tasks.one_pass(ops, job, edges, True, patch)
+            pair_tasks.one_pass(ops, job, edges, None, True, patch)
         return meter.waits, meter.launches
 
     vectors = backend.array(VECTORS[:16])
