@@ -5,6 +5,7 @@ import zlib
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cuda_stand_in
@@ -114,6 +115,18 @@ def _needs(item, library):
 def _askers(path, call):
     statements = ast.parse(path.read_bytes()).body
     return {getattr(node, "name", "") for node in statements if call in ast.unparse(node)}
+
+
+@pytest.fixture(autouse=True)
+def repeatable_draws(request, monkeypatch):
+    """A call without a seed draws anew each time, but alike in every run of its test."""
+    seeds = np.random.SeedSequence(zlib.crc32(request.node.nodeid.encode()))
+    generator = np.random.default_rng
+
+    def seeded(seed=None):
+        return generator(seeds.spawn(1)[0] if seed is None else seed)
+
+    monkeypatch.setattr(np.random, "default_rng", seeded)
 
 
 @pytest.fixture

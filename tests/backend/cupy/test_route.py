@@ -199,7 +199,7 @@ def test_a_users_function_gets_cupy_arrays(cupy):
     arrays, weight = [cupy.asarray(x) for x in (TRUTH, SCORE)], cupy.ones(TRUTH.size)
     xm.metric_at_thresholds(*arrays, hits, sample_weight=weight)
     xm.by_group(hits, *arrays, groups=arrays[0], sample_weight=weight)
-    xm.bootstrap(hits, *arrays, n_resamples=2, sample_weight=weight)
+    xm.bootstrap(hits, *arrays, n_resamples=2, method="percentile", sample_weight=weight)
     assert seen == {cupy.ndarray}
 
 
