@@ -5,9 +5,10 @@ imported inside `backend_for`.
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -70,9 +71,7 @@ def backend_for(prediction: Any, *others: Any) -> Backend:
 
         return cupy_backend(arrays, portable=_portable.get())
     if library == "torch":
-        from xpmetrics._backend.torch import PortableTorch, Torch
-
-        return (PortableTorch if _portable.get() else Torch)(arrays)
+        return _torch_backend(_portable.get())(arrays)
     import array_api_compat
 
     xp, device = array_api_compat.array_namespace(lead), array_api_compat.device(lead)
@@ -82,10 +81,18 @@ def backend_for(prediction: Any, *others: Any) -> Backend:
     return Backend(xp, device)
 
 
+@cache
+def _torch_backend(portable: bool) -> Callable[[list[Any]], Backend]:
+    """It is remembered, since an import statement takes a share of a small update."""
+    from xpmetrics._backend.torch import PortableTorch, Torch
+
+    return PortableTorch if portable else Torch
+
+
 def backend_for_state(arrays: Sequence[Any]) -> Backend:
     """Return the backend of the first array that is not NumPy's, so a state stays on its device."""
-    others = [x for x in arrays if type(x) not in _HOST_TYPES]
-    return backend_for(next(filter(_library, others), None), *others)
+    foreign = [x for x in arrays if type(x) not in _HOST_TYPES and _library(x)]
+    return backend_for(*foreign or [None])
 
 
 @contextmanager
@@ -103,7 +110,11 @@ def portable_only() -> Iterator[None]:
 
 def is_lazy(*values: Any) -> bool:
     """Whether any of `values` is a Dask collection."""
-    return not are_plain(values) and any(hasattr(value, "__dask_graph__") for value in values)
+    for value in values:
+        is_known = type(value) in _HOST_TYPES or type(value) in _library_of_type
+        if not is_known and hasattr(value, "__dask_graph__"):
+            return True
+    return False
 
 
 def are_plain(values: Iterable[Any]) -> bool:
@@ -114,6 +125,11 @@ def are_plain(values: Iterable[Any]) -> bool:
 def is_foreign(value: Any) -> bool:
     """Whether it is an array of another library than NumPy."""
     return type(value) not in _HOST_TYPES and _library(value) is not None
+
+
+def foreign_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Those of the named arrays that are not NumPy's."""
+    return {name: x for name, x in arrays.items() if type(x) not in _HOST_TYPES}
 
 
 def is_traced(*values: Any) -> bool:
@@ -129,7 +145,7 @@ def detached(value: Any) -> Any:
 
     The graph would live as long as anything that is computed from the tensor.
     """
-    if type(value) in _HOST_TYPES or _library(value) != "torch":
+    if type(value) in _HOST_TYPES or _library(value) != "torch" or not value.requires_grad:
         return value
     if sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(value):
         return value  # the graph of `torch.func` ends with its call

@@ -174,6 +174,8 @@ class Mergeable(Statistic):
     # reads its annotations to give each array a name in its state, before it has seen any rows. A
     # field may be another named tuple.
     value_type: ClassVar[type | None] = None
+    # Whether it holds only whole numbers if the rows have no weights. Those add up exactly.
+    counts_rows = False
 
     @property
     def additive(self) -> bool:

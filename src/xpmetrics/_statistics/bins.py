@@ -151,6 +151,8 @@ class Bins:
         """
         xp, tails = ops.xp, state.even
         assert tails is not None
+        if ops.runner.if_free(lambda: (low, high) == (state.low, state.high)):
+            return tails
         step, first = self._lattice(ops, state.low, state.high)
         if ops.runner.if_free(lambda: (step, first) == self._lattice(ops, low, high)):
             return tails

@@ -40,6 +40,7 @@ class _OfClassCounts(Mergeable):
     """A statistic whose value is `ClassCounts`."""
 
     value_type = ClassCounts
+    counts_rows = True
 
     def unseen_rows(
         self, ops: Backend, value: ClassCounts, squared: ClassCounts, result: ResultForm
@@ -108,8 +109,7 @@ class Counts(_OfClassCounts):
         """Return the hits, misses and false alarms, each of shape `(*batch, classes + 1)`."""
         ops, size = samples.ops, self.classes + 1
         truth, pred = samples.truth, samples.pred
-        # For a batch of short slices, their matrices would outweigh the rows.
-        if size <= _SMALL_MATRIX and (not samples.batch or size * size <= samples.size):
+        if size <= _SMALL_MATRIX and size * size <= samples.size:  # else it outweighs the rows
             cells = ops.scatter_add(truth * size + pred, weight, size * size)
             matrix = ops.xp.reshape(cells, (*cells.shape[:-1], size, size))
             place = ops.arange(size)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.numpy import softmax, sorting, sweep, tiles
+from xpmetrics._backend.numpy import softmax, sorting, sweep, tails, tiles
 from xpmetrics._backend.numpy.arrays import (
     BLOCK,
     accumulate_in_place,
@@ -235,7 +235,7 @@ class NumPy(PortableNumPy):
         if not flat or scores.size < BLOCK // 2 or scores.dtype.char not in "fd":
             return super().class_tails(scores, positive, weight, keep, grids)
         sides = self.sort_classes(scores, positive, weight, keep)
-        return sweep.tails(sides, grids)
+        return tails.of_sorted_classes(sides, grids)
 
     def dots(self, a: NativeArray, b: NativeArray) -> NativeArray:
         return self.widen(np.vecdot(a, b))
@@ -264,6 +264,8 @@ class NumPy(PortableNumPy):
         return take_on_threads(x, index) if is_long else take(x, index)
 
     def scatter_add(self, index: NativeArray, values: NativeArray | None, size: int) -> NativeArray:
+        if values is None and index.ndim == 1 and index.size <= BLOCK:
+            return np.bincount(index, None, size).astype(_FLOAT)
         if index.ndim == 1 and (values is None or values.shape == index.shape):
             return self._scatter_flat(index, values, size, "add")
         return super().scatter_add(index, values, size)

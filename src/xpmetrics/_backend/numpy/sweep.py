@@ -1,6 +1,6 @@
 """The sweep's primitives on the CPU: sorting each class, and finding places in sorted keys."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from xpmetrics._backend.numpy.arrays import BLOCK, accumulate_in_place, take_unchecked
 from xpmetrics._backend.numpy.runner import map_in_order, thread_count
 from xpmetrics._backend.numpy.sorting import as_integers, from_integers, sort_in_place, sort_order
-from xpmetrics._backend.portable import Backend, EdgeGrid, Runs
+from xpmetrics._backend.portable import Backend, Runs
 from xpmetrics._backend.runner import blocks_of
 from xpmetrics._backend.standard import NativeArray
 
@@ -24,7 +24,6 @@ _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: it scatters bits an
 # For searches in sorted keys.
 _MANY_NEEDLES = 1024  # fewer are simply searched for
 _MOST_KEYS_PER_NEEDLE = 4  # beyond this, merging touches too many keys that a search skips
-_ROWS_PER_EDGE = 8  # beyond this, to search for the edges is less work than to place each row
 
 # A function that gives a value for each row of a block.
 ValuesAt: TypeAlias = Callable[[slice], NativeArray]
@@ -330,66 +329,3 @@ def runs(keys: NativeArray, start: int, stop: int) -> Runs:
         return extent[:-1], extent[1:]
 
     return Runs(distinct, bounds, ties)
-
-
-# The weight of each class above the edges of a grid
-
-
-def tails(
-    sides: list[tuple[NativeArray, NativeArray, NativeArray | None]], grids: Sequence[EdgeGrid]
-) -> list[NativeArray]:
-    """`Backend.class_tails` from the two sorted classes, which are those of `sort_classes`."""
-    found = [np.empty((2, grid.edges.shape[0], 2)) for grid in grids]
-
-    def fill(side: int) -> None:
-        keys, count, cumulative = sides[side]
-        for grid, tail in zip(grids, found, strict=True):
-            edges: NativeArray = grid.edges
-            # Only the edges within the scores' range need any work.
-            start, stop = 0, 0
-            if count:
-                lowest, highest = -np.float64(keys[count - 1]), -np.float64(keys[0])
-                start = edges.searchsorted(lowest)
-                stop = edges.searchsorted(highest, "right")
-            tail[side, :start] = count if cumulative is None else cumulative[-1]
-            tail[side, stop:] = 0
-            # A step of 1 or less scales the scores up, so that none can underflow to 0.
-            if grid.step is not None and grid.step <= 1 and count < _ROWS_PER_EDGE * (stop - start):
-                assert grid.first is not None
-                ranks = _ranks_on_grid(keys[:count], grid.step, grid.first + start, stop - start)
-            else:
-                ranks = _ranks_of_edges(keys[:-1], edges[start:stop])
-            for column, rank in enumerate(ranks):
-                tail[side, start:stop, column] = rank if cumulative is None else cumulative[rank]
-
-    list(map_in_order(fill, (0, 1)))
-    return found
-
-
-def _ranks_of_edges(keys: NativeArray, edges: NativeArray) -> tuple[NativeArray, NativeArray]:
-    """How many of the sorted scores lie at or above, and strictly above, each rising edge."""
-    wanted = -edges[::-1]
-    near = wanted.astype(keys.dtype)
-    over, through = locate(keys, near)
-    # An edge that the scores' type cannot hold lies just off its nearest value.
-    if over is not through and (near != wanted).any():
-        over, through = (
-            np.where(near < wanted, through, over),
-            np.where(near > wanted, over, through),
-        )
-    return through[::-1], over[::-1]
-
-
-def _ranks_on_grid(
-    keys: NativeArray, step: NativeArray, first: NativeArray, size: int
-) -> tuple[NativeArray, NativeArray]:
-    """Like `_ranks_of_edges` for the `size` edges `(first + i) * step`, with no search."""
-    in_steps = np.multiply(keys, -1 / step, dtype=np.float64)  # exact: the step is a power of two
-    floors = np.floor(in_steps)
-    on_edge = floors[floors == in_steps] - first
-    floors -= first - 1  # now the number of edges at or below each score
-    passed = np.clip(floors, 0, size, out=floors).astype(np.intp)
-    # A score is at or above edge `i` if it has passed more than `i` edges.
-    through = np.bincount(passed, minlength=size + 1)[:0:-1].cumsum()[::-1]
-    on_edge = on_edge[(on_edge >= 0) & (on_edge < size)].astype(np.intp)
-    return through, through - np.bincount(on_edge, minlength=size) if on_edge.size else through

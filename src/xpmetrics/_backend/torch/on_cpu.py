@@ -62,6 +62,9 @@ _TORCH_KERNELS = RowKernels(
 class NumPyForTensors(TakesTensors, NumPy):
     """NumPy's backend for CPU tensors. It borrows PyTorch's kernels for large logits."""
 
+    def asarray(self, value: Any) -> NativeArray:
+        return value if type(value) is np.ndarray else super().asarray(value)
+
     def row_kernels(self, logits: NativeArray) -> RowKernels:
         is_tensor_memory = logits.flags.writeable and min(logits.strides) > 0
         suits = logits.size >= BLOCK and logits.dtype.char in "fd" and is_tensor_memory
@@ -74,6 +77,8 @@ class NumPyForTensors(TakesTensors, NumPy):
 
     def _own_tensor(self, x: NativeArray) -> NativeArray:
         """A tensor in NumPy's memory could not be resized, so any but a scalar is copied."""
+        if isinstance(x, np.float64):
+            return torch.from_numpy(np.array(x))
         tensor = x if isinstance(x, torch.Tensor) else self.to_tensor(x)
         return tensor.clone() if tensor.ndim else tensor
 

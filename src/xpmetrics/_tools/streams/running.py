@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Backend, Kept, backend_for_state, safe_from_narrowing
+from xpmetrics._backend import Backend, Kept, backend_for_state, foreign_arrays, safe_from_narrowing
 from xpmetrics._intake.samples import MIXED_STATE
 from xpmetrics._tools.streams.names import WEIGHT_KIND
 from xpmetrics._tools.streams.seal import is_broken, plain_seal, seal_of
@@ -24,12 +24,17 @@ def run(
 ) -> Any:
     """`work(ops, *states, *inputs)`, with the states loaded."""
     arrays = list(inputs)
-    for state in states:
-        arrays += state.values()
+    # NumPy arrays need no help to reach a backend, and a small update would feel their passage.
+    passed = [foreign_arrays(state) for state in states]
+    for some, state in zip(passed, states, strict=True):
+        arrays += some.values()
+        if len(some) < len(state):
+            recipe = None  # as `work` then depends on more than the runner sees
 
     def loading(ops: Backend, *arrays: Any) -> Any:
-        supply = iter(arrays[len(inputs) :])
-        loaded = [load(ops, setup, dict(zip(state, supply, strict=False))) for state in states]
+        supply, loaded = iter(arrays[len(inputs) :]), []
+        for some, state in zip(passed, states, strict=True):
+            loaded.append(load(ops, setup, state | dict(zip(some, supply, strict=False))))
         return work(ops, *loaded, *arrays[: len(inputs)])
 
     runner = backend_for_state(arrays).runner
@@ -70,6 +75,8 @@ def load(ops: Backend, setup: Setup, stored: State) -> State:
         broken = is_broken(stored.pop(setup.seal_name))
         names = _derivative_names(setup, stored)
         derivatives = {name: stored.pop(own) for name, own in names.items() if own in stored}
+    elif runner.keeps_state_on_host:
+        return stored  # only a sealed state holds words
     state = dict(zip(stored, map(runner.load, stored.values()), strict=True))
     for name, derivative in derivatives.items():
         state[name] = runner.with_derivatives(state[name], derivative)

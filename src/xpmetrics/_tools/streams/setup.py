@@ -54,6 +54,7 @@ class Setup:
                     canonical(weights, is_class_weight=True), weights
                 )
             items.append(replace(item, options=options))
+        self.has_class_weight = bool(class_weights)
         self.selection = selection = selection._replace(items=items)
         self.row_kind = selection.row_kind(axis)
         self.bins = None if bins is None else Bins(fetched(bins))

@@ -14,7 +14,7 @@ from xpmetrics._engine.executor import Executor, PartialResult
 from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.planning import Sweep
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import BAD_ID, VALIDITY_MERGES, Samples, Validity
+from xpmetrics._intake.samples import BAD_ID, CLEAN, VALIDITY_MERGES, Samples, Validity
 from xpmetrics._statistics.bins import Binned
 from xpmetrics._tools.streams import buckets
 from xpmetrics._tools.streams.names import WEIGHT_KIND, MetricNames, StateNames, StatisticNames
@@ -58,6 +58,7 @@ def add(
         if before and any(x.shape != before[name].shape for name, x in added.items()):
             raise ValueError(_UNFIT)
         state |= buckets.merged(ops, names, setup.bucket_bins, before, added) if before else added
+    is_unweighted = bool(before) and _is_unweighted(setup, before, rows)
     for own, (validity, values) in zip(names.metrics, results, strict=True):
         if not before:
             shape = rows.batch + setup.subsets
@@ -69,7 +70,7 @@ def add(
         _add_checks(ops, state, own.checks, validity)
         for place, value in zip(own.statistics, values, strict=True):
             if before:
-                _add_value(ops, state, place, value)
+                _add_value(ops, state, place, value, is_unweighted and place.statistic.counts_rows)
             else:
                 _start_value(ops, state, place, value)
     if not before:
@@ -93,6 +94,13 @@ def add(
             earlier = bins_in(before, name) if before else None
             _put_bins(state, name, setup.bins.add(ops, earlier, sweep.problems(read), by_group))
     return state if before else dict(sorted(state.items())), held
+
+
+def _is_unweighted(setup: Setup, before: State, rows: Rows) -> bool:
+    """Whether it is known, with no wait for a device, that no row so far has had a weight."""
+    if rows.weight is not None or setup.has_class_weight:
+        return False
+    return bool(rows.ops.runner.if_free(lambda: before[WEIGHT_KIND] == 0))
 
 
 def merge(ops: Backend, setup: Setup, names: StateNames, a: State, b: State) -> State:
@@ -133,6 +141,10 @@ def totals(ops: Backend, state: State, names: MetricNames) -> PartialResult:
 
 
 def _add_checks(ops: Backend, state: State, names: list[str], found: Validity) -> None:
+    if found is CLEAN:  # the usual case on the host, in which only the weight grows
+        weight = names[Validity._fields.index("weight")]
+        state[weight] = state[weight] + CLEAN.weight
+        return
     for name, merge_field, value in zip(names, VALIDITY_MERGES, found, strict=True):
         if (merged := merge_field(ops, state[name], value)) is not state[name]:
             state[name] = ops.widen(merged)
@@ -144,7 +156,10 @@ def _start_value(ops: Backend, state: State, place: StatisticNames, value: Any) 
     state.update(zip(place.residues, map(ops.xp.zeros_like, arrays), strict=False))
 
 
-def _add_value(ops: Backend, state: State, place: StatisticNames, value: Any) -> None:
+def _add_value(
+    ops: Backend, state: State, place: StatisticNames, value: Any, is_exact: bool = False
+) -> None:
+    """With `is_exact`, both are whole numbers, whose sum leaves no residue."""
     arrays = place.arrays_of(value)
     for name, array in zip(place.sums, arrays, strict=True):
         if array.shape != state[name].shape:
@@ -157,8 +172,9 @@ def _add_value(ops: Backend, state: State, place: StatisticNames, value: Any) ->
         # Knuth's two-sum: the last line adds exactly what `a + b` lost to rounding.
         a = state[name]
         state[name] = total = a + b
-        part_of_b = total - a
-        state[residue] = state[residue] + ((a - (total - part_of_b)) + (b - part_of_b))
+        if not is_exact:
+            part_of_b = total - a
+            state[residue] = state[residue] + ((a - (total - part_of_b)) + (b - part_of_b))
 
 
 def bins_in(state: Mapping[str, Array], name: str) -> Binned:
