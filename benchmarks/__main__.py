@@ -15,6 +15,7 @@ SUITES = (
     "everyday",
     "frameworks",
     "training",
+    "adapters",
     "loops",
     "retrieval",
     "embeddings",

@@ -27,7 +27,7 @@ _SLOW_SECONDS = 1.0
 _LEAST_CALLS = 3
 _LEAST_SECONDS = 0.05
 _LIBRARIES = (
-    "numpy jax optax dask scikit-learn rapidstats scors torch torchmetrics pandas polars "
+    "numpy jax optax flax dask scikit-learn rapidstats scors torch torchmetrics pandas polars "
     "pytrec-eval-terrier ranx pytorch-metric-learning faiss-cpu"
 )
 

@@ -141,6 +141,7 @@ from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._tools.results import Aggregated, Bounds, Comparison, Grouped, Interval
 
 if TYPE_CHECKING:
+    from xpmetrics import adapters as adapters
     from xpmetrics import compat as compat
     from xpmetrics import extend as extend
     from xpmetrics import losses as losses
@@ -159,6 +160,7 @@ if TYPE_CHECKING:
     from xpmetrics._tools.embeddings.pairs import evaluate_pairs
     from xpmetrics._tools.embeddings.search import evaluate_search
     from xpmetrics._tools.evaluate import evaluate
+    from xpmetrics._tools.runs import evaluate_run
     from xpmetrics._tools.scorer import scorer
     from xpmetrics._tools.streams import Accumulator
     from xpmetrics._tools.tables import ResultsTable, results_table
@@ -228,6 +230,7 @@ __all__ = [
     "error_rates",
     "evaluate",
     "evaluate_pairs",
+    "evaluate_run",
     "evaluate_search",
     "explained_variance_score",
     "f1_score",
@@ -294,7 +297,7 @@ __all__ = [
 
 
 # Loaded on first use, which keeps `import xpmetrics` quick.
-_SUBMODULES = ("compat", "extend", "losses", "plot")
+_SUBMODULES = ("adapters", "compat", "extend", "losses", "plot")
 _TOOLS = {
     "aggregate": "_tools.aggregate",
     "bootstrap": "_tools.bootstrap",
@@ -303,6 +306,7 @@ _TOOLS = {
     "delong": "_tools.delong",
     "delong_test": "_tools.delong",
     "evaluate": "_tools.evaluate",
+    "evaluate_run": "_tools.runs",
     "Accumulator": "_tools.streams",
     "mean_over_items": "_metrics.custom.items",
     "results_table": "_tools.tables",

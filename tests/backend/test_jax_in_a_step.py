@@ -155,11 +155,6 @@ def test_a_device_without_float64_is_not_chosen_and_says_what_to_do(jax):
     with pytest.raises(TypeError, match=r"no float64.*cpu"):
         jax.jit(xm.log_loss).trace(TRUTH, PROBA).lower(lowering_platforms=("tpu",))
     jax.export.export(jax.jit(xm.log_loss), platforms=["cpu", "tpu"])(TRUTH, PROBA)
-    with (
-        mock.patch("xpmetrics._backend.jax.sharding.platform_of", return_value="metal"),
-        pytest.raises(TypeError, match=r"no float64.*cpu"),
-    ):
-        xm.log_loss(TRUTH, jax.numpy.asarray(PROBA))
     with mock.patch.object(jax, "default_backend", return_value="tpu"):
         assert xm.select_backend() is not jax.numpy
 

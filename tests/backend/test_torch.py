@@ -96,14 +96,6 @@ def test_a_stream_lets_go_of_each_graph():
     assert not stream.compute()["log_loss"].requires_grad
 
 
-def test_a_device_without_float64_says_what_to_do():
-    class OnApple(torch.Tensor):
-        device = torch.device("mps")
-
-    with pytest.raises(TypeError, match=r"no float64.*\.cpu\(\)"):
-        xm.max_error([1.0], torch.ones(1).as_subclass(OnApple))
-
-
 def test_plain_tensors_inside_a_transform_and_results_that_can_be_resized():
     truth, score = torch.tensor(TRUTH), torch.tensor(SCORE)
     slope = torch.func.grad(lambda x: x * xm.roc_auc_score(truth, score))(torch.tensor(1.0))

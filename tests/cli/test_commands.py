@@ -231,7 +231,7 @@ def test_compare_needs_the_same_rows_and_labels(command, scores):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--metrics equal_eror_rate", "did you mean equal_error_rate"),
+        ("--metrics equal_eror_rate", "did you mean 'equal_error_rate'"),
         ("--metrics roc_curve", "from Python"),
         ("--metrics min_dcf", "needs --p-target"),
         ("--metrics min_tdcf", "needs --asv"),

@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import re
 import textwrap
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,25 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 PYTHON_BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 LOCAL_LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 IMPORTS_CUPY = re.compile(r"^[>. ]*(import|from) cupy\b", re.MULTILINE)
-NOT_FOR_IMPORT = ("xpmetrics.__main__", "xpmetrics._backend.cupy", "xpmetrics._backend.torch")
+OF_FRAMEWORKS = ("ignore:::lightning", "ignore:::keras", "ignore:.*(many workers|pin_memory)")
+NOT_FOR_IMPORT = (
+    "xpmetrics.__main__",
+    "xpmetrics._backend.cupy",
+    "xpmetrics._backend.torch",
+    "xpmetrics.adapters._",
+)
+
+
+def in_frameworks(case, name):
+    """Those that need the frameworks run in the nox session `adapters`, which installs them."""
+    if name not in (
+        "recipes.md",
+        "xpmetrics.adapters.torch_metric",
+        "xpmetrics.adapters.nnx_metric",
+    ):
+        return pytest.param(case, id=name)
+    absent = pytest.mark.skipif(not find_spec("lightning"), reason="it runs in `nox -s adapters`")
+    return pytest.param(case, id=name, marks=[absent, pytest.mark.filterwarnings(*OF_FRAMEWORKS)])
 
 
 def docstring_examples():
@@ -59,13 +78,13 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
     importlib.import_module("matplotlib.pyplot").close("all")
 
 
-@pytest.mark.parametrize("name", DOCSTRINGS)
+@pytest.mark.parametrize("name", [in_frameworks(name, name) for name in DOCSTRINGS])
 def test_docstring(name):
     DOCSTRINGS[name].globs = {"xm": xm, "np": np}
     run_doctest(DOCSTRINGS[name])
 
 
-@pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [in_frameworks(x, x.name) for x in filter(python_blocks, PAGES)])
 def test_page(page):
     namespace = {"__name__": "__main__"}
     for line, code in python_blocks(page):

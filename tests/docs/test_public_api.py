@@ -13,7 +13,7 @@ from xpmetrics._engine.metric import METRICS
 
 pytest.importorskip("matplotlib")
 
-MODULES = (xm, xm.losses, xm.extend, xm.plot)
+MODULES = (xm, xm.losses, xm.extend, xm.plot, xm.adapters)
 FUNCTIONS = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in MODULES

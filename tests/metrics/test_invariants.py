@@ -21,7 +21,7 @@ NOT_OF_PAIRS = {
     *("auc", "asv_error_rates", "predict_labels", "select_backend", "metric_info"),
     *("aggregate", "evaluate", "by_group", "bootstrap", "compare", "delong", "delong_test"),
     *("mean_over_items", "scorer", "results_table"),
-    *("evaluate_pairs", "evaluate_search", "fnir_at_fpir", "pair_scores"),
+    *("evaluate_run", "evaluate_pairs", "evaluate_search", "fnir_at_fpir", "pair_scores"),
     *("fit_llr", "fit_temperature", "fit_isotonic", "tandem_eer"),
 }
 

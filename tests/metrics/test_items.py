@@ -143,7 +143,7 @@ def test_an_unmasked_void_label_is_refused(backend):
         (lambda t, p: DICE(t, p, sample_weight=t), ValueError, "each of 7 items"),
         (lambda t, p: DICE(t, p, where=np.ones(6, bool)), ValueError, "per element"),
         (lambda t, p: DICE(t, p, axis=1), ValueError, "first axis"),
-        (lambda t, p: xm.Accumulator([DICE, "f1_score"]), ValueError, "compute them apart"),
+        (lambda t, p: xm.bootstrap([DICE, "f1_score"], t, p), ValueError, "compute them apart"),
         (lambda t, p: xm.accuracy_score(t, p, axis=(0, 2)), ValueError, "adjacent"),
     ],
 )

@@ -87,7 +87,7 @@ def test_a_function_of_the_user_gets_the_live_rows_and_their_weights():
     ("metrics", "options", "match"),
     [
         ([], {}, "empty"),
-        ("roc_auc", {}, "roc_auc_score"),
+        ("roc_auc_scor", {}, "roc_auc_score"),
         (3, {}, "function or its name"),
         (["cllr", xm.cllr], {}, "dict"),
         ("cllr", {"p_target": 0.1}, "p_target"),

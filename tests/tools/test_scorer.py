@@ -314,7 +314,7 @@ def test_what_is_no_figure_of_merit_is_refused(name):
     [
         (np.mean, {}, TypeError, "plain function"),
         (["f1_score"], {}, TypeError, "a function or its name"),
-        ("roc_auc", {}, ValueError, "did you mean 'roc_auc_score'"),
+        ("roc_auc_scor", {}, ValueError, "did you mean 'roc_auc_score'"),
         ("f1_score", {"averge": "macro"}, TypeError, "averge"),
         ("f1_score", {"average": "mean"}, ValueError, "average"),
         ("min_dcf", {}, TypeError, "p_target"),
@@ -354,3 +354,39 @@ def test_making_a_scorer_does_not_import_scikit_learn():
     code = "import sys, xpmetrics as xm; xm.scorer('f1_score'); "
     code += "print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("classes", [(0, 1), ("bonafide", "spoof")])
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [
+        ("f1_score", {}),
+        ("f1_score", {"pos_label": 0}),
+        ("zero_one_loss", {}),
+        ("fbeta_score", {"beta": 2}),
+    ],
+)
+def test_it_tunes_a_threshold_as_scikit_learns_own_scorer_does(classes, metric, options):
+    from sklearn import linear_model, metrics, model_selection
+
+    rng = np.random.default_rng(0)
+    place = (rng.random(200) < 0.3).astype(int)
+    X, y = rng.normal(size=(200, 2)) + place[:, None], np.array(classes)[place]
+    options = options | ({"pos_label": classes[0]} if "pos_label" in options else {})
+    is_loss = metric == "zero_one_loss"
+    theirs = metrics.make_scorer(
+        getattr(metrics, metric),
+        greater_is_better=not is_loss,
+        **({} if is_loss else {"pos_label": classes[1]}) | options,
+    )
+    ours, wanted = (
+        model_selection.TunedThresholdClassifierCV(
+            linear_model.LogisticRegression(), scoring=scoring, thresholds=20, cv=3
+        ).fit(X, y)
+        for scoring in (xm.scorer(metric, **options), theirs)
+    )
+    assert ours.best_threshold_ == wanted.best_threshold_
+    assert ours.best_score_ == pytest.approx(wanted.best_score_)
+    assert ours.predict(X).tolist() == wanted.predict(X).tolist()
+    with pytest.raises(TypeError, match="does not depend on a threshold"):
+        ours.set_params(scoring=xm.scorer("auc")).fit(X, y)

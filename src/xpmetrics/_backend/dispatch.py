@@ -112,7 +112,8 @@ def is_lazy(*values: Any) -> bool:
     """Whether any of `values` is a Dask collection."""
     for value in values:
         is_known = type(value) in _HOST_TYPES or type(value) in _library_of_type
-        if not is_known and hasattr(value, "__dask_graph__"):
+        # A `DataArray` has the method whatever it holds.
+        if not is_known and hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
             return True
     return False
 

@@ -8,6 +8,7 @@ from xpmetrics._backend import Backend, backend_for, is_lazy
 from xpmetrics._engine.executor import Executor
 from xpmetrics._engine.metric import ConfiguredMetric, Metric, metric_of
 from xpmetrics._engine.plan import Plan, Planner
+from xpmetrics._intake.alignment import data_of, may_be_labelled
 from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs, Rows
@@ -78,6 +79,8 @@ def on_rows(
     arrays, or lists or dicts of them. Dask inputs are refused in the `name` of the public function.
     `Runner.run` explains the other keywords.
     """
+    if may_be_labelled():
+        inputs, others = inputs.unlabelled(arguments, row_kind.axis), tuple(map(data_of, others))
     arrays, in_options = inputs.arrays, []
     if name is not None:
         refuse_lazy(name, *arrays, *others)

@@ -23,6 +23,10 @@ class UndefinedMetricWarning(UserWarning):
     """A metric has no value for this input, and gives NaN or a stated substitute."""
 
 
+class NoRowsError(ValueError):
+    """There is no row, or none that carries weight."""
+
+
 def warn(message: str, category: type[Warning] = UndefinedMetricWarning) -> None:
     warn_caller(message, category)
 
@@ -208,7 +212,7 @@ def _spoilt_by_input(
             "scale the weights"
         )
     if not found.has_weight:
-        raise ValueError(_nothing_left(rows))
+        raise NoRowsError(_nothing_left(rows))
     if found.has_fault:
         return [_faults_in(rows, validity.faults)]
     return ["their rows are all masked or weightless"] if found.is_empty else []

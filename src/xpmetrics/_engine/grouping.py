@@ -34,7 +34,8 @@ class Grouping:
         ops, xp, name = ids.ops, ids.ops.xp, ids.arguments[0]
         self.ops = ops
         if ids.labels.names is not None and num_groups is not None:
-            raise TypeError(f"{option} is for the ids 0..g-1, but {name} holds strings")
+            held = "strings" if ids.labels.keys is None else "categories, dates or tuples"
+            raise TypeError(f"{option} is for the ids 0..g-1, but {name} holds {held}")
         decoder: Any = integers
         self._is_unsigned = num_groups is None and ids.truth.dtype == xp.uint64
         if self._is_unsigned:  # hashes, say: shifted into the signed range, in their order
@@ -66,21 +67,22 @@ class Grouping:
         self.count: int = labels.shape[0]
         if not self.count:
             raise ValueError(f"{name} gives no group: every row is masked or shared")
-        self._names, self._labels = ids.labels.names, labels
+        self._names, self._keys, self._labels = ids.labels.names, ids.labels.keys, labels
         self._is_boolean = (
             num_groups is None and ids.labels.names is None and ops.kind(ids.truth) == "bool"
         )
 
     @property
     def ids(self) -> Any:
-        """Strings come wrapped, so that they pass through a backend and stay on the host."""
+        """Any but numbers come wrapped, so that they pass a backend and stay on the host."""
         if self._is_unsigned:
             # Flipping the sign bit undoes the shift into the signed range.
             return self.ops.xp.astype(self._labels ^ -(1 << 63), self.ops.xp.uint64)
         if self._names is None:
             return self._labels != 0 if self._is_boolean else self._labels
         shown = slice(None) if self.chosen is None else self.ops.to_host(self.chosen)
-        return _OnHost(containers.text_array(self._names)[shown])
+        keys = containers.text_array(self._names) if self._keys is None else self._keys
+        return _OnHost(keys[shown])
 
     def select(self, per_code: Array) -> Array:
         """From a last axis of codes to one of groups."""
@@ -204,14 +206,14 @@ class _Slab(NamedTuple):
 
 
 class _OnHost:
-    """Strings, which a backend must not try to export with the arrays of a result."""
+    """Strings or other keys, which a backend must not try to export with the arrays of a result."""
 
     def __init__(self, array: NativeArray) -> None:
         self.array = array
 
 
 def unwrapped(ids: Any) -> Any:
-    """`Grouping.ids` as the caller gets them: an array of the backend, or strings on the host."""
+    """`Grouping.ids` as the caller gets them: an array of the backend, or else one on the host."""
     return ids.array if isinstance(ids, _OnHost) else ids
 
 

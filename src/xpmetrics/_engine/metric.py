@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
 from xpmetrics._backend import BoundedCache, Key, NoKey, key_of, listening
+from xpmetrics._engine import names
 from xpmetrics._engine.plan import UNBOUNDED, Plan, Planner, Range
 from xpmetrics._intake import options as checks
 from xpmetrics._intake.classes import require_sorted
@@ -243,13 +244,7 @@ def find(metric: Any) -> Metric | None:
     while isinstance(metric, partial):
         metric = metric.func
     if isinstance(metric, str):
-        if metric not in METRICS:
-            import difflib
-
-            close = difflib.get_close_matches(metric, METRICS, cutoff=0.5)
-            hint = f": did you mean {' or '.join(map(repr, close))}?" if close else ""
-            raise ValueError(f"there is no metric named {metric!r}{hint}")
-        return METRICS[metric]
+        return METRICS[names.resolve(metric, METRICS).name]
     if not callable(metric):
         raise TypeError(f"a metric is a function or its name, not {metric!r}")
     return metric if isinstance(metric, Metric) else _BY_FUNCTION.get(id(metric))

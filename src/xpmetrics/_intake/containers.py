@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from itertools import chain, combinations
+from itertools import chain
 from numbers import Number
 from typing import Any
 
@@ -18,6 +18,7 @@ from xpmetrics._backend import (
     backend_for,
     is_foreign,
 )
+from xpmetrics._intake.alignment import data_of
 
 
 def is_sparse(value: Any) -> bool:
@@ -38,6 +39,7 @@ def to_array(ops: Backend, name: str, value: Any) -> tuple[Any, NativeArray | No
     hidden = None
     if type(value) is np.ndarray and value.dtype in PLAIN_DTYPES:
         return ops.asarray(value), None
+    value = data_of(value)
     if type(value) is not np.ndarray:
         if is_sparse(value):
             return value.tocsr(), None
@@ -158,7 +160,7 @@ def _refuse_rounded_integers(name: str, items: list[Any]) -> None:
         )
 
 
-def _is_missing(item: Any) -> bool:
+def is_missing(item: Any) -> bool:
     return item is None or type(item).__name__ == "NAType" or item != item
 
 
@@ -172,14 +174,14 @@ def _unbox(name: str, boxed: NativeArray) -> NativeArray:
     if any(issubclass(kind, str) for kind in types):
         if not all(issubclass(kind, str) for kind in types):
             for place, item in enumerate(items):
-                if not isinstance(item, str) and not _is_missing(item):
+                if not isinstance(item, str) and not is_missing(item):
                     raise TypeError(
                         f"{name} mixes strings and other values: found {item!r} at position {place}"
                     )
         return boxed
     for place, item in enumerate(items):
         if not isinstance(item, Number | np.bool_):
-            if not isinstance(item, np.ndarray) and _is_missing(item):
+            if not isinstance(item, np.ndarray) and is_missing(item):
                 items[place] = np.nan
             else:
                 raise TypeError(
@@ -203,29 +205,3 @@ def number_strings(*arrays: NativeArray) -> tuple[list[str], list[NativeArray]]:
     else:
         codes = [np.array([places.get(item, np.nan) for item in part]) for part in items]
     return names, [code.reshape(array.shape) for code, array in zip(codes, arrays, strict=True)]
-
-
-def refuse_shuffled_indexes(inputs: dict[str, Any], axis: object = 0) -> None:
-    """Raise if two pandas inputs have the same index in another order.
-
-    Rows are paired by position, which would then pair the wrong ones.
-    """
-    pandas = sys.modules.get("pandas")
-    if pandas is None or are_plain(inputs.values()):
-        return
-    indexes = [
-        (name, value.axes[-1 if axis in (1, -1) else 0])
-        for name, value in inputs.items()
-        if isinstance(value, (pandas.Series, pandas.DataFrame))
-    ]
-    for (first_name, first), (name, index) in combinations(indexes, 2):
-        if len(index) != len(first) or index.equals(first):
-            continue
-        keys = first.to_flat_index().astype(object).append(index.to_flat_index().astype(object))
-        a, b = pandas.factorize(keys)[0].reshape(2, -1)
-        if np.array_equal(np.sort(a), np.sort(b)) and (a != b).any():
-            raise ValueError(
-                f"the indexes of {first_name} and {name} hold the same keys in another order, "
-                f"first at position {np.argmax(a != b)}: align them with "
-                f"{name}.loc[{first_name}.index], or pass .to_numpy() to pair rows by position"
-            )

@@ -26,7 +26,9 @@ def per_row(rows: Rows, name: str, value: Any, keep: Array | None = None) -> Row
         raise ValueError(f"{name} cannot have masked elements: leave those rows out with where=")
     if rows.origin.pooled is not None and shape not in ((), (rows.size, 1)):
         xp = np if containers.is_text(array) else ops.xp
-        array = pooling(name, shape, rows.origin.pooled).apply(xp, array)
+        if rows.origin.ids_by_item:
+            array = xp.reshape(array, (-1, *[1] * (len(rows.origin.pooled) - 1)))
+        array = pooling(name, tuple(array.shape), rows.origin.pooled).apply(xp, array)
     if tuple(array.shape) not in ((rows.size,), (rows.size, 1)):
         raise ValueError(
             f"{name} must have one value for each of {rows.size} rows, but has shape {shape}"

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake import containers
+from xpmetrics._intake.ids import per_row
 from xpmetrics._intake.layout import RowKind, lay_out
 from xpmetrics._intake.outline import LabelSearch, Outline
 from xpmetrics._intake.rows import Inputs, Rows
@@ -24,6 +26,41 @@ class ItemRows(RowKind):
         return _as_items(elements, inputs)
 
 
+class ElementRows(RowKind):
+    """Each row is an element of an item, and takes its weight and ids from that item.
+
+    These are the rows of pooled metrics that share an accumulator with means over items.
+    """
+
+    def lay_out(
+        self, ops: Backend, inputs: Inputs, arguments: tuple[str, str], streamed: bool = False
+    ) -> Rows:
+        rows = super().lay_out(ops, inputs._replace(weight=None), arguments, streamed)
+        if rows.origin.pooled is None:
+            return rows  # which `ItemRows` refuses
+        weight = _weight_of_items(ops, inputs.weight, rows.origin.pooled[0])
+        rows = replace(rows, origin=replace(rows.origin, ids_by_item=True))
+        if weight is None:
+            return rows
+        return replace(rows, weight=per_row(rows, "sample_weight", weight).truth)
+
+    @property
+    def key_parts(self) -> tuple[Any, ...]:
+        return (*super().key_parts, "elements")
+
+
+def _weight_of_items(ops: Backend, given: Any, count: int) -> Array | None:
+    if given is None:
+        return None
+    weight = containers.to_numbers(ops, "sample_weight", given)
+    if tuple(weight.shape) != (count,):
+        raise ValueError(
+            f"sample_weight must have a value for each of {count} items, but has shape "
+            f"{tuple(weight.shape)}"
+        )
+    return weight
+
+
 def _as_items(elements: Rows, inputs: Inputs) -> Rows:
     """Fold pooled elements, which have no weights, into a row for each item.
 
@@ -39,14 +76,7 @@ def _as_items(elements: Rows, inputs: Inputs) -> Rows:
             f"where is per element, so it needs all the axes of {name}, {shape}; to mask whole "
             "items, give the others a length of 1"
         )
-    weight = None
-    if inputs.weight is not None:
-        weight = containers.to_numbers(ops, "sample_weight", inputs.weight)
-        if tuple(weight.shape) != shape[:1]:
-            raise ValueError(
-                f"sample_weight must have a value for each of {shape[0]} items, but has shape "
-                f"{tuple(weight.shape)}"
-            )
+    weight = _weight_of_items(ops, inputs.weight, shape[0])
 
     def folded(x: Array) -> Array:
         return ops.xp.reshape(x, (*shape, *x.shape[1:]))

@@ -11,6 +11,7 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._intake import containers, masks, options
+from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._intake.rows import Inputs, KnownLabels, Origin, Rows
 from xpmetrics._intake.spec import spec
 from xpmetrics._types import Axis
@@ -303,7 +304,7 @@ def _as_arrays(
     Return the arrays by name, the masks of those that were masked arrays, and the strings.
     """
     given = inputs.by_name(arguments)
-    containers.refuse_shuffled_indexes(given, axis)
+    refuse_misaligned(given, axis)
     arrays, hidden, texts = {}, {}, {}
     for name, value in given.items():
         array, mask = containers.to_array(ops, name, value)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, NativeArray, blocks_of
+from xpmetrics._intake.alignment import data_of, is_data_array, may_be_labelled, refuse_misaligned
 from xpmetrics._intake.containers import is_sparse
 from xpmetrics._intake.spec import spec
 
@@ -50,6 +51,13 @@ class Inputs(NamedTuple):
             raise TypeError("ignore_index looks for its label in y_true, which is None")
         inputs = self.holding(list(map(_as_rows, self.arrays))) if _is_scalar(self.pred) else self
         return inputs._replace(truth=inputs.pred)
+
+    def unlabelled(self, arguments: tuple[str, str], axis: object) -> "Inputs":
+        """With each `DataArray` replaced by its data, which decides where the call runs."""
+        if not may_be_labelled() or not any(map(is_data_array, self.arrays)):
+            return self
+        refuse_misaligned(self.by_name(arguments), axis)
+        return self.holding(list(map(data_of, self.arrays)))
 
     def by_name(self, arguments: tuple[str, str]) -> dict[str, Any]:
         """Return the inputs that were given, under the caller's names for them."""
@@ -96,6 +104,7 @@ class Origin:
     was_column: bool = False  # the prediction had a last axis of length 1
     class_weight: str = "class_weight"  # the caller's name for that option
     item: tuple[int, ...] = ()  # if each row is an item, such as an image: its shape
+    ids_by_item: bool = False  # the caller's ids lie along the first pooled axis
     is_example: bool = False  # no caller gave these rows: a stream only plans by them
     start: int = field(default=0, compare=False)  # where a block lies in the whole
     members: QueryMembers | None = field(default=None, compare=False)
@@ -109,6 +118,8 @@ class KnownLabels:
     text_pred: bool = False
     column_names: dict[str, list[str]] = field(default_factory=dict)
     all_labels: Sequence[Any] | None = None  # if they are known without a look at these rows
+    # What the caller gave for each name, if those stand for other keys, such as dates.
+    keys: NativeArray | None = field(default=None, compare=False)
     # The answers of the searches at the end of this module.
     found: dict[Any, Any] = field(default_factory=dict, compare=False)
 

@@ -6,10 +6,12 @@ from typing import Any, Literal
 from xpmetrics._backend import Array
 from xpmetrics._engine.call import on_rows, run_plan
 from xpmetrics._engine.conclusion import Context
+from xpmetrics._engine.group_ids import group_ids
 from xpmetrics._engine.grouping import Grouping, unwrapped
 from xpmetrics._engine.plan import Plan
-from xpmetrics._intake import containers, decoders, options
-from xpmetrics._intake.ids import in_any_slice, per_row
+from xpmetrics._intake import decoders, keys, options
+from xpmetrics._intake.alignment import refuse_misaligned
+from xpmetrics._intake.ids import in_any_slice
 from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._intake.samples import Reader, Samples
@@ -58,10 +60,10 @@ def aggregate(
     Aggregated(values=array([3., 1.]), ids=array([3, 7]))
     """
     options.one_of("method", method, "mean", "max", "min", "sum", "median")
-    containers.refuse_shuffled_indexes({"values": values, "ids": ids})
+    refuse_misaligned({"values": values, **keys.several("ids", ids)})
 
     def work(rows: Rows, ids: Any) -> tuple[Array, Any]:
-        grouping = Grouping(per_row(rows, "ids", ids, in_any_slice(rows)), num_groups)
+        grouping = Grouping(group_ids(rows, "ids", ids, in_any_slice(rows)), num_groups)
 
         def formula(ctx: Context, samples: Samples) -> Array:
             ctx.refuse(grouping.has_bad_id, "an id is bad")

@@ -5,7 +5,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from xpmetrics._backend import is_lazy
-from xpmetrics._intake import containers
+from xpmetrics._intake import keys
+from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._intake.rows import Inputs, Rows
 from xpmetrics._tools.intervals.methods import cluster_ids, intervals_of_systems
 from xpmetrics._tools.intervals.settings import BootstrapSettings
@@ -172,7 +173,8 @@ def _resample(
 ) -> Any:
     """The body of `bootstrap`, and of `compare`, whose second prediction is the `rival`."""
     settings = settings.checked()
-    if is_lazy(*inputs.arrays, rival, clusters):
+    cluster_keys = keys.several("clusters", clusters)
+    if is_lazy(*inputs.arrays, rival, *cluster_keys.values()):
         from xpmetrics._tools.intervals.lazy import resample_lazily  # which imports Dask
 
         return resample_lazily(tool, selection, settings, inputs, rival, clusters, axis)
@@ -180,9 +182,9 @@ def _resample(
         "y_true": inputs.truth,
         "y_pred" if rival is None else "y_pred_a": inputs.pred,
         "y_pred_b": rival,
-        "clusters": clusters,
+        **cluster_keys,
     }
-    containers.refuse_shuffled_indexes(named)
+    refuse_misaligned(named, axis)
 
     def work(first: Rows, rival: Any, clusters: Any, *arrays: Any) -> list[Any]:
         systems = with_rival(first, inputs.holding(arrays), rival, selection.row_kind(axis))

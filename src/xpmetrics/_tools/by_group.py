@@ -7,9 +7,11 @@ from typing import Any
 from xpmetrics._backend import Array, map_leaves
 from xpmetrics._engine.conclusion import warn
 from xpmetrics._engine.executor import Executor
+from xpmetrics._engine.group_ids import group_ids
 from xpmetrics._engine.grouping import Grouping, unwrapped
 from xpmetrics._engine.subsets import Subsets
-from xpmetrics._intake import containers
+from xpmetrics._intake import keys
+from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._intake.decoders import ignored
 from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.outline import Outline
@@ -45,7 +47,8 @@ def by_group(
     y_true, y_pred
         As the metrics take them.
     groups
-        A string or an integer for each row.
+        A key for each row: an integer, a string, a date or a category. A tuple of several such
+        arrays groups by each combination that occurs, whose id is then a tuple.
     shared
         A mask of rows that join every group, whatever their own id: all bona fide trials against
         each attack.
@@ -73,8 +76,9 @@ def by_group(
     )
     inputs = selection.inputs(y_true, y_pred, sample_weight, where, columns)
 
-    containers.refuse_shuffled_indexes(
-        {"y_true": y_true, "y_pred": y_pred, "groups": groups, "shared": shared}
+    refuse_misaligned(
+        {"y_true": y_true, "y_pred": y_pred, **keys.several("groups", groups), "shared": shared},
+        axis,
     )
 
     def work(rows: Rows, groups: Any, shared: Any) -> tuple[Any, list[Any]]:
@@ -82,7 +86,7 @@ def by_group(
         if shared is not None:
             shared = shared_rows(rows, shared)
             member = ~shared if member is None else member & ~shared
-        grouping = Grouping(per_row(rows, "groups", groups, member), num_groups)
+        grouping = Grouping(group_ids(rows, "groups", groups, member), num_groups)
         return grouping.ids, _each_metric(selection, rows, grouping, shared)
 
     ids, results = selection.on_rows("by_group", work, inputs, axis, groups, shared)

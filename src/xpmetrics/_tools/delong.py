@@ -8,7 +8,8 @@ from xpmetrics._engine.call import measure, on_rows, run_plan
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.metric import Metric
 from xpmetrics._engine.plan import Plan, Planner
-from xpmetrics._intake import containers, options
+from xpmetrics._intake import options
+from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs, Rows
@@ -206,7 +207,7 @@ def delong_test(
     options.one_of("method", method, "auto", "normal")
     inputs = Inputs(y_true, y_score_a, sample_weight, where, ignore_index=ignore_index)
     options.flag("from_logits", from_logits)
-    containers.refuse_shuffled_indexes({"y_score_a": y_score_a, "y_score_b": y_score_b})
+    refuse_misaligned({"y_score_a": y_score_a, "y_score_b": y_score_b})
     if y_score_b is None:
         raise TypeError("y_score_b must be an array or a sequence, not None")
 

@@ -109,13 +109,8 @@ class Scorer:
                     f"only after {_ROUTING}"
                 )
         prediction, implied = self._predict(estimator, X, y_true)
-        value = value_of(metric.function(y_true, prediction, **self._options | implied, **per_row))
-        if np.shape(value):
-            raise ValueError(
-                f"{self} must give one number, but gave shape {tuple(np.shape(value))}: choose "
-                "options that give one, such as an average"
-            )
-        return float(value) if metric.greater_is_better else 0.0 - float(value)  # never -0.0
+        options = self._options | implied
+        return self._signed(metric.function(y_true, prediction, **options, **per_row))
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Say what scikit-learn is to pass on: True, False, or the name that it goes by there."""
@@ -134,6 +129,45 @@ class Scorer:
     def _accept_sample_weight(self) -> bool:
         """Without routing, a weighted search calls this on each scorer of a dict, unchecked."""
         return True
+
+    # `TunedThresholdClassifierCV` takes these three from a scorer, and predicts the labels itself.
+
+    _sign = 1  # `_score_func` has negated a loss already
+
+    @property
+    def _kwargs(self) -> dict[str, Any]:
+        return given(pos_label=self._options.get("pos_label"))
+
+    def _score_func(self, y_true: ArrayLike, y_pred: ArrayLike, **keywords: Any) -> float:
+        """The signed metric of the labels that one threshold gives."""
+        metric, options = self._metric, self._options | keywords
+        if metric.prediction != "label":
+            raise TypeError(
+                f"{self} does not depend on a threshold, so it cannot tune one: take a metric of "
+                "predicted labels, such as f1_score"
+            )
+        options.pop("from_logits", None)
+        classes = np.union1d(np.asarray(y_true), np.asarray(y_pred)).tolist()
+        return self._signed(metric.function(y_true, y_pred, **options | self._of_labels(classes)))
+
+    def _signed(self, result: Any) -> float:
+        value = value_of(result)
+        if np.shape(value):
+            raise ValueError(
+                f"{self} must give one number, but gave shape {tuple(np.shape(value))}: choose "
+                "options that give one, such as an average"
+            )
+        return float(value) if self._metric.greater_is_better else 0.0 - float(value)  # never -0.0
+
+    def _of_labels(self, classes: list[Any]) -> dict[str, Any]:
+        """The options that tell a metric of labels about these classes.
+
+        They lack `labels`, which would add the classes that a fold lacks to an average.
+        """
+        is_binary = len(classes) == 2 and self._options.get("average", "binary") == "binary"
+        if is_binary and "pos_label" in self._metric.parameters:
+            return {"pos_label": self._positive(classes)}
+        return {}
 
     def _routing(self, requests: dict[str, bool | str | None]) -> Any:
         routing = import_module("sklearn.utils.metadata_routing").MetadataRequest(owner=repr(self))
@@ -188,11 +222,7 @@ class Scorer:
                 won = response.argmax(axis=1) if response.ndim == 2 else (response > 0).astype(int)
                 response = np.asarray(classes)[won]
                 implied["from_logits"] = False
-            # No labels=, which would add the classes that a fold lacks to an average.
-            is_binary = len(classes) == 2 and self._options.get("average", "binary") == "binary"
-            if is_binary and "pos_label" in metric.parameters:
-                implied["pos_label"] = self._positive(classes)
-            return response, implied
+            return response, implied | self._of_labels(classes)
         if "labels" in metric.parameters and self._options.get("labels") is None:
             implied["labels"] = sorted(classes)
         # A metric that names no positive class takes the whole table, even of two classes.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
+from xpmetrics._engine import names
 from xpmetrics._engine.call import on_rows
 from xpmetrics._engine.metric import METRICS, ConfiguredMetric, Metric, find
 from xpmetrics._intake import options as checks
@@ -39,8 +40,8 @@ class SelectedMetric:
 
     def takes(self, keyword: str) -> bool:
         """Whether it accepts the keyword. `**kwargs` is not trusted with a mask or an axis."""
-        names = _keywords(self.function) if self.metric is None else self.metric.parameters
-        return keyword in names or ("**" in names and keyword not in ("where", "axis"))
+        taken = _keywords(self.function) if self.metric is None else self.metric.parameters
+        return keyword in taken or ("**" in taken and keyword not in ("where", "axis"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SelectedMetric, (self.key, self.function, self.options, self.metric, self.decision)
@@ -68,12 +69,16 @@ class Selection(NamedTuple):
     def calls_user(self) -> bool:
         return any(item.metric is None for item in self.items)
 
+    @property
+    def column_names(self) -> set[str]:
+        return {name for item in self.items for name in _columns_of(item.metric)}
+
     def take_columns(self, keywords: dict[str, Any]) -> dict[str, Any]:
         """Remove, and return, the keywords that one of the metrics declares as a column."""
         if not keywords:
             return {}
-        names = {name for item in self.items for name in _columns_of(item.metric)}
-        return given(**{name: keywords.pop(name) for name in sorted(names & keywords.keys())})
+        taken = sorted(self.column_names & keywords.keys())
+        return given(**{name: keywords.pop(name) for name in taken})
 
     def inputs(
         self, truth: Any, pred: Any, weight: Any, keep: Any, columns: Mapping[str, Any]
@@ -254,6 +259,9 @@ def _selected(chosen: OneMetric) -> SelectedMetric:
                 f"{keyword} has a value per row, so it cannot follow the rows from inside a "
                 "partial: pass it to the tool, or to update"
             )
+    if metric is not None and isinstance(chosen, str):  # its result goes by the name as given
+        cutoff = names.resolve(chosen, METRICS).cutoff
+        return SelectedMetric(chosen, metric.function, given(k=cutoff), metric)
     if metric is not None:
         return SelectedMetric(metric.name, metric.function, options, metric)
     assert callable(chosen)

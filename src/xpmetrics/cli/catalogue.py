@@ -1,8 +1,6 @@
 """Which metrics to compute, and with which options."""
 
-import difflib
 import inspect
-import re
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable
@@ -11,7 +9,8 @@ from typing import Any
 
 import xpmetrics as xm
 from xpmetrics._engine.metric import METRICS
-from xpmetrics.cli.messages import InputError, quoted
+from xpmetrics._engine.names import resolve
+from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.options import OPTIONS
 from xpmetrics.cli.request import Task
 from xpmetrics.cli.trials import Trials
@@ -20,41 +19,12 @@ from xpmetrics.cli.vocabulary import words
 _DEFAULTS = ("roc_auc_score", "average_precision_score", "equal_error_rate")
 _RETRIEVAL_DEFAULTS = "ndcg@10,map,mrr,recall@100"
 RETRIEVAL = frozenset(name for name, metric in METRICS.items() if metric.by_query)
-_RETRIEVAL_NAMES = {
-    "ndcg": "ndcg_at_k",
-    "map": "average_precision_at_k",
-    "mrr": "reciprocal_rank",
-    "hit_rate": "hit_rate_at_k",
-    "rprec": "r_precision",
-    **{name: name for name in sorted(RETRIEVAL)},
-}
-# With no cutoff, some of these are other metrics.
-_NAMES_WITH_A_CUTOFF = _RETRIEVAL_NAMES | {
-    "ap": "average_precision_at_k",
-    "p": "precision_at_k",
-    "precision": "precision_at_k",
-    "recall": "recall_at_k",
-    "success": "hit_rate_at_k",
-}
-_SHORT_NAMES = {
-    "auc": "roc_auc_score",
-    "ap": "average_precision_score",
-    "eer": "equal_error_rate",
-    "mcc": "matthews_corrcoef",
-    "ece": "calibration_error",
-    "pearson": "pearson_corrcoef",
-    "spearman": "spearman_corrcoef",
-    "ccc": "concordance_corrcoef",
-    "mse": "mean_squared_error",
-    "rmse": "root_mean_squared_error",
-    "mae": "mean_absolute_error",
-}
 # Their results or their inputs do not fit one number for one column of labels.
 _LIBRARY_ONLY = words(
     "roc_curve precision_recall_curve det_curve confusion_matrix_at_thresholds"
     " metric_at_thresholds confusion_matrix multilabel_confusion_matrix classification_report"
     " precision_recall_fscore_support dcg_score ndcg_score coverage_error label_ranking_loss"
-    " label_ranking_average_precision_score auc asv_error_rates calibration_curve crps"
+    " label_ranking_average_precision_score calibration_curve crps"
 )
 _OPTION_OF_KEYWORD = {option.keyword: option for option in OPTIONS}
 
@@ -121,34 +91,14 @@ def metric_names(arguments: Namespace, is_trec: bool = False) -> list[str]:
 
 
 def _resolve(given: str) -> str:
-    name = given.lower().replace("-", "_")
-    if name in _RETRIEVAL_NAMES:
-        return _RETRIEVAL_NAMES[name]
-    if "@" in name:
-        return _with_cutoff(*name.split("@", 1))
-    known = available()
-    for candidate in (_SHORT_NAMES.get(name, name), f"{name}_score", f"{name}_loss"):
-        if candidate in known:
-            return candidate
+    """The metric's own name, with `@` and its cutoff if it has one."""
+    try:
+        name, cutoff = resolve(given, METRICS)
+    except ValueError as error:
+        raise InputError(f"--metrics: {error}") from None
     if name in _LIBRARY_ONLY:
         raise InputError(f"--metrics: {name} does not fit a table of numbers; call it from Python")
-    close = difflib.get_close_matches(name, [*known, *_SHORT_NAMES, *_RETRIEVAL_NAMES])
-    advice = f"did you mean {' or '.join(close)}?" if close else f"choose from {', '.join(known)}"
-    raise InputError(f"--metrics: there is no metric {quoted(given)}; {advice}")
-
-
-def _with_cutoff(name: str, cutoff: str) -> str:
-    function = _NAMES_WITH_A_CUTOFF.get(name)
-    if function in (None, "r_precision"):
-        raise InputError(
-            f"--metrics: {quoted(name)} takes no cutoff; those that do are ndcg, map, mrr,"
-            " precision, recall and hit_rate"
-        )
-    if (function, cutoff) == ("average_precision_at_k", "r"):
-        return f"{function}@R"
-    if not re.fullmatch("0*[1-9][0-9]{0,17}", cutoff):
-        raise InputError(f"--metrics: a cutoff is a number of ranks, not {quoted(cutoff)}")
-    return f"{function}@{int(cutoff)}"
+    return name if cutoff is None else f"{name}@{cutoff}"
 
 
 def task_of(names: list[str], arguments: Namespace) -> Task:

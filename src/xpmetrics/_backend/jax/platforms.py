@@ -1,4 +1,4 @@
-"""Refusing the platforms that have no float64, such as a TPU.
+"""Refusing a trace on the platforms that have no float64, such as a TPU.
 
 A trace learns of its platform only when it is lowered. So each traced result passes through an
 identity whose lowering does the check, and which leaves nothing in the compiled program.
@@ -13,14 +13,17 @@ from xpmetrics._backend.jax import sharding
 from xpmetrics._backend.portable import NO_FLOAT64, PLATFORMS_WITHOUT_FLOAT64
 from xpmetrics._backend.standard import NativeArray
 
-_NEEDS_FLOAT64 = NO_FLOAT64.format(
-    "call it outside jit, on jax.device_put(x, jax.devices('cpu')[0])"
-)
+_NEEDS_FLOAT64 = NO_FLOAT64.format("call it outside jit, vmap and grad, where it runs on the cpu")
+
+
+def lacks_float64(x: NativeArray) -> bool:
+    """Whether the concrete array `x` lies on a device without float64."""
+    return hasattr(x, "devices") and sharding.platform_of(x) in PLATFORMS_WITHOUT_FLOAT64
 
 
 def require_float64(x: NativeArray) -> NativeArray:
     """Return the concrete array `x`, unless its device has no float64."""
-    if hasattr(x, "devices") and sharding.platform_of(x) in PLATFORMS_WITHOUT_FLOAT64:
+    if lacks_float64(x):
         raise TypeError(_NEEDS_FLOAT64)
     return x
 

@@ -212,7 +212,11 @@ class _NumPyForJax(NumPy):
 
 
 class JaxRunner(PortableJaxRunner):
-    """It hands eager arrays on one CPU to NumPy, and can compile the steps of other eager work."""
+    """It hands eager arrays on one CPU to NumPy, and can compile the steps of other eager work.
+
+    Eager arrays on a device without float64 go to NumPy too. That is a copy to the host, but the
+    only other choice is to refuse them.
+    """
 
     def run(
         self,
@@ -224,9 +228,11 @@ class JaxRunner(PortableJaxRunner):
     ) -> Any:
         ops = self.ops
         arrays = [x for x in inputs if ops.owns(x)]
-        if ops.traced or calls_user or not all(map(sharding.is_on_one_cpu, arrays)):
+        if not ops.traced and platforms.lacks_float64(ops.like):
+            inputs = tuple(jax.device_get(x) if ops.owns(x) else x for x in inputs)
+        elif ops.traced or calls_user or not all(map(sharding.is_on_one_cpu, arrays)):
             return super().run(work, *inputs, differentiable=differentiable)
-        # Such arrays are NumPy arrays without a copy, and NumPy needs no compiling.
+        # Arrays on one CPU are NumPy arrays without a copy, and NumPy needs no compiling.
         host = _NumPyForJax()
         host.result_float = ops.result_float
         result = host.runner.run(work, *(np.asarray(x) if ops.owns(x) else x for x in inputs))
@@ -238,8 +244,11 @@ class JaxRunner(PortableJaxRunner):
         Integers that do not fit that keep their 64 bits.
         """
         x = np.asarray(x)
+        dtype = jax.dtypes.canonicalize_dtype(x.dtype)
+        if dtype == np.float64 and platforms.lacks_float64(self.ops.like):
+            dtype = np.dtype(np.float32)
         with np.errstate(all="ignore"):
-            narrow = x.astype(jax.dtypes.canonicalize_dtype(x.dtype), copy=False)
+            narrow = x.astype(dtype, copy=False)
         with jax.enable_x64(True):
             fits = x.dtype.kind == "f" or np.array_equal(narrow, x)
             return jax.device_put(narrow if fits else x, sharding.place_for_results(self.ops.like))

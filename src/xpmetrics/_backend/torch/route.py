@@ -16,8 +16,10 @@ from xpmetrics._backend.select import is_out_of_memory, select_backend
 from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.torch import softmax
 from xpmetrics._backend.torch.on_cpu import NUMPY_FOR_TENSORS
+from xpmetrics._backend.tree import map_arrays
 
 _CUPY_LIMIT = 2**31 - 1
+_WITHOUT_FLOAT64 = ("mps", "xla")  # Apple's GPUs, and TPUs
 
 
 class _TorchRunner(Runner):
@@ -33,6 +35,8 @@ class _TorchRunner(Runner):
         calls_user: bool = False,
         recipe: Any = None,
     ) -> Any:
+        if self.ops.device.type in _WITHOUT_FLOAT64:
+            raise TypeError(NO_FLOAT64.format("call it outside torch.compile and torch.func"))
         try:
             return super().run(work, *inputs)
         except RuntimeError as error:
@@ -64,8 +68,6 @@ class PortableTorch(Backend):
     def __init__(self, tensors: list[NativeArray]) -> None:
         super().__init__(array_api_compat.torch, tensors[0].device)
         self.tensors = tensors
-        if self.device.type == "mps":
-            raise TypeError(NO_FLOAT64.format("call .cpu() on the tensors first"))
 
     def asarray(self, value: Any) -> NativeArray:
         x: NativeArray = super().asarray(value)
@@ -94,16 +96,38 @@ class _BorrowingRunner(_TorchRunner):
         recipe: Any = None,
     ) -> Any:
         tensors, device = self.ops.tensors, self.ops.device
+        if not tensors[0].is_cpu and device.type in _WITHOUT_FLOAT64 and not _is_recording():
+            return _run_on_host(tensors, work, inputs, calls_user)
         if not calls_user and not _is_recording() and all(map(_is_plain_memory, tensors)):
+            if tensors[0].is_cpu:
+                return NUMPY_FOR_TENSORS.run_on_tensors(work, *inputs)
             if _suit_cupy(tensors):
                 from xpmetrics._backend.torch.on_gpu import run_on_gpu
 
                 # A kernel may find no room to load in, and DLPack passes no managed memory.
                 with suppress(MemoryError, BufferError):
                     return run_on_gpu(device, work, inputs, recipe)
-            elif device.type == "cpu":
-                return NUMPY_FOR_TENSORS.run_on_tensors(work, *inputs)
         return super().run(work, *inputs)
+
+
+def _run_on_host(
+    tensors: list[NativeArray], work: Callable[..., Any], inputs: Any, calls_user: bool
+) -> Any:
+    """For a device without float64: run on copies of the tensors, and send the result back.
+
+    This is a copy to the host, but the only other choice is to refuse. Autograd follows both moves.
+    An accumulator's sums stay on the host, as they do for any CPU tensors that NumPy can read.
+    """
+    copies = {id(x): (x.cpu() if _numpy_has(x.dtype) else x.cpu().float()) for x in tensors}
+    moved = [copies.get(id(x), x) for x in inputs]
+    result = Torch(list(copies.values())).runner.run(work, *moved, calls_user=calls_user)
+    return map_arrays(lambda x: placed_on(tensors[0].device, x), result)
+
+
+def placed_on(device: Any, x: NativeArray) -> NativeArray:
+    """Return the tensor on the device, in float32 if that has nothing wider."""
+    must_narrow = x.dtype == torch.float64 and device.type in _WITHOUT_FLOAT64
+    return (x.float() if must_narrow else x).to(device)
 
 
 class Torch(PortableTorch):

@@ -44,6 +44,7 @@ class Chunks(NamedTuple):
 
 
 def split(inputs: Inputs, row_kind: RowKind) -> Chunks:
+    inputs = inputs.unlabelled(_NAMES, row_kind.axis)
     given, names = inputs.by_name(_NAMES), (*_NAMES, "sample_weight", "where", *inputs.columns)
     apart = frames.ordered_by_index(given)
     arrays, keys = _as_arrays(frames.cut_alike(given) if apart else given)

@@ -21,6 +21,7 @@ from xpmetrics._engine.executor import Arrange
 from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.plan import Plan
 from xpmetrics._intake import containers, decoders, outline
+from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._intake.decoders import refuse_padding
 from xpmetrics._intake.ids import in_any_slice, per_row
 from xpmetrics._intake.layout import RowKind, SampleAxes, lay_out, sample_axes
@@ -69,7 +70,7 @@ class QueryRows(RowKind):
     def lay_out(
         self, ops: Backend, inputs: Inputs, arguments: tuple[str, str], streamed: bool = False
     ) -> Rows:
-        containers.refuse_shuffled_indexes(inputs.by_name(arguments), self.axis)
+        refuse_misaligned(inputs.by_name(arguments), self.axis)
         ids = inputs.columns.get("query")
         inputs = inputs._replace(columns={})
         if ids is not None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from xpmetrics._backend import HOST, Array, NativeArray, backend_for, is_traced
 from xpmetrics._intake import containers, decoders
+from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._intake.decoders import integers
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
@@ -28,7 +29,7 @@ def refuse_trace(name: str, *given: Any) -> None:
 def refuse_shuffled(own: dict[str, Any], of_gallery: dict[str, Any]) -> None:
     """Refuse pandas indexes that disagree within a set. Each dict has one set's arrays by name."""
     for arrays in (own, of_gallery):
-        containers.refuse_shuffled_indexes({k: x for k, x in arrays.items() if x is not None})
+        refuse_misaligned({k: x for k, x in arrays.items() if x is not None})
 
 
 def without_ignored(ignore_index: Any, labels: Any, gallery_labels: Any, where: Any) -> Any:

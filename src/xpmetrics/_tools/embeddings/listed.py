@@ -8,6 +8,7 @@ import numpy as np
 from xpmetrics._backend import Array, Backend, backend_for, blocks_of, detached
 from xpmetrics._engine.call import refuse_lazy
 from xpmetrics._intake import containers
+from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._tools.embeddings import survey
 from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, check_similarity
 from xpmetrics._types import ArrayLike, ResultArray
@@ -48,7 +49,7 @@ def pair_scores(
     check_similarity(similarity)
     arrays = [detached(x) for x in (embeddings, gallery, left, right)]
     refuse_lazy("pair_scores", *arrays)
-    containers.refuse_shuffled_indexes({"left": left, "right": right})
+    refuse_misaligned({"left": left, "right": right})
 
     def work(ops: Backend, embeddings: Any, gallery: Any, left: Any, right: Any) -> Array:
         matrices = as_matrices(ops, embeddings, gallery)

@@ -15,6 +15,7 @@ from xpmetrics._engine.lazy import chunks
 from xpmetrics._engine.lazy.graph import LazyMetrics, in_a_tree
 from xpmetrics._engine.lazy.tasks import Job
 from xpmetrics._engine.planning import JointPlan
+from xpmetrics._intake import keys
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._statistics.questions import Problems
 from xpmetrics._tools.intervals import rule
@@ -28,7 +29,6 @@ from xpmetrics._tools.selection import Selection, given
 from xpmetrics._tools.systems import difference
 from xpmetrics._types import Axis
 
-_CLUSTERS = "clusters"
 _DEALING = 1 << 40  # added to the seed, so that no chunk repeats the numbers of the weights
 
 
@@ -45,7 +45,9 @@ def resample_lazily(
     _refuse_options(tool, selection, settings, inputs.pred, rival)
     metrics, resampling = list(selection.configured.values()), settings.resampling()
     # The further arrays go along as columns, so that all are cut at the same rows.
-    further = given(**{_CLUSTERS: clusters, chunks.RIVAL: rival})
+    cluster_keys = {} if clusters is None else keys.several("clusters", clusters)
+    further = {name: _numbered_if_at_hand(name, key) for name, key in cluster_keys.items()}
+    further |= given(**{chunks.RIVAL: rival})
     split = chunks.split(
         inputs._replace(columns={**inputs.columns, **further}), selection.row_kind(axis)
     )
@@ -62,12 +64,21 @@ def resample_lazily(
                 "options: if the arrays fit in memory, call .compute() on them first"
             )
     labels = LazyMetrics.all_labels(systems)
-    ids = taken[_CLUSTERS][0] if clusters is not None else [None] * len(split.parts)
+    ids: list[Any] = [None] * len(split.parts)
+    if cluster_keys:
+        by_chunk = zip(*(taken[name][0] for name in cluster_keys), strict=True)
+        ids = [own if len(own) > 1 else own[0] for own in by_chunk]
     tables = [_tables(system, labels, ids, resampling.seed + _DEALING) for system in systems]
     estimates = [system.results(labels) for system in systems]
     arguments = [x.shared for x in systems], labels, tables, estimates, clusters is not None
     found = dask.delayed(_finish)(*arguments, *resampling)
     return dask.delayed(_packed)(found, [item.key for item in selection.items], selection.single)
+
+
+def _numbered_if_at_hand(name: str, key: Any) -> Any:
+    """Dates or categories in memory become numbers, which can be cut into chunks."""
+    found = keys.numbered(name, key)
+    return key if found is None else found.places
 
 
 def _refuse_options(

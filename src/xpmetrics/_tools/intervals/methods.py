@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from xpmetrics._backend import map_leaves
-from xpmetrics._intake.ids import in_any_slice, per_row
+from xpmetrics._engine.group_ids import group_ids
+from xpmetrics._intake.ids import in_any_slice
 from xpmetrics._intake.rows import Rows
 from xpmetrics._tools.intervals.of_rows import intervals_of_rows
 from xpmetrics._tools.intervals.redrawn import intervals_of_redrawn
@@ -18,7 +19,7 @@ from xpmetrics._tools.systems import difference
 
 def cluster_ids(rows: Rows, clusters: Any) -> Rows | None:
     """The caller's `clusters`, laid out beside the rows."""
-    return None if clusters is None else per_row(rows, "clusters", clusters, in_any_slice(rows))
+    return None if clusters is None else group_ids(rows, "clusters", clusters, in_any_slice(rows))
 
 
 def intervals_of_systems(

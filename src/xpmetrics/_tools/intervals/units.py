@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, blocks_of
+from xpmetrics._engine.group_ids import group_ids
 from xpmetrics._intake import decoders
-from xpmetrics._intake.ids import in_any_slice, per_row
+from xpmetrics._intake.ids import in_any_slice
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import BAD_ID, Reader
 
@@ -90,7 +91,7 @@ def buckets_of_clusters(rows: Rows, clusters: Any, may_wait: bool) -> tuple[Arra
     So a cluster may be spread over batches or chunks. The second result is `BAD_ID` if an id was
     bad and could not raise at once, and else 0.
     """
-    ops, ids = rows.ops, per_row(rows, "clusters", clusters, in_any_slice(rows))
+    ops, ids = rows.ops, group_ids(rows, "clusters", clusters, in_any_slice(rows))
     if ids.truth.dtype == ops.xp.uint64:  # as hashes may lie past the greatest int64
         ids = replace(ids, truth=~ops.keys(ids.truth) ^ -(1 << 63))
     read, validity = Reader(decoders.integers, decoders.ignored).read(ids, may_wait=may_wait)

@@ -1,37 +1,23 @@
-"""The accumulator itself: an immutable value that moves its state on and off a backend."""
+"""The accumulator as users see it: an immutable value, whose streams do the work."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import (
-    Backend,
-    Kept,
-    arrays_in,
-    backend_for,
-    backend_for_state,
-    detached,
-    register_pytree,
-)
+from xpmetrics._backend import detached, register_pytree
 from xpmetrics._engine.call import refuse_lazy
-from xpmetrics._intake.containers import refuse_shuffled_indexes
-from xpmetrics._intake.row_format import RowFormat
-from xpmetrics._intake.rows import Rows
+from xpmetrics._intake import keys
+from xpmetrics._intake.alignment import data_of, refuse_misaligned
 from xpmetrics._tools.intervals.settings import BootstrapSettings
 from xpmetrics._tools.results import Grouped
-from xpmetrics._tools.selection import Metrics, given, select
-from xpmetrics._tools.streams import buckets, held_arrays, saving, seen_queries, state
-from xpmetrics._tools.streams.intervals import intervals_of_stream
-from xpmetrics._tools.streams.results import NO_DATA, Results
-from xpmetrics._tools.streams.running import as_leaves, run, run_beside, store, stored_in
-from xpmetrics._tools.streams.seen_queries import SeenQueries
+from xpmetrics._tools.selection import Metrics, Selection, given, select
 from xpmetrics._tools.streams.setup import Setup
-from xpmetrics._tools.streams.state import Held, State
+from xpmetrics._tools.streams.stream import Computed, Stream
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 
-Batch = tuple[Rows, Any, Any]  # the rows, their groups and their clusters
+# Before the names of the second stream's arrays. No metric's name has two hyphens in a row.
+_OF_ITEMS = "items--"
 
 
 class Accumulator:
@@ -43,7 +29,8 @@ class Accumulator:
     Parameters
     ----------
     metrics, **options
-        As in `evaluate`, but no plain functions: see `xpmetrics.extend`.
+        As in `evaluate`, but no plain functions: see `xpmetrics.extend`. Beside a
+        `mean_over_items`, weights, groups and clusters have a value for each item.
     bins
         None keeps rank metrics exact, by holding the scores. A count, or rising edges, gives them
         a state of fixed size in which a bin counts as a tie, and `bounds` for the exact value.
@@ -66,12 +53,10 @@ class Accumulator:
     0.75
     """
 
-    __slots__ = ("_format", "_held", "_queries", "_setup", "_state")
-    _setup: Setup
-    _format: RowFormat | None  # None until the first batch
-    _state: State  # as `running.store` leaves it; empty until the first batch
-    _held: Held
-    _queries: SeenQueries | None
+    __slots__ = ("_selection", "_streams")
+    _selection: Selection
+    # One, or two if there are means over items beside other metrics, as their rows differ.
+    _streams: tuple[Stream, ...]
 
     def __init__(
         self,
@@ -91,13 +76,13 @@ class Accumulator:
         selection, columns = select(metrics, keywords, given(num_classes=num_classes))
         for name in columns:
             raise TypeError(f"{name} has a value per row: pass it to update")
-        setup = Setup(selection, bins, axis, group_count, intervals)
-        self.__setstate__((setup, None, None, {}, {}))
+        streams = [Stream.of(x) for x in _setups(selection, bins, axis, group_count, intervals)]
         if like is not None:
-            shaped = self._adding(
-                lambda ops, x: (setup.rows_like(ops, x), None, None), detached(like)
-            )
-            self._format, self._state = shaped._format, shaped._state
+            streams = [stream.shaped_like(detached(data_of(like))) for stream in streams]
+        # The setups hold copies of the options, so the caller's own need not be kept.
+        copied = {item.key: item for stream in streams for item in stream.setup.selection.items}
+        selection = selection._replace(items=[copied[item.key] for item in selection.items])
+        self.__setstate__((selection, tuple(streams)))
 
     def update(
         self,
@@ -125,8 +110,8 @@ class Accumulator:
             With ``group_count``: the id of each row's group. An eager update then waits for the
             device.
         clusters
-            With ``intervals``: a string or an integer for each row, such as its speaker. A cluster
-            may be spread over batches, and over accumulators that are merged.
+            With ``intervals``: a key for each row, such as its speaker, or a tuple of several
+            keys. A cluster may be spread over batches, and over accumulators that are merged.
         **columns
             A metric's own arrays with a value per row, such as ``attack=``.
 
@@ -135,9 +120,9 @@ class Accumulator:
         Accumulator
             A new one. This one is unchanged.
         """
-        setup = self._setup
-        taken = setup.selection.take_columns(columns)
-        inputs = setup.selection.inputs(y_true, y_pred, sample_weight, where, taken)
+        selection, setup = self._selection, self._streams[0].setup
+        taken = selection.take_columns(columns)
+        inputs = selection.inputs(y_true, y_pred, sample_weight, where, taken)
         for name in columns:
             raise TypeError(f"update() got an unexpected keyword argument {name!r}")
         refuse_lazy("Accumulator.update, unlike evaluate,", *inputs.arrays, groups, clusters)
@@ -146,46 +131,29 @@ class Accumulator:
         if clusters is not None and not setup.intervals:
             raise TypeError("clusters= is for intervals: pass intervals=True to Accumulator")
         if groups is not None or clusters is not None:
-            ids = given(groups=groups, clusters=clusters)
-            refuse_shuffled_indexes({"y_true": y_true, "y_pred": y_pred, **ids})
-
-        def rows_of(ops: Backend, y_pred: Any, groups: Any, clusters: Any, *others: Any) -> Batch:
-            batch = inputs.holding([others[0], y_pred, *others[1:]])
-            rows = setup.row_kind.lay_out(ops, batch, setup.arguments, streamed=True)
-            return rows, groups, clusters
-
-        # The prediction comes first, as the first array that is not on the host picks the device.
-        arrays = map(detached, (inputs.pred, groups, clusters, inputs.truth, *inputs.arrays[2:]))
-        return self._adding(rows_of, *arrays, recipe=(setup, self._format, tuple(inputs.columns)))
+            ids = keys.several("groups", groups) | keys.several("clusters", clusters)
+            refuse_misaligned({"y_true": y_true, "y_pred": y_pred, **ids}, setup.row_kind.axis)
+            groups, clusters = data_of(groups), data_of(clusters)
+        inputs = inputs.unlabelled(setup.arguments, setup.row_kind.axis)
+        return self._with([stream.updated(inputs, groups, clusters) for stream in self._streams])
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """With the rows of another accumulator of the same metrics."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"only an Accumulator can be merged, not {type(other).__name__}")
-        if other._setup != self._setup:
+        if [x.setup for x in other._streams] != [x.setup for x in self._streams]:
             raise ValueError(
                 "these accumulators do not fit: their metrics, options, bins, groups or axis differ"
             )
-        if self._format is None or other._format is None:
-            return other if self._format is None else self
-        self._format.require_fit(other._format)
-        queries = seen_queries.joined(self._queries, other._queries)
-        return self._merged([self._state, other._state], other._held, queries)
+        return self._with(map(Stream.merged, self._streams, other._streams))
 
     def all_reduce(self, axis_name: Any) -> "Accumulator":
         """Inside `shard_map` or `pmap`: merged over the devices along `axis_name`, on each one."""
-        self._require_data()
-        ops = backend_for(*self._state.values())
-        state.refuse_growth_in_trace(ops, self._held)
-        gathered = [ops.runner.gather_devices(x, axis_name) for x in self._state.values()]
-        per_device = [
-            dict(zip(self._state, own, strict=True)) for own in zip(*gathered, strict=True)
-        ]
-        return self._merged(per_device, {}, self._queries)
+        return self._with(stream.reduced_over(axis_name) for stream in self._streams)
 
     def compute(self) -> Any:
         """What `evaluate`, or `by_group`, gives on all the rows so far. A bin counts as a tie."""
-        return self._results(lambda results: results.values(self._held))
+        return self._results(Stream.values)
 
     def interval(
         self, confidence_level: float = 0.95, rng: "int | np.random.Generator | None" = None
@@ -200,19 +168,16 @@ class Accumulator:
         confidence_level, rng
             As in `bootstrap`.
         """
-        if not self._setup.intervals:
+        if not self._streams[0].setup.intervals:
             raise ValueError("this accumulator has kept nothing for intervals: pass intervals=True")
         resampling = BootstrapSettings(confidence_level, rng).checked().resampling()
-        return self._results(lambda results: intervals_of_stream(results, self._held, resampling))
+        return self._results(lambda stream: stream.intervals(resampling))
 
     def bounds(self) -> Any:
         """With bins: `(low, high)` for each metric, sure to hold its value on the exact scores."""
-        if self._setup.bins is None:
+        if self._streams[0].setup.bins is None:
             raise ValueError("bounds are for an accumulator with bins: without, compute is exact")
-        # Rounding, of the sums and of the result's type, must not carry a limit past the value.
-        result_float = backend_for_state(arrays_in(self._state)).result_float
-        slack = max(2.0**-40, float(np.finfo(result_float).eps))
-        return self._results(lambda results: results.bounds(slack))
+        return self._results(Stream.bounds)
 
     def state_dict(self) -> dict[str, np.ndarray[Any, Any]]:
         """The state as a flat dict of NumPy arrays, in a format that every later release opens.
@@ -220,7 +185,7 @@ class Accumulator:
         No array is wider than 32 bits, so JAX without x64 leaves them whole. This copies the state,
         with the rows of an exact stream, to the host.
         """
-        return saving.save(self._setup, self._format, self._state, self._held, self._queries)
+        return _joined([stream.saved() for stream in self._streams])
 
     def load_state_dict(self, state: Mapping[str, Any]) -> "Accumulator":
         """A new accumulator of these metrics, whose rows are those of a `state_dict`.
@@ -228,118 +193,111 @@ class Accumulator:
         The arrays may be any library's. Metrics are matched by name and options, in any order, and
         any other difference is a `ValueError`. The state lies on the host until the next update.
         """
-        row_format, stored, held, queries = saving.load(self._setup, state)
-        if self._format is not None and row_format is not None:
-            self._format.require_fit(row_format)
-        elif self._format is not None:
-            row_format, stored = self._format, saving.blank(self._setup, self._format)
-        return self._with(row_format, queries, stored, held)
+        if not isinstance(state, Mapping):
+            raise TypeError(f"state must be what state_dict gave, not {type(state).__name__}")
+        parts = _parted(state)
+        if len(parts) != len(self._streams):
+            raise ValueError(
+                "the state is of other metrics: just one of the two has means over items beside "
+                "other metrics"
+            )
+        return self._with(map(Stream.loaded, self._streams, parts))
 
     def __repr__(self) -> str:
-        names = ", ".join(str(selected.key) for selected in self._setup.selection.items)
-        return f"<Accumulator of {names}{', with bins' if self._setup.bins else ''}>"
+        names = ", ".join(str(selected.key) for selected in self._selection.items)
+        return f"<Accumulator of {names}{', with bins' if self._streams[0].setup.bins else ''}>"
 
     # As a value for pickle and JAX
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._setup, self._format, self._queries, self._state, self._held
+        return self._selection, self._streams
 
     def __setstate__(self, parts: tuple[Any, ...]) -> None:
         register_pytree(Accumulator)
-        self._setup, self._format, self._queries, self._state, self._held = parts
+        self._selection, self._streams = parts
 
     def tree_flatten(self) -> tuple[dict[str, Any], tuple[Any, ...]]:
-        """The arrays by the names that `state_dict` gives them, and all that is not an array.
-
-        There are also a seal and some derivatives, which `running.py` explains.
-        """
-        arrays = as_leaves(self._setup, self._state) | held_arrays.as_leaves(self._held)
-        arrays = dict(sorted(arrays.items()))
-        return arrays, (self._setup, self._format, self._queries, tuple(arrays))
+        """The arrays by the names that `state_dict` gives them, and all that is not an array."""
+        arrays = dict(sorted(_joined([stream.as_leaves() for stream in self._streams]).items()))
+        streams = tuple((x.setup, x.format, x.queries) for x in self._streams)
+        return arrays, (_Order(self._selection), streams, tuple(arrays))
 
     @classmethod
     def tree_unflatten(cls, static: tuple[Any, ...], children: Iterable[Any]) -> "Accumulator":
-        *parts, names = static
-        arrays = dict(zip(names, children, strict=True))
-        held = {name: arrays.pop(name) for name in filter(held_arrays.is_held, names)}
+        order, streams, names = static
+        leaves = [*_parted(dict(zip(names, children, strict=True))), {}]
+        filled = [
+            Stream(setup, row_format, queries, {}, {}).holding(own)
+            for (setup, row_format, queries), own in zip(streams, leaves, strict=False)
+        ]
         made = object.__new__(cls)
-        made.__setstate__((*parts, arrays, held_arrays.from_leaves(held)))
+        made.__setstate__((order.selection, tuple(filled)))
         return made
 
-    def _with(
-        self, row_format: RowFormat | None, queries: SeenQueries | None, stored: State, held: Held
-    ) -> "Accumulator":
+    def _with(self, streams: Iterable[Stream]) -> "Accumulator":
         """Another accumulator of the same metrics."""
         made = object.__new__(type(self))
-        made.__setstate__((self._setup, row_format, queries, stored, held))
+        made.__setstate__((self._selection, tuple(streams)))
         return made
 
-    # Each step runs on a backend. Held rows leave it as `Kept`, as results may be narrowed.
+    def _results(self, read: Callable[[Stream], Computed]) -> Any:
+        by_key: dict[Any, Any] = {}
+        for stream in self._streams:
+            ids, results = read(stream)
+            by_key |= stream.setup.selection._replace(single=False).pack(results)
+        packed = self._selection.pack([by_key[item.key] for item in self._selection.items])
+        return packed if ids is None else Grouped(ids, packed)
 
-    def _adding(
-        self, rows_of: Callable[..., Batch], *inputs: Any, recipe: Any = None
-    ) -> "Accumulator":
-        """With the batch that `rows_of(ops, *inputs)` lays out."""
-        setup = self._setup
 
-        def work(ops: Backend, before: State, *arrays: Any) -> tuple[Any, ...] | None:
-            rows, groups, clusters = rows_of(ops, *arrays)
-            if not rows.size:
-                return None
-            own_format = RowFormat.of(rows)
-            row_format = self._format or own_format
-            row_format.require_fit(own_format)
-            names, grouping = setup.state_names(row_format), setup.grouping(rows, groups)
-            after, more = state.add(setup, names, before, rows, grouping, clusters)
-            state.refuse_growth_in_trace(ops, more)
-            rest = row_format, ops.stored(more), SeenQueries.of(rows)
-            return store(ops, setup, after), Kept(rest)
+def emptied(accumulator: Accumulator) -> Accumulator:
+    """One of the same metrics and shapes, with no rows. Its state lies on the host."""
+    return accumulator._with(stream.emptied() for stream in accumulator._streams)
 
-        found = run(setup, work, [self._state], *inputs, recipe=recipe)
-        if found is None:
-            return self
-        stored, kept = found
-        row_format, more, new_queries = kept.tree
-        queries = seen_queries.joined(self._queries, new_queries)
 
-        # The held rows differ at each update, so they join in a step of their own, with no recipe.
-        def hold(ops: Backend, *arrays: Any) -> Kept:
-            depth = len(row_format.batch)
-            return Kept(ops.hand_out(state.merge_held(ops, depth, self._held, more)))
+def selection_of(accumulator: Accumulator) -> Selection:
+    return accumulator._selection
 
-        held = run_beside(self._state, inputs, hold).tree if more else self._held
-        return self._with(row_format, queries, stored_in(stored), held)
 
-    def _merged(self, parts: list[State], more: Held, queries: SeenQueries | None) -> "Accumulator":
-        setup, row_format = self._setup, self._require_data()
+class _Order:
+    """A selection that JAX compares by its keys. The streams' setups compare all the rest."""
 
-        def work(ops: Backend, *parts: State) -> tuple[Any, Kept]:
-            added = more
-            if setup.intervals and more:  # their buckets turn as those of the second state do
-                turned = partial(buckets.turned_rows, ops, turn=buckets.turn_for(ops, *parts))
-                added = {name: tuple(map(turned, chunks)) for name, chunks in more.items()}
-            held = ops.hand_out(state.merge_held(ops, len(row_format.batch), self._held, added))
-            merge = partial(state.merge, ops, setup, setup.state_names(row_format))
-            return store(ops, setup, reduce(merge, parts)), Kept(held)
+    def __init__(self, selection: Selection) -> None:
+        self.selection, self._keys = selection, tuple([item.key for item in selection.items])
 
-        stored, held = run(setup, work, parts)
-        return self._with(row_format, queries, stored_in(stored), held.tree)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Order) and self._keys == other._keys
 
-    def _results(self, read: Callable[[Results], list[Any]]) -> Any:
-        row_format, setup = self._require_data(), self._setup
+    def __hash__(self) -> int:
+        return hash(self._keys)
 
-        def work(ops: Backend, fixed: State) -> tuple[Any, list[Any]]:
-            ids = None if setup.group_count is None else ops.arange(setup.group_count)
-            return ids, read(Results(ops, setup, row_format, fixed))
 
-        ids, found = run(setup, work, [self._state])
-        return (
-            setup.selection.pack(found)
-            if ids is None
-            else Grouped(ids, setup.selection.pack(found))
-        )
+def _setups(
+    selection: Selection, bins: Any, axis: Axis, group_count: Any, intervals: Any
+) -> list[Setup]:
+    """That of all the metrics, or if only some are means over items, that of the others first."""
+    units = {place: each.row_kind.unit for place, each in selection.configured.items()}
+    if selection.calls_user or set(units.values()) != {"sample", "item"}:
+        return [Setup(selection, bins, axis, group_count, intervals)]
+    pooled, of_items = (
+        selection.only(place for place in units if units[place] == unit)
+        for unit in ("sample", "item")
+    )
+    return [
+        Setup(pooled, bins, axis, group_count, intervals, beside_items=True),
+        Setup(of_items, None, axis, group_count, intervals),
+    ]
 
-    def _require_data(self) -> RowFormat:
-        if self._format is None:
-            raise ValueError(NO_DATA)
-        return self._format
+
+def _joined(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    """The named arrays of one stream or two, in one dict."""
+    first, *second = parts
+    return first | {_OF_ITEMS + name: x for part in second for name, x in part.items()}
+
+
+def _parted(arrays: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The inverse of `_joined`."""
+    of_items = [name for name in arrays if str(name).startswith(_OF_ITEMS)]
+    if not of_items:
+        return [arrays]
+    first = {name: x for name, x in arrays.items() if name not in of_items}
+    return [first, {name.removeprefix(_OF_ITEMS): arrays[name] for name in of_items}]

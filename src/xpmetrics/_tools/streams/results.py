@@ -4,6 +4,7 @@ from typing import Any
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._engine import retained
+from xpmetrics._engine.conclusion import NoRowsError
 from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.plan import UNBOUNDED, Range
 from xpmetrics._engine.planning import Address
@@ -77,7 +78,7 @@ class Results:
         executor = self.executor
         found: dict[Address, Any] = {}
         if self.names.held and not held:
-            raise ValueError(NO_DATA)
+            raise NoRowsError(NO_DATA)
         for key, (metric, *_) in self.names.held.items():
             reading = executor.joint.needs[metric].reading
             places = executor.joint.readings[reading].unmerged

@@ -58,8 +58,6 @@ def load(
     setup: Setup, saved: Mapping[str, Any]
 ) -> tuple[RowFormat | None, State, Held, SeenQueries | None]:
     """The inverse of `save`, for any format version so far."""
-    if not isinstance(saved, Mapping):
-        raise TypeError(f"state must be what state_dict gave, not {type(saved).__name__}")
     version, header = _header(saved)
     for name, own in _settings(setup).items():
         if header[name] != own:

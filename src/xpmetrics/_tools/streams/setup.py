@@ -9,6 +9,7 @@ from typing import Any
 
 from xpmetrics._backend import HOST, Backend, BoundedCache, NoKey, detached, key_of
 from xpmetrics._engine.executor import Executor, class_factor_of
+from xpmetrics._engine.group_ids import group_ids
 from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._engine.options import canonical, fetched
@@ -16,7 +17,8 @@ from xpmetrics._engine.plan import Plan
 from xpmetrics._engine.planning import PlanCache
 from xpmetrics._intake import containers, limits
 from xpmetrics._intake import options as checks
-from xpmetrics._intake.ids import in_any_slice, per_row
+from xpmetrics._intake.ids import in_any_slice
+from xpmetrics._intake.items import ElementRows
 from xpmetrics._intake.layout import lay_out, sample_axes
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Inputs, Rows
@@ -36,7 +38,13 @@ class Setup:
     arguments = ("y_true", "y_pred")
 
     def __init__(
-        self, selection: Selection, bins: Any, axis: Axis, group_count: Any, intervals: Any
+        self,
+        selection: Selection,
+        bins: Any,
+        axis: Axis,
+        group_count: Any,
+        intervals: Any,
+        beside_items: bool = False,
     ) -> None:
         for item in selection.items:
             if item.metric is None:
@@ -57,6 +65,8 @@ class Setup:
         self.has_class_weight = bool(class_weights)
         self.selection = selection = selection._replace(items=items)
         self.row_kind = selection.row_kind(axis)
+        if beside_items and self.row_kind.axis is None:
+            self.row_kind = ElementRows(None, self.row_kind.masks_cells)
         self.bins = None if bins is None else Bins(fetched(bins))
         self.intervals = checks.flag("intervals", intervals)
         self.bucket_bins = None
@@ -135,7 +145,7 @@ class Setup:
         if self.group_count is None:
             return None
         groups = rows.ops.arange(rows.size) if groups is None else groups
-        ids = per_row(rows, "groups", groups, in_any_slice(rows))
+        ids = group_ids(rows, "groups", groups, in_any_slice(rows))
         return Grouping(ids, self.group_count, "group_count")
 
     def rows_like(self, ops: Backend, like: Any) -> Rows:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, Kept, is_traced
-from xpmetrics._engine.grouping import Grouping, unwrapped
-from xpmetrics._intake import containers
-from xpmetrics._intake.ids import per_row
+from xpmetrics._engine.group_ids import group_ids, ids_on_host
+from xpmetrics._engine.grouping import Grouping
+from xpmetrics._intake import keys
+from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._intake.rows import Rows
 from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._tools.by_group import rows_with_weight, shared_rows
@@ -88,8 +89,10 @@ def results_table(
         raise TypeError("shared= goes with groups=")
     inputs = selection.inputs(y_true, predictions[names[0]], sample_weight, where, columns)
     arguments = {name: f"systems[{name!r}]" for name in names}
-    containers.refuse_shuffled_indexes(
-        {"y_true": y_true, "groups": groups, "shared": shared, "clusters": clusters}
+    refuse_misaligned(
+        {"y_true": y_true, "shared": shared}
+        | keys.several("groups", groups)
+        | keys.several("clusters", clusters)
         | {arguments[name]: x for name, x in predictions.items()}
     )
     others = groups, shared, clusters, *predictions.values(), *inputs.arrays
@@ -164,10 +167,8 @@ def _groups(rows: Rows, groups: Any, shared: Any) -> Iterator[tuple[Any, Array |
     if shared is not None:
         shared = shared_rows(rows, shared)
         member, common = ~shared if member is None else member & ~shared, ops.true_places(shared)
-    grouping = Grouping(per_row(rows, "groups", groups, member), None)
-    ids = unwrapped(grouping.ids)
-    on_host = ids if containers.is_text(ids) else ops.to_host(ids)
-    for group, own in zip(on_host.tolist(), grouping.members(), strict=True):
+    grouping = Grouping(group_ids(rows, "groups", groups, member), None)
+    for group, own in zip(ids_on_host(grouping), grouping.members(), strict=True):
         yield group, ops.sort(ops.xp.concat([own, common]))
 
 

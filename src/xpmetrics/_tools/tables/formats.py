@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xpmetrics._tools.tables.grids import Entry, Figure, Grid, Name, PairedEntry
+from xpmetrics._tools.tables.grids import Entry, Figure, Grid, Name, PairedEntry, as_name
 
 Cell = Name | Figure
 
@@ -169,5 +169,5 @@ def _no_formula(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if value is None or isinstance(value, int | float):
         return value
-    text = str(value).replace("\r", "\n")  # which the writer quotes
+    text = as_name(value).replace("\r", "\n")  # which the writer quotes
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

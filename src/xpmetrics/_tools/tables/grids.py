@@ -124,7 +124,12 @@ def _group_name(group: Any, all_groups: Mapping[Any, Any]) -> list[Name]:
     overall = "Overall"
     while overall in all_groups:
         overall = f"({overall})"
-    return [Name(overall if group is None else str(group))]
+    return [Name(overall if group is None else as_name(group))]
+
+
+def as_name(key: Any) -> str:
+    """A group of several keys is named by them all."""
+    return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 def _about_intervals(level: float | None) -> list[str]:
