@@ -121,3 +121,10 @@ def test_an_orbax_checkpoint_goes_on_to_the_same_result(tmp_path, as_dict):
     for at in (1, 2):
         fresh.update(labels=LABELS[at], logits=LOGITS[at], where=KEPT[at])
     assert numbers(fresh.compute()["ours"]) == expected(KEPT)
+
+
+def test_a_mean_of_values_beside_a_metric_of_logits():
+    loss = xm.adapters.nnx_metric("mean_value", like=LOGITS[0, :, 0])
+    metrics = nnx.MultiMetric(ours=metric_like(), loss=loss)
+    metrics.update(labels=LABELS[0], logits=LOGITS[0], values=np.arange(32.0), mask=KEPT[0])
+    assert metrics.compute()["loss"] == pytest.approx(np.flatnonzero(KEPT[0]).mean())

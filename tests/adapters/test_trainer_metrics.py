@@ -165,3 +165,11 @@ def test_mistakes_are_named():
         xm.adapters.trainer_metrics("accuracy", shift=True)((logits, labels))
     with pytest.raises(TypeError, match="several heads"):
         xm.adapters.trainer_metrics("accuracy")(((logits, logits), (labels, labels)))
+
+
+def test_a_float_for_each_token_needs_the_axis_and_then_leaves_out_the_padding():
+    batch = np.array([[1.0, 2, 0]]), np.array([[1.0, 0, -100]])
+    assert xm.adapters.trainer_metrics("mse", axis=None)(batch) == {"mse": 2}
+    for metric, labels in (("mse", batch[1]), ("accuracy", np.array([[1, 0, 1]]))):
+        with pytest.raises(ValueError, match="pass axis=None if each cell is a token"):
+            xm.adapters.trainer_metrics(metric)((batch[0], labels))

@@ -39,6 +39,8 @@ def test_the_other_takers_of_a_name():
         ("acuracy", "did you mean 'accuracy'"),
         ("err", "did you mean .*'eer'"),
         ("ndgc@10", "did you mean 'ndcg'"),
+        ("f1_macro", "'f1' with average='macro'"),
+        ("ndcg_cut_10", "as in 'ndcg@10'"),
         ("xyzzy", "choose from accuracy_score"),
         ("auc@5", "takes no cutoff"),
         ("ndcg@0", "number of ranks"),

@@ -26,6 +26,10 @@ KEYS = {
     "ordered": lambda: pd.Categorical.from_codes(CODE, [*SIZES, "unused"], ordered=True),
     "unordered": lambda: pd.Series(pd.Categorical.from_codes(2 - CODE, ["c", "b", "a"])),
     "integers": lambda: pd.Categorical(CODE),
+    "falling": lambda: pd.Categorical.from_codes(CODE, [3, 2, 1], ordered=True),
+    "polars zoned": lambda: (
+        polars().Series(DAYS[CODE].astype("M8[us]")).dt.replace_time_zone("Asia/Tokyo")
+    ),
     "fractions": lambda: pd.Categorical(CODE + 0.5),
     "intervals": lambda: pd.cut(CODE, [-1, 0, 1, 10]),
     "enum": lambda: polars().Series([SIZES[x] for x in CODE], dtype=polars().Enum(SIZES)),
@@ -136,3 +140,12 @@ def test_a_table_names_its_groups():
 def test_a_fixed_count_of_groups_needs_numbers():
     with pytest.raises(TypeError, match=r"group_count is for the ids 0\.\.g-1"):
         xm.Accumulator("mse", group_count=3).update(TRUTH, PRED, groups=DAYS[CODE])
+
+
+def test_an_instant_is_one_cluster_in_any_time_zone():
+    times = pd.Series(DAYS[0] + np.arange(60) % 20).dt.tz_localize("UTC")
+    first = xm.Accumulator("mse", intervals=True).update(TRUTH, PRED, clusters=times)
+    found = [
+        first.update(TRUTH, PRED, clusters=x) for x in (times, times.dt.tz_convert("Asia/Tokyo"))
+    ]
+    assert found[0].interval(rng=0) == found[1].interval(rng=0)

@@ -73,3 +73,23 @@ def test_the_fits_and_the_embeddings():
     fitted = xm.fit_llr(labelled[0] > 1, labelled[1][:, 0])
     wanted = xm.fit_llr(label > 1, vectors[:, 0])(vectors[:, 0])
     np.testing.assert_array_equal(fitted(labelled[1][:, 0]), wanted)
+
+
+def test_an_input_with_fewer_dimensions_must_lie_along_the_samples():
+    labels, logits = xr.DataArray([1, 2, 0], dims="row"), np.eye(3)[[1, 2, 0]]
+    logits = xr.DataArray(logits, dims=("row", "class"))
+    assert xm.accuracy_score(labels, logits, from_logits=True) == 1
+    for call in (
+        lambda: xm.accuracy_score(labels, logits.T, from_logits=True),
+        lambda: xm.accuracy_score(labels, logits.T, from_logits=True, axis=None),
+        lambda: xm.mean_squared_error(logits, logits, sample_weight=logits[0]),
+        lambda: xm.by_group("mse", logits, logits, groups=logits[0]),
+    ):
+        with pytest.raises(ValueError, match=r"by position it would go along"):
+            call()
+
+
+def test_weights_of_square_items_beside_pooled_metrics():
+    both = xm.Accumulator({"pooled": "mse", "each": xm.mean_over_items("mse")}, axis=None)
+    found = both.update(TRUTH[:3], PRED[:3], xr.DataArray([1, 0, 0], dims="time")).compute()
+    assert list(found.values()) == pytest.approx([float(((TRUTH - PRED)[0] ** 2).mean())] * 2)

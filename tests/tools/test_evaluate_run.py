@@ -37,6 +37,8 @@ def test_ids_that_never_match_get_a_warning():
         ("mrr", QRELS, {"q1": {"a": np.nan}}, {}, r"run\['q1'\]\['a'\] must be a number"),
         ("mrr", {"q1": {"a": None}}, RUN, {}, r"qrels\['q1'\]\['a'\] must be a number"),
         ("mrr", {"q1": {"a": "high"}}, RUN, {}, "must be a number, not 'high'"),
+        ("ndcg", {"q": {"a": 0.9}}, {"q": {"a": 1}}, {}, "does the run come second"),
+        ("recall", QRELS, RUN, {"k": 1}, "recall@100"),
         ("auc", QRELS, RUN, {}, "no retrieval metric"),
         ("mrr", QRELS, RUN, {"where": [1]}, "takes no where="),
     ],
@@ -44,3 +46,7 @@ def test_ids_that_never_match_get_a_warning():
 def test_mistakes_are_named(metric, qrels, run, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         xm.evaluate_run(metric, qrels, run, **options)
+
+
+def test_a_score_of_minus_infinity_is_retrieved_last():
+    assert xm.evaluate_run("mrr", {"q": {"a": 1}}, {"q": {"b": 2, "a": -np.inf}}) == 0.5

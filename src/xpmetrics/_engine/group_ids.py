@@ -51,9 +51,22 @@ def ids_on_host(grouping: Grouping) -> list[Any]:
 
 
 def _of_one_key(rows: Rows, name: str, value: Any, keep: Array | None) -> Rows:
-    if (found := keys.numbered(name, value)) is None:
-        return per_row(rows, name, value, keep)
-    return replace(per_row(rows, name, found.places, keep), labels=_labels_for(found.values))
+    found, ops = keys.numbered(name, value), rows.ops
+    try:
+        ids = per_row(rows, name, value if found is None else found.places, keep)
+    except (TypeError, ValueError) as error:
+        error.add_note(f"Several keys go in a tuple of columns: {name}=(first, second).")
+        raise
+    if found is None:
+        return ids
+    if ops.kind(ids.truth) == "float":
+        is_missing = ids.truth != ids.truth if keep is None else (ids.truth != ids.truth) & keep
+        if ops.runner.read(ops.xp.any(is_missing), otherwise=False):
+            raise ValueError(
+                f"{name} has a missing key at position {int(ops.argmin(ops.as_int(~is_missing)))}: "
+                "fill it in, or leave its row out with where="
+            )
+    return replace(ids, labels=_labels_for(found.values))
 
 
 def _labels_for(values: NativeArray) -> KnownLabels:

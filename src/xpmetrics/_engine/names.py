@@ -8,6 +8,7 @@ SHORT_NAMES = {
     "auc": "roc_auc_score",
     "ap": "average_precision_score",
     "eer": "equal_error_rate",
+    "acc": "accuracy_score",
     "mcc": "matthews_corrcoef",
     "brier": "brier_score_loss",
     "ece": "calibration_error",
@@ -17,6 +18,7 @@ SHORT_NAMES = {
     "mse": "mean_squared_error",
     "rmse": "root_mean_squared_error",
     "mae": "mean_absolute_error",
+    "mape": "mean_absolute_percentage_error",
     "ndcg": "ndcg_at_k",
     "map": "average_precision_at_k",
     "mrr": "reciprocal_rank",
@@ -70,6 +72,11 @@ def _cutoff(given: str, name: str, cutoff: str) -> int | Literal["R"]:
 def _hint(name: str, known: Collection[str]) -> str:
     import difflib
 
+    stem, _, ending = name.rpartition("_")
+    if ending in ("macro", "micro", "weighted", "samples"):
+        return f": an average is an option, so take {stem!r} with average={ending!r}"
+    if ending.isdecimal():
+        return f": a cutoff follows an @, as in '{stem.removesuffix('_cut')}@{ending}'"
     # Each spelling, with the metric that it stands for, so that no metric is offered twice.
     spellings = {short: own for short, own in SHORT_NAMES.items() if own in known}
     spellings |= {own.removesuffix(ending): own for own in known for ending in (*_ENDINGS, "")}

@@ -6,7 +6,7 @@ refused.
 
 import sys
 from collections.abc import Mapping
-from itertools import combinations, permutations
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -51,8 +51,8 @@ def refuse_misaligned(inputs: Mapping[str, Any], axis: object = 0) -> None:
             )
     if labelled := {name: value for name, value in inputs.items() if is_data_array(value)}:
         _refuse_other_dimensions(labelled)
-        if axis is None or isinstance(axis, tuple):
-            _refuse_wrong_broadcast(labelled)
+        truth = next(iter(inputs.values()))
+        _refuse_other_places(labelled, axis, len(getattr(truth, "shape", ())))
 
 
 def _first_shuffled(first: Any, second: Any) -> int | None:
@@ -74,25 +74,35 @@ def _refuse_other_dimensions(arrays: Mapping[str, Any]) -> None:
         if is_moved or shared != [dim for dim in array.dims if dim in shared]:
             raise ValueError(
                 f"{first_name} has the dimensions {first.dims} and {name} has {array.dims}, which "
-                f"are in another order: call {name}.transpose() with that of {first_name}"
+                f"are in another order: call .transpose() on one of them"
             )
         for dim in shared:
             is_indexed = dim in first.indexes and dim in array.indexes
             if is_indexed and _first_shuffled(first.indexes[dim], array.indexes[dim]) is not None:
                 raise ValueError(
                     f"{first_name} and {name} hold the same coordinates of {dim!r} in another "
-                    f"order: align them with {name}.reindex_like({first_name})"
+                    f"order: align them with .reindex_like()"
                 )
 
 
-def _refuse_wrong_broadcast(arrays: Mapping[str, Any]) -> None:
-    """An input with fewer axes is broadcast along the last pooled ones, whatever their names."""
-    for (full_name, full), (name, array) in permutations(arrays.items(), 2):
-        if name in ("sample_weight", "where") or name.startswith(("groups", "clusters")):
-            last = slice(full.ndim - array.ndim, None)
-            fits = set(array.dims) < set(full.dims) and full.shape[last] == array.shape
-            if fits and full.dims[last] != array.dims and full_name == next(iter(arrays)):
-                raise ValueError(
-                    f"{name} has the dimensions {array.dims}, but by position it would go along "
-                    f"{full.dims[last]}: pass {name}.broadcast_like({full_name})"
-                )
+def _refuse_other_places(arrays: Mapping[str, Any], axis: Any, truth_axes: int) -> None:
+    """Raise if an input with fewer dimensions would be read along others than its own.
+
+    It is read along the first dimensions of the largest input, or along the last of its samples.
+    """
+    full_name, full = max(arrays.items(), key=lambda named: named[1].ndim)
+    is_pooled = axis is None or isinstance(axis, tuple)
+    places = range(truth_axes or full.ndim) if axis is None else axis if is_pooled else [axis]
+    if not all(isinstance(at, int) and -full.ndim <= at < full.ndim for at in places):
+        return  # the layout says what is wrong with the axis
+    samples = tuple(full.dims[at] for at in places)
+    for name, array in arrays.items():
+        if not array.dims or not set(array.dims) < set(full.dims):
+            continue
+        leads = array.dims == full.dims[: array.ndim] and (is_pooled or samples[0] in array.dims)
+        if not (leads or array.dims == samples[-array.ndim :]):
+            raise ValueError(
+                f"{name} has the dimensions {array.dims}, but by position it would go along "
+                f"{samples[-array.ndim :]}, of those of {full_name}, {full.dims}: transpose that, "
+                "pass another axis=, or use broadcast_like"
+            )

@@ -1,6 +1,6 @@
 """Ids that are neither numbers nor strings: categoricals, dates, and tuples of several keys."""
 
-from datetime import date, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -31,17 +31,30 @@ def _is_column(value: Any) -> bool:
 def numbered(name: str, value: Any) -> Numbered | None:
     """Number a categorical, or dates. Return None for numbers and strings, which need no help."""
     value = data_of(value)
-    if is_foreign(value) or is_lazy(value) or value is None or np.ma.isMaskedArray(value):
+    if not _may_hold_other_keys(value):
         return None
-    if hasattr(getattr(value, "dtype", None), "categories"):
-        return _of_categorical(value)
-    if isinstance(value, list | tuple) and not any(map(_is_other_object, value[:1])):
-        is_first_known = not value or not (_is_column(value[0]) or is_missing(value[0]))
-        if is_first_known:
-            return None  # which spares a long list of numbers a second conversion
+    try:
+        if hasattr(getattr(value, "dtype", None), "categories"):
+            return _of_categorical(value)
+        return _of_dates_or_objects(value)
+    except TypeError as error:
+        raise TypeError(f"{name} holds keys that cannot be sorted together: {error}") from None
+
+
+def _may_hold_other_keys(value: Any) -> bool:
+    """A glance, which spares a long list of numbers a second conversion."""
+    if isinstance(value, list | tuple):
+        return any(_is_column(x) or is_missing(x) or _is_other_object(x) for x in value[:1])
+    is_at_hand = not (is_foreign(value) or is_lazy(value) or np.ma.isMaskedArray(value))
+    return is_at_hand and hasattr(value, "dtype")
+
+
+def _of_dates_or_objects(value: Any) -> Numbered | None:
+    if getattr(getattr(value, "dtype", None), "time_zone", None):
+        value = objects(value.to_list())  # as Polars would give NumPy the times in UTC
     try:
         array = as_host_array(value)
-    except (ValueError, TypeError):
+    except ValueError:
         return None  # `to_array` says what is wrong with it
     if array.dtype.kind in "mM":
         present = ~np.isnat(array)
@@ -49,10 +62,7 @@ def numbered(name: str, value: Any) -> Numbered | None:
         present = ~np.vectorize(is_missing, otypes=[bool])(array)
     else:
         return None
-    try:
-        values, places = _sorted_distinct(array[present])
-    except TypeError as error:
-        raise TypeError(f"{name} holds keys that cannot be sorted together: {error}") from None
+    values, places = _sorted_distinct(array[present])
     return Numbered(values, _among_missing(places, present))
 
 
@@ -66,8 +76,10 @@ def _of_categorical(value: Any) -> Numbered | None:
     else:
         categories, is_ordered = value.dtype.categories.to_numpy(), value.dtype.ordered
         codes = np.asarray(getattr(value, "cat", value).codes, np.int64)
-    if categories.dtype.kind in "biu":
-        return None
+    if categories.dtype.kind in "biu" and not (
+        is_ordered and (categories[1:] < categories[:-1]).any()
+    ):
+        return None  # plain integers sort alike
     if not is_ordered:
         categories, ranks = _sorted_distinct(categories)
         codes = np.append(ranks, -1)[codes]
@@ -121,7 +133,9 @@ def as_text(key: Any) -> str:
         return repr(tuple(map(as_text, key)))
     if isinstance(key, np.timedelta64):
         return str(key.astype("m8[ns]"))
-    if isinstance(key, date) and getattr(key, "tzinfo", None) is None:
+    if isinstance(key, datetime) and key.tzinfo is not None:
+        return key.astimezone(UTC).isoformat()
+    if isinstance(key, date):
         # So that a date is one cluster, whether Python, pandas or NumPy holds it.
         return str(np.datetime_as_string(np.datetime64(key.isoformat()), unit="auto"))
     return str(key)

@@ -1,6 +1,7 @@
 """Retrieval runs and judgments in nested dicts, as BEIR, MTEB and ranx hold them."""
 
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import chain, repeat
@@ -53,14 +54,20 @@ def evaluate_run(metrics: Metrics, qrels: Nested, run: Nested, **options: Any) -
     for name in options.keys() & _NOT_FOR_DICTS:
         raise TypeError(f"evaluate_run takes no {name}=, as the dicts say what the queries are")
     queries = _shared_queries(qrels, run)
-    selection, _ = select(metrics, options, {"ties": options.get("ties", "first")})
-    for item in selection.items:
+    # The metrics are checked before the options, which a metric of another kind would not take.
+    for item in select(metrics, {})[0].items:
         if item.metric is None or not item.metric.by_query:
             raise TypeError(
                 f"{item.key} is no retrieval metric: take one such as 'ndcg@10', 'map', 'mrr' or "
                 "'recall@100'"
             )
+    selection, _ = select(metrics, options, {"ties": options.get("ties", "first")})
     flat = _flattened(queries, qrels, run)
+    if not all("min_grade" in x.options for x in selection.items) and (flat.grade % 1 != 0).any():
+        raise ValueError(
+            f"qrels must hold whole grades, unless you pass min_grade=, but holds "
+            f"{flat.grade[flat.grade % 1 != 0][0]}: does the run come second?"
+        )
     inputs = Inputs(
         flat.grade, flat.score, None, None, {"query": flat.query}, selection.ignore_index
     )
@@ -114,6 +121,7 @@ def _flattened(queries: list[Any], qrels: Nested, run: Nested) -> _Flat:
     places = np.arange(len(queries))
     retrieved = _Flat(
         np.repeat(places, list(map(len, scored))),
+        # The grades are looked up one query at a time, as this takes them in.
         _as_numbers("qrels", map(grades_of, queries, scored), qrels, queries),
         _as_numbers("run", (items.values() for items in scored), run, queries),
     )
@@ -123,7 +131,10 @@ def _flattened(queries: list[Any], qrels: Nested, run: Nested) -> _Flat:
     return _Flat(
         np.concat([retrieved.query, np.repeat(places, missed_counts)]),
         np.concat([retrieved.grade, _as_numbers("qrels", [missed], qrels, queries)]),
-        np.concat([retrieved.score, np.full(len(missed), -math.inf)]),
+        # To the metrics, -inf means "not retrieved". In a run it is just the lowest score.
+        np.concat(
+            [np.maximum(retrieved.score, -sys.float_info.max), np.full(len(missed), -math.inf)]
+        ),
     )
 
 
@@ -142,6 +153,7 @@ def _order_ties(rows: _Flat, scored: list[Mapping[Any, float]]) -> None:
     is_tied = in_one_query & (score[1:] == score[:-1])  # with the row before
     edges = np.flatnonzero(np.concat([[True], ~is_tied, [True]]))  # of the ties
     unequal = np.flatnonzero(is_tied & (grade[1:] != grade[:-1]))
+    # The ties that hold unequal grades, each by the place in `edges` at which it stops.
     ties = np.unique(np.searchsorted(edges, unequal, side="right"))
     first_rows = np.searchsorted(rows.query, np.arange(len(scored))).tolist()  # of the queries
     items_of = lru_cache(1)(lambda query: list(scored[query]))

@@ -55,6 +55,7 @@ def nnx_metric(metrics: Metrics, *, like: ArrayLike, **options: Any) -> "NnxMetr
 
     Its ``update(labels=, logits=, where=None, sample_weight=None, ...)`` passes over the keywords
     that are meant for other metrics, and takes the ``mask`` of `nnx.MultiMetric` as a ``where``.
+    `mean_value` alone reads ``values=``, such as each row's loss.
 
     Parameters
     ----------
@@ -90,9 +91,10 @@ def trainer_metrics(metrics: Metrics, *, shift: bool = False, **options: Any) ->
     The types and shapes of the Trainer's arrays settle three options, unless you pass them:
 
     - ``from_logits=True``, if the predictions are floats. Integers are predicted labels.
-    - ``ignore_index=-100``, except for a regression.
+    - ``ignore_index=-100``, except for a regression with one value for each row.
     - ``axis=None``, which makes each token a row, if the labels are integers with several axes and
-      the predictions are either labels too, or have one more axis.
+      the predictions are either labels too, or have one more axis. With one float for each token,
+      pass it yourself.
 
     Parameters
     ----------

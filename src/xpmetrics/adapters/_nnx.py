@@ -35,7 +35,7 @@ class NnxMetric(nnx.Metric):  # type: ignore[misc]
     def update(
         self,
         *,
-        logits: NativeArray,
+        logits: NativeArray | None = None,
         labels: NativeArray | None = None,
         where: NativeArray | None = None,
         mask: NativeArray | None = None,
@@ -44,6 +44,10 @@ class NnxMetric(nnx.Metric):  # type: ignore[misc]
         """Add a batch. `Accumulator.update` describes the keywords."""
         if where is not None and mask is not None:
             raise TypeError("where and mask are the same thing: pass one, such as where & mask")
+        if all(x.metric and x.metric.ignores_truth for x in selection_of(self.accumulator).items):
+            labels, logits = None, others.get("values", logits)  # as `nnx.metrics.Average` names it
+        if logits is None:
+            raise TypeError("update needs the prediction as logits=, or for mean_value as values=")
         per_row = given(**{name: others.get(name) for name in self._keywords})
         kept = mask if where is None else where
         self.state.set_value(self.accumulator.update(labels, logits, where=kept, **per_row))

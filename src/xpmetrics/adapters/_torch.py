@@ -103,7 +103,16 @@ class TorchMetric(Metric):  # type: ignore[misc]
 
     def compute(self) -> Any:
         """The result of all the rows so far, of every rank."""
-        return map_arrays(self._as_tensor, _values(self.accumulator.compute()))
+        try:
+            return map_arrays(self._as_tensor, _values(self.accumulator.compute()))
+        except NoRowsError:
+            raise NoRowsError(
+                "there is no data: no row has been added since the last reset, or all were masked. "
+                "Note that this metric cannot share its state, as in compute_groups= or Running."
+            ) from None
+
+    def extra_repr(self) -> str:
+        return ", ".join(str(item.key) for item in selection_of(self._empty).items)
 
     def _as_tensor(self, x: NativeArray) -> NativeArray:
         """A state that was gathered, loaded or moved lies on the host, and gives NumPy arrays."""

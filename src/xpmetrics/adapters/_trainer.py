@@ -30,6 +30,7 @@ class TrainerMetrics:
         if (open_loaders := _open_loaders()) != self._open_loaders:
             so_far, self._open_loaders = None, open_loaders
         for predicted, labels in _batches(prediction[0], prediction[1]):
+            self._refuse_unclear_columns(predicted, labels)
             so_far = so_far or Accumulator(self._metrics, **self._options_for(predicted, labels))
             so_far = self._updated(so_far, predicted, labels)
         if not compute_result or so_far is None:
@@ -44,17 +45,31 @@ class TrainerMetrics:
         items, implied = self._selection.items, dict[str, Any]()
         if _holds_floats(predicted) and any(item.takes("from_logits") for item in items):
             implied["from_logits"] = True
+        has_sequences = labels.ndim > 1 and labels.shape[1] > 1
         is_regression = all(item.metric and item.metric.prediction == "value" for item in items)
-        has_own = self._selection.ignore_index is not None
-        if not (has_own or (is_regression and _holds_floats(labels))):
+        # Only sequences are padded, so a regression's one value for each row may well be -100.
+        if self._selection.ignore_index is None and (has_sequences or not is_regression):
             implied["ignore_index"] = _PADDING
-        # With floats of the labels' own shape, each column is a label or an output of its own.
-        are_tokens = not _holds_floats(labels) and (
-            predicted.ndim > labels.ndim or not _holds_floats(predicted)
-        )
-        if labels.ndim > 1 and (are_tokens or self._shift):
+        if has_sequences and (self._shift or _are_tokens(predicted, labels)):
             implied["axis"] = None
         return implied | self._options
+
+    def _refuse_unclear_columns(self, predicted: NativeArray, labels: NativeArray) -> None:
+        """A float for each cell of the labels may be for a token, or for a column of its own.
+
+        A model with several labels or outputs has float labels and no padding. Other such input
+        needs `axis`.
+        """
+        has_a_float_each = labels.ndim > 1 and predicted.shape == labels.shape
+        if not has_a_float_each or self._shift or "axis" in self._options:
+            return
+        if _are_tokens(predicted, labels) or labels.shape[1] == 1:
+            return
+        if not _holds_floats(labels) or (labels == _PADDING).any():
+            raise ValueError(
+                f"the predictions and the labels both have shape {tuple(labels.shape)}: pass "
+                "axis=None if each cell is a token, or axis=0 for several labels or outputs"
+            )
 
     def _updated(self, so_far: Accumulator, predicted: NativeArray, labels: Any) -> Accumulator:
         if not self._shift:
@@ -91,6 +106,12 @@ def _batches(predicted: Any, labels: Any) -> Iterator[tuple[NativeArray, NativeA
         # A model's logits come before its other outputs, such as hidden states.
         is_several = isinstance(own_predicted, tuple | list)
         yield own_predicted[0] if is_several else own_predicted, own_labels
+
+
+def _are_tokens(predicted: NativeArray, labels: NativeArray) -> bool:
+    """Whether there are integer labels, and for each a predicted label or a row of logits."""
+    is_a_class_each = predicted.ndim > labels.ndim or not _holds_floats(predicted)
+    return is_a_class_each and not _holds_floats(labels)
 
 
 def _holds_floats(x: NativeArray) -> bool:

@@ -64,3 +64,14 @@ def test_in_a_scan_with_bins():
         low, high = stream.bounds()[key]
         assert low - 1e-6 <= wanted <= high + 1e-6
         assert (low == high) == (key != "auc")
+
+
+def test_the_interval_of_a_pooled_metric_resamples_whole_items():
+    rng = np.random.default_rng(0)
+    is_right = rng.random((40, 20, 20)) < rng.random((40, 1, 1))
+    metrics = {"pooled": "accuracy", "each": xm.mean_over_items("accuracy")}
+    stream = xm.Accumulator(metrics, axis=None, intervals=True)
+    for some in np.split(is_right, 4):
+        stream = stream.update(np.ones_like(some), some)
+    of_items = is_right.mean(axis=(1, 2)).std(ddof=1) / 40**0.5
+    assert 0.8 < stream.interval(rng=0)["pooled"].standard_error / of_items < 1.25

@@ -49,6 +49,10 @@ def add(
     columns = {} if grouping is None else {GROUPS: grouping.codes}  # to hold beside the rows
     bad_ids: Any = 0 if grouping is None else ops.as_int(ops.asarray(grouping.has_bad_id)) * BAD_ID
     if setup.intervals:
+        if clusters is None and rows.origin.ids_by_item and rows.origin.pooled:
+            # The elements of an item are not independent, so each item is a cluster of its own.
+            so_far = ops.as_int(ops.asarray(before[buckets.DEALT])) if before else 0
+            clusters = ops.arange(rows.origin.pooled[0]) + so_far
         bucket, bad_cluster = buckets.deal(before, rows, clusters)
         columns[buckets.BUCKET], bad_ids = ops.xp.astype(bucket, ops.xp.int8), bad_ids | bad_cluster
         lines = buckets.lines_of(bucket, grouping)
