@@ -13,6 +13,7 @@ SUITES = (
     "crossings",
     "shapes",
     "everyday",
+    "families",
     "frameworks",
     "training",
     "adapters",

@@ -26,6 +26,7 @@ from benchmarks.harness import (
 )
 
 CLASSES, VOCABULARY, SHORT_ROW = 10, 32_000, 1000
+CLUSTERS, WIDTH = 700, 50
 
 
 def probabilities(size: int) -> tuple[Any, Any]:
@@ -54,6 +55,21 @@ def logits(size: int) -> tuple[Any, Any]:
 def models(size: int) -> tuple[Any, Any]:
     labels, scores = probabilities(max(size // SHORT_ROW, 2) * SHORT_ROW)
     return labels[:SHORT_ROW], scores.reshape(-1, SHORT_ROW)
+
+
+def labellings(size: int) -> tuple[Any, Any]:
+    truth, pred = (abs(x * 1e5).astype("int32") % CLUSTERS for x in values(size))
+    return truth, pred
+
+
+def ensembles(size: int) -> tuple[Any, Any]:
+    members = device_trials(max(size // WIDTH, 2 * CLASSES) * WIDTH).scores.reshape(-1, WIDTH)
+    return members[::-1, 0].copy(), members
+
+
+def points(size: int) -> tuple[Any, Any]:
+    other, members = ensembles(size)
+    return members, abs(other * 100).astype("int32") % CLASSES
 
 
 def with_torchmetrics(name: str, truth: Any, pred: Any) -> Callable[[], Any]:
@@ -89,6 +105,33 @@ JOBS: dict[str, tuple[Callable[[int], Any], Callable[..., Any]]] = {
     "ROC AUC of a batch": (models, partial(xm.roc_auc_score, axis=1)),
     "ROC AUC": (probabilities, xm.roc_auc_score),
 }
+# These have no peer in the table. Each comes with the divisor of its size.
+WITHOUT_PEER: dict[str, tuple[Callable[[int], Any], Callable[..., Any], int]] = {
+    "Specificity": (
+        classes,
+        partial(xm.specificity_score, average="macro", num_classes=CLASSES),
+        1,
+    ),
+    "Best F1": (probabilities, lambda *rows: xm.best_threshold(*rows).value, 1),
+    "Recall at a precision": (
+        probabilities,
+        lambda *rows: xm.recall_at_precision(*rows, min_precision=0.9).value,
+        1,
+    ),
+    "FPR at a TPR": (probabilities, lambda *rows: xm.fpr_at_tpr(*rows, min_tpr=0.95).value, 1),
+    "Kendall's tau": (values, xm.kendall_tau, 10),
+    "Harrell's C": (
+        values,
+        lambda time, risk: xm.concordance_index(time, risk, event=risk < 1),
+        100,
+    ),
+    "CRPS": (ensembles, xm.crps, 10),
+    "Adjusted Rand index": (labellings, xm.adjusted_rand_score, 10),
+    "Adjusted mutual information": (labellings, xm.adjusted_mutual_info_score, 10),
+    "Silhouette": (points, xm.silhouette_score, 100),
+    "Cosine silhouette": (points, partial(xm.silhouette_score, metric="cosine"), 10),
+    "Davies-Bouldin score": (points, xm.davies_bouldin_score, 10),
+}
 SUMS = ("MSE", "Log loss")
 
 
@@ -108,7 +151,7 @@ def warmed(call: Callable[[], Any]) -> Timed:
 def time_ours(name: str, size: int, also_unfused: bool) -> Ours:
     import cupy
 
-    make, metric = JOBS[name]
+    make, metric = (JOBS | WITHOUT_PEER)[name][:2]
     arrays, unfused = make(size), None
     seconds, value = warmed(partial(metric, *arrays))
     if also_unfused:
@@ -142,18 +185,21 @@ def run(processes: Processes, settings: Settings) -> None:
     sizes = {name: large for name in JOBS if name != "ROC AUC"}
     sizes["ROC AUC of a batch"] = large // 100  # the peer loops over the models
     small = [(name, size) for size in (1_000, 100_000) for name in ("MSE", "Macro F1", "ROC AUC")]
-    for name, size in [*sizes.items(), *small]:
+    others = [(name, max(large // divisor, 100)) for name, (_, _, divisor) in WITHOUT_PEER.items()]
+    for name, size in [*sizes.items(), *small, *others]:
         ours = processes.run("cupy", time_ours, name, size, settings.all_peers)
         if isinstance(ours, Failure):
             correctness(ours.is_a_limit)
             table.row(name, f"{size:,}", *[NOT_MEASURED] * 5, ours.reason)
             continue
-        has_peer = settings.has_peer("torchmetrics")
+        has_peer = name in JOBS and settings.has_peer("torchmetrics")
         peer = processes.run("torch", time_peer, name, size) if has_peer else None
         reason, peer = (peer.reason, None) if isinstance(peer, Failure) else (None, peer)
+        # An adjusted score of unrelated labellings is a small difference of large terms.
+        is_rounded = "logits" in name or name.startswith("Adjusted")
         table.row(
             *(name, f"{size:,}", duration(ours.fused), duration(ours.unfused)),
             *(reason or peer_duration(peer, ours.expected), number(ratio(peer, ours.fused))),
             at_least(ours.share_of_bandwidth, 0.5 if name in SUMS and size == large else None),
-            checked(ours.fused.value, ours.expected, FLOAT32 if "logits" in name else EXACT),
+            checked(ours.fused.value, ours.expected, FLOAT32 if is_rounded else EXACT),
         )

@@ -28,7 +28,8 @@ _LEAST_CALLS = 3
 _LEAST_SECONDS = 0.05
 _LIBRARIES = (
     "numpy jax optax flax dask scikit-learn rapidstats scors torch torchmetrics pandas polars "
-    "pytrec-eval-terrier ranx pytorch-metric-learning faiss-cpu"
+    "pytrec-eval-terrier ranx pytorch-metric-learning faiss-cpu scipy lifelines scikit-survival "
+    "scoringrules properscoring numba"
 )
 
 _verdicts: Counter[str] = Counter()

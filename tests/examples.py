@@ -105,6 +105,21 @@ def ensembles(rng, size):
     return truth, _noisy(rng, np.repeat(truth[:, None], MEMBERS, axis=1))
 
 
+def clusterings(rng, size):
+    truth, pred = multiclass_labels(rng, size)
+    return truth, (pred + 1) % CLASSES
+
+
+def clustered_points(rng, size):
+    labels = _labels(rng, size, CLASSES)
+    return 0.125 + _noisy(rng, 3 * np.eye(CLASSES)[labels]), labels
+
+
+def survival_times(rng, size):
+    time, pred = positive_values(rng, size)
+    return time, -pred
+
+
 @dataclass(frozen=True)
 class Example:
     """A metric, a maker of `(y_true, y_pred)`, and keywords.
@@ -138,6 +153,15 @@ class Example:
     @property
     def is_distributable(self):
         return not (self.is_curve or self.variant == "ovo" or self.name == "min_adcf")
+
+    @property
+    def is_of_clusters(self):
+        return find(self.name).prediction == "cluster"
+
+    @property
+    def needs_whole_weights(self):
+        counts_rows = ("rand_score", "fowlkes", "pair_", "adjusted_", "silhouette", "calinski")
+        return self.variant == "asvspoof" or self.name.startswith(counts_rows)
 
     def takes(self, keyword):
         return keyword in inspect.signature(self.function).parameters
@@ -206,6 +230,24 @@ _FIRST = [
     *_each("mean_pinball_loss d2_pinball_score", positive_values, {"alpha": 0.25}),
     *_each("mean_tweedie_deviance d2_tweedie_score", positive_values, {"power": 1.5}),
     Example("crps", ensembles),
+    *_each("specificity_score negative_predictive_value", binary_labels),
+    Example("best_threshold", binary_scores),
+    Example("recall_at_precision", binary_scores, {"min_precision": 0.7}),
+    Example("fpr_at_tpr", binary_scores, {"min_tpr": 0.7}),
+    Example("kendall_tau", positive_values),
+    Example("concordance_index", survival_times),
+    *_each(
+        "rand_score adjusted_rand_score fowlkes_mallows_score pair_confusion_matrix "
+        "mutual_info_score normalized_mutual_info_score adjusted_mutual_info_score "
+        "homogeneity_score completeness_score v_measure_score homogeneity_completeness_v_measure",
+        clusterings,
+        static=_COUNTED,
+    ),
+    *_each(
+        "silhouette_score calinski_harabasz_score davies_bouldin_score",
+        clustered_points,
+        static=_COUNTED,
+    ),
 ]
 
 VARIANTS = [
@@ -259,6 +301,11 @@ VARIANTS = [
     ),
     Example("crps", ensembles, {"fair": True}, variant="fair"),
     Example("crps", positive_values, variant="one_member"),
+    Example(
+        "specificity_score", multiclass_labels, {"average": "weighted"}, _COUNTED, "multiclass"
+    ),
+    Example("adjusted_mutual_info_score", clusterings, variant="unbounded"),
+    Example("silhouette_score", clustered_points, {"metric": "cosine"}, _COUNTED, "cosine"),
 ]
 
 EXAMPLES = {example.name: example for example in _FIRST}

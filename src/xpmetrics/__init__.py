@@ -43,6 +43,7 @@ from xpmetrics._metrics.classification.confusion import (
     confusion_matrix,
     multilabel_confusion_matrix,
 )
+from xpmetrics._metrics.classification.negatives import negative_predictive_value, specificity_score
 from xpmetrics._metrics.classification.precision_recall import (
     PrecisionRecallFScoreSupport,
     f1_score,
@@ -54,6 +55,30 @@ from xpmetrics._metrics.classification.precision_recall import (
 )
 from xpmetrics._metrics.classification.predict import predict_labels
 from xpmetrics._metrics.classification.report import classification_report
+from xpmetrics._metrics.clustering.information import (
+    adjusted_mutual_info_score,
+    mutual_info_score,
+    normalized_mutual_info_score,
+)
+from xpmetrics._metrics.clustering.pairs import (
+    adjusted_rand_score,
+    fowlkes_mallows_score,
+    pair_confusion_matrix,
+    rand_score,
+)
+from xpmetrics._metrics.clustering.points import (
+    calinski_harabasz_score,
+    davies_bouldin_score,
+    silhouette_samples,
+    silhouette_score,
+)
+from xpmetrics._metrics.clustering.v_measure import (
+    VMeasure,
+    completeness_score,
+    homogeneity_completeness_v_measure,
+    homogeneity_score,
+    v_measure_score,
+)
 from xpmetrics._metrics.custom.mean import mean_value
 from xpmetrics._metrics.detection.cllr import cllr, min_cllr
 from xpmetrics._metrics.detection.costs import actual_dcf, min_dcf, min_tdcf
@@ -64,6 +89,11 @@ from xpmetrics._metrics.detection.error_rates import (
     apcer_bpcer,
     error_rates,
     tpr_at_fpr,
+)
+from xpmetrics._metrics.detection.operating_points import (
+    best_threshold,
+    fpr_at_tpr,
+    recall_at_precision,
 )
 from xpmetrics._metrics.detection.verification import AsvErrorRates, asv_error_rates, min_adcf
 from xpmetrics._metrics.probability.calibration import (
@@ -100,6 +130,7 @@ from xpmetrics._metrics.ranking.label_ranking import (
     top_k_accuracy_score,
 )
 from xpmetrics._metrics.ranking.trapezoids import auc
+from xpmetrics._metrics.regression.concordance import concordance_index, kendall_tau
 from xpmetrics._metrics.regression.correlation import (
     concordance_corrcoef,
     pearson_corrcoef,
@@ -193,8 +224,11 @@ __all__ = [
     "ThresholdCounts",
     "ThresholdValues",
     "UndefinedMetricWarning",
+    "VMeasure",
     "accuracy_score",
     "actual_dcf",
+    "adjusted_mutual_info_score",
+    "adjusted_rand_score",
     "aggregate",
     "apcer_bpcer",
     "asv_error_rates",
@@ -202,17 +236,21 @@ __all__ = [
     "average_precision_at_k",
     "average_precision_score",
     "balanced_accuracy_score",
+    "best_threshold",
     "bootstrap",
     "brier_score_loss",
     "by_group",
     "calibration_curve",
     "calibration_error",
+    "calinski_harabasz_score",
     "class_likelihood_ratios",
     "classification_report",
     "cllr",
     "cohen_kappa_score",
     "compare",
+    "completeness_score",
     "concordance_corrcoef",
+    "concordance_index",
     "confusion_matrix",
     "confusion_matrix_at_thresholds",
     "coverage_error",
@@ -222,6 +260,7 @@ __all__ = [
     "d2_log_loss_score",
     "d2_pinball_score",
     "d2_tweedie_score",
+    "davies_bouldin_score",
     "dcg_score",
     "delong",
     "delong_test",
@@ -239,10 +278,15 @@ __all__ = [
     "fit_llr",
     "fit_temperature",
     "fnir_at_fpir",
+    "fowlkes_mallows_score",
+    "fpr_at_tpr",
     "hamming_loss",
     "hinge_loss",
     "hit_rate_at_k",
+    "homogeneity_completeness_v_measure",
+    "homogeneity_score",
     "jaccard_score",
+    "kendall_tau",
     "label_ranking_average_precision_score",
     "label_ranking_loss",
     "log_loss",
@@ -266,8 +310,12 @@ __all__ = [
     "min_dcf",
     "min_tdcf",
     "multilabel_confusion_matrix",
+    "mutual_info_score",
     "ndcg_at_k",
     "ndcg_score",
+    "negative_predictive_value",
+    "normalized_mutual_info_score",
+    "pair_confusion_matrix",
     "pair_scores",
     "pearson_corrcoef",
     "perplexity",
@@ -278,7 +326,9 @@ __all__ = [
     "predict_labels",
     "r2_score",
     "r_precision",
+    "rand_score",
     "recall_at_k",
+    "recall_at_precision",
     "recall_score",
     "reciprocal_rank",
     "results_table",
@@ -288,10 +338,14 @@ __all__ = [
     "root_mean_squared_log_error",
     "scorer",
     "select_backend",
+    "silhouette_samples",
+    "silhouette_score",
     "spearman_corrcoef",
+    "specificity_score",
     "tandem_eer",
     "top_k_accuracy_score",
     "tpr_at_fpr",
+    "v_measure_score",
     "zero_one_loss",
 ]
 

@@ -81,10 +81,13 @@ def test_every_offered_metric_runs(command, scores):
         "apcer_bpcer": "--threshold .5 --attack site",
         "fbeta_score": "--beta 2",
         "top_k_accuracy_score": "--top-k 1",
+        "recall_at_precision": "--min-precision .5",
+        "fpr_at_tpr": "--min-tpr .5",
     }
     for name in set(catalogue.available()) - {"min_adcf", "min_tdcf"}:
         kind = xm.metric_info(name).prediction
-        source = {"value": "values.csv", "label": f"{scores} --threshold .5"}.get(kind, scores)
+        sources = {"value": "values.csv", "label": f"{scores} --threshold .5"}
+        source = (sources | {"cluster": f"{scores} --label label --score site"}).get(kind, scores)
         found = command.values("evaluate", source, "--metrics", name, needs.get(name, ""))
         assert found[name] is not None, name
 

@@ -26,6 +26,9 @@ WITHOUT_DOI = {
     *("confusion_matrix", "multilabel_confusion_matrix", "confusion_matrix_at_thresholds"),
     *("metric_at_thresholds", "max_error", "mean_squared_log_error", "root_mean_squared_log_error"),
     *("mean_value", "apcer_bpcer"),
+    # Their source has an id in the ACL Anthology instead.
+    *("homogeneity_score", "completeness_score", "v_measure_score"),
+    "homogeneity_completeness_v_measure",
 }
 each_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
 

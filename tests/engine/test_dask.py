@@ -56,7 +56,7 @@ def graph_only(call, *arguments, **keywords):
 def test_every_metric_is_exact_or_says_that_it_cannot_be_distributed(example, weighted):
     rows = rows_of(example)
     if weighted:
-        unit = 1.0 if example.variant == "asvspoof" else 0.5  # it takes only whole weights
+        unit = 1.0 if example.needs_whole_weights else 0.5
         rows |= {"sample_weight": np.arange(48) % 4 * unit, "where": np.arange(48) > 5}
     static = example.static if weighted or example.per_row() else {}
     metric = partial(example.function, **example.options, **static)

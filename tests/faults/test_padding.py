@@ -15,13 +15,15 @@ from xpmetrics._engine.metric import find
 OF_ONE_LABEL = [
     example
     for example in ALL_EXAMPLES
-    if find(example.name).prediction != "value" and example.inputs()[0].ndim == 1
+    if find(example.name).prediction not in ("value", "cluster") and example.inputs()[0].ndim == 1
 ]
 REAL = np.arange(24) % 6 != 2
 
 
 def padded(example):
     truth, pred = example.inputs()
+    if example.is_of_clusters and truth.ndim > 1:  # points, whose labels come second
+        return truth, np.where(REAL, pred, -100)
     return np.where(REAL.reshape(-1, *[1] * (truth.ndim - 1)), truth, -100), pred
 
 

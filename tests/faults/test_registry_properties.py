@@ -30,13 +30,17 @@ NUMERIC = [example for example in ALL_EXAMPLES if not example.is_text] + [
 OF_FIXED_SHAPE = [example for example in NUMERIC if not example.is_curve]
 
 UNBOUNDED = """log_loss hinge_loss cllr actual_dcf dcg_score max_error median_absolute_error
-    confusion_matrix multilabel_confusion_matrix class_likelihood_ratios crps"""
+    confusion_matrix multilabel_confusion_matrix class_likelihood_ratios crps
+    pair_confusion_matrix mutual_info_score calinski_harabasz_score davies_bouldin_score"""
 RANGES = {
     **dict.fromkeys(EXAMPLES, (0, 1)),
     **dict.fromkeys(UNBOUNDED.split(), (0, np.inf)),
     **{name: (0, np.inf) for name in EXAMPLES if name.startswith(("mean_", "root_"))},
     **{name: (-np.inf, 1) for name in EXAMPLES if name.startswith(("d2_", "r2_", "explained"))},
-    "cohen_kappa_score": (-1, 1),
+    **dict.fromkeys(
+        ["cohen_kappa_score", "kendall_tau", "adjusted_rand_score", "silhouette_score"], (-1, 1)
+    ),
+    "adjusted_mutual_info_score": (-np.inf, 1),
     **{name: (-1, 1) for name in EXAMPLES if name.endswith("_corrcoef")},
     "perplexity": (1, np.inf),
     "coverage_error": (0, CLASSES),
@@ -58,6 +62,8 @@ def configured(example):
 def extreme_predictions(example, truth, pred):
     """As good and as bad as can be, where rounding is likeliest to leave the range."""
     kind = xm.metric_info(example.name).prediction
+    if truth.ndim > pred.ndim:  # points and their clusters
+        return [pred, np.roll(pred, 1)]
     if kind == "value":
         best = np.broadcast_to(truth.T, pred.T.shape).T  # for an ensemble, in every member
         return [best * (1 + 2.0**-23), best, pred]
@@ -71,7 +77,7 @@ def extreme_predictions(example, truth, pred):
 def test_no_result_leaves_its_range(backend, example):
     (truth, pred), rng, tries = example.inputs(), np.random.default_rng(0), 300
     weight = rng.random((tries, SIZE)) * 10.0 ** rng.integers(-3, 3, (tries, SIZE))
-    weight = np.ceil(weight) if example.variant == "asvspoof" else weight
+    weight = np.ceil(weight) if example.needs_whole_weights else weight
     metric = backend.bind(configured(example), axis=1, **example.per_row())
     low, high = RANGES[example.name]
     for extreme in extreme_predictions(example, truth, pred):

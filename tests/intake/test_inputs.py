@@ -38,9 +38,10 @@ def with_value(array, position, value):
 @pytest.mark.parametrize("name", [name for name in [*EXAMPLES, "auc"] if hasattr(sk, name)])
 def test_signatures_extend_those_of_sklearn(name):
     ours, theirs = (inspect.signature(getattr(lib, name)).parameters for lib in (xm, sk))
-    deprecated = {"y_pred", "y_prob"} if "y_proba" in theirs else set()
+    left_out = {"y_pred", "y_prob"} if "y_proba" in theirs else set()
+    left_out |= {"kwds"}  # which are for the distances that the silhouette does not offer
     for key, parameter in theirs.items():
-        if key not in deprecated and str(parameter.default) != "deprecated":
+        if key not in left_out and str(parameter.default) != "deprecated":
             assert key in ours
             if key != "y_proba":  # optional there only for the sake of its old spelling
                 np.testing.assert_equal(ours[key].default, parameter.default, err_msg=key)

@@ -111,6 +111,7 @@ def test_every_metric_of_values_or_probabilities_has_a_case():
             return False
 
     by_rank_or_bin = {"spearman_corrcoef", "calibration_error", "calibration_curve"}
+    by_rank_or_bin |= {"kendall_tau", "concordance_index"}
     assert set(filter(takes_numbers, xm.__all__)) - set(CASES) == by_rank_or_bin
     assert {f"losses.{name}" for name in xm.losses.__all__} - set(CASES) == {"losses.zero_one"}
 

@@ -20,7 +20,7 @@ WITH_CLASSES = [e for e in NUMERIC if e.takes("class_weight") and e.inputs()[0].
 NOT_OF_PAIRS = {
     *("auc", "asv_error_rates", "predict_labels", "select_backend", "metric_info"),
     *("aggregate", "evaluate", "by_group", "bootstrap", "compare", "delong", "delong_test"),
-    *("mean_over_items", "scorer", "results_table"),
+    *("silhouette_samples", "mean_over_items", "scorer", "results_table"),
     *("evaluate_run", "evaluate_pairs", "evaluate_search", "fnir_at_fpir", "pair_scores"),
     *("fit_llr", "fit_temperature", "fit_isotonic", "tandem_eer"),
 }
@@ -86,7 +86,7 @@ def test_every_public_metric_is_registered():
 def test_takes_the_common_keywords(example):
     assert all(map(example.takes, ["sample_weight", "where", "axis"]))
     has_class_labels = example.inputs()[0].ndim == 1 and example.inputs()[0].dtype.kind == "i"
-    assert example.takes("class_weight") == has_class_labels
+    assert example.takes("class_weight") == (has_class_labels and not example.is_of_clusters)
 
 
 @over(EXAMPLES.values())
@@ -207,6 +207,7 @@ def test_each_slice_may_have_its_own_labels_weights_and_mask(backend, example):
     truth, pred = (array.reshape(2, 2, *array.shape[1:]) for array in (truth, pred))
     rng, per_row = np.random.default_rng(2), example.per_row()
     weight, keep = rng.integers(1, 9, (2, 1, SIZE)) / 4, rng.random((1, 2, SIZE)) < 0.85
+    weight = np.ceil(weight) if example.needs_whole_weights else weight
     keep[..., :3], weight[..., :3] = False, [np.nan, -1, np.inf]
     metric = with_static_shapes(backend, example, axis=2 - pred.ndim)
     actual = metric(truth, pred, sample_weight=weight, where=keep, **per_row)
@@ -249,7 +250,9 @@ def test_unequal_lengths_and_empty_input_always_raise(backend, example):
     metric = with_static_shapes(backend, example)
     with pytest.raises(ValueError, match=f"{SIZE - 1} and {SIZE}"):
         metric(truth[1:], pred, **per_row)
-    with pytest.raises(ValueError, match="empty"):
+    # scikit-learn takes two empty labellings for equal, so those get a warning instead.
+    objection = UserWarning if example.is_of_clusters and truth.ndim == 1 else ValueError
+    with pytest.raises(objection, match="empty"):
         metric(truth[:0], pred[:0], **map_leaves(lambda array: array[:0], per_row))
 
 
@@ -258,6 +261,7 @@ def test_unequal_lengths_and_empty_input_always_raise(backend, example):
 def test_many_blocks_of_rows_equal_one_with_weights(backend, example):
     """Long input is cut into blocks and sorted on threads; short input is not."""
     (truth, pred), per_row, times = example.inputs(), example.per_row(), 6000
+    times = 100 if str(example) == "silhouette_score" else times  # whose time goes as rows squared
     rows = np.random.default_rng(0).permutation(SIZE * times) % SIZE
     expected = expected_for(example, ..., truth, pred, per_row, sample_weight=np.full(SIZE, times))
     backend.assert_close(expected_for(example, rows, truth, pred, per_row), expected)

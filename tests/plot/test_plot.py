@@ -184,3 +184,24 @@ def test_long_curves_are_true_points_found_without_the_full_curve(weight, monkey
 
     for ours, theirs in zip(draw(xm.plot.score_distribution).patches, whole.patches, strict=True):
         np.testing.assert_array_equal(ours.get_data()[0], theirs.get_data()[0])
+
+
+@pytest.mark.parametrize("rows", [(Y, SCORES), (MANY_Y, MANY_SCORES)])
+def test_bayes_error_draws_the_actual_and_the_least_cost(ax, rows):
+    xm.plot.bayes_error(*rows, log_odds=(-4, 3), ax=ax, label="ours")
+    (log_odds, actual), (_, least) = (line.get_data() for line in ax.lines)
+    assert (log_odds[0], log_odds[-1]) == (-4, 3)
+    for at in (0, 100, 160, 280):
+        prior = 1 / (1 + np.exp(-log_odds[at]))
+        assert actual[at] == pytest.approx(xm.actual_dcf(*rows, p_target=prior).value)
+        assert least[at] == pytest.approx(xm.min_dcf(*rows, p_target=prior).value)
+    assert legend(ax)[0] == f"ours (actual, Cllr {xm.cllr(*rows):.3f})"
+    with pytest.raises(ValueError, match="log_odds must rise"):
+        xm.plot.bayes_error(*rows, log_odds=(1, 1), ax=ax)
+
+
+def test_bayes_error_on_each_backend(backend, ax):
+    xm.plot.bayes_error(Y, SCORES, ax=ax)
+    xm.plot.bayes_error(backend.array(Y), backend.array(SCORES), ax=ax)
+    for on_host, own in zip(ax.lines[:2], ax.lines[2:], strict=True):
+        np.testing.assert_allclose(own.get_ydata(), on_host.get_ydata(), rtol=1e-6)

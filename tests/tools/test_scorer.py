@@ -42,7 +42,11 @@ TARGETS = {
 Y = TARGETS["binary"]
 TRAIN, TEST = np.arange(50), np.arange(50, SIZE)
 SPLIT = [(TRAIN, TEST)]
-SCALAR = [name for name in EXAMPLES if METRICS[name].greater_is_better is not None]
+SCALAR = [
+    name
+    for name, x in EXAMPLES.items()
+    if METRICS[name].greater_is_better is not None and not x.is_of_clusters
+]
 
 
 @pytest.fixture
@@ -303,7 +307,7 @@ def test_repr():
     assert repr(one) == "scorer('min_dcf', p_target=0.05, pos_label='real')"
 
 
-@pytest.mark.parametrize("name", sorted(EXAMPLES.keys() - SCALAR))
+@pytest.mark.parametrize("name", [x for x in EXAMPLES if METRICS[x].greater_is_better is None])
 def test_what_is_no_figure_of_merit_is_refused(name):
     with pytest.raises(ValueError, match=f"{name} is not one figure of merit"):
         xm.scorer(name)
@@ -390,3 +394,14 @@ def test_it_tunes_a_threshold_as_scikit_learns_own_scorer_does(classes, metric, 
     assert ours.predict(X).tolist() == wanted.predict(X).tolist()
     with pytest.raises(TypeError, match="does not depend on a threshold"):
         ours.set_params(scoring=xm.scorer("auc")).fit(X, y)
+
+
+def test_a_clustering_is_scored_against_the_true_labels():
+    from sklearn.cluster import KMeans
+
+    model = KMeans(3, random_state=0).fit(X)
+    assert xm.scorer("ari")(model, X, Y) == pytest.approx(
+        get_scorer("adjusted_rand_score")(model, X, Y)
+    )
+    with pytest.raises(ValueError, match="scores points"):
+        xm.scorer("silhouette")

@@ -18,6 +18,7 @@ Kind: TypeAlias = Literal["bool", "integer", "float", "other"]
 
 # The types of NumPy arrays that any backend takes as they are, with nothing to convert or refuse.
 PLAIN_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
+_FEW_LABELS = 64  # up to here, a product with their indicators is quicker than a scatter
 PLATFORMS_WITHOUT_FLOAT64 = ("tpu", "metal")  # as JAX names them
 NO_FLOAT64 = "this device has no float64, which exact metrics need: {}"
 
@@ -461,6 +462,11 @@ class Backend:
         keys, order = self.sort_order(keys)
         return keys, self.take(flags, order)
 
+    def tie_starts(self, ordered: Array) -> Array:
+        """For each element of a sorted array, where its run of equal ones starts."""
+        is_first = self.prepend(True, ordered[..., 1:] != ordered[..., :-1])
+        return self.running_max(self.xp.where(is_first, self.arange(ordered.shape[-1]), 0))
+
     def tie_extents(self, ordered: Array) -> tuple[Array, Array]:
         """For each element of a sorted array, where its run of equal ones starts and stops."""
         xp, size = self.xp, ordered.shape[-1]
@@ -475,6 +481,47 @@ class Backend:
         """For each element of a sorted array: how many are less, minus how many are greater."""
         first, stop = self.tie_extents(ordered)
         return self.widen(first + stop - ordered.shape[-1])
+
+    def inversions(self, permutation: Array, first: Array | None, second: Array | None) -> Array:
+        """The weight of the pairs in which the greater value comes first, `(...)`, as a float.
+
+        Each slice of `permutation`, `(..., n)`, holds the numbers 0..n-1. A pair weighs `first` of
+        its first element times `second` of the other. Both are `(..., n)`, or None for ones.
+
+        Each round takes one bit of the values, from the top. The values that agree in the higher
+        bits lie together in their old order. Within such a group, each value with the bit set makes
+        an inversion with each later one without it. Then the group is partitioned by that bit.
+        """
+        xp, size = self.xp, permutation.shape[-1]
+        place, levels = self.arange(size), (size - 1).bit_length()
+        # The weights are put in the order of the values, by which each round looks them up.
+        first, second = (
+            None if x is None else self.scatter_add(permutation, x, size) for x in (first, second)
+        )
+
+        def before_in_group(amounts: Array, start: Array) -> Array:
+            before = self.running_sum(self.prepend(0.0, amounts[..., :-1]))
+            return before - self.take(before, xp.broadcast_to(start, before.shape))
+
+        def partitioned(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            bit, values, total = state
+            is_high, start = (values & bit) != 0, place & -(2 * bit)
+            highs = heavy = before_in_group(self.widen(is_high), start)
+            if first is not None:
+                heavy = before_in_group(self.take(first, values) * self.widen(is_high), start)
+            passed = heavy * self.widen(~is_high)
+            total = total + self.sum(
+                passed if second is None else passed * self.take(second, values)
+            )
+            moved = xp.where(is_high, start + bit + self.as_int(highs), place - self.as_int(highs))
+            values = self.as_int(self.scatter_add(moved, self.widen(values), size))
+            return self.stored((bit // 2, values, total))  # type: ignore[no-any-return]
+
+        lead = np.broadcast_shapes(
+            *(x.shape[:-1] for x in (permutation, first, second) if x is not None)
+        )
+        state = self.full((), (1 << levels) // 2, self.int), permutation, self.full(lead, 0.0)
+        return self.runner.repeat(partitioned, state, levels)[2] if levels else state[2]
 
     def sort_classes(
         self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
@@ -578,7 +625,8 @@ class Backend:
     def products(self, a: Array, b: Array) -> Array:
         """Return the dot product of each row of `a` `(m, d)` with each of `b` `(n, d)`: `(m, n)`.
 
-        It uses the full precision of their type, whatever the library's settings for speed.
+        It uses the full precision of their type, whatever the library's settings for speed. Any
+        leading axes broadcast.
         """
         return a @ self.xp.matrix_transpose(b)
 
@@ -588,6 +636,10 @@ class Backend:
         They are as exact as the type of the rows, but are given in the widest float.
         """
         return self.sum_in_type(a * b)
+
+    def roots(self, squares: Array) -> Array:
+        """The square roots, with 0 for a square that rounding took below 0. May overwrite them."""
+        return self.xp.sqrt(self.clip(squares, 0.0))
 
     def count_at_edges(
         self, counts: Array, scores: Array, keep: Array | None, edges: Array
@@ -654,6 +706,21 @@ class Backend:
         """
         return self._scatter(index, values, size, "add")
 
+    def sums_by_label(
+        self, values: Array, labels: Array, weight: Array | None, count: int
+    ) -> Array:
+        """Add up the columns of `values`, `(..., m, n)`, by their labels: `(..., m, count)`.
+
+        `labels` and `weight` are `(..., n)`. The values are finite and in the widest float.
+        """
+        labels = labels[..., None, :]
+        if count > _FEW_LABELS:
+            weighted = values if weight is None else values * weight[..., None, :]
+            return self.scatter_add(labels, weighted, count)
+        each = self.xp.reshape(self.arange(count), (*[1] * (labels.ndim - 2), count, 1))
+        members = self.widen(labels == each)
+        return self.products(values, members if weight is None else members * weight[..., None, :])
+
     def scatter_max(self, index: Array, values: Array, size: int) -> Array:
         """The largest of the float `values` for each index, or -inf."""
         return self._scatter(index, self.widen(values), size, "maximum")
@@ -706,7 +773,7 @@ class Backend:
         return self.compress(mask, self.arange(mask.shape[0]))[0]
 
     def distinct(self, x: Array) -> Array:
-        """The sorted distinct values of a 1-D integer array. Waits."""
+        """The sorted distinct values of a 1-D array without NaN. Waits."""
         x = self.sort(x)
         return self.compress(self.prepend(True, x[1:] != x[:-1]), x)[0] if x.shape[0] else x
 

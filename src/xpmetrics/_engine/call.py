@@ -92,7 +92,9 @@ def on_rows(
         rows = row_kind.lay_out(ops, inputs.holding(values), arguments)
         return work(rows, *values[len(arrays) :])
 
-    result: T = backend_for(inputs.pred, *arrays, *others, *in_options).runner.run(
+    result: T = backend_for(
+        inputs.truth if row_kind.follows_truth else inputs.pred, *arrays, *others, *in_options
+    ).runner.run(
         lay_out_and_work,
         *arrays,
         *others,

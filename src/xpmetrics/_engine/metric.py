@@ -17,7 +17,7 @@ from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.lookalikes import UNLABELLED, may_be_unlabelled
 from xpmetrics._intake.outline import Outline
 
-Prediction: TypeAlias = Literal["label", "score", "llr", "probability", "value"]
+Prediction: TypeAlias = Literal["label", "score", "llr", "probability", "value", "cluster"]
 
 _configured: "BoundedCache[ConfiguredMetric]" = BoundedCache(256)
 
@@ -33,16 +33,20 @@ class Metric:
     prediction: Prediction = "value"
     _: KW_ONLY
     greater_is_better: bool | None = None
+    # If the options decide which way is better: that, from the options. See `direction`.
+    direction_of: Callable[[Mapping[str, Any]], bool | None] | None = None
     range: Range = UNBOUNDED
     # Whether the value changes when one class's weights are all scaled alike. If not, the bootstrap
     # may keep the size of each class.
     depends_on_shares: bool = True
     differentiable: bool = False
     columns: tuple[str, ...] = ()  # its own keywords that have a value per row
+    has_optional_columns: bool = False  # they are flags, and one that is left out is all true
     # The tools take those beside any metric, and pass them to a plain function that names them.
     shares_columns: bool = False
     # Its samples are queries, which its planner's `row_kind` makes. It can do without `query=`.
     by_query: bool = False
+    row_kind_type: type[RowKind] = RowKind  # which lays its inputs out
     masks_cells: bool = False  # a masked array's cell is left out alone, rather than with its row
     labels_only_name_columns: bool = False  # its `labels` neither picks classes nor orders a result
     takes_margins: bool = False  # the size of a decision value matters, not only its rank
@@ -68,7 +72,11 @@ class Metric:
 
     @property
     def required_columns(self) -> tuple[str, ...]:
-        return () if self.by_query else self.columns
+        return () if self.by_query or self.has_optional_columns else self.columns
+
+    def direction(self, options: Mapping[str, Any]) -> bool | None:
+        """Whether greater is better under these options."""
+        return self.greater_is_better if self.direction_of is None else self.direction_of(options)
 
     @cached_property
     def transforms_logits(self) -> bool:
@@ -128,7 +136,7 @@ class Metric:
         if self.by_query:
             row_kind = cast(Any, planner).row_kind(axis)
         else:
-            row_kind = RowKind(axis, frozenset([self.masks_cells]))
+            row_kind = self.row_kind_type(axis, frozenset([self.masks_cells]))
         return ConfiguredMetric(self, planner, options, row_kind, class_weight, decision)
 
     def scored_class(self, options: Mapping[str, Any]) -> Any:
@@ -250,6 +258,11 @@ def find(metric: Any) -> Metric | None:
     return metric if isinstance(metric, Metric) else _BY_FUNCTION.get(id(metric))
 
 
+def options_of(metric: Any) -> dict[str, Any]:
+    """The keywords of a partial, or of nested ones, of which the outer wins."""
+    return {**options_of(metric.func), **metric.keywords} if isinstance(metric, partial) else {}
+
+
 class MetricInfo(NamedTuple):
     """What a metric is. `greater_is_better` is None for curves, tables and pairs of ratios."""
 
@@ -270,8 +283,8 @@ def metric_info(metric: str | Callable[..., Any]) -> MetricInfo:
     -------
     MetricInfo
         ``prediction`` is ``"label"``, ``"score"`` (anything that ranks), ``"llr"`` (a natural
-        log-likelihood ratio), ``"probability"`` or ``"value"``. ``greater_is_better`` is None
-        where the result is not one figure of merit.
+        log-likelihood ratio), ``"probability"``, ``"value"`` or ``"cluster"`` (a label whose name
+        means nothing). ``greater_is_better`` is None where the result is not one figure of merit.
 
     Examples
     --------
@@ -281,4 +294,4 @@ def metric_info(metric: str | Callable[..., Any]) -> MetricInfo:
     found = find(metric)
     if found is None:
         raise ValueError(f"{metric!r} is not a metric of (y_true, y_pred) from xpmetrics")
-    return MetricInfo(found.name, found.greater_is_better, found.prediction)
+    return MetricInfo(found.name, found.direction(options_of(metric)), found.prediction)

@@ -24,6 +24,7 @@ class RowKind:
     """What a row is. Here it is a sample; subclasses make one of each item, or of each query."""
 
     unit: ClassVar[Literal["sample", "item", "query"]] = "sample"
+    follows_truth: ClassVar[bool] = False  # the truth picks the device, and not the prediction
     axis: Axis = 0  # where the samples lie in the prediction
     # For each metric of these rows: whether a masked array's cell is left out without its row.
     masks_cells: frozenset[bool] = frozenset([False])

@@ -436,7 +436,10 @@ class Reader(NamedTuple):
         pred = self.pred(rows.pred, Role.PRED, validator)
         for name, decode in self.columns:
             validator.column = name
-            columns[name] = decode(rows.columns[name], Role.COLUMN, validator)
+            given = rows.columns.get(name)
+            if given is None:  # see `Metric.has_optional_columns`
+                given = ops.full((*[1] * len(rows.batch), rows.size), True, ops.xp.bool)
+            columns[name] = decode(given, Role.COLUMN, validator)
         samples = Samples(ops, rows.batch, truth, pred, _read_weight(validator), rows.keep, columns)
         if rows.kept_cells is not None:
             samples = self._masking_cells(samples, rows.kept_cells, validator)

@@ -36,6 +36,30 @@ class ClassCounts(NamedTuple):
         return self.hits + self.false_alarms
 
 
+def sums_before(ops: Backend, weights: Array) -> Array:
+    """For each class of `(..., classes)`, sum the weights of the classes before it."""
+    return ops.running_sum(ops.prepend(0.0, weights[..., :-1]))
+
+
+def sums_of_others(ops: Backend, weights: Array) -> Array:
+    """For each class of `(..., classes)`, sum the weights of all the other classes.
+
+    This adds those before to those after. Subtracting a heavy class from the total would round the
+    light ones away.
+    """
+    after = sums_before(ops, ops.xp.flip(weights, axis=-1))
+    return sums_before(ops, weights) + ops.xp.flip(after, axis=-1)
+
+
+def true_negatives(
+    ops: Backend, counts: ClassCounts, not_true: Array, not_predicted: Array
+) -> Array:
+    """Each class's, from the smaller of its two `sums_of_others`, which rounds less."""
+    return ops.xp.where(
+        not_true < not_predicted, not_true - counts.false_alarms, not_predicted - counts.misses
+    )
+
+
 class _OfClassCounts(Mergeable):
     """A statistic whose value is `ClassCounts`."""
 
@@ -102,8 +126,13 @@ class Counts(_OfClassCounts):
                 ops.scatter_add(x, samples.keep, size) for x in (samples.truth, samples.pred)
             )
             seen = cast(Array, sum(of_each))
-        parts = [samples.per_slice(x[..., :-1]) for x in (hits, misses, false_alarms, seen)]
-        return ClassCounts._make([*parts, samples.mass()])
+        counts = self._seen_as(ops, ClassCounts(hits, misses, false_alarms, seen, samples.mass()))
+        parts = [samples.per_slice(x[..., :-1]) for x in counts[:-1]]
+        return ClassCounts._make([*parts, counts.weight])
+
+    def _seen_as(self, ops: Backend, counts: ClassCounts) -> ClassCounts:
+        """The counts to give, from those of all the classes and of the other labels."""
+        return counts
 
     def _margins(self, samples: Samples, weight: Array | None) -> tuple[Array, Array, Array]:
         """Return the hits, misses and false alarms, each of shape `(*batch, classes + 1)`."""
@@ -120,6 +149,18 @@ class Counts(_OfClassCounts):
         offset = ops.as_int(truth != pred) * size
         of_truth, of_pred = (ops.scatter_add(x + offset, weight, 2 * size) for x in (truth, pred))
         return of_truth[..., :size], of_truth[..., size:], of_pred[..., size:]
+
+
+class CountsOfNegatives(Counts):
+    """For each class, the `ClassCounts` of not being it: its hits are the true negatives."""
+
+    def for_whole_slices(self, rows: int) -> Mergeable:
+        return self
+
+    def _seen_as(self, ops: Backend, counts: ClassCounts) -> ClassCounts:
+        others = sums_of_others(ops, counts.true), sums_of_others(ops, counts.predicted)
+        neither = ops.clip(true_negatives(ops, counts, *others), 0.0)
+        return counts._replace(hits=neither, misses=counts.false_alarms, false_alarms=counts.misses)
 
 
 class _SeenCounts(Counts):
@@ -156,6 +197,20 @@ class FlagCounts(_OfClassCounts):
         if truth.ndim == len(samples.batch) + 1:
             parts = [part[..., None] for part in parts]
         return ClassCounts._make([*parts, samples.xp.ones_like(parts[0]), samples.mass()])
+
+
+def negated_flags(samples: Samples) -> Samples:
+    """With the true and the predicted flags negated, but at masked cells, where both stay false."""
+    truth, pred, kept = ~samples.truth, ~samples.pred, samples.kept_cells
+    if kept is not None:
+        truth, pred = truth & kept, pred & kept
+    return samples._replace(truth=truth, pred=pred)
+
+
+class FlagCountsOfNegatives(FlagCounts):
+    """The `ClassCounts` of the negated flags, whose hits are the true negatives."""
+
+    prepare = staticmethod(negated_flags)
 
 
 @spec

@@ -35,8 +35,9 @@ class EnsembleDistances(Mergeable):
         errors = ops.difference(members, truth[..., None])  # (*batch, rows, members)
         falling = ops.scores(ops.sort(ops.keys(errors)), errors.dtype)
         higher = xp.reshape(ops.widen(ops.arange(count)), (*[1] * (errors.ndim - 1), count))
-        further_out = xp.where(falling > 0, higher, (count - 1) - higher)
-        distance = xp.abs(falling)
-        plain = ops.sum(distance * ((2 * further_out + 1) / count**2))
-        fair = ops.sum(distance * (2 * further_out / max(count * (count - 1), 1)))
+        # The members further out are the higher ones above the truth, and the lower ones below it.
+        above, below = falling * (higher / count), falling * ((higher - (count - 1)) / count)
+        outer = ops.sum(xp.maximum(above, below))
+        plain = (2 * outer + ops.sum(xp.abs(falling)) / count) / count
+        fair = 2 * outer / max(count - 1, 1)
         return EnsembleSums(samples.total(plain), samples.total(fair), samples.mass())

@@ -64,6 +64,8 @@ def scorer(metric: OneMetric, **options: Any) -> "Scorer":
         )
     if found.greater_is_better is None:
         raise ValueError(f"{found.name} is not one figure of merit, so it cannot rank estimators")
+    if found.row_kind_type.follows_truth:
+        raise ValueError(f"{found.name} scores points and not true labels, so it makes no scorer")
     for name in _per_row(found):
         if name in options:
             raise TypeError(
@@ -157,7 +159,8 @@ class Scorer:
                 f"{self} must give one number, but gave shape {tuple(np.shape(value))}: choose "
                 "options that give one, such as an average"
             )
-        return float(value) if self._metric.greater_is_better else 0.0 - float(value)  # never -0.0
+        is_a_loss = not self._metric.direction(self._options)
+        return 0.0 - float(value) if is_a_loss else float(value)  # never -0.0
 
     def _of_labels(self, classes: list[Any]) -> dict[str, Any]:
         """The options that tell a metric of labels about these classes.
@@ -208,7 +211,7 @@ class Scorer:
         metric = self._metric
         method = self._method(estimator)
         response = getattr(estimator, method)(X)
-        if metric.prediction == "value" or not hasattr(estimator, "classes_"):
+        if metric.prediction in ("value", "cluster") or not hasattr(estimator, "classes_"):
             return response, {}
         if method == "predict_proba" and isinstance(response, list):
             return _column_per_output(response, estimator.classes_), {}

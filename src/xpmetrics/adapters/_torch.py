@@ -54,7 +54,8 @@ class TorchMetric(Metric):  # type: ignore[misc]
         selection = selection_of(self._empty)
         self._keywords = {*_PER_ROW, *selection.column_names}
         if selection.single:  # torchmetrics refuses to set this, as it expects a class per metric
-            self.__dict__["higher_is_better"] = selection.configured[0].metric.greater_is_better
+            only = selection.configured[0]
+            self.__dict__["higher_is_better"] = only.metric.direction(only.options)
 
     def update(
         self,

@@ -171,6 +171,11 @@ def _add_embedding_flags(parser: argparse.ArgumentParser) -> None:
     add("--max-fpr", type=numbers, metavar="X,...", help="FARs (default: 1e-2 down to 1e-6)")
     add("--top-k", type=ranks, metavar="K,...", help="ranks (default: 1,5,10)")
     add("--p-target", type=number, metavar="X", help="the target prior; adds min_dcf")
+    add(
+        "--clustering",
+        choices=("euclidean", "sqeuclidean", "cosine"),
+        help="score the labels as clusters instead, with this distance for the silhouette",
+    )
     add("--json", action="store_true", help="print one JSON object")
     _add_format_flags(parser, "labels-", "trials-")
     _add_backend_flag(parser)
@@ -230,6 +235,7 @@ def _add_metric_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--asv", metavar="FILE", help="a speaker verifier's scores; adds min_tdcf")
     add("--attack", metavar="COL", help="the attack types, for apcer_bpcer")
+    add("--event", metavar="COL", help="1 for an event and 0 if censored, for concordance_index")
     add("--spoof", metavar="VALUE", help="the spoof label, for min_adcf (default: spoof)")
     for option in OPTIONS:
         metavar = None if option.choices else "X"

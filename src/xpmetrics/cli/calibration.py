@@ -35,7 +35,7 @@ def load_development(request: Request, arguments: Namespace) -> Trials:
     """It is read with the flags of the scores, but those of a key hold only for a key."""
     key = arguments.calibrate_key
     own = replace(request, files=[arguments.calibrate], positives=None, negatives=None, key=key)
-    own = replace(own, by=None, attack=None, spoof=None)
+    own = replace(own, by=None, attack=None, event=None, spoof=None)
     own = replace(own, score_format=format_of(arguments, "calibrate-", like=""))
     own = replace(own, key_format=format_of(arguments, "calibrate-key-", like="key-"))
     if request.key and not key:

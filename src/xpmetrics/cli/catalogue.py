@@ -24,7 +24,8 @@ _LIBRARY_ONLY = words(
     "roc_curve precision_recall_curve det_curve confusion_matrix_at_thresholds"
     " metric_at_thresholds confusion_matrix multilabel_confusion_matrix classification_report"
     " precision_recall_fscore_support dcg_score ndcg_score coverage_error label_ranking_loss"
-    " label_ranking_average_precision_score calibration_curve crps"
+    " label_ranking_average_precision_score calibration_curve pair_confusion_matrix"
+    " silhouette_score calinski_harabasz_score davies_bouldin_score"
 )
 _OPTION_OF_KEYWORD = {option.keyword: option for option in OPTIONS}
 
@@ -84,7 +85,11 @@ def metric_names(arguments: Namespace, is_trec: bool = False) -> list[str]:
     for name, flag in (("min_tdcf", "asv"), ("apcer_bpcer", "attack")):
         if name in names and getattr(arguments, flag) is None:
             raise InputError(f"{name} needs --{flag}")
-    for name, flag in (("min_adcf", "spoof"), ("apcer_bpcer", "attack")):
+    for name, flag in (
+        ("min_adcf", "spoof"),
+        ("apcer_bpcer", "attack"),
+        ("concordance_index", "event"),
+    ):
         if name not in names and getattr(arguments, flag) is not None:
             raise InputError(f"--{flag} is for {name}, which is not among the --metrics")
     return list(dict.fromkeys(names))
@@ -106,6 +111,10 @@ def task_of(names: list[str], arguments: Namespace) -> Task:
         for other in (name for name in names if name not in by_query):
             raise InputError(f"--metrics: {by_query[0]} is for queries, and {other} for rows")
         return Task.RANKINGS
+    if of_clusters := [name for name in names if prediction_of(name) == "cluster"]:
+        for other in (name for name in names if name not in of_clusters):
+            raise InputError(f"--metrics: {of_clusters[0]} is for clusters, and {other} is not")
+        return Task.CLUSTERS
     regression = [name for name in names if prediction_of(name) == "value"]
     if regression and len(regression) < len(names):
         other = next(name for name in names if name not in regression)
@@ -121,6 +130,8 @@ def bind(
 ) -> list[RequestedMetric]:
     """Give each metric its options, the defaults too, so that the report can show them."""
     per_class = trials.predictions[0].ndim == 2 and not arguments.calibrate
+    if per_class and task is Task.VALUES and names != ["crps"]:
+        raise InputError("--score names several columns, which here only crps takes, as members")
     if per_class and arguments.metrics is None:
         names = [name for name in names if name != "equal_error_rate"] + ["accuracy_score"]
     thresholded = [name for name in names if prediction_of(name) == "label"]

@@ -34,11 +34,13 @@ class TrialArrays:
     attacks: Array | None
     spoof: Array | None
     queries: Array | None
+    events: Array | None
 
     def keywords_for(self, names: Collection[str]) -> dict[str, Any]:
         spoof = {"is_spoof": self.spoof} if "min_adcf" in names else {}
         query = {} if self.queries is None else {"query": self.queries}
-        return {"sample_weight": self.weight, "attack": self.attacks, **spoof, **query}
+        event = {"event": self.events} if "concordance_index" in names else {}
+        return {"sample_weight": self.weight, "attack": self.attacks, **spoof, **query, **event}
 
     def subset(self, mask: Array) -> "TrialArrays":
         def take(array: Array | None) -> Array | None:
@@ -47,7 +49,7 @@ class TrialArrays:
         return TrialArrays(
             self.truth[mask],
             [prediction[mask] for prediction in self.predictions],
-            *map(take, (self.weight, self.attacks, self.spoof, self.queries)),
+            *map(take, (self.weight, self.attacks, self.spoof, self.queries, self.events)),
         )
 
 
@@ -78,7 +80,7 @@ class Calculator:
             if trials.weight is not None:
                 raise InputError("min_adcf takes no --weight")
         attacks = trials.attacks.codes if trials.attacks else None
-        others = trials.weight, attacks, trials.spoof, trials.queries
+        others = trials.weight, attacks, trials.spoof, trials.queries, trials.events
         self.rows = TrialArrays(
             xp.asarray(trials.truth),
             [xp.asarray(_negated(p) if lower_is_positive else p) for p in trials.predictions],

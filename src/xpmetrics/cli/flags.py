@@ -37,7 +37,7 @@ def check_flags(arguments: Namespace, task: Task) -> None:
         check_p_target(arguments)
     if task is not Task.SCORES:
         refuse("calibrate", f"to metrics on {task.value}")
-    if task in (Task.LABELS, Task.VALUES):
+    if task in (Task.LABELS, Task.VALUES, Task.CLUSTERS):
         refuse("lower-is-positive", f"to metrics on {task.value}")
     if task is Task.RANKINGS:
         refuse("plot aggregate", "to the retrieval metrics")
@@ -45,6 +45,10 @@ def check_flags(arguments: Namespace, task: Task) -> None:
         refuse("query", "to these metrics; it is for such as --metrics ndcg@10,map")
     if task is Task.VALUES:
         refuse("positive same plot", "to regression metrics")
+    if task is Task.CLUSTERS:
+        refuse("positive same plot aggregate", "to the clustering scores")
+        if not (arguments.label and arguments.score):
+            raise InputError("the clustering scores need their two columns as --label and --score")
     inputs = [arguments.scores or arguments.scores_b, arguments.key, arguments.asv, *per_class]
     inputs += [arguments.calibrate, arguments.calibrate_key]
     if inputs.count("-") + (arguments.scores_b == "-" != arguments.scores) > 1:
@@ -100,6 +104,7 @@ def request_of(arguments: Namespace, names: list[str], task: Task) -> Request:
         weight=arguments.weight,
         by=arguments.by,
         attack=arguments.attack,
+        event=arguments.event,
         positive=arguments.positive,
         spoof=arguments.spoof,
         filters=arguments.filter,

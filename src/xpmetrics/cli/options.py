@@ -69,6 +69,21 @@ OPTIONS = (
         "--max-fpr", "max_fpr", number, "the FPR for tpr_at_fpr or a partial AUC", adds="tpr_at_fpr"
     ),
     Option(
+        "--criterion",
+        "criterion",
+        str,
+        "what best_threshold optimises (default: f1)",
+        adds="best_threshold",
+    ),
+    Option(
+        "--min-precision",
+        "min_precision",
+        number,
+        "for recall_at_precision",
+        adds="recall_at_precision",
+    ),
+    Option("--min-tpr", "min_tpr", number, "for fpr_at_tpr", adds="fpr_at_tpr"),
+    Option(
         "--threshold",
         "threshold",
         number,
@@ -83,7 +98,7 @@ OPTIONS = (
         ("binary", "micro", "macro", "weighted"),
     ),
     Option("--multi-class", "multi_class", str, "multiclass AUC (default: ovr)", ("ovr", "ovo")),
-    Option("--beta", "beta", number, "the weight of recall in fbeta_score"),
+    Option("--beta", "beta", number, "beta of fbeta_score or v_measure_score"),
     Option("--top-k", "k", at_least(1), "k for top_k_accuracy_score (default: 2), or a cutoff"),
     Option("--min-grade", "min_grade", number, "the least grade that is relevant (default: 1)"),
     Option(
@@ -112,6 +127,13 @@ OPTIONS = (
         ("uniform", "quantile"),
     ),
     Option("--norm", "norm", str, "how their gaps are joined (default: l1)", ("l1", "l2", "max")),
+    Option(
+        "--average-method",
+        "average_method",
+        str,
+        "the mean of the entropies in NMI and AMI (default: arithmetic)",
+        ("arithmetic", "geometric", "min", "max"),
+    ),
     Option("--alpha", "alpha", number, "the quantile of the pinball metrics (default: 0.5)"),
     Option("--power", "power", number, "the power of the Tweedie metrics (default: 0)"),
 )

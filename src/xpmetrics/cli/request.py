@@ -15,7 +15,12 @@ class Task(Enum):
     SCORES = "class labels and scores"
     LABELS = "true and predicted class labels"
     VALUES = "true and predicted numbers"
+    CLUSTERS = "two labellings of the rows"
     RANKINGS = "the grades and scores of each query's items"
+
+    @property
+    def predicts_labels(self) -> bool:
+        return self in (Task.LABELS, Task.CLUSTERS)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Request:
     weight: str | None
     by: str | None
     attack: str | None
+    event: str | None
     positive: str | None
     spoof: str | None
     filters: list[str]

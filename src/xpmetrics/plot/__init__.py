@@ -11,12 +11,14 @@ if find_spec("matplotlib") is None:
         "xpmetrics.plot needs Matplotlib: pip install 'xpmetrics[plot]'", name="matplotlib"
     )
 
+from xpmetrics.plot._bayes_error import bayes_error
 from xpmetrics.plot._calibration import calibration
 from xpmetrics.plot._confusion import confusion_matrix
 from xpmetrics.plot._curves import det, precision_recall, roc
 from xpmetrics.plot._distribution import score_distribution
 
 __all__ = [
+    "bayes_error",
     "calibration",
     "confusion_matrix",
     "det",

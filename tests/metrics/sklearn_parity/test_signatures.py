@@ -12,13 +12,14 @@ def parameters(function):
     return list(inspect.signature(function).parameters.values())
 
 
-def test_all_52_names_are_there():
-    assert len(NAMES) == 52
+def test_all_67_names_are_there():
+    assert len(NAMES) == 67
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_signature_starts_as_scikit_learns_and_adds_only_optional_keywords(name):
-    given = parameters(getattr(sklearn.metrics, name))
+    # The silhouette's `**kwds` are for distances that it does not offer here.
+    given = [x for x in parameters(getattr(sklearn.metrics, name)) if x.kind is not x.VAR_KEYWORD]
     theirs = [each for each in given if each.default != "deprecated"]
     if len(theirs) < len(given):
         # The prediction is optional there only so that its deprecated spelling can stand in.

@@ -11,8 +11,8 @@ import xpmetrics as xm
 from tests.tools.embeddings.sets import matrix
 from tests.tools.embeddings.test_search import open_set_by_definition
 from xpmetrics._backend import HOST, backend_for
+from xpmetrics._statistics.embeddings.vectors import Scoring
 from xpmetrics._tools.embeddings import survey
-from xpmetrics._tools.embeddings.vectors import Scoring
 
 ROWS = 91
 LABEL = np.arange(ROWS) % 13

@@ -14,8 +14,8 @@ from tests.tools.embeddings.sets import all_pairs, people
 from xpmetrics._backend import HOST, backend_for, map_leaves
 from xpmetrics._engine.metric import find
 from xpmetrics._statistics import counting_passes
+from xpmetrics._statistics.embeddings.vectors import Scoring
 from xpmetrics._tools.embeddings import pair_tasks, tiles
-from xpmetrics._tools.embeddings.vectors import Scoring
 
 
 def worse_rate(xp, fpr, fnr):

@@ -75,7 +75,7 @@ def test_batches_of_one_class(example):
 @pytest.mark.parametrize("unit", [1, 0.375], ids=["integer", "float"])
 def test_weights_and_masks_in_only_some_batches(example, unit):
     rows, place = rows_of(example), np.arange(48)
-    if example.variant == "asvspoof":  # it takes only whole weights, of either type
+    if example.needs_whole_weights:  # which may be of either type
         unit *= 8
     rows["sample_weight"] = np.where((place >= 12) & (place < 30), place % 4 * unit, 1)
     rows["sample_weight"][12:14] = 0
@@ -144,7 +144,9 @@ def test_like_adds_no_rows(example):
 
 
 @pytest.mark.parametrize(
-    "make", dict.fromkeys(x.make for x in ALL_EXAMPLES), ids=lambda make: make.__name__
+    "make",
+    dict.fromkeys(x.make for x in ALL_EXAMPLES if not x.per_row()),
+    ids=lambda make: make.__name__,
 )
 def test_a_dict_of_all_the_metrics_that_take_the_same_rows(make):
     examples = [x for x in ALL_EXAMPLES if x.make is make and not x.per_row() and not x.is_text]

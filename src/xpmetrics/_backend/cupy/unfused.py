@@ -62,8 +62,10 @@ class PortableCuPy(BitKeys):
     def products(self, a: NativeArray, b: NativeArray) -> NativeArray:
         if a.dtype == np.float32 and int(os.environ.get("CUPY_TF32") or 0):
             # That setting has CuPy round the factors to 10 bits.
-            return cupy.matmul(a.astype(np.float64), b.astype(np.float64).T).astype(a.dtype)
-        return cupy.matmul(a, b.T)
+            return cupy.matmul(a.astype(np.float64), b.astype(np.float64).swapaxes(-1, -2)).astype(
+                a.dtype
+            )
+        return cupy.matmul(a, b.swapaxes(-1, -2))
 
     def as_ranks(self, x: NativeArray) -> NativeArray:
         """Unsigned integers that rise with the float64 values."""

@@ -113,7 +113,7 @@ class PortableJax(JaxBackend):
         return a / jnp.where(a == a, b, a)
 
     def products(self, a: NativeArray, b: NativeArray) -> NativeArray:
-        return jnp.matmul(a, b.T, precision=lax.Precision.HIGHEST)
+        return jnp.matmul(a, b.mT, precision=lax.Precision.HIGHEST)
 
     def argmin(self, x: NativeArray) -> NativeArray:
         return _argmin(x, axis=-1)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.numpy import softmax, sorting, sweep, tails, tiles
+from xpmetrics._backend.numpy import inversions, softmax, sorting, sweep, tails, tiles
 from xpmetrics._backend.numpy.arrays import (
     BLOCK,
     accumulate_in_place,
@@ -22,6 +23,7 @@ from xpmetrics._backend.standard import NativeArray
 
 _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _SELECTS_BELOW = 3  # a selection beats a sort for less than one key in so many
+_FEW_RUNS = 16  # of equal labels; a product for each is quick, however the matrix lies in memory
 _LONG_ROW = 64  # NumPy reduces shorter ones slowly
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
@@ -204,9 +206,25 @@ class NumPy(PortableNumPy):
             keys = np.partition(keys, count - 1)[..., :count]
         return super().least_values(keys, count)
 
+    def tie_starts(self, ordered: NativeArray) -> NativeArray:
+        if ordered.ndim > 1:
+            return super().tie_starts(ordered)
+        starts, changes = np.arange(ordered.size), ordered[1:] != ordered[:-1]
+        if changes.all():
+            return starts
+        starts[1:] *= changes
+        return np.maximum.accumulate(starts, out=starts)
+
     def centred_ranks(self, ordered: NativeArray) -> NativeArray:
         is_long = ordered.ndim == 1 and ordered.size > BLOCK
         return sorting.centred_ranks(ordered) if is_long else super().centred_ranks(ordered)
+
+    def inversions(
+        self, permutation: NativeArray, first: NativeArray | None, second: NativeArray | None
+    ) -> NativeArray:
+        if first is None and second is None and permutation.ndim == 1:
+            return np.float64(inversions.count(permutation))
+        return super().inversions(permutation, first, second)
 
     def sort_classes(
         self,
@@ -240,6 +258,10 @@ class NumPy(PortableNumPy):
     def dots(self, a: NativeArray, b: NativeArray) -> NativeArray:
         return self.widen(np.vecdot(a, b))
 
+    def roots(self, squares: NativeArray) -> NativeArray:
+        """New memory for each step would cost several times as much as the step."""
+        return np.sqrt(squares.clip(0.0, np.inf, out=squares), out=squares)
+
     def count_at_edges(
         self, counts: NativeArray, scores: NativeArray, keep: NativeArray | None, edges: NativeArray
     ) -> NativeArray:
@@ -260,6 +282,8 @@ class NumPy(PortableNumPy):
         return whole
 
     def take(self, x: NativeArray, index: NativeArray) -> NativeArray:
+        if x.ndim == index.ndim == 2 and len(index) == 1:  # the same columns of each row
+            return x.take(index[0], axis=1)
         is_long = x.ndim == index.ndim == 1 and index.size > 8 * BLOCK
         return take_on_threads(x, index) if is_long else take(x, index)
 
@@ -269,6 +293,23 @@ class NumPy(PortableNumPy):
         if index.ndim == 1 and (values is None or values.shape == index.shape):
             return self._scatter_flat(index, values, size, "add")
         return super().scatter_add(index, values, size)
+
+    def sums_by_label(
+        self, values: NativeArray, labels: NativeArray, weight: NativeArray | None, count: int
+    ) -> NativeArray:
+        """Labels that come in order are runs of columns, and each of those is one plain sum."""
+        if values.ndim > 2 or (labels[1:] < labels[:-1]).any():
+            return super().sums_by_label(values, labels, weight, count)
+        starts = np.flatnonzero(np.concat([[True], labels[1:] != labels[:-1]]))
+        sums = np.zeros((len(values), count))
+        if starts.size > _FEW_RUNS:
+            weighted = values if weight is None else values * weight
+            sums[:, labels[starts]] = np.add.reduceat(weighted, starts, axis=1)
+            return sums
+        weight = np.ones(labels.size) if weight is None else weight
+        for start, stop in pairwise([*starts, labels.size]):
+            sums[:, labels[start]] = values[:, start:stop] @ weight[start:stop]
+        return sums
 
     def _scatter_flat(
         self, index: NativeArray, values: NativeArray | None, size: int, how: str

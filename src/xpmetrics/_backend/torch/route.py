@@ -78,7 +78,7 @@ class PortableTorch(Backend):
 
     def products(self, a: NativeArray, b: NativeArray) -> NativeArray:
         # In float64, which neither autocast nor a setting for TF32 rounds.
-        return (a.double() @ b.double().T).to(a.dtype)
+        return (a.double() @ b.double().mT).to(a.dtype)
 
     def to_host(self, x: NativeArray) -> NativeArray:
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)

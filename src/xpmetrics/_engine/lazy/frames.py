@@ -78,7 +78,8 @@ def ordered_by_index(inputs: dict[str, Any]) -> list[str]:
 def cut_alike(inputs: dict[str, Any]) -> dict[str, Any]:
     """With sorted frames cut at the same keys, if they span the same."""
     cuts = {name: x.divisions for name, x in inputs.items() if is_frame(x) and x.known_divisions}
-    if len({(ends[0], ends[-1]) for ends in cuts.values()}) > 1:
+    # Dask may work out a frame's divisions anew, and then repeat rows, so none is cut for nothing.
+    if len(cuts) == 1 or len({(ends[0], ends[-1]) for ends in cuts.values()}) > 1:
         return inputs
     divisions = max(cuts.values(), key=len)
     return inputs | {name: inputs[name].repartition(divisions=divisions) for name in cuts}

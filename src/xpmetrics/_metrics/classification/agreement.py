@@ -21,7 +21,15 @@ from xpmetrics._intake.outline import Outline, require_single_labels
 from xpmetrics._intake.samples import Reader
 from xpmetrics._metrics.families import OF_RATES, of_binary_counts
 from xpmetrics._statistics.base import Statistic
-from xpmetrics._statistics.counts import ClassCounts, Counts, Matrix, RankDistance
+from xpmetrics._statistics.counts import (
+    ClassCounts,
+    Counts,
+    Matrix,
+    RankDistance,
+    sums_before,
+    sums_of_others,
+    true_negatives,
+)
 from xpmetrics._statistics.sums import Sum
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray
 
@@ -45,20 +53,6 @@ def _rescaled(ctx: Context, counts: ClassCounts) -> ClassCounts:
     """
     scale = ctx.ops.rescaling(counts.weight)[..., None]
     return ClassCounts._make([*(part * scale for part in counts[:3]), *counts[3:]])
-
-
-def _before(ops: Backend, weights: Array) -> Array:
-    """For each class of `(..., classes)`, sum the weights of the classes before it."""
-    return ops.running_sum(ops.prepend(0.0, weights[..., :-1]))
-
-
-def _others(ops: Backend, weights: Array) -> Array:
-    """For each class of `(..., classes)`, sum the weights of all the other classes.
-
-    This adds those before to those after. Subtracting a heavy class from the total would round the
-    light ones away.
-    """
-    return _before(ops, weights) + ops.xp.flip(_before(ops, ops.xp.flip(weights, axis=-1)), axis=-1)
 
 
 def _all_classes(
@@ -200,11 +194,11 @@ def _plan_matthews_corrcoef(labels: Any, num_classes: int | None) -> Planner:
         ops, xp = ctx.ops, ctx.xp
         counts = _rescaled(ctx, counts)
         hits, misses, false_alarms = counts[:3]
-        not_true, not_predicted = _others(ops, counts.true), _others(ops, counts.predicted)
-        # The true negatives, from the smaller of two totals, which rounds less.
-        neither = xp.where(
-            not_true < not_predicted, not_true - false_alarms, not_predicted - misses
+        not_true, not_predicted = (
+            sums_of_others(ops, counts.true),
+            sums_of_others(ops, counts.predicted),
         )
+        neither = true_negatives(ops, counts, not_true, not_predicted)
         # The covariance is the sum over the classes of TP * TN - FN * FP. The two variances,
         # `of_true` and `of_predicted`, are rescaled so that their product stays in range.
         covariance = ops.sum(hits * neither - misses * false_alarms)
@@ -296,7 +290,9 @@ def _plan_cohen_kappa(
     def plain(ctx: Context, counts: ClassCounts) -> Array:
         total = ctx.ops.sum
         counts = _rescaled(ctx, counts)
-        expected = total(counts.true * _others(ctx.ops, counts.predicted)) / total(counts.true)
+        expected = total(counts.true * sums_of_others(ctx.ops, counts.predicted)) / total(
+            counts.true
+        )
         return kappa(ctx, total(counts.misses), expected)
 
     def weighted(ctx: Context, counts: ClassCounts, observed: Any) -> Array:
@@ -357,7 +353,7 @@ def _distances_to_earlier(ops: Backend, weights: Array, takes_place: Array, powe
     The arrays are `(..., classes)`. `takes_place` is 1 for a class that has a place in the order,
     and otherwise 0. Running sums do this without a matrix of all the pairs.
     """
-    earlier = _before(ops, weights)
+    earlier = sums_before(ops, weights)
     # A step to the next place adds 1 to each distance d, and so adds 2 * (d + 1) - 1 to its square.
     distances = ops.running_sum(takes_place * earlier)
     return distances if power == 1 else ops.running_sum(takes_place * (2 * distances - earlier))

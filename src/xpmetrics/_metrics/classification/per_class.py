@@ -12,7 +12,15 @@ from xpmetrics._intake.classes import counted_classes, label_list, two_classes
 from xpmetrics._intake.outline import Outline, is_multilabel
 from xpmetrics._intake.samples import Reader
 from xpmetrics._metrics.families import MULTILABEL_FLAGS
-from xpmetrics._statistics.counts import ClassCounts, Counts, FlagCounts
+from xpmetrics._statistics.base import Statistic
+from xpmetrics._statistics.counts import (
+    ClassCounts,
+    Counts,
+    CountsOfNegatives,
+    FlagCounts,
+    FlagCountsOfNegatives,
+    negated_flags,
+)
 from xpmetrics._statistics.sums import Sum, WeightedSum
 
 Average: TypeAlias = Literal["binary", "micro", "macro", "weighted", "samples"] | None
@@ -35,6 +43,17 @@ class Ratio(NamedTuple):
 PRECISION = Ratio("precision", 0.0, 1.0)
 RECALL = Ratio("recall", 1.0, 0.0)
 JACCARD = Ratio("jaccard", 1.0, 1.0)
+# These two are the recall and the precision of the negatives.
+SPECIFICITY = RECALL._replace(name="specificity")
+NEGATIVE_PREDICTIVE_VALUE = PRECISION._replace(name="negative predictive value")
+_WARNING_RATIOS = (
+    "precision",
+    "recall",
+    "f-score",
+    "jaccard",
+    SPECIFICITY.name,
+    NEGATIVE_PREDICTIVE_VALUE.name,
+)
 
 
 def f_score(beta: float) -> Ratio:
@@ -145,7 +164,7 @@ class RatioAverager(NamedTuple):
 
     @classmethod
     def of(cls, zero_division: ZeroDivision, warn_for: Any = None) -> "RatioAverager":
-        names = ("precision", "recall", "f-score", "jaccard") if warn_for is None else warn_for
+        names = _WARNING_RATIOS if warn_for is None else warn_for
         if zero_division == "warn":
             return cls(0.0, tuple(names))
         if zero_division == zero_division and zero_division not in (0, 1):
@@ -158,9 +177,17 @@ class RatioAverager(NamedTuple):
             ctx.warn(undefined, f"{ratio.name} is set to 0 where it divides 0 by 0: {advice}")
 
     def over_classes(
-        self, ctx: Context, ratio: Ratio, counts: ClassCounts, average: Average
+        self,
+        ctx: Context,
+        ratio: Ratio,
+        counts: ClassCounts,
+        average: Average,
+        support: Array | None = None,
     ) -> Array:
-        """Return the average `(*batch,)`, or `(*batch, classes)` if `average` is None."""
+        """Return the average `(*batch,)`, or `(*batch, classes)` if `average` is None.
+
+        `support` weighs the classes, if that is not the true weight of each in `counts`.
+        """
         xp, total = ctx.xp, ctx.ops.sum
         above, below = ratio.parts(counts)
         if average in ("micro", "binary"):
@@ -177,7 +204,7 @@ class RatioAverager(NamedTuple):
         scores, weight = xp.where(members, scores, 0.0), ctx.ops.widen(members)
         if average == "weighted":
             # If none of the classes has any support, they count equally.
-            support = weight * counts.true
+            support = weight * (counts.true if support is None else support)
             weight = xp.where(total(support)[..., None] > 0, support, weight)
         return ctx.ops.divide(total(scores * weight), total(weight))
 
@@ -190,6 +217,10 @@ class RatioAverager(NamedTuple):
         else:
             mean = (value + self.substitute * undefined) / (defined + undefined)
         return ctx.ops.clip(mean, None, 1.0)
+
+
+class _SumOfNegatives(Sum):
+    prepare = staticmethod(negated_flags)
 
 
 def row_sums(classes: ClassSelection, ratios: tuple[Ratio, ...]) -> tuple[Sum, ...]:
@@ -244,6 +275,34 @@ class RatioOptions(NamedTuple):
         return Plan(
             classes.reader, (classes.counts,), over_classes, None, depends_on_shares=not is_recall
         )
+
+    def plan_of_negatives(self, rows: Outline, ratio: Ratio) -> Plan:
+        """A plan for the ratio of each class's negatives, as if those were the class."""
+        average, averager, classes = self.average, self.averager, self._classes(rows)
+        if average == "samples":
+            summed = _SumOfNegatives(_row_ratio, (ratio, classes.columns))
+            return Plan(
+                classes.reader, (summed,), lambda ctx, x: averager.over_rows(ctx, ratio, x), None
+            )
+
+        def formula(ctx: Context, negatives: ClassCounts, own: ClassCounts | None = None) -> Array:
+            negatives = classes.chosen(ctx, negatives)
+            if average == "micro":  # a class that takes no part still has true negatives
+                negatives = negatives._replace(
+                    hits=negatives.hits * ctx.ops.widen(negatives.seen > 0)
+                )
+            support = None if own is None else classes.chosen(ctx, own).true
+            return averager.over_classes(ctx, ratio, negatives, average, support)
+
+        statistics: tuple[Statistic, ...]
+        if isinstance(classes.counts, Counts):
+            count = classes.counts.classes
+            statistics = CountsOfNegatives(count), Counts(count)
+        else:
+            statistics = FlagCountsOfNegatives(), classes.counts
+        is_a_rate = average == "binary" and not ratio.per_false_alarm
+        statistics = statistics if average == "weighted" else statistics[:1]
+        return Plan(classes.reader, statistics, formula, None, depends_on_shares=not is_a_rate)
 
     def _classes(self, rows: Outline) -> ClassSelection:
         multilabel, average = is_multilabel(rows), self.average

@@ -84,7 +84,9 @@ class MeanOverItems(Metric):
             raise TypeError(f"{name} is no option of {inner.name} that a mean over items can set")
         function: Any = self
         shared = ("greater_is_better", "range", "differentiable", "columns", "ignores_truth")
-        traits = {name: getattr(inner, name) for name in (*shared, "definition")}
+        traits = {
+            name: getattr(inner, name) for name in (*shared, "definition", "has_optional_columns")
+        }
         name = f"mean_over_items({inner.name})"
         super().__init__(name, function, inner.planner, inner.prediction, **traits)
         self.inner, self.preset, self.__name__ = inner, dict(options), name
@@ -115,6 +117,9 @@ class MeanOverItems(Metric):
             # An item with no defined value is left out, rather than scored 0.
             inner = self.inner.configure(decision, **chosen, zero_division=math.nan)
         return ConfiguredMetric(self, partial(_plan, inner), options, row_kind)
+
+    def direction(self, options: Mapping[str, Any]) -> bool | None:
+        return self.inner.direction({**options, **self.preset})
 
     def scored_class(self, options: Mapping[str, Any]) -> Any:
         return self.inner.scored_class({**options, **self.preset})

@@ -18,6 +18,11 @@ from xpmetrics._statistics.sweep import FromSweep, by_score
 PointAndTotals = tuple[OperatingPoint, ClassWeights]
 
 
+def slack_of_rates(is_counted: bool) -> float:
+    """The rounding of a long sum of weights must not push a rate that is at its limit past it."""
+    return 2.0**-50 if is_counted else 2.0**-36
+
+
 class RateLimits(NamedTuple):
     """The limits on the false positive rate that an option, such as `max_fpr`, gives."""
 
@@ -33,9 +38,7 @@ class RateLimits(NamedTuple):
 
     def statistics(self, is_counted: bool) -> tuple[FromSweep, ...]:
         """Return a statistic for each limit. `is_counted` says that the weights are whole."""
-        # The rounding of a long sum of weights must not push a rate at its limit over it.
-        slack = 2.0**-50 if is_counted else 2.0**-36
-        limits = (rate * (1 + slack) for rate in self.rates)
+        limits = (rate * (1 + slack_of_rates(is_counted)) for rate in self.rates)
         questions = (_MinimumCostAndTotals(_minus_accepted, (x,), passed=_is_over) for x in limits)
         return tuple(FromSweep(by_score, question) for question in questions)
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, NativeArray, blocks_of, map_leaves
+from xpmetrics._statistics.embeddings.progress import Track
+from xpmetrics._statistics.embeddings.vectors import Scoring, Similarity, as_matrices, rows_of
 from xpmetrics._tools.embeddings import identities, survey
-from xpmetrics._tools.embeddings.progress import Track
-from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, rows_of
 
 _MATE_COST = 32  # the temporaries for one mate, in scores
 _PREPARED_AT_ONCE = 1 << 20  # elements

@@ -9,8 +9,13 @@ from xpmetrics._backend import Array, Backend, backend_for, blocks_of, detached
 from xpmetrics._engine.call import refuse_lazy
 from xpmetrics._intake import containers
 from xpmetrics._intake.alignment import refuse_misaligned
+from xpmetrics._statistics.embeddings.vectors import (
+    Scoring,
+    Similarity,
+    as_matrices,
+    check_similarity,
+)
 from xpmetrics._tools.embeddings import survey
-from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, check_similarity
 from xpmetrics._types import ArrayLike, ResultArray
 
 

@@ -14,11 +14,11 @@ from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._metrics.detection.rate_limits import RateLimits
 from xpmetrics._metrics.families import detection_reader
+from xpmetrics._statistics.embeddings.progress import progress_bar
+from xpmetrics._statistics.embeddings.vectors import Similarity, check_similarity
 from xpmetrics._statistics.questions import OperatingPoint
 from xpmetrics._tools.embeddings import identities
 from xpmetrics._tools.embeddings.gallery import GallerySearch, QueryBlock
-from xpmetrics._tools.embeddings.progress import progress_bar
-from xpmetrics._tools.embeddings.vectors import Similarity, check_similarity
 from xpmetrics._types import ArrayLike, Numbers
 
 

@@ -8,13 +8,18 @@ import numpy as np
 from xpmetrics._backend import HOST, Array, Backend, NativeArray, backend_for, detached, is_lazy
 from xpmetrics._intake import limits
 from xpmetrics._statistics import counting_passes
+from xpmetrics._statistics.embeddings.progress import progress_bar
+from xpmetrics._statistics.embeddings.vectors import (
+    Scoring,
+    Similarity,
+    as_matrices,
+    check_similarity,
+)
 from xpmetrics._tools.embeddings import identities, pair_tasks
 from xpmetrics._tools.embeddings.identities import RowsByLabel
 from xpmetrics._tools.embeddings.pair_intervals import PairResampling
-from xpmetrics._tools.embeddings.progress import progress_bar
 from xpmetrics._tools.embeddings.schedules import InProcess, OnDask
 from xpmetrics._tools.embeddings.tiles import PADDING, BlockLabels, block_of
-from xpmetrics._tools.embeddings.vectors import Scoring, Similarity, as_matrices, check_similarity
 from xpmetrics._tools.intervals.settings import settings_for
 from xpmetrics._tools.selection import Metrics, Selection, select
 from xpmetrics._types import ArrayLike

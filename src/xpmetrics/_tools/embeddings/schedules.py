@@ -19,10 +19,10 @@ from xpmetrics._backend import (
     backend_for,
     backend_for_state,
 )
+from xpmetrics._statistics.embeddings.progress import Track
+from xpmetrics._statistics.embeddings.vectors import Scoring, rows_of
 from xpmetrics._tools.embeddings import survey
-from xpmetrics._tools.embeddings.progress import Track
 from xpmetrics._tools.embeddings.tiles import Patch
-from xpmetrics._tools.embeddings.vectors import Scoring, rows_of
 
 Task = Callable[..., Any]
 

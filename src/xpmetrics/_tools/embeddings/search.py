@@ -11,10 +11,10 @@ from xpmetrics._engine.executor import Executor
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._metrics.retrieval.queries import QueryRows, query_rows
+from xpmetrics._statistics.embeddings.progress import progress_bar
+from xpmetrics._statistics.embeddings.vectors import Similarity, check_similarity
 from xpmetrics._tools.embeddings import identities, mates
 from xpmetrics._tools.embeddings.gallery import GallerySearch
-from xpmetrics._tools.embeddings.progress import progress_bar
-from xpmetrics._tools.embeddings.vectors import Similarity, check_similarity
 from xpmetrics._tools.intervals.methods import cluster_ids, intervals_of_systems
 from xpmetrics._tools.intervals.settings import settings_for
 from xpmetrics._tools.selection import Metrics, Selection, select

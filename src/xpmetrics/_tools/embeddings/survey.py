@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, NativeArray
-from xpmetrics._tools.embeddings import codes
-from xpmetrics._tools.embeddings.vectors import Precision, Scoring, row_chunks, rows_of
+from xpmetrics._statistics.embeddings import codes
+from xpmetrics._statistics.embeddings.vectors import Precision, Scoring, row_chunks, rows_of
 
 _DIRECTIONS = 8
 _SAMPLED_ROWS = 16  # of each set, to recognise codes by

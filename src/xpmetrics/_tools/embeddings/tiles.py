@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xpmetrics._backend import Array, Backend, NativeArray
-from xpmetrics._tools.embeddings.vectors import Scoring
+from xpmetrics._statistics.embeddings.vectors import Scoring
 
 PADDING = -1  # the code of a row that only fills a block up
 

@@ -214,7 +214,9 @@ class _Cells:
                 if intervals is not None:
                     lows, highs = (self._numbers(at, x) for x in intervals[at][1:3])
                 for column, value in values.items():
-                    self.directions[column] = item.metric.greater_is_better if item.metric else None
+                    self.directions[column] = (
+                        item.metric.direction(item.options) if item.metric else None
+                    )
                     numbers = value, thresholds[column], lows[column], highs[column]
                     self.entries.append(Entry(name, self._group, column, count, *numbers))
 

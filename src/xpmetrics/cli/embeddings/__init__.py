@@ -41,7 +41,8 @@ def run(arguments: Namespace) -> None:
                 load_set(arguments.gallery, arguments.gallery_labels, "gallery", arguments, account)
             ]
         trials = load_trials(arguments, sets, account) if arguments.trials else None
-    account.choices["score"] = arguments.similarity
+    if not arguments.clustering:
+        account.choices["score"] = arguments.similarity
     pairs = len(trials[0]) if trials else len(sets[0].vectors) * len(sets[-1].vectors)
     with (
         backend.namespace(arguments.backend, pairs / _PAIRS_TO_A_ROW) as xp,
@@ -49,13 +50,19 @@ def run(arguments: Namespace) -> None:
     ):
         job = _Evaluation(xp, sets, arguments, account)
         try:
-            report = job.of_trials(*trials) if trials else job.of_all_pairs()
+            if arguments.clustering:
+                report = job.of_clusters()
+            else:
+                report = job.of_trials(*trials) if trials else job.of_all_pairs()
         except (ValueError, TypeError) as error:  # The library's word on bad input.
             raise InputError(f"{' and '.join(x.name for x in sets)}: {error}") from None
     show(report, arguments.json)
 
 
 def _check_flags(arguments: Namespace) -> None:
+    for flag in ("gallery", "trials", "max-fpr", "top-k", "p-target"):
+        if arguments.clustering and getattr(arguments, flag.replace("-", "_")) is not None:
+            raise InputError(f"--{flag} does not apply with --clustering")
     if arguments.gallery_labels and not arguments.gallery:
         raise InputError("--gallery-labels does not apply without --gallery")
     if arguments.top_k and arguments.trials:
@@ -132,6 +139,18 @@ class _Evaluation:
                 f"rows with no mate are left out of the hit rates: {unmated:,}"
             )
         return self._report(pairs, positives, of_pairs + of_ranks, found)
+
+    def of_clusters(self) -> Report:
+        (labels,), shows_progress = self._labels(), sys.stderr.isatty()
+        metrics = [
+            RequestedMetric("silhouette_score", {"metric": self.arguments.clustering}),
+            RequestedMetric("calinski_harabasz_score", {}),
+            RequestedMetric("davies_bouldin_score", {}),
+        ]
+        found = xm.evaluate(_functions(metrics), self.vectors[0], labels, progress=shows_progress)
+        results = {name: {"value": float(value)} for name, value in found.items()}
+        self.account.choices["clusters"] = f"{int(labels.max()) + 1:,}"
+        return Report(len(labels), None, name_of(self.xp), self.account, metrics, results)
 
     def _report(
         self, pairs: int, positives: int, metrics: list[RequestedMetric], found: dict[str, Any]

@@ -23,9 +23,9 @@ class ColumnRoles:
 
     def __init__(self, request: Request, tables: list[Table], key: Table) -> None:
         self.request, self.tables, self.key = request, tables, key
-        self.weight, self.by, self.attack, self.query = (
+        self.weight, self.by, self.attack, self.query, self.event = (
             None if (name := getattr(request, flag)) is None else key.find(name, f"--{flag}")
-            for flag in ("weight", "by", "attack", "query")
+            for flag in ("weight", "by", "attack", "query", "event")
         )
         self.groups = _given(self.by, self.attack) + filtered_columns(key, request.filters)
         self.same = key.find_all(request.same, "--same") if request.same else []
@@ -41,12 +41,12 @@ class ColumnRoles:
             texts = [column for system in systems for column in self.joined.get(system, [])]
             numbers: dict[int, Any] = dict.fromkeys(scores, pl.Float64)
             if table is self.key:
-                texts += [*_given(self.weight, self.query), *self.groups, *self.key_ids]
+                texts += [*_given(self.weight, self.query, self.event), *self.groups, *self.key_ids]
                 if set(table.sample(self.label)) <= {"0", "1"}:
                     numbers[self.label] = pl.Int8
                 else:
                     texts.append(self.label)
-            table.load(texts + scores * (self.request.task is Task.LABELS), numbers)
+            table.load(texts + scores * self.request.task.predicts_labels, numbers)
 
     def _given_ids(self, table: Table) -> list[int] | None:
         is_key = table is self.key and self.request.key
@@ -76,7 +76,7 @@ class ColumnRoles:
         request = self.request
         if request.label is not None:
             return self.key.find(request.label, "--label")
-        taken = [*(self._given_ids(self.key) or []), *_given(self.weight, self.query)]
+        taken = [*(self._given_ids(self.key) or []), *_given(self.weight, self.query, self.event)]
         for system, table in enumerate(self.tables):
             if table is self.key:
                 taken += self._given_scores(system) or []
@@ -98,7 +98,9 @@ class ColumnRoles:
             return given
         taken = self._given_ids(table) or []
         if table is self.key or (not is_keyed and table.header is None):
-            taken += _given(self.label, self.weight, self.by, self.attack, self.query, *self.same)
+            taken += _given(
+                self.label, self.weight, self.by, self.attack, self.query, self.event, *self.same
+            )
         elif is_keyed and table.header is None and not taken:
             if task is Task.LABELS:
                 return [table.indices[-1]]  # An id and a class can look alike; the id comes first.
@@ -119,7 +121,7 @@ class ColumnRoles:
         return shared if len(shared) == 1 else []
 
     def _taken(self, table: Table) -> list[int]:
-        taken = _given(self.label, self.weight) if table is self.key else []
+        taken = _given(self.label, self.weight, self.event) if table is self.key else []
         for other, scores in zip(self.tables, self.scores, strict=True):
             taken += scores if other is table else []
         return taken
@@ -196,6 +198,8 @@ class ColumnRoles:
             choices["ids"] = " = ".join([*sides, self.key.source(*self.key_ids)])
         if self.weight is not None:
             choices["weights"] = self.key.source(self.weight)
+        if self.event is not None:
+            choices["events"] = self.key.source(self.event)
         return choices | self.request.describe()
 
 

@@ -40,6 +40,8 @@ class _Loader:
         if values is None:
             truth.require_labels(self.choice.label)
         weights = None if self.choice.weight is None else truth.weights(self.choice.weight)
+        if self.choice.event is not None:
+            truth.require_labels(self.choice.event)
         predictions = self._predictions(truth, values, weights)
 
         rows = np.flatnonzero(truth.keep)
@@ -52,6 +54,8 @@ class _Loader:
         trials.weight = None if weights is None else weights[rows]
         if self.choice.attack is not None:
             trials.attacks = Categories.of(key.cells(self.choice.attack).gather(rows))
+        if self.choice.event is not None:
+            trials.events = Labels(key, self.choice.event, rows).as_flags()
         if self.choice.by is not None:
             self._group(trials, self.choice.by, rows)
         self.account.notes += remarks(self.choice, truth.keep) + self.faults.notes
@@ -80,7 +84,7 @@ class _Loader:
         weights: NDArray[np.float64] | None,
     ) -> list[Predictions]:
         request, joined = self.request, self.choice.joined
-        as_text = request.task is Task.LABELS and len(self.choice.scores[0]) == 1
+        as_text = request.task.predicts_labels and len(self.choice.scores[0]) == 1
         if as_text and request.aggregate:
             raise InputError("--aggregate combines scores, not predicted labels; pass --threshold")
         merges = bool(request.aggregate) and not request.key
@@ -181,6 +185,7 @@ class _Loader:
                 self.choice.weight,
                 self.choice.by,
                 self.choice.attack,
+                self.choice.event,
             )
             if column is not None
             for numbers in [known.get(column)]
@@ -193,15 +198,15 @@ class _Loader:
         values: NDArray[np.float64] | None,
     ) -> Trials:
         widths = {len(system) for system in gathered}
-        if len(widths) > 1 or (values is not None and widths != {1}):
+        if len(widths) > 1 or (self.request.task is Task.CLUSTERS and widths != {1}):
             raise InputError("--score names several columns, which works only as one per class")
         trials = Trials(np.empty(0), [], self.choice.system_names(), self.account)
-        if values is not None:
-            trials.predictions = [system[0].to_numpy() for system in gathered]
-            return replace(trials, truth=values[rows])
-        labels = Labels(self.key, self.choice.label, rows)
         if widths != {1}:
             trials.predictions = [np.stack([c.to_numpy() for c in s], axis=1) for s in gathered]
+        if values is not None:
+            trials.predictions = trials.predictions or [system[0].to_numpy() for system in gathered]
+            return replace(trials, truth=values[rows])
+        labels = Labels(self.key, self.choice.label, rows)
         if widths != {1} and self.request.fuses:
             labels.for_scores(trials, self.request)
         elif widths != {1}:
@@ -210,6 +215,8 @@ class _Loader:
                 for table, scores in zip(self.tables, self.choice.scores, strict=True)
             ]
             labels.for_class_scores(trials, headings, self.request)
+        elif self.request.task is Task.CLUSTERS:
+            labels.for_clusters(trials, [system[0] for system in gathered])
         elif self.request.task is Task.LABELS:
             labels.for_predicted_labels(trials, [system[0] for system in gathered], self.request)
         else:

@@ -11,12 +11,14 @@ from xpmetrics._intake.samples import PADDING
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, counted, quoted
 from xpmetrics.cli.request import Request
-from xpmetrics.cli.trials.classes import Categories, choose_positive, named_values
+from xpmetrics.cli.trials.classes import Categories, Mask, choose_positive, named_values
 from xpmetrics.cli.trials.model import Trials
 from xpmetrics.cli.vocabulary import fold, is_number
 
 _MOST_CLASSES_IN_A_SAMPLE = 50
 _PADDING = str(PADDING)
+_FRACTION = r"^[-+]?[0-9]*[.,]0*[1-9][0-9]*([eE]-[0-9]+)?$"
+_YES, _NO = {"1", "true", "yes"}, {"0", "false", "no"}
 
 
 class Labels:
@@ -77,7 +79,7 @@ class Labels:
         self._refuse_continuous()
         truth = self.cells.cast(pl.String)
         for name, cells in zip(trials.systems, predicted, strict=True):
-            fractional = cells.str.contains(r"^[-+]?[0-9]*[.,]0*[1-9][0-9]*([eE]-[0-9]+)?$")
+            fractional = cells.str.contains(_FRACTION)
             if fractional.any() and not cells.filter(fractional).is_in(truth.implode()).all():
                 raise InputError(
                     f"{name}: {quoted(cells.filter(fractional)[0])} is a score, and these metrics"
@@ -107,6 +109,27 @@ class Labels:
             _make_binary(trials, labels, positive)
             codes = labels.among(positive).view(np.int8)
         trials.truth, *trials.predictions = np.split(codes, 1 + len(predicted))
+
+    def for_clusters(self, trials: Trials, predicted: list[pl.Series]) -> None:
+        """Each labelling is numbered by itself, as the names of its clusters mean nothing."""
+        self._refuse_continuous()
+        for name, cells in zip(trials.systems, predicted, strict=True):
+            if (fractional := cells.filter(cells.str.contains(_FRACTION))).len():
+                raise InputError(f"{name}: {quoted(fractional[0])} is a score, not a cluster")
+        truth, *others = (Categories.of(cells) for cells in (self.cells, *predicted))
+        trials.truth, trials.predictions = truth.codes, [each.codes for each in others]
+        counts = " and ".join(f"{len(each.names):,}" for each in others)
+        trials.account.choices["clusters"] = f"{len(truth.names):,} true, {counts} predicted"
+
+    def as_flags(self) -> Mask:
+        """For `--event`."""
+        labels = Categories.of(self.cells)
+        if not set(labels.words) <= _YES | _NO:
+            raise InputError(
+                f"{self._place()} has the values {labels.listing()}, but --event takes 1, true or"
+                " yes for an event, and 0, false or no for a censored row"
+            )
+        return labels.among(_YES & set(labels.words))
 
     def _place(self) -> str:
         return f"{self.table.name}, {self.table.title(self.column)}"

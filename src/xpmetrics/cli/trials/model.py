@@ -29,6 +29,7 @@ class Trials:
     groups: Categories | None = None
     shared: Mask | None = None
     attacks: Categories | None = None
+    events: Mask | None = None
     spoof: Mask | None = None
     queries: NDArray[Any] | None = None
     positive_column: int | None = None  # of two columns of scores, if the labels or a flag say

@@ -7,7 +7,7 @@ import numpy as np
 
 from xpmetrics._backend import Array, Backend, NativeArray, blocks_of, is_lazy
 from xpmetrics._intake import containers, options
-from xpmetrics._tools.embeddings import codes, splitting
+from xpmetrics._statistics.embeddings import codes, splitting
 
 Similarity: TypeAlias = Literal["cosine", "dot", "sqeuclidean"]
 # How the products are made. The order in which their terms are added varies within a tile, which
@@ -155,7 +155,7 @@ class Scoring(NamedTuple):
             if self.precision == "rounded":  # so that duplicates are exactly 0 apart
                 vectors = splitting.leading_part(ops, vectors)
             # -|a - b|² = 2ab - a² - b², the product of [2a, -a², -1] and [b, 1, b²].
-            square = ops.sum(vectors * vectors)[:, None]
+            square = ops.sum(vectors * vectors)[..., None]
             one = xp.ones_like(square)
             made = xp.concat(
                 [2 * vectors, -square, -one] if is_left else [vectors, one, square], axis=-1

@@ -16,7 +16,7 @@ def leading_part(ops: Backend, vectors: Array) -> Array:
     of their units, so float64 holds it exactly.
     """
     length = ops.clip(ops.xp.sqrt(ops.sum(vectors * vectors)), 2.0**-500)
-    scale = 2.0**24 * ops.rescaling(length)[:, None]
+    scale = 2.0**24 * ops.rescaling(length)[..., None]
     return ops.xp.round(vectors * scale) / scale
 
 
@@ -29,22 +29,22 @@ def split(ops: Backend, vectors: Array, for_distances: bool) -> Array:
         # What its products round off lies some 25 bits below the last bit of a score.
         return ops.xp.concat([high, low], axis=-1)
     low = leading_part(ops, low)  # a distance of 0 leaves no room for any rounding
-    own = [ops.sum(a * b)[:, None] for a, b in ((high, high), (2 * high, low), (low, low))]
+    own = [ops.sum(a * b)[..., None] for a, b in ((high, high), (2 * high, low), (low, low))]
     return ops.xp.concat([high, low, *own], axis=-1)
 
 
 def split_scores(ops: Backend, left: Array, right: Array, for_distances: bool) -> Array:
     """Return the products, or the negated squared distances, of two sets of `split` rows."""
     own_products = 3 if for_distances else 0  # the columns after the two parts
-    width = (left.shape[1] - own_products) // 2
-    (a, a_low), (b, b_low) = ((x[:, :width], x[:, width : 2 * width]) for x in (left, right))
+    width = (left.shape[-1] - own_products) // 2
+    (a, a_low), (b, b_low) = ((x[..., :width], x[..., width : 2 * width]) for x in (left, right))
 
     def term(order: int, products: Array) -> Array:
         if not for_distances:
             return products
         # -|a - b|² = 2ab - (a² + b²), part by part, so that what cancels does so exactly.
         at = 2 * width + order
-        return 2 * products - (left[:, at][:, None] + right[:, at][None, :])
+        return 2 * products - (left[..., at][..., None] + right[..., at][..., None, :])
 
     small = term(1, ops.products(a, b_low) + ops.products(a_low, b))
     small = small + term(2, ops.products(a_low, b_low))

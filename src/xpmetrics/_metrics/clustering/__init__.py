@@ -1,0 +1,1 @@
+"""Scores of a clustering: against another labelling, or from the points that it divides."""
