@@ -312,6 +312,16 @@ EXAMPLES = {example.name: example for example in _FIRST}
 ALL_EXAMPLES = [*EXAMPLES.values(), *VARIANTS]
 
 
+def is_replayed(example):
+    """The scores of points rest on matrix products, which are not recorded."""
+    return not (has_hull(example) or example.name.startswith(("silhouette", "calinski", "davies")))
+
+
+def extra_waits(example):
+    """The adjusted mutual information asks before each round of its sum whether it has ended."""
+    return 2 * (example.name == "adjusted_mutual_info_score")
+
+
 def has_hull(example):
     """On a device, the number of its rounds and their sizes follow the data."""
     return example.name == "min_cllr" or example.variant == "convex_hull"

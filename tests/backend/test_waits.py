@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.backends import leaves
-from tests.examples import ALL_EXAMPLES
+from tests.examples import ALL_EXAMPLES, extra_waits
 from xpmetrics._backend import Backend, map_leaves
 
 pytestmark = pytest.mark.only("strict")
@@ -56,5 +56,5 @@ def test_a_scalar_metric_waits_at_most_twice_and_copies_nothing(
         keywords |= {"sample_weight": np.arange(ROWS) % 3 + 1.0, "where": np.arange(ROWS) != 0}
     arrays, keywords = map_leaves(backend.array, (example.inputs(size=ROWS), keywords))
     example.function(*arrays, **keywords, **example.options)
-    assert traffic["waits"] <= 2
+    assert traffic["waits"] <= 2 + extra_waits(example)
     assert traffic["elements"] == 0

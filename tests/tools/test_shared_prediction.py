@@ -173,8 +173,8 @@ def test_num_classes_names_the_columns(count, message):
 
 
 def test_an_inclusive_threshold_accepts_as_the_metrics_do():
-    scores = np.float32([0.7, 0.1, 0.75])
-    for threshold in (0.1, 0.7, 0.75):
+    scores = np.float32([0.7, 0.1, 0.75, np.inf])
+    for threshold in (0.1, 0.7, 0.75, np.inf):
         labels = xm.predict_labels(scores, threshold=threshold, inclusive=True)
         assert xm.evaluate("accuracy_score", labels, scores, label_threshold=threshold) == 1
 

@@ -521,7 +521,9 @@ class Backend:
             *(x.shape[:-1] for x in (permutation, first, second) if x is not None)
         )
         state = self.full((), (1 << levels) // 2, self.int), permutation, self.full(lead, 0.0)
-        return self.runner.repeat(partitioned, state, levels)[2] if levels else state[2]
+        if levels:
+            state = self.runner.repeat(partitioned, state, levels, may_settle=False)
+        return state[2]
 
     def sort_classes(
         self, scores: Array, positive: Array, weight: Array | None, keep: Array | None

@@ -190,8 +190,8 @@ class Runner:
         """`function` of each element of a 1-D array, stacked. It may call the caller's code."""
         return self.ops.xp.stack([function(values[place]) for place in range(values.shape[0])])
 
-    def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
-        """Apply `step` `times` times. May stop once a tuple of arrays no longer changes."""
+    def repeat(self, step: Callable[[T], T], state: T, times: int, may_settle: bool = True) -> T:
+        """Apply `step` `times` times. If it `may_settle`, may stop once it changes nothing."""
         for _ in range(times):
             state = step(state)
         return state

@@ -33,6 +33,9 @@ class Plan(NamedTuple):
     # Where the options or the rows make one of these differ from what the metric declares.
     range: Range | None = None
     depends_on_shares: bool | None = None
+    # Only for a score of how rows stand to each other, whose intervals cannot repeat a row: the
+    # power of the number of rows with which it grows.
+    row_power: int | None = None
 
     @property
     def stackable(self) -> bool:

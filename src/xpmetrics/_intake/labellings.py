@@ -106,9 +106,9 @@ def any_labels(values: Array, role: Role, validator: Validator) -> Array:
 
 
 def numbered_clusters(
-    rows: Outline, source: str, num_classes: int | None, most: int
+    rows: Outline, sources: tuple[str, ...], num_classes: int | None, most: int
 ) -> tuple[Decoder, int | None]:
-    """The decoder of the ``"truth"`` or the ``"pred"``, and a bound on the labels that it gives.
+    """One decoder for the `sources`, ``"truth"`` or ``"pred"``, and a bound on its labels.
 
     The bound is `num_classes`, or the span of the labels if that is at most `most`. With none, the
     labels stay as they are.
@@ -117,11 +117,11 @@ def numbered_clusters(
         raise TypeError("beside other metrics in a stream, the clusters' labels must be integers")
     if num_classes is not None:
         count = options.count("num_classes", num_classes, most=limits.CLASSES)
-        hint = f" (the integers 0 to {count - 1}, as num_classes={count})"
+        hint = f" (the integers 0 to {count - 1}, as num_classes={count}; strings take none)"
         return Classes(range(count), hint=hint), count
-    kind = rows.type_of(source)
-    if rows.search is not None and (kind.is_signed_integer or kind.integer_bits < 64):
-        low, high = rows.search.span(source)
+    kinds = map(rows.type_of, sources)
+    if rows.search is not None and all(x.is_signed_integer or x.integer_bits < 64 for x in kinds):
+        low, high = rows.search.span(*sources)
         if high - low < most:
             return Classes(range(low, high + 1), discovered=True), high - low + 1
     return any_labels, None

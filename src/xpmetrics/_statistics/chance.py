@@ -87,7 +87,8 @@ def _expected_of_cell(ops: Backend, a: Array, b: Array, n: Array) -> Array:
     def further(walk: _Walk) -> _Walk:
         k = walk.k[..., None] + strides
         low = k - (direction + 1) / 2  # the lesser of k and the one before it
-        # P(low + 1) / P(low) is `gains` over `losses`. Past either end, one of the two is 0.
+        # P(k + 1) / P(k) = (a - k)(b - k) / ((k + 1)(n - a - b + k + 1)), or `gains` over `losses`
+        # at k = `low`. Past either end, one of the two is 0.
         gains = ops.clip(wide_a - low, 0.0) * ops.clip(wide_b - low, 0.0)
         losses = ops.clip(low + 1, 0.0) * ops.clip(wide_rest + low + 1, 0.0)
         is_inside = (gains > 0) & (losses > 0)

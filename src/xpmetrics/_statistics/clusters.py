@@ -22,6 +22,8 @@ from xpmetrics._statistics.embeddings.vectors import Scoring
 # would cost their distances 12 bits.
 _FAR = 2.0**12
 _LEAST_HEIGHT = 16
+_SAFE_REACH = 2.0**100  # the squares of coordinates between this and its inverse stay in range
+_SAME_CENTROID = 2.0**-46  # a distance under this share of two radii is rounding
 
 
 class Judged(NamedTuple):
@@ -117,7 +119,7 @@ class ClusteredPoints(Clustering):
         # and is exact where an offset would cost digits.
         corner = ops.clip(low, 0.0) + ops.clip(high, None, 0.0)
         reach = xp.max(xp.maximum(high - corner, corner - low), axis=-1, keepdims=True)
-        is_usual = (corner == 0) & (reach > 2.0**-100) & (reach < 2.0**100)
+        is_usual = (corner == 0) & (reach > 1 / _SAFE_REACH) & (reach < _SAFE_REACH)
         if samples.live is not None or not ops.runner.if_free(lambda: ops.all(is_usual)):
             points = samples.only_live((points - corner) * ops.rescaling(reach), 0.0)
         self.points: Array = ops.stored(points)
@@ -179,15 +181,15 @@ class ClusteredPoints(Clustering):
         """They take one product each, if it is known at no cost that this loses no digits."""
         ops, xp = self.ops, self.ops.xp
 
-        def is_near() -> Array:
+        def centroids_are_near() -> Array:
             typical = self.samples.total(self.own_squares) / ops.sum(self.sizes)
             return ops.all(xp.max(self.centroid_squares, axis=-1) <= _FAR * typical)
 
         if self.samples.batch:  # whose resamples share one centre, and so their tiles
             return DistanceTiles.of(ops, xp.mean(self.points, axis=-2, keepdims=True), False)
         is_long = self.samples.size > tile_side(ops)  # a single tile is quick either way
-        is_plain = is_long and bool(ops.runner.if_free(is_near))
-        return DistanceTiles.of(ops, xp.matrix_transpose(self.centre), is_plain)
+        is_near = is_long and bool(ops.runner.if_free(centroids_are_near))
+        return DistanceTiles.of(ops, xp.matrix_transpose(self.centre), is_near)
 
 
 class DistanceTiles(NamedTuple):
@@ -262,7 +264,7 @@ class Overlaps(Statistic):
             apart = ops.roots(tiles.squares(rows_at(ops, centroids, places), centroids))
             radii = xp.take(radius, places, axis=radius.ndim - 1)[..., None] + radius[..., None, :]
             # As in scikit-learn, two clusters with one centroid are no rivals.
-            is_rival = is_there[..., None, :] & (apart > 2.0**-46 * radii)
+            is_rival = is_there[..., None, :] & (apart > _SAME_CENTROID * radii)
             return xp.max(xp.where(is_rival, radii / apart, 0.0), axis=-1)
 
         worst = found.by_blocks(found.count, found.count, worst_of)

@@ -69,8 +69,7 @@ class Pairs(NamedTuple):
         def within(sizes: Array) -> Array:
             if in_integers:
                 return xp.sum(ops.as_int(sizes) * (ops.as_int(sizes) - 1), axis=-1)
-            # Only a resample has sizes between 0 and 1.
-            return ops.sum(sizes * scale * ops.clip(sizes * scale - scale, 0.0))
+            return ops.sum(sizes * scale * (sizes * scale - scale))
 
         true, predicted, both, every = map(within, (*table, total))
         apart = (every - true) - (predicted - both), predicted - both, true - both

@@ -22,7 +22,7 @@ class PairCounts(NamedTuple):
     ordered: Array  # the truth orders the pair, and its lesser value is not censored
     opposed: Array  # of those: the prediction has the other order
     tied: Array  # of those: the predictions are equal
-    predicted: Array  # of all pairs: the predictions differ
+    told_apart: Array  # of all pairs: the predictions differ
 
 
 @spec
@@ -65,8 +65,8 @@ class OrderedPairs(Statistic):
             joint_tie = ops.tie_starts(pred_tie << bits | ops.take(truth_tie, places))
             tied = _pairs_with_earlier(ops, lesser, weight, joint_tie, since=pred_tie)
             opposed = ops.inversions(places, lesser, weight)
-        predicted = _pairs_with_earlier(ops, weight, weight, pred_tie)
-        counts = ordered, opposed, tied, predicted
+        told_apart = _pairs_with_earlier(ops, weight, weight, pred_tie)
+        counts = ordered, opposed, tied, told_apart
         return PairCounts._make(ops.xp.broadcast_to(x, samples.batch) for x in counts)
 
 

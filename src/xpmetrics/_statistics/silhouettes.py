@@ -99,10 +99,7 @@ def _silhouettes(found: Clustering, places: Array, sums: Array) -> Array:
     """For the rows at `places`, from their `sums`: `(..., m)`."""
     ops, xp = found.ops, found.ops.xp
     own = xp.take(found.labels, places, axis=found.labels.ndim - 1)
-    itself: Array | float = 1.0
-    if found.weight is not None:  # only in a resample does a row count as less than one
-        itself = ops.clip(xp.take(found.weight, places, axis=own.ndim - 1), None, 1.0)
-    mates = ops.take(found.sizes, own) - itself
+    mates = ops.take(found.sizes, own) - 1
     within = ops.pick(sums, own) / mates
     each = xp.reshape(ops.arange(found.count), (*[1] * own.ndim, -1))
     is_rival = (own[..., None] != each) & (found.sizes[..., None, :] > 0)

@@ -14,7 +14,7 @@ import pytest
 import cuda_stand_in
 import xpmetrics as xm
 from tests.backend.test_waits import is_scalar
-from tests.examples import ALL_EXAMPLES, EXAMPLES, has_hull
+from tests.examples import ALL_EXAMPLES, EXAMPLES, is_replayed
 from tests.tools.streams.test_every_metric import empty_accumulator
 from xpmetrics._backend import arrays_in, map_leaves
 from xpmetrics.extend import from_means
@@ -53,7 +53,7 @@ def trials(seed, share=0.5, rows=ROWS):
 
 
 @pytest.mark.parametrize(
-    "example", [x for x in ALL_EXAMPLES if is_scalar(x) and not has_hull(x)], ids=str
+    "example", [x for x in ALL_EXAMPLES if is_scalar(x) and is_replayed(x)], ids=str
 )
 def test_every_scalar_metric_is_replayed_on_other_data(backend, example):
     def call(run, seed):

@@ -9,7 +9,7 @@ import cuda_stand_in
 import xpmetrics as xm
 from benchmarks import passes
 from tests.backend.test_waits import is_scalar
-from tests.examples import ALL_EXAMPLES, has_hull
+from tests.examples import ALL_EXAMPLES, extra_waits, has_hull
 from xpmetrics._backend import map_leaves
 
 pytestmark = [pytest.mark.only("cupy", "standin"), pytest.mark.never("twice")]
@@ -99,5 +99,5 @@ def test_a_scalar_metric_waits_at_most_three_times_and_fetches_no_rows(backend, 
     example.function(*arrays, **keywords, **example.options)
     with cuda_stand_in.metering() as meter:
         example.function(*arrays, **keywords, **example.options)
-    assert meter.waits <= 3
+    assert meter.waits <= 3 + extra_waits(example)
     assert meter.fetched <= FEW_BYTES

@@ -33,7 +33,8 @@ def test_a_wait_is_noticed(backend):
 
 @pytest.mark.parametrize("example", [x for x in EXAMPLES.values() if not x.is_text], ids=str)
 def test_updates_and_merges_do_not_wait(backend, example):
-    rows = rows_of(example) | {"sample_weight": np.arange(48) % 3 / 2, "where": np.arange(48) > 1}
+    weight = np.arange(48) % 3 / (1 if example.needs_whole_weights else 2)
+    rows = rows_of(example) | {"sample_weight": weight, "where": np.arange(48) > 1}
     start = xm.Accumulator(metric_of(example))
     with no_waiting(backend):
         first, second = (fed(start, [batch], backend.array) for batch in cut(rows, 20))

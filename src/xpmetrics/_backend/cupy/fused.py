@@ -43,8 +43,10 @@ class FusedRunner(CuPyRunner):
             result = function(item)
             yield result
 
-    def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
+    def repeat(self, step: Callable[[T], T], state: T, times: int, may_settle: bool = True) -> T:
         """A wait after each step costs less than the steps that it saves."""
+        if not may_settle:
+            return super().repeat(step, state, times, may_settle)
         for _ in range(times):
             before, state = state, step(state)
             pairs = list(zip(arrays_in(before), arrays_in(state), strict=True))

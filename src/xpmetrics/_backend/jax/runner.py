@@ -119,7 +119,7 @@ class PortableJaxRunner(Runner):
     ) -> NativeArray:
         return lax.map(function, values) if self.ops.traced else super().for_each(function, values)
 
-    def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
+    def repeat(self, step: Callable[[T], T], state: T, times: int, may_settle: bool = True) -> T:
         # The first step gives the state its final shape and sharding.
         final: T = lax.fori_loop(1, times, lambda _, state: step(state), step(state))
         return final

@@ -150,11 +150,11 @@ class NumPyRunner(HostRunner):
     def repeatable_products(self) -> AbstractContextManager[Any]:
         return blas_on_one_thread()
 
-    def repeat(self, step: Callable[[T], T], state: T, times: int) -> T:
+    def repeat(self, step: Callable[[T], T], state: T, times: int, may_settle: bool = True) -> T:
         for _ in range(times):
             before: Any = state
             after: Any = step(state)
             state = after
-            if all(map(np.array_equal, before, after)):
+            if may_settle and all(map(np.array_equal, before, after)):
                 break
         return state

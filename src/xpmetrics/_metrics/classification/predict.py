@@ -1,5 +1,6 @@
 """From probabilities to labels."""
 
+import math
 from typing import Any
 
 from xpmetrics._backend import Array
@@ -97,4 +98,6 @@ def hard_labels(samples: Samples, threshold: Array | float, inclusive: bool = Fa
     ops, pred = samples.ops, samples.pred
     if pred.ndim > len(samples.batch) + 1:
         return ops.argmax(pred)
-    return ops.widen(pred) >= threshold if inclusive else ops.widen(pred) > threshold
+    if inclusive:  # a threshold of +inf stands for accepting nothing
+        return (ops.widen(pred) >= threshold) & (threshold < math.inf)
+    return ops.widen(pred) > threshold

@@ -67,7 +67,7 @@ def _plan_pair_confusion_matrix(num_classes: int | None) -> Planner:
             )
         return xp.reshape(cells, (*cells.shape[:-1], 2, 2))
 
-    return of_labellings(num_classes, formula, counts_rows=True, in_integers=True)
+    return of_labellings(num_classes, formula, counts_rows=True, in_integers=True, row_power=2)
 
 
 def rand_score(

@@ -28,6 +28,7 @@ def of_labellings(
     counts_rows: bool = False,
     with_chance: bool = False,
     in_integers: bool = False,
+    row_power: int = 0,
 ) -> Planner:
     """A planner for a formula of the table's sums.
 
@@ -36,25 +37,23 @@ def of_labellings(
 
     def plan(rows: Outline) -> Plan:
         outline.require_one_per_row(rows)
-        (truth, classes), (pred, clusters) = (
-            numbered_clusters(rows, source, num_classes, max(rows.size, _SMALL_MATRIX))
-            for source in ("truth", "pred")
+        labels, side = numbered_clusters(
+            rows, ("truth", "pred"), num_classes, max(rows.size, _SMALL_MATRIX)
         )
-        reader = Reader(truth, pred, whole_weights=counts_rows)
-        table = FromContingency(
-            (classes, clusters), in_integers and rows.has_whole_weights, with_chance
-        )
+        reader = Reader(labels, labels, whole_weights=counts_rows)
+        table = FromContingency((side, side), in_integers and rows.has_whole_weights, with_chance)
         # A whole matrix is quicker and can be merged, but it must not outweigh the rows.
-        side = max(classes, clusters) if classes and clusters else None
         most = _STREAMED_MATRIX if rows.streamed else max(rows.size**0.5, _SMALL_MATRIX)
         if side is None or side > most:
-            return Plan(reader, (table,), lambda ctx, sums: formula(ctx, *sums))
+            return Plan(
+                reader, (table,), lambda ctx, sums: formula(ctx, *sums), row_power=row_power
+            )
 
         def of_matrix(ctx: Context, matrix: Array) -> Any:
             return formula(
                 ctx, *table.summary(ctx.ops, Contingency.of_matrix(ctx.ops, matrix), side)
             )
 
-        return Plan(reader, (Matrix(side),), of_matrix)
+        return Plan(reader, (Matrix(side),), of_matrix, row_power=row_power)
 
     return plan

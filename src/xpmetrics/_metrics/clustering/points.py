@@ -32,6 +32,7 @@ def _of_points(
     statistic_for: Callable[[int | None], Statistic],
     points: Decoder = decoders.finite,
     counts_rows: bool = True,
+    row_power: int = 0,
 ) -> Plan:
     """A plan for a `Judged` statistic, which is made from a bound on the numbered labels."""
     if rows.pred_columns is not None:
@@ -39,7 +40,7 @@ def _of_points(
             f"labels must have one value per row, but has {rows.pred_columns} columns: the points "
             "come first, and for several clusterings, pass X[None] and axis=1"
         )
-    labels, bound = numbered_clusters(rows, "pred", num_classes, _FEW_CLUSTERS)
+    labels, bound = numbered_clusters(rows, ("pred",), num_classes, _FEW_CLUSTERS)
     if bound is None and rows.search is not None and rows.pred_type.is_signed_integer:
         found = tuple(rows.search.distinct("pred"))
         labels, bound = Classes(found, discovered=True), len(found)
@@ -50,7 +51,8 @@ def _of_points(
         ctx.refuse(~judged.is_divided, "labels must hold two clusters or more, and fewer than rows")
         return judged.value
 
-    return Plan(Reader(points, labels, whole_weights=counts_rows), (statistic_for(bound),), formula)
+    reader = Reader(points, labels, whole_weights=counts_rows)
+    return Plan(reader, (statistic_for(bound),), formula, row_power=row_power)
 
 
 def _directions(values: Array, role: Role, validator: Validator) -> Array:
@@ -281,7 +283,7 @@ def calinski_harabasz_score(
     calinski_harabasz_score, "cluster", greater_is_better=True, range=NOT_NEGATIVE, **_OF_POINTS
 )
 def _plan_calinski_harabasz(num_classes: int | None) -> Planner:
-    return lambda rows: _of_points(rows, num_classes, Dispersions)
+    return lambda rows: _of_points(rows, num_classes, Dispersions, row_power=1)
 
 
 def davies_bouldin_score(

@@ -11,12 +11,14 @@ import numpy as np
 from xpmetrics._backend import HOST, Array, Backend, NativeArray, map_leaves
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.executor import Executor
-from xpmetrics._engine.metric import METRICS, find, options_of
+from xpmetrics._engine.metric import METRICS, ConfiguredMetric, Metric, find, options_of
 from xpmetrics._engine.options import canonical
+from xpmetrics._engine.plan import Plan
 from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
+from xpmetrics._statistics.base import Mergeable
 from xpmetrics._statistics.questions import (
     OperatingPoint,
     Problems,
@@ -40,38 +42,15 @@ class Criterion:
     """
 
     def __init__(self, given: Any) -> None:
-        metric, options = find(given), options_of(given)
-        if metric is None:
-            raise TypeError(
-                f"criterion is a plain function, {given!r}, which would have to be called for each "
-                "threshold: define it with xpmetrics.extend.from_counts"
-            )
-        for name in options.keys() & {*_OF_THE_ROWS, "axis"}:
-            raise TypeError(
-                f"criterion sees only accepted and rejected rows, so it takes no {name}"
-            )
-        if metric.prediction != "label" or metric.greater_is_better is None:
-            raise ValueError(_unfit(metric.name))
+        metric, options = _fit_metric(given), options_of(given)
         self._key = metric, canonical(options)
         self.sign = 1.0 if metric.greater_is_better else -1.0
         # Whether a false positive or a false negative can never make it better.
         self.is_monotone = (
             METRICS.get(metric.name) is metric and options.keys() <= _HARMLESS_OPTIONS
         )
-
-        # A slice for each kind of row: a true and a false positive, a false and a true negative.
-        truth, pred = np.array([[[1], [0], [1], [0]], [[1], [1], [0], [0]]], bool)
-        rows = lay_out(HOST, Inputs(truth, pred, np.ones((4, 1))), 1, ("y_true", "y_pred"))
         configured = metric.configure(**options)
-        executor = Executor([configured], rows)
-        (self._plan,) = executor.joint.plans
-        if not all(each.mergeable and each.additive for each in self._plan.statistics):  # type: ignore[attr-defined]
-            raise ValueError(_unfit(metric.name))
-        with HOST.runner.context():
-            self._of_one_row = executor.build_part()[0][0].values
-            example = self._plan.formula(Context(HOST, (4,)), *self._of_one_row)
-        if getattr(example, "shape", None) != (4,):
-            raise ValueError(_unfit(metric.name))
+        self._plan, self._of_one_row = _on_each_kind_of_row(configured)
         self.range = configured.range(self._plan)
         self.depends_on_shares = configured.depends_on_shares(self._plan)
 
@@ -86,10 +65,48 @@ class Criterion:
     ) -> Array:
         """The metric, negated if it is a loss, and -inf where it has no value. All broadcast."""
         fn, tn = ops.clip(positives - tp, 0.0), ops.clip(negatives - fp, 0.0)
-        counts = ops.xp.broadcast_arrays(tp, fp, fn, tn)
+        shape = np.broadcast_shapes(fn.shape, tn.shape)
+        counts = [ops.xp.broadcast_to(x, shape) for x in (tp, fp, fn, tn)]
         values = map_leaves(partial(_times_counts, ops, counts), self._of_one_row)
-        found = self.sign * self._plan.formula(Context(ops, tuple(counts[0].shape)), *values)
+        found = self.sign * self._plan.formula(Context(ops, shape), *values)
         return ops.xp.where(found == found, found, -math.inf)
+
+
+def _fit_metric(given: Any) -> Metric:
+    """The metric that a criterion names. Raise unless it judges predicted labels."""
+    metric = find(given)
+    if metric is None:
+        raise TypeError(
+            f"criterion is a plain function, {given!r}, which would have to be called for each "
+            "threshold: define it with xpmetrics.extend.from_counts"
+        )
+    for name in options_of(given).keys() & {*_OF_THE_ROWS, "axis"}:
+        raise TypeError(
+            f"criterion sees only accepted and rejected rows, so it takes no {name}: pass what "
+            "describes the rows to best_threshold itself"
+        )
+    if metric.prediction != "label" or metric.greater_is_better is None:
+        raise ValueError(_unfit(metric.name))
+    return metric
+
+
+def _on_each_kind_of_row(metric: ConfiguredMetric) -> tuple[Plan, Any]:
+    """The metric's plan, and the values of its statistics on the host, each `(4, *cells)`.
+
+    The four slices hold one row each: a true and a false positive, a false and a true negative.
+    """
+    truth, pred = np.array([[[1], [0], [1], [0]], [[1], [1], [0], [0]]], bool)
+    rows = lay_out(HOST, Inputs(truth, pred, np.ones((4, 1))), 1, ("y_true", "y_pred"))
+    executor = Executor([metric], rows)
+    (plan,) = executor.joint.plans
+    if not all(isinstance(each, Mergeable) and each.additive for each in plan.statistics):
+        raise ValueError(_unfit(metric.metric.name))
+    with HOST.runner.context():
+        values = executor.build_part()[0][0].values
+        results = plan.formula(Context(HOST, (4,)), *values)
+    if getattr(results, "shape", None) != (4,):
+        raise ValueError(_unfit(metric.metric.name))
+    return plan, values
 
 
 def _unfit(name: str) -> str:
@@ -127,8 +144,9 @@ class GreatestMerit(Question):
 
     def ask(self, steps: Steps) -> tuple[OperatingPoint, Array, Array]:
         """The best of these steps, and the weight of each class as `(..., 1)`."""
-        ops, counts = steps.ops, (steps.tp, steps.fp, steps.positives, steps.negatives)
-        tp, fp, *totals = [counts[at] for at in (1, 0, 3, 2)] if self.is_swapped else counts
+        ops, tp, fp, totals = steps.ops, steps.tp, steps.fp, [steps.positives, steps.negatives]
+        if self.is_swapped:
+            tp, fp, totals = fp, tp, totals[::-1]
         places = None
         if self.criterion.is_monotone and ops.runner.drops_rows and tp.ndim == 1:
             places = self._contenders(ops, tp, fp, totals)

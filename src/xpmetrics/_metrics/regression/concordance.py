@@ -67,7 +67,7 @@ def kendall_tau(
 @planner_of(kendall_tau, "value", greater_is_better=True, range=(-1.0, 1.0))
 def _plan_kendall_tau() -> Planner:
     def formula(ctx: Context, pairs: PairCounts) -> Array:
-        both = pairs.ordered * pairs.predicted
+        both = pairs.ordered * pairs.told_apart
         excess = pairs.ordered - pairs.tied - 2 * pairs.opposed
         return ctx.xp.where(both > 0, ctx.ops.divide(excess, ctx.xp.sqrt(both)), math.nan)
 

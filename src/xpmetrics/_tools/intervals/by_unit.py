@@ -242,10 +242,11 @@ class MetricByUnit:
         """The value of each statistic, for each of the results of `under`."""
         ops, statistics, compiled = self.ops, self.plan.statistics, self.ops.runner.compiled
         plain = UnitWeights(ops, len(self.batch), weights)
+        rows = self.sizes.rows if self.plan.row_power is None else None
         values: list[Any] = [None] * len(statistics)
         for at, (statistic, table) in enumerate(zip(statistics, self._tables, strict=True)):
             if isinstance(table, SumsByUnit):
-                values[at] = compiled(_reweighed, statistic, table.parts, plain, self.sizes.rows)
+                values[at] = compiled(_reweighed, statistic, table.parts, plain, rows)
             elif isinstance(table, ReweighedRows):
                 values[at] = compiled(build_all, table.under(weights), [statistic])[0]
         sweeps = by_sort(statistics).values()
@@ -263,7 +264,8 @@ class MetricByUnit:
         return [self.ops.widen(x) for x in arrays_in(value_of(self.plan.formula(context, *values)))]
 
 
-def _reweighed(statistic: Mergeable, parts: Any, weights: UnitWeights, rows: Array) -> Any:
-    """`statistic.reweighed`, with the weights scaled so that each resample has as many `rows`."""
-    factor = weights.plain_total(rows) / weights.total(rows)
-    return statistic.reweighed(parts, weights._replace(factor=factor))
+def _reweighed(statistic: Mergeable, parts: Any, weights: UnitWeights, rows: Array | None) -> Any:
+    """`statistic.reweighed`. Given the units' `rows`, each resample is scaled to have as many."""
+    if rows is not None:
+        weights = weights._replace(factor=weights.plain_total(rows) / weights.total(rows))
+    return statistic.reweighed(parts, weights)

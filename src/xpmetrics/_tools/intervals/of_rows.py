@@ -42,6 +42,8 @@ def intervals_of_rows(
     joints = [fractional_plan(metrics, rows) for rows in systems]
     for metric, plan in zip(metrics, joints[0].plans, strict=True):
         rule.refuse_unfit(metric, plan)
+        if stratify and plan.row_power is not None:
+            raise ValueError(f"{metric.metric.name} is resampled in halves, and takes no stratify")
     rows, ops = systems[0], systems[0].ops
     elements = max(_elements_of_a_unit(x, rows) for joint in joints for x in joint.readings)
     items = rows.size if clusters is None else clusters.count

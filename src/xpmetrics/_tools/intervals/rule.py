@@ -9,19 +9,20 @@
 4. A minimum over thresholds flatters itself, and a distance from zero is too large. The resamples
    show such a bias, and the limit on the other side is moved out to allow for it.
 
-This file computes the metric on the resamples. `draws.py` takes steps 2 to 4.
+This file computes the metric on the resamples. `draws.py` takes steps 2 to 4. The scores of a
+clustering cannot be reweighed, and go to `halves.py`.
 """
 
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array, arrays_in, blocks_of, map_leaves, with_arrays
+from xpmetrics._backend import Array, Backend, arrays_in, blocks_of, map_leaves, with_arrays
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._engine.plan import Plan
 from xpmetrics._intake import limits
-from xpmetrics._tools.intervals import draws
-from xpmetrics._tools.intervals.by_unit import MetricByUnit
+from xpmetrics._tools.intervals import draws, halves
+from xpmetrics._tools.intervals.by_unit import MetricByUnit, UnitSizes
 from xpmetrics._tools.intervals.curves import UnseenPair
 from xpmetrics._tools.intervals.draws import Resamples
 from xpmetrics._tools.intervals.influence import Influence, unseen_amount
@@ -64,24 +65,36 @@ def interval_of(
     `estimate` is the exact result, or the difference of the two. Each field of the answer has its
     structure.
     """
-    with systems[0].ops.runner.repeatable_products():  # so that a seed repeats to the last bit
-        return _interval_of(systems, estimate, units, resampling)
-
-
-def _interval_of(
-    systems: Sequence[MetricByUnit], estimate: Any, units: Units, resampling: Resampling
-) -> Any:
-    first, estimates = systems[0], arrays_in(estimate)
-    ops, is_paired = first.ops, len(systems) == 2
-    per_class = any(x.ndim > len(first.batch) for x in estimates)
-    reweigher = _Reweigher(systems, units, resampling)
-    sizes = map_leaves(lambda x: x[..., : units.count], first.sizes)
+    first = systems[0]
+    ops, sizes = first.ops, map_leaves(lambda x: x[..., : units.count], first.sizes)
     if ops.runner.read(ops.xp.any(sizes.are_extreme(ops)), otherwise=False):
         raise ValueError(
             f"an interval needs weights from {1 / limits.INTERVAL_WEIGHT:g} to "
             f"{limits.INTERVAL_WEIGHT:g} on average: scale sample_weight"
         )
+    method = _by_reweighing if first.plan.row_power is None else _by_halves
+    with ops.runner.repeatable_products():  # so that a seed repeats to the last bit
+        summaries = method(_Reweigher(systems, units, resampling), arrays_in(estimate), sizes)
+    return summaries[0]._make(with_arrays(estimate, x) for x in zip(*summaries, strict=True))
 
+
+def _by_halves(reweigher: "_Reweigher", estimates: list[Array], sizes: UnitSizes) -> list[Any]:
+    """The summary of each of the `estimates`, which are the arrays of a result."""
+    ops, first, units = reweigher.ops, reweigher.systems[0], reweigher.units
+    of_systems, level = reweigher.of_halves(sizes), reweigher.resampling.level
+    summaries = []
+    for value, *drawn in zip(estimates, *of_systems, strict=True):
+        influence = Influence.of(ops, None, sizes, units.are_clusters, value.ndim)
+        arguments = value, drawn, influence, first.range, level
+        summaries.append(ops.runner.compiled(halves.summary, ops, *arguments))
+    return summaries
+
+
+def _by_reweighing(reweigher: "_Reweigher", estimates: list[Array], sizes: UnitSizes) -> list[Any]:
+    """The summary of each of the `estimates`, which are the arrays of a result."""
+    first, units, resampling = reweigher.systems[0], reweigher.units, reweigher.resampling
+    ops, is_paired = first.ops, len(reweigher.systems) == 2
+    per_class = any(x.ndim > len(first.batch) for x in estimates)
     left_out: Sequence[Array | None] = [None] * len(estimates)
     # The jackknife fails for a value that moves in jumps, unless each unit holds many rows.
     if not first.has_crossing or units.are_clusters is not False:
@@ -113,7 +126,7 @@ def _interval_of(
         summarise = comparison if is_paired else interval
         arguments = value, resamples, influence, first.range, first.has_crossing, resampling.level
         summaries.append(ops.runner.compiled(summarise, ops, *arguments))
-    return summaries[0]._make(with_arrays(estimate, x) for x in zip(*summaries, strict=True))
+    return summaries
 
 
 class _Reweigher:
@@ -174,12 +187,28 @@ class _Reweigher:
             lambda weights, _: self.systems[0].noise_alone(self.ones, weights)
         )
 
-    def _on_resamples(self, compute: Callable[[Array, slice], Any]) -> list[Any]:
+    def of_halves(self, sizes: UnitSizes) -> list[list[Array]]:
+        """Each system's results on random halves of the units, scaled to the size of the whole."""
+        power = self.systems[0].plan.row_power or 0
+
+        def of_slab(chosen: Array, _: slice) -> list[list[Array]]:
+            return [
+                [halves.at_full_size(self.ops, x, sizes, chosen, power) for x in results]
+                for results in (system.under(chosen)[0] for system in self.systems)
+            ]
+
+        return self._on_resamples(of_slab, Units.random_halves)
+
+    def _on_resamples(
+        self,
+        compute: Callable[[Array, slice], Any],
+        draw: Callable[[Units, Backend, int, int], Array] = Units.random_weights,
+    ) -> list[Any]:
         total, seed, _ = self.resampling
         # Blocks of about one size, as `random_weights` evens out the weights within each.
         count, parts = -(-total // _WEIGHTS_AT_ONCE), []
         for at, block in enumerate(blocks_of(total, -(-total // count))):
-            weights = self.units.random_weights(self.ops, seed + at, block.stop - block.start)
+            weights = draw(self.units, self.ops, seed + at, block.stop - block.start)
             parts += self._by_slab(weights, compute, block.start)
         return self._joined(parts)
 

@@ -45,6 +45,11 @@ class Units:
         # With each unit's mean weight at just 1, chance cannot pass for a bias of the metric.
         return logs / ops.xp.mean(logs, axis=0)
 
+    def random_halves(self, ops: Backend, seed: int, resamples: int) -> Array:
+        """Weights of `(resamples, count)` that are 1 for a random half of the units, and else 0."""
+        numbers = ops.random_uniform(seed, (resamples, self.count))
+        return ops.widen(numbers < ops.sort(numbers)[:, self.count // 2, None])
+
     def left_out(self, ops: Backend) -> Array:
         """The weights of the jackknife, `(count, count)`. Row i leaves out unit i."""
         place = ops.arange(self.count)
