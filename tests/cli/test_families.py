@@ -21,7 +21,7 @@ def test_a_flag_adds_its_operating_point(command):
 def test_concordance_with_and_without_events(command):
     command.write("a.csv", "days,risk,died,sex / 2,9,yes,1 / 4,3,no,2 / 6,1,yes,1 / 8,5,yes,2")
     columns = "evaluate a.csv --label days --score risk"
-    assert command.values(columns, "--metrics c-index --event died") == {"concordance_index": 0.75}
+    assert command.values(columns, "--event died") == {"concordance_index": 0.75}
     assert command.values(columns, "--metrics kendall") == {"kendall_tau": pytest.approx(-1 / 3)}
     assert "0, false or no" in command.error(columns, "--metrics c-index --event sex")
     assert "--event is for" in command.error(columns, "--metrics kendall --event died")
@@ -31,6 +31,7 @@ def test_the_members_of_an_ensemble_are_score_columns(command):
     command.write("a.csv", "seen,a,b / 0,1,3 / 0,3,1")
     columns = "evaluate a.csv --label seen --score a,b"
     assert command.values(columns, "--metrics crps") == {"crps": 1.5}
+    assert command.values(columns, "--metrics crps --fair") == {"crps": 1}
     assert "only crps" in command.error(columns, "--metrics mse")
 
 
@@ -42,6 +43,7 @@ def test_two_labellings_with_names_of_their_own(command):
     assert found["homogeneity_completeness_v_measure"]["v_measure"] == pytest.approx(0.8)
     assert "--label and --score" in command.error("evaluate a.csv", flags)
     assert "not a cluster" in command.error("evaluate a.csv --label type --score umap", flags)
+    assert "embeddings --clustering" in command.error("evaluate a.csv --metrics silhouette_score")
     assert "is for clusters" in command.error("evaluate a.csv --metrics ari,accuracy")
 
 

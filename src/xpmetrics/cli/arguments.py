@@ -238,6 +238,9 @@ def _add_metric_flags(parser: argparse.ArgumentParser) -> None:
     add("--event", metavar="COL", help="1 for an event and 0 if censored, for concordance_index")
     add("--spoof", metavar="VALUE", help="the spoof label, for min_adcf (default: spoof)")
     for option in OPTIONS:
+        if option.parse is None:
+            add(option.flag, action="store_true", default=None, help=option.help)
+            continue
         metavar = None if option.choices else "X"
         add(
             option.flag,

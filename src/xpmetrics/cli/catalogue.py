@@ -20,12 +20,12 @@ _DEFAULTS = ("roc_auc_score", "average_precision_score", "equal_error_rate")
 _RETRIEVAL_DEFAULTS = "ndcg@10,map,mrr,recall@100"
 RETRIEVAL = frozenset(name for name, metric in METRICS.items() if metric.by_query)
 # Their results or their inputs do not fit one number for one column of labels.
-_LIBRARY_ONLY = words(
+_OF_POINTS = words("silhouette_score calinski_harabasz_score davies_bouldin_score")
+_LIBRARY_ONLY = _OF_POINTS | words(
     "roc_curve precision_recall_curve det_curve confusion_matrix_at_thresholds"
     " metric_at_thresholds confusion_matrix multilabel_confusion_matrix classification_report"
     " precision_recall_fscore_support dcg_score ndcg_score coverage_error label_ranking_loss"
     " label_ranking_average_precision_score calibration_curve pair_confusion_matrix"
-    " silhouette_score calinski_harabasz_score davies_bouldin_score"
 )
 _OPTION_OF_KEYWORD = {option.keyword: option for option in OPTIONS}
 
@@ -76,6 +76,8 @@ def metric_names(arguments: Namespace, is_trec: bool = False) -> list[str]:
     if arguments.metrics is not None or ranks:
         listed = _RETRIEVAL_DEFAULTS if arguments.metrics is None else arguments.metrics
         names = [_resolve(name.strip()) for name in listed.split(",")]
+    elif arguments.event is not None:
+        names = ["concordance_index"]
     else:
         names = [*_DEFAULTS, *added]
         if arguments.calibrate:
@@ -101,6 +103,8 @@ def _resolve(given: str) -> str:
         name, cutoff = resolve(given, METRICS)
     except ValueError as error:
         raise InputError(f"--metrics: {error}") from None
+    if name in _OF_POINTS:
+        raise InputError(f"--metrics: {name} is of points: use `xpmetrics embeddings --clustering`")
     if name in _LIBRARY_ONLY:
         raise InputError(f"--metrics: {name} does not fit a table of numbers; call it from Python")
     return name if cutoff is None else f"{name}@{cutoff}"

@@ -41,7 +41,7 @@ class Uncertainty(NamedTuple):
 class Option(NamedTuple):
     flag: str
     keyword: str
-    parse: Callable[[str], Any]
+    parse: Callable[[str], Any] | None  # None for a switch, which takes no value
     help: str
     choices: tuple[Any, ...] | None = None
     adds: str | None = None  # The metric that this flag adds to the default ones.
@@ -134,6 +134,7 @@ OPTIONS = (
         "the mean of the entropies in NMI and AMI (default: arithmetic)",
         ("arithmetic", "geometric", "min", "max"),
     ),
+    Option("--fair", "fair", None, "the fair crps, which does not favour large ensembles"),
     Option("--alpha", "alpha", number, "the quantile of the pinball metrics (default: 0.5)"),
     Option("--power", "power", number, "the power of the Tweedie metrics (default: 0)"),
 )
