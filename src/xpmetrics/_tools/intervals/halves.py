@@ -34,7 +34,7 @@ def at_full_size(ops: Backend, halves: Array, sizes: UnitSizes, chosen: Array, p
     return halves / padded_like(shares, halves) ** power
 
 
-class Spread(NamedTuple):
+class SpreadOfHalves(NamedTuple):
     """What the halves show of an estimate. Each field has its shape."""
 
     error: Array  # infinite if it cannot be estimated
@@ -44,7 +44,7 @@ class Spread(NamedTuple):
     @classmethod
     def of(
         cls, ops: Backend, estimate: Array, halves: Array, influence: Influence, scale: Array
-    ) -> "Spread":
+    ) -> "SpreadOfHalves":
         """`halves` is `(*shape, resamples)`. `scale` is about the width of the score's range."""
         xp, moves = ops.xp, halves - estimate[..., None]
         is_defined = xp.isfinite(moves)
@@ -90,9 +90,9 @@ def summary(
         sizes = xp.abs(xp.concat(list(systems), axis=-1))
         scale = ops.mean(xp.where(xp.isfinite(sizes), sizes, 0.0))
     if len(systems) == 1:
-        spread = Spread.of(ops, estimate, systems[0], influence, scale)
+        spread = SpreadOfHalves.of(ops, estimate, systems[0], influence, scale)
         error = xp.where(estimate == estimate, spread.error, math.nan)
         return Interval._make((estimate, *spread.limits(ops, estimate, of_one, level), error))
-    spread = Spread.of(ops, estimate, systems[0] - systems[1], influence, scale)
+    spread = SpreadOfHalves.of(ops, estimate, systems[0] - systems[1], influence, scale)
     limits = spread.limits(ops, estimate, (least - most, most - least), level)
     return Comparison._make((estimate, *limits, spread.pvalue(ops, estimate)))

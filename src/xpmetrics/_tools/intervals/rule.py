@@ -17,7 +17,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array, Backend, arrays_in, blocks_of, map_leaves, with_arrays
+from xpmetrics._backend import Array, arrays_in, blocks_of, map_leaves, with_arrays
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._engine.plan import Plan
 from xpmetrics._intake import limits
@@ -197,18 +197,17 @@ class _Reweigher:
                 for results in (system.under(chosen)[0] for system in self.systems)
             ]
 
-        return self._on_resamples(of_slab, Units.random_halves)
+        return self._on_resamples(of_slab, in_halves=True)
 
     def _on_resamples(
-        self,
-        compute: Callable[[Array, slice], Any],
-        draw: Callable[[Units, Backend, int, int], Array] = Units.random_weights,
+        self, compute: Callable[[Array, slice], Any], in_halves: bool = False
     ) -> list[Any]:
         total, seed, _ = self.resampling
+        draw = self.units.random_halves if in_halves else self.units.random_weights
         # Blocks of about one size, as `random_weights` evens out the weights within each.
         count, parts = -(-total // _WEIGHTS_AT_ONCE), []
         for at, block in enumerate(blocks_of(total, -(-total // count))):
-            weights = draw(self.units, self.ops, seed + at, block.stop - block.start)
+            weights = draw(self.ops, seed + at, block.stop - block.start)
             parts += self._by_slab(weights, compute, block.start)
         return self._joined(parts)
 
