@@ -39,20 +39,23 @@ def _one_launch(moved=0, sorts=0, scratch=0):
         meter.seconds += time.perf_counter() - start
 
 
-def _keys_at(address, dtype, shape):
+def _keys_at(address, dtype, shape, descending):
+    if descending:  # which CuPy passes from 14.3 on
+        raise NotImplementedError("the stand-in sorts only upwards")
     if np.dtype(dtype).name == "bfloat16":
         raise NotImplementedError("Thrust cannot sort bfloat16")
     return _memory_at(address, dtype, shape)
 
 
-def _sort(dtype, address, _, shape):
-    keys = _keys_at(address, dtype, shape)
+def _sort(dtype, address, _, shape, descending=False):
+    keys = _keys_at(address, dtype, shape, descending)
     with _one_launch(sorts=keys.size, scratch=keys.nbytes):  # a radix sort has a second buffer
         keys.sort()
 
 
-def _argsort(dtype, order_address, address, _, shape):
-    keys, order = _keys_at(address, dtype, shape), _memory_at(order_address, np.int64, shape)
+def _argsort(dtype, order_address, address, _, shape, descending=False):
+    keys = _keys_at(address, dtype, shape, descending)
+    order = _memory_at(order_address, np.int64, shape)
     with _one_launch(sorts=keys.size, scratch=keys.nbytes + order.nbytes):
         order[:] = keys.argsort(kind="stable")
 

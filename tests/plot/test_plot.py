@@ -135,9 +135,15 @@ def test_every_backend_draws_the_same_and_sends_little_to_the_host(backend, name
     draw = getattr(xm.plot, name)
     expected = draw(y, scores, ax=Figure().add_subplot())
     on_device = backend.array(y), backend.array(scores)
-    kind, sizes = type(backend_for(on_device[1])), []
-    to_host = kind.to_host
-    monkeypatch.setattr(kind, "to_host", lambda ops, x: sizes.append(x.shape) or to_host(ops, x))
+    sizes = []
+
+    def count_copies(kind):
+        copy = kind.to_host
+        monkeypatch.setattr(kind, "to_host", lambda ops, x: sizes.append(x.shape) or copy(ops, x))
+
+    # JAX's eager arrays on a CPU are worked on by NumPy.
+    for kind in {type(backend_for(on_device[1])), type(backend_for(scores))}:
+        count_copies(kind)
 
     found = draw(*on_device, ax=Figure().add_subplot())
     assert 0 < max(map(np.prod, sizes)) < 6000
