@@ -63,7 +63,8 @@ def test_a_held_batch_is_a_tensor_and_a_copy(tensors):
     for _ in range(3):  # the third is a replay
         stream = stream.update(*tensors)
     tensors[1].zero_()
-    assert {type(x) for x in arrays_in(stream.__getstate__()[2:])} == {torch.Tensor}
+    (kept,) = stream._streams
+    assert {type(x) for x in arrays_in((kept.state, kept.held))} == {torch.Tensor}
     assert stream.compute()["roc_auc_score"].item() == AUC
 
 

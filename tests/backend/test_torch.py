@@ -39,7 +39,7 @@ def test_a_stream_holds_tensors_of_its_own():
     score = torch.tensor(SCORE, dtype=torch.bfloat16)
     stream = xm.Accumulator("roc_auc_score").update(TRUTH, score)
     score[:] = 0
-    assert stream.__getstate__()[4]["roc_auc_score"][0].pred.dtype == torch.bfloat16
+    assert stream._streams[0].held["roc_auc_score"][0].pred.dtype == torch.bfloat16
     assert stream.update(TRUTH, torch.tensor(SCORE, requires_grad=True)).compute() == AUC
 
 

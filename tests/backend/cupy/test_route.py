@@ -182,7 +182,8 @@ def test_a_stream_is_fused_never_waits_and_keeps_nothing_that_reads_its_input(cu
         stream = stream.merge(stream)
     assert meter.generated
     assert not meter.waits
-    assert {type(x) for x in arrays_in(stream.__getstate__()[2:])} == {cupy.ndarray}
+    (kept,) = stream._streams
+    assert {type(x) for x in arrays_in((kept.state, kept.held))} == {cupy.ndarray}
     for array in arrays:
         array.fill(0)
     expected = start.update(truth, pred).compute()
