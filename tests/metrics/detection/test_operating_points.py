@@ -36,7 +36,7 @@ CRITERIA = {
 
 
 def at_each_threshold(metric, truth, score, weight):
-    thresholds = np.append(np.inf, np.unique(score[weight > 0])[::-1])
+    thresholds = np.concat([[np.inf], np.unique(score[weight > 0])[::-1]])
     with warnings.catch_warnings(action="ignore"):
         labels = score >= thresholds[:, None]
         return xm.evaluate(metric, truth, labels, sample_weight=weight, axis=1), thresholds
