@@ -55,6 +55,7 @@ def _as_tensor(array):
 def as_if_on_a_gpu():
     with (
         mock.patch.object(torch.Tensor, "is_cuda", True),
+        mock.patch.object(torch.Tensor, "is_cpu", False),
         mock.patch.object(torch.Tensor, "data_ptr", _device_pointer),
         mock.patch("torch.cuda.is_current_stream_capturing", return_value=False),
         mock.patch("torch.cuda.current_stream", return_value=SimpleNamespace(cuda_stream=STREAM)),

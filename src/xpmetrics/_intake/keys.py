@@ -82,7 +82,7 @@ def _of_categorical(value: Any) -> Numbered | None:
         return None  # plain integers sort alike
     if not is_ordered:
         categories, ranks = _sorted_distinct(categories)
-        codes = np.append(ranks, -1)[codes]
+        codes = np.concat([ranks, [-1]])[codes]
     return Numbered(categories, _among_missing(codes[codes >= 0], codes >= 0))
 
 

@@ -177,7 +177,7 @@ def count_up_to(rising: NativeArray, values: NativeArray) -> NativeArray:
         return (as_integers(x.astype(np.float32)) >> 16) + (1 << 15)
 
     below = np.bincount(cell(rising) + 1, minlength=(1 << 16) + 1).cumsum()
-    padded = np.append(rising, np.nan)  # which no value reaches
+    padded = np.concat([rising, [np.nan]])  # which no value reaches
     count = below.take(cell(values))
     count += padded.take(count) <= values
     unsettled = np.flatnonzero(padded.take(count) <= values)
