@@ -106,7 +106,7 @@ def test_keys_whose_indexes_are_shuffled_are_refused():
 
 
 def test_a_cluster_is_the_same_in_each_batch_whatever_holds_its_date():
-    days = DAYS[0] + np.arange(60) % 20
+    days = DAYS[0] + (np.arange(60) % 20).astype("timedelta64[D]")
     whole = stream = xm.Accumulator("mse", intervals=True)
     for rows, kind in zip(
         np.split(np.arange(60), 3), (list, pd.Series, np.ndarray.tolist), strict=True
@@ -119,7 +119,7 @@ def test_a_cluster_is_the_same_in_each_batch_whatever_holds_its_date():
 
 def test_lazy_clusters_of_several_keys():
     da = pytest.importorskip("dask.array")
-    days = DAYS[0] + np.arange(60) % 20
+    days = DAYS[0] + (np.arange(60) % 20).astype("timedelta64[D]")
     truth, pred, *keys = (da.from_array(x, 25) for x in (TRUTH, PRED, days, OTHER))
     found = xm.bootstrap("mse", truth, pred, clusters=tuple(keys), rng=0).compute()
     stream = xm.Accumulator("mse", intervals=True).update(TRUTH, PRED, clusters=(days, OTHER))
@@ -143,7 +143,7 @@ def test_a_fixed_count_of_groups_needs_numbers():
 
 
 def test_an_instant_is_one_cluster_in_any_time_zone():
-    times = pd.Series(DAYS[0] + np.arange(60) % 20).dt.tz_localize("UTC")
+    times = pd.Series(DAYS[0] + (np.arange(60) % 20).astype("timedelta64[D]")).dt.tz_localize("UTC")
     first = xm.Accumulator("mse", intervals=True).update(TRUTH, PRED, clusters=times)
     found = [
         first.update(TRUTH, PRED, clusters=x) for x in (times, times.dt.tz_convert("Asia/Tokyo"))
