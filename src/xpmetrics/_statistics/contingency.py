@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend
+from xpmetrics._intake.decoders import dense_ranks
 from xpmetrics._intake.samples import Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Statistic
@@ -27,28 +28,20 @@ class Contingency(NamedTuple):
         return cls(ops.sum(matrix), ops.sum(matrix, -2), cells)
 
     @classmethod
-    def of_rows(cls, samples: Samples, bounds: tuple[int | None, int | None]) -> "Contingency":
-        """`bounds` say, where they are known, that a labelling holds numbers from 0 up to that."""
+    def of_rows(cls, samples: Samples, bound: int | None) -> "Contingency":
+        """With a `bound`, both labellings hold numbers from 0 up to that."""
         ops, weight, size = samples.ops, samples.weight_or_mask, samples.size
-        (truth, classes), (pred, clusters) = (
-            (numbered_by_ties(ops, labels), size) if bound is None else (labels, bound)
-            for labels, bound in zip((samples.truth, samples.pred), bounds, strict=True)
-        )
-        pairs = truth * clusters + pred
+        truth, pred = samples.truth, samples.pred
+        if bound is None:
+            truth, pred, bound = dense_ranks(ops, truth), dense_ranks(ops, pred), size
+        pairs = truth * bound + pred
         if weight is None:
             cells = ops.scatter_add(ops.tie_starts(ops.sort(pairs)), None, size)
         else:
             ordered, order = ops.sort_order(pairs)
             cells = ops.scatter_add(ops.tie_starts(ordered), ops.take(weight, order), size)
-        margins = ops.scatter_add(truth, weight, classes), ops.scatter_add(pred, weight, clusters)
+        margins = ops.scatter_add(truth, weight, bound), ops.scatter_add(pred, weight, bound)
         return cls._make(map(samples.per_slice, (*margins, cells)))
-
-
-def numbered_by_ties(ops: Backend, labels: Array) -> Array:
-    """Replace any integers `(..., rows)` by numbers under `rows` that are equal where they are."""
-    ordered, order = ops.sort_order(labels)
-    starts = ops.widen(ops.tie_starts(ordered))
-    return ops.as_int(ops.scatter_add(order, starts, labels.shape[-1]))  # which undoes the sort
 
 
 class Pairs(NamedTuple):
@@ -110,7 +103,7 @@ def _entropy(ops: Backend, sizes: Array) -> Array:
 class FromContingency(Statistic):
     """The `Pairs` and the `Information` of two labellings, from a table no longer than the rows."""
 
-    bounds: tuple[int | None, int | None]
+    bound: int | None
     in_integers: bool = False  # see `Pairs.of`
     with_chance: bool = False
     gathered = True
@@ -119,7 +112,7 @@ class FromContingency(Statistic):
         # Distinct whole sizes that add up to n are fewer than the root of 2n.
         is_counted = samples.weight is None
         most_sizes = math.isqrt(2 * samples.size) if is_counted else samples.size
-        return self.summary(samples.ops, Contingency.of_rows(samples, self.bounds), most_sizes)
+        return self.summary(samples.ops, Contingency.of_rows(samples, self.bound), most_sizes)
 
     def summary(
         self, ops: Backend, table: Contingency, most_sizes: int

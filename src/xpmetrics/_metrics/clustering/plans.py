@@ -41,7 +41,7 @@ def of_labellings(
             rows, ("truth", "pred"), num_classes, max(rows.size, _SMALL_MATRIX)
         )
         reader = Reader(labels, labels, whole_weights=counts_rows)
-        table = FromContingency((side, side), in_integers and rows.has_whole_weights, with_chance)
+        table = FromContingency(side, in_integers and rows.has_whole_weights, with_chance)
         # A whole matrix is quicker and can be merged, but it must not outweigh the rows.
         most = _STREAMED_MATRIX if rows.streamed else max(rows.size**0.5, _SMALL_MATRIX)
         if side is None or side > most:
