@@ -45,6 +45,10 @@ def test_a_proportion_has_about_the_mid_p_interval(hits, rows):
         assert found[1:3] == pytest.approx((low, high), abs=0.1 * (high - low))
 
 
+def _squared_error(xp, truth, pred):
+    return (truth - pred) ** 2
+
+
 def _is_right(xp, y_true, y_pred):
     return xp.astype(y_true == y_pred, y_pred.dtype)
 
@@ -79,6 +83,15 @@ def test_flags_that_declare_no_range_stay_between_0_and_1(hits):
     assert own == pytest.approx(bootstrap("mean_value", None, pred))
     assert 0 <= own.low <= hits / 10 <= own.high <= 1
     assert own.high - own.low > 0.25
+
+
+@pytest.mark.parametrize("mean", np.linspace(0.6, 0.95, 8))
+def test_a_loss_that_declares_no_range_does_not_stop_at_1(mean):
+    errors = np.random.default_rng(0).uniform(0.3, 1.7, 40)
+    errors *= np.sqrt(mean / np.mean(errors**2))
+    own = xm.extend.from_means("own", _squared_error, greater_is_better=False)
+    expected = bootstrap("mse", np.zeros(40), errors)
+    assert bootstrap(own, np.zeros(40), errors) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("differing", [4, 5, 8])

@@ -162,6 +162,7 @@ class MetricByUnit:
     ) -> None:
         self.ops, self.plan, self.sizes, self.holds_totals = ops, plan, sizes, holds_totals
         self.batch, self.range = tuple(sizes.rows.shape[:-1]), metric.range(plan)
+        self.is_loss = metric.metric.direction(metric.options) is False
         self._tables: list[Any] = [tables[table_key(each)] for each in plan.statistics]
 
     @property

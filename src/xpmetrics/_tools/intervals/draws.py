@@ -27,6 +27,14 @@ _AMPLE_EVIDENCE = 20
 _MOST_STRETCH = 2.0  # past this, too few resamples differ for their shape to mean anything
 
 
+class Traits(NamedTuple):
+    """What is known of a metric before any resample is drawn."""
+
+    range: Range  # as it declares it
+    has_crossing: bool  # its value is a quantile of the rows
+    is_loss: bool  # a lower value is better
+
+
 class Resamples(NamedTuple):
     """One array of one system's result, under the weights of `rule.interval_of`."""
 
@@ -56,8 +64,7 @@ class Draws(NamedTuple):
         estimate: Array,
         systems: Sequence[Resamples],
         influence: Influence,
-        declared: Range,
-        has_crossing: bool,
+        traits: Traits,
     ) -> "Draws":
         """The draws of one system's value, or of the difference of two.
 
@@ -65,11 +72,13 @@ class Draws(NamedTuple):
         bias, and where many rows tie they may rightly be all equal.
         """
         xp, is_alone = ops.xp, len(systems) == 1
+        declared, has_crossing = traits.range, traits.has_crossing
         weight = exponentials(ops, systems[0].drawn.shape[-1])[0]  # of the unseen row
         plain, down, up = _offsets(ops, systems, weight)
         within = xp.full_like(estimate, declared[0]), xp.full_like(estimate, declared[1])
         if declared == UNBOUNDED and is_alone:
-            within = _apparent_range(ops, systems[0], xp.maximum(up, -down), influence)
+            unseen = xp.maximum(up, -down)
+            within = _apparent_range(ops, systems[0], unseen, influence, traits.is_loss)
 
         if has_crossing:
             # Random weights have too little spread by this factor, which shows with few clusters.
@@ -139,7 +148,9 @@ def _unseen_shifts(ops: Backend, system: Resamples, weight: Array) -> Ends:
     return reduce(xp.minimum, shifts), reduce(xp.maximum, shifts)
 
 
-def _apparent_range(ops: Backend, system: Resamples, unseen: Array, influence: Influence) -> Ends:
+def _apparent_range(
+    ops: Backend, system: Resamples, unseen: Array, influence: Influence, is_loss: bool
+) -> Ends:
     """The range of a metric that declares none, such as a user's own. Most end at 0, and many at 1.
 
     Either counts as an end if the metric comes close to it, on all the resamples, without passing
@@ -153,6 +164,10 @@ def _apparent_range(ops: Backend, system: Resamples, unseen: Array, influence: I
     close = 2 * (mean_and_spread(ops, system.drawn)[1] + ops.mean(unseen))
     ends_at_0 = (least >= -ROUNDING * most) & ((least <= close) | (influence.freedom > 5))
     ends_at_1 = (most <= 1 + ROUNDING) & (1 - most <= close) & (most > 0.5)
+    if is_loss:
+        # An RMSE of 0.9 is near 1 by chance, and its long tail lies above. Only a loss whose worst
+        # row is known, such as an error rate, has an unseen row that moves it.
+        ends_at_1 = ends_at_1 & (ops.mean(unseen) > 0)
     endless = xp.full_like(least, math.inf)
     return xp.where(ends_at_0, 0.0, -endless), xp.where(ends_at_1, 1.0, endless)
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.plan import Range
 from xpmetrics._statistics.normal import normal_as_student, student_tail
 from xpmetrics._statistics.reweighing import padded_like
-from xpmetrics._tools.intervals.draws import Draws, Resamples, mean_and_spread
+from xpmetrics._tools.intervals.draws import Draws, Resamples, Traits, mean_and_spread
 from xpmetrics._tools.intervals.influence import Influence
 from xpmetrics._tools.intervals.percentiles import normal_limit, quantile
 from xpmetrics._tools.results import Comparison, Interval
@@ -21,13 +20,12 @@ def interval(
     estimate: Array,
     systems: Sequence[Resamples],
     influence: Influence,
-    within: Range,
-    has_crossing: bool,
+    traits: Traits,
     level: float,
 ) -> Interval:
     """The interval of one system. Half of its draws have the unseen row on each side."""
     xp = ops.xp
-    draws = Draws.of(ops, estimate, systems, influence, within, has_crossing)
+    draws = Draws.of(ops, estimate, systems, influence, traits)
     both = xp.concat(draws.ends(), axis=-1)
     low, high = _limits(ops, estimate, draws, (both, both), influence.freedom, level)
     if (noise := systems[0].noise) is not None:
@@ -48,17 +46,17 @@ def comparison(
     difference: Array,
     systems: Sequence[Resamples],
     influence: Influence,
-    of_one: Range,
-    has_crossing: bool,
+    traits: Traits,
     level: float,
 ) -> Comparison:
-    """The comparison of two systems, each of which lies in the range `of_one`.
+    """The comparison of two systems, each of which has these `traits`.
 
     A claim of a difference must survive an unseen row in favour of the other system, so each limit
     has that row against it in all its draws. For an accuracy, this is about McNemar's exact test.
     """
-    xp, within = ops.xp, (of_one[0] - of_one[1], of_one[1] - of_one[0])
-    draws = Draws.of(ops, difference, systems, influence, within, has_crossing)
+    xp, (least, most) = ops.xp, traits.range
+    of_difference = traits._replace(range=(least - most, most - least))
+    draws = Draws.of(ops, difference, systems, influence, of_difference)
     ends = draws.ends()
     low, high = _limits(ops, difference, draws, ends, influence.freedom, level)
     tails = [

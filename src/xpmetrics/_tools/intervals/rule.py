@@ -24,7 +24,7 @@ from xpmetrics._intake import limits
 from xpmetrics._tools.intervals import draws, halves
 from xpmetrics._tools.intervals.by_unit import MetricByUnit, UnitSizes
 from xpmetrics._tools.intervals.curves import UnseenPair
-from xpmetrics._tools.intervals.draws import Resamples
+from xpmetrics._tools.intervals.draws import Resamples, Traits
 from xpmetrics._tools.intervals.influence import Influence, unseen_amount
 from xpmetrics._tools.intervals.limits import comparison, interval
 from xpmetrics._tools.intervals.units import Units
@@ -124,7 +124,8 @@ def _by_reweighing(reweigher: "_Reweigher", estimates: list[Array], sizes: UnitS
             for centre, (plain, *unseen), of_kinds in zip(centres, drawn, tried, strict=True)
         ]
         summarise = comparison if is_paired else interval
-        arguments = value, resamples, influence, first.range, first.has_crossing, resampling.level
+        traits = Traits(first.range, first.has_crossing, first.is_loss)
+        arguments = value, resamples, influence, traits, resampling.level
         summaries.append(ops.runner.compiled(summarise, ops, *arguments))
     return summaries
 
