@@ -77,7 +77,8 @@ def _tallied(samples: Samples) -> Samples | None:
         return None
     both = [x if ops.exceeds_float(x) else ops.widen(x) for x in (samples.truth, samples.pred)]
     glances = [ops.distinct(x[:: samples.size // _GLANCE]).shape[0] for x in both]
-    if max(glances) > _GLANCE // 4:
+    # A glance misses the rare values, so all the rows have several times as many combinations.
+    if max(glances) > _GLANCE // 4 or 8 * glances[0] * glances[1] > samples.size:
         return None
     truths, preds = map(ops.distinct, both)
     cells = 2 * truths.shape[0] * preds.shape[0]
