@@ -148,9 +148,11 @@ def count_tile(side: int, width: int) -> dict[str, tuple[int, int, int]]:
     edges = {"TAR at FAR 1e-6": np.linspace(0.5, 0.2, 10**4), "AUC": np.linspace(0.5, -0.05, 10**6)}
 
     def work(ops: Any, edges: Any) -> tuple[int, int, int]:
+        scoring = tiles.Scoring.plain(ops, "dot", {"embeddings": ops.asarray(vectors[:1])})
         left, right = (
             tiles.Factors(
-                *(ops.asarray(x[at : at + side]) for x in (vectors, label, np.arange(2 * side)))
+                *(ops.asarray(x[at : at + side]) for x in (vectors, label, np.arange(2 * side))),
+                scoring,
             )
             for at in (0, side)
         )

@@ -218,6 +218,10 @@ class Question:
         """
         raise NotImplementedError
 
+    def blocks_at_once(self, ops: Backend) -> int:
+        """How many of the runner's blocks of steps are best asked as one piece."""
+        return 1
+
     def ask(self, steps: Steps) -> Any:
         """Return the partial answer for one piece of the sweep."""
         raise NotImplementedError

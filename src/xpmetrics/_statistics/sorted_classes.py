@@ -104,7 +104,8 @@ class SortedClasses:
             steps = make()
             return [question.ask(steps) for question in scans]
 
-        scanned = zip(*self.ops.runner.map(ask_block, self.blocks() if scans else []), strict=True)
+        blocks = self.blocks(max(x.blocks_at_once(self.ops) for x in scans)) if scans else []
+        scanned = zip(*self.ops.runner.map(ask_block, blocks), strict=True)
         return [
             [question.ask(self.around(question.crossed))]
             if question.is_at_crossing
@@ -112,12 +113,12 @@ class SortedClasses:
             for question in questions
         ]
 
-    def blocks(self) -> list[Callable[[], Steps]]:
+    def blocks(self, joined: int = 1) -> list[Callable[[], Steps]]:
         """Return a function for each block of the positives, which makes the steps at them.
 
-        The functions may be called on any thread.
+        The functions may be called on any thread. Each block is `joined` of the usual ones.
         """
-        size, step = self.positive.rows.shape[0], self.ops.runner.step_block
+        size, step = self.positive.rows.shape[0], joined * self.ops.runner.step_block
         # `blocks_of` is written out, since the smallest calls come this way.
         blocks: list[Callable[[], Steps]] = [
             partial(self._block, at, min(at + step, size)) for at in range(0, size, step)

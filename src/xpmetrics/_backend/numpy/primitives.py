@@ -209,7 +209,11 @@ class NumPy(PortableNumPy):
     def tie_starts(self, ordered: NativeArray) -> NativeArray:
         if ordered.ndim > 1:
             return super().tie_starts(ordered)
-        starts, changes = np.arange(ordered.size), ordered[1:] != ordered[:-1]
+        changes = ordered[1:] != ordered[:-1]
+        if 16 * np.count_nonzero(changes) < ordered.size:  # long runs are quicker to fill whole
+            firsts = np.concat([[0], changes.nonzero()[0] + 1])
+            return firsts.repeat(np.diff(firsts, append=ordered.size))
+        starts = np.arange(ordered.size)
         if changes.all():
             return starts
         starts[1:] *= changes

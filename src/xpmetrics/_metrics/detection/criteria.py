@@ -142,6 +142,10 @@ class GreatestMerit(Question):
     criterion: Criterion
     is_swapped: bool = False
 
+    def blocks_at_once(self, ops: Backend) -> int:
+        # With most steps ruled out, a block's time is that of the formula's many calls of Python.
+        return 4 if self.criterion.is_monotone and ops.runner.drops_rows else 1
+
     def ask(self, steps: Steps) -> tuple[OperatingPoint, Array, Array]:
         """The best of these steps, and the weight of each class as `(..., 1)`."""
         ops, tp, fp, totals = steps.ops, steps.tp, steps.fp, [steps.positives, steps.negatives]
