@@ -14,7 +14,7 @@ LLR = FIT(50 * A[EVAL])
 @pytest.fixture(autouse=True)
 def _files(command):
     for name, rows in (("dev", DEV), ("eval", EVAL)):
-        columns = {"id": IDS[rows], "label": Y[rows], "score": 50 * A[rows], "b": B[rows]}
+        columns = {"id": IDS[rows], "label": Y[rows], "score": 50 * A[rows], "b": 2 * B[rows]}
         write_columns(command, name, **columns)
         write_columns(command, f"{name}_scores", id=IDS[rows], distance=-50 * A[rows])
     write_columns(command, "key", id=IDS, label=Y, part=["dev"] * 120 + ["eval"] * 80)
@@ -50,7 +50,7 @@ def test_keys_filters_and_polarity(command):
 
 
 def test_fusing_and_probabilities(command):
-    scores = np.stack([50 * A, B], axis=1)
+    scores = np.stack([50 * A, 2 * B], axis=1)
     llr, share = xm.fit_llr(Y[DEV], scores[DEV])(scores[EVAL]), Y[DEV].mean()
     expected = xm.log_loss(Y[EVAL], llr + np.log(share / (1 - share)), from_logits=True)
     found = command.values("evaluate eval --calibrate dev --score score,b --metrics log_loss")

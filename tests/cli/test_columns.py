@@ -64,10 +64,8 @@ def test_a_join_keeps_every_id_column(published):
 
 def test_a_row_of_totals_is_named(published):
     arguments = "evaluate total_row.tsv --label price --score estimate --metrics rmse"
-    (note,) = published.json(arguments)["notes"]
-    assert "line 26" in note
-    assert "--filter '1!=Total'" in note
-    report = published.json(arguments, "--filter 1!=Total")
+    assert "line 26, with 'Total'" in published.error(arguments)
+    report = published.json(arguments, published.answers(arguments)[0])
     assert report["metrics"]["root_mean_squared_error"]["value"] == pytest.approx(51.5, abs=0.05)
     assert not report["notes"]
 
@@ -76,13 +74,10 @@ def test_a_row_of_totals_is_named(published):
     ("content", "flags"),
     [
         ("label,score,length / 1,90,1.5 / 0,10,2.5 / 0,60,3.5 / 1,50,4.5", ""),
-        ("label,pred,age / 1,1,30 / 0,0,40 / 0,0,50 / 1,0,60", ""),
-        ("sex,is_fake,score / m,1,.9 / f,0,.1 / m,0,.6 / f,1,.5", ""),
+        ("label,pred,age / 1,1,30 / 0,0,40 / 0,0,50 / 1,0,60", "--metrics auc"),
         ("arm,died,score / a,1,.9 / b,0,.1 / a,0,.6 / b,1,.5", "--by arm"),
-        ("sex,died,score / m,1,.9 / f,0,.1 / m,0,.6 / f,1,.5", ""),
         ("label,pred,logit2 / 1,1,9.5 / 0,0,-1.5 / 0,1,6.5 / 1,1,5.5", ""),
-        ("label,pred,seconds / 1,1,1.5 / 0,0,1.1 / 0,0,2.5 / 1,0,3.5", ""),
-        ("m 1 .9 / f 0 .1 / m 0 .6 / f 1 .5", ""),
+        ("label,pred,seconds / 1,1,1.5 / 0,0,1.1 / 0,0,2.5 / 1,0,3.5", "--metrics auc"),
         ("a,b,score / Ann,ANN,.9 / Ann,Bo,.1 / Bo,Ann,.6 / Bo,Bo,.5", "--same a,b"),
         ("7 7 9 / 7 8 1 / 8 7 6 / 8 8 5", "--same 1,2"),
     ],
@@ -95,6 +90,8 @@ def test_one_candidate_is_taken(command, content, flags):
     ("content", "flags", "message"),
     [
         ("label,pred,t / 1,1,.5 / 0,0,.1 / 0,0,.7", "", "2 'pred', 3 't'; choose with --score"),
+        ("sex,is_fake,score / m,1,.9 / f,0,.1 / m,0,.6 / f,1,.5", "", "choose with --label"),
+        ("m 1 .9 / f 0 .1 / m 0 .6 / f 1 .5", "", "choose with --label"),
         ("label,pred,confidence / 1,.9,.9 / 0,.2,.8", "", "choose with --score"),
         ("true_score,prediction,age / 1.5,2,30 / 2.5,2,40", "--metrics mse", "choose with --label"),
         ("sex,p_male,correct / male,.9,1 / female,.6,0 / male,.7,1", "", "choose with --label"),
@@ -111,19 +108,6 @@ def test_one_candidate_is_taken(command, content, flags):
 )
 def test_several_candidates_or_none(command, content, flags, message):
     assert message in command.error("evaluate", command.write("s", content), flags)
-
-
-def test_probabilities_that_lose_to_a_name_are_noted(command):
-    command.write("s", "label,p,prediction_time / 1,.9,1.5 / 0,.1,2.5")
-    assert (
-        command.json("evaluate s")["notes"][0] == "s: probabilities are also in 2 'p'; see --score"
-    )
-
-
-def test_so_are_two_words_that_lose_to_zero_and_one(command):
-    command.write("s", "sick 1 .9 / well 0 .1 / well 1 .3")
-    (note,) = command.json("evaluate s")["notes"]
-    assert note == "s: two classes are also in 1 (such as 'sick'); see --label"
 
 
 def test_a_shared_column_completes_an_id_that_repeats(command):
@@ -145,7 +129,7 @@ def test_a_shared_column_completes_an_id_that_repeats(command):
         ),
         (
             "id,isFraud / 1,.9 / 2,.1 / 3,.6 / 4,.5",
-            "id,isFraud,card / 4,1,visa / 3,0,amex / 2,0,visa / 1,1,amex",
+            "id,isFraud,card / 4,1,visa / 3,0,amex / 2,0,jcb / 1,1,amex",
         ),
     ],
 )
@@ -189,5 +173,5 @@ def test_two_columns_of_scores_follow_the_positive_class(command):
 @pytest.mark.parametrize("flags", ["--metrics accuracy", "--metrics auc --positive 1"])
 def test_a_padding_label_is_refused_and_the_filter_that_is_named_works(command, flags):
     command.write("p", "label,pred / 0,0 / 1,1 / -100,2 / 0,0")
-    way_out = command.error("evaluate p --score pred", flags).split("with ")[-1].replace("'", "")
+    way_out = command.answers("evaluate p --score pred", flags)[0]
     assert list(command.values("evaluate p --score pred", flags, way_out).values()) == [1]

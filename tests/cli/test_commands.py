@@ -16,7 +16,7 @@ RNG = np.random.default_rng(0)
 Y = RNG.integers(0, 2, 200)
 A = 1 / (1 + np.exp(1 - 2 * Y - RNG.normal(size=200)))
 B = 1 / (1 + np.exp(1 - Y - RNG.normal(size=200)))
-WEIGHT = RNG.random(200)
+WEIGHT = 2 * RNG.random(200)
 SITE = RNG.choice(["north", "south"], 200)
 IDS = np.array([f"u{i}" for i in range(200)])
 

@@ -125,3 +125,22 @@ def test_bad_input(command, arguments, message):
     command.write("short", "u0.wav p1 / u1.wav p1")
     command.write("trials", "3 4 target / 60 5 nontarget")
     assert message in command.error("embeddings", arguments)
+
+
+def test_a_gallerys_columns_are_matched_by_name(command):
+    import polars as pl
+
+    frame = pl.DataFrame(VECTORS).with_columns(label=LABEL)
+    frame.write_parquet("same.parquet")
+    frame.select(frame.columns[::-1]).write_parquet("turned.parquet")
+    expected = command.values("embeddings wide.parquet --gallery same.parquet")
+    assert command.values("embeddings wide.parquet --gallery turned.parquet") == expected
+    error = command.error("embeddings arrays.parquet --gallery turned.parquet")
+    assert "not in the order of their numbers" in error
+
+
+def test_a_person_may_be_called_nan(command):
+    command.write("people", "\n".join(np.where(LABEL == 0, "Nan", NAMES)))
+    assert command.values("embeddings e.npy --labels people") == command.values(
+        "embeddings named.npz"
+    )

@@ -53,7 +53,6 @@ SAME_RESULT = {
     "quote inside an id": CLEAN.replace("E_3", 'E"3').replace("E_5", 'E"5'),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 with no mark": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.replace("E_", "É_").encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -147,7 +146,8 @@ BAD = {
     "pandas column numbers": ("0,1 / 1,.5 / 0,.1 / 1,.7 / 0,.2", "--header yes"),
     "broken json": ('{"label": 1, "score": 2} / {"label": 0,', "line 2: expected one whole JSON"),
     "nul": (CLEAN.replace("E_3", "E\0"), "line 4: a NUL"),
-    "binary": (bytes(range(128, 256)), "not text"),
+    "binary": (bytes(range(256)), "not text"),
+    "utf-16 with no mark": (CLEAN.encode("utf-16-le"), "pass --encoding utf-16-le"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-9], "cut short"),
     "cut parquet": (b"PAR1 and no more", "Parquet data is damaged"),
     "cut npy": (b"\x93NUMPY\x01", "NumPy"),
@@ -179,6 +179,7 @@ def test_pickled_arrays_are_not_loaded(command):
         ("label;score / 1;2,345 / 0;1,234", "--decimal comma", 2.345),
         ("label;score / 1;2,345 / 0;1,234", "--decimal point", 2345),
         ("0,1 / 1,.5 / 0,.1 / 1,.7 / 0,.2", "--header yes", 0.5),
+        ("1,.5\n0,.1\n".encode("utf-16-be"), "--encoding utf-16-be", 0.5),
         ("run 7 / 1 .5 / 0 .1", "--skip-lines 1", 0.5),
         ("1|.5 / 0|.1", "--separator |", 0.5),
     ],
@@ -196,19 +197,20 @@ def test_skipped_lines_are_reported(command):
 
 
 @pytest.mark.parametrize("group", ["Zürich", "5 €", "µ", "x\N{EN DASH}y"])
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "windows-1252", "utf-16le", "utf-16be", "utf-32le"])
 def test_text_survives_and_any_encoding_but_utf_8_is_named(command, encoding, group):
-    command.write("s", f"label,score,g\n1,.5,{group}\n0,.1,{group}\n".encode(encoding))
+    mark = "\N{BYTE ORDER MARK}" * encoding.endswith("e")
+    command.write("s", f"{mark}label,score,g\n1,.5,{group}\n0,.1,{group}\n".encode(encoding))
     report = command.json("evaluate s --by g")
     assert list(report["groups"]) == [group]
-    named = [f"s: read as {encoding.upper().replace('CP', 'Windows-')}; --encoding sets another"]
+    named = [f"s: read as {encoding}; --encoding sets another"]
     assert report["notes"] == named * (encoding != "utf-8")
 
 
 def test_a_given_encoding(command):
     command.write("s", "label,score,g\n1,.5,Łódź\n0,.1,Łódź\n".encode("cp1250"))
     assert list(command.json("evaluate s --by g --encoding cp1250")["groups"]) == ["Łódź"]
-    assert "s, line 2: this is not text in utf-8" in command.error("evaluate s --encoding utf8")
+    assert "s, line 2: this is not text in utf-8" in command.error("evaluate s --encoding utf-8")
     assert "no text encoding 'hex'" in command.error("evaluate s --encoding hex")
 
 
@@ -229,7 +231,7 @@ def test_quoted_text_stays_as_it_is(command, content, group):
 
 def test_lines_are_counted_past_a_cell_of_several(command):
     command.write("s", 'label,score,g / 1,.5,"a / b" / 0,.1,c / 0,oops,c')
-    assert "line 5: 'oops'" in command.error("evaluate s")
+    assert "line 5: 'oops'" in command.error("evaluate s --by g")
 
 
 def test_json_lines_as_python_writes_them(command):

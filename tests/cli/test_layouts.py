@@ -101,7 +101,7 @@ def test_filtered_key_rows_need_no_score(command):
     assert "found 'eval', 'hidden', 'progress'" in command.error("evaluate s --key k --filter 8=x")
     report = command.json("evaluate s --key k --filter 8=eval --by 5")
     assert report["group_rows"] == {"A07": 3, "A08": 3}
-    assert "--filter 8=eval" in command.text("evaluate s --key k --drop-missing")
+    assert command.answers("evaluate s --key k --drop-missing")[0] == "--filter 8=eval"
 
 
 FAULTS = {
@@ -221,22 +221,23 @@ def test_a_group_column_may_repeat(command):
     )
 
 
-def test_labels_that_contradict_the_key_are_noted(command):
+def test_labels_that_contradict_the_key(command):
     command.write("k", KEY)
     command.write("s", ALONE["asvspoof 2019"])
     assert assert_three_quarters(command, "s --key k")["notes"] == []
     command.write("s", ALONE["asvspoof 2019"].replace("A07 spoof", "- bonafide"))
-    assert assert_three_quarters(command, "s --key k")["notes"] == [
+    assert command.answers("evaluate s --key k") == ["--label 5"]
+    assert assert_three_quarters(command, "s --key k --label 5")["notes"] == [
         "s, line 3: the label is 'bonafide', but it is 'spoof' at k, line 3;"
         " the key's labels are used"
     ]
 
 
-def test_a_comment_among_the_rows_is_quoted(command):
-    command.write("s", "# run 3 / id,label,score / # 5,1,.4 / a,1,.9 / b,0,.1 / c,0,.6 / d,1,.5")
-    assert assert_three_quarters(command, "s")["notes"] == [
-        "s: skipped 2 title or comment lines, including '# 5,1,.4' (line 3)"
-    ]
+def test_a_comment_that_could_be_a_row(command):
+    command.write("s", "id,label,score / # 5,1,.4 / a,1,.9 / b,0,.1 / c,0,.6 / d,1,.5")
+    assert "line 2: '# 5,1,.4' could be a comment or a row" in command.error("evaluate s")
+    assert_three_quarters(command, "s --comments yes")
+    assert command.json("evaluate s --comments no")["rows"] == 5
 
 
 def test_a_mistyped_first_score_is_not_a_header(command):

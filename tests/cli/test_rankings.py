@@ -112,7 +112,7 @@ def test_other_tables(command):
     report = command.json("evaluate t", flags, "--weight w --by lang")
     expected = xm.ndcg_at_k(grade, a, **options, sample_weight=weight, where=query % 2 == 1)
     assert report["groups"]["1"]["ndcg_at_k"]["value"] == exactly(expected)
-    assert "query ids among" in command.error("evaluate t --metrics map")
+    assert "choose with --query" in command.error("evaluate t --metrics map")
 
     report = command.json("compare t t", flags, "--score-b b --resamples 50")
     named = {"query": query.astype(str), "k": 5}

@@ -96,3 +96,10 @@ def test_three_classes(command, column):
         assert found["equal_error_rate"] == pytest.approx(root, rel=1e-6)
     found = command.values(*chosen, "--metrics min_adcf --spoof 0")
     assert found["min_adcf"] == exactly(expected["min_adcf"])
+
+
+def test_tandem_cost_by_attack(command):
+    verifier = f"{ASVSPOOF}/asv_eval_scores.txt"
+    groups = command.json("evaluate", *WITH_KEY, "--by 4 --asv", verifier)["groups"]
+    found = [groups[attack]["min_tdcf"]["value"] for attack in ("A09", "A17", "A18")]
+    assert found == pytest.approx([0.18193, 0.55381, 0.34241], abs=5e-6)

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 
 from xpmetrics.cli.arguments import build_parser
 from xpmetrics.cli.messages import InputError, printable
+from xpmetrics.cli.questions import Question
 
 __all__ = ["main"]
 
@@ -22,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except InputError as error:
         print(f"xpmetrics: error: {printable(str(error))}", file=sys.stderr)
+        if isinstance(error, Question):
+            sys.stderr.write(error.offers(sys.argv[1:] if argv is None else argv))
         return 2
     except SystemExit as stop:  # argparse, after --help or --version
         return int(stop.code or 0)
@@ -44,7 +47,7 @@ def _run(argv: Sequence[str] | None) -> None:
 
         demo.run(arguments.backend, arguments.utterances, arguments.seed)
     else:
-        needed = dict.fromkeys(("polars", "rich", "charset_normalizer"), "cli")
+        needed = dict.fromkeys(("polars", "rich", "bs4", "python_calamine"), "cli")
         needed |= {"matplotlib": "plot"} if arguments.plot else {}
         if absent := [module for module in needed if find_spec(module) is None]:
             extras = ",".join(sorted({needed[module] for module in absent}))

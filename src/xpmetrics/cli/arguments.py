@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import xpmetrics as xm
@@ -10,6 +11,9 @@ from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.options import OPTIONS, Uncertainty, at_least, number, numbers, ranks
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+
+# A development file has each of these flags for itself, as in `--calibrate-key`.
+DEVELOPMENT_FLAGS = ("key", "filter", "label", "score", "weight")
 
 _EXAMPLES = """examples:
   xpmetrics demo
@@ -29,12 +33,15 @@ examples:
 
 _EVALUATE_EXAMPLES = """\
 COL is a header name, or a number from 1. With --key, the label, weight, filter
-and group columns are the key's. Columns that you do not name are detected.
+and group columns are the key's. A column that you do not name is taken only if
+no other could be meant. SYSTEM is a score file, its name, or its number from 1.
 
 examples:
   xpmetrics evaluate scores.csv
   xpmetrics evaluate scores.txt --key protocol.txt --by 4 --asv asv_scores.txt
   xpmetrics evaluate scores.txt --key trial_metadata.txt --filter 8=eval --ci
+  xpmetrics evaluate a.txt b.txt c.txt --key protocol.txt --by 4 --ci --format latex
+  xpmetrics evaluate eval.csv --threshold-from dev.csv --threshold-by f1
   xpmetrics evaluate windows.parquet --key key.tsv --aggregate mean --plot curves.png
   xpmetrics evaluate trials.txt --p-target 0.01 --json
   xpmetrics evaluate eval.csv --calibrate dev.csv --p-target 0.05
@@ -97,28 +104,31 @@ def build_parser() -> argparse.ArgumentParser:
 
     evaluate = command(
         "evaluate",
-        "Compute metrics from a score file",
-        usage="%(prog)s (SCORES | --positives FILE --negatives FILE) [options]",
+        "Compute metrics from one or more score files",
+        usage="%(prog)s (SCORES... | --positives FILE --negatives FILE) [options]",
         epilog=_EVALUATE_EXAMPLES,
     )
-    evaluate.add_argument(
-        "scores", nargs="?", metavar="SCORES", help="a score file, or - for standard input"
-    )
-    evaluate.add_argument("--positives", metavar="FILE", help="the scores of the positive class")
-    evaluate.add_argument("--negatives", metavar="FILE", help="the scores of the negative class")
-    evaluate.add_argument("--ci", action="store_true", help="add confidence intervals")
-    add = evaluate.add_argument_group("calibrating").add_argument
+    add = evaluate.add_argument
     add(
-        "--calibrate", metavar="DEV_FILE", help="turn the scores into ratios, by a fit to this file"
+        "scores",
+        nargs="*",
+        metavar="SCORES",
+        help="a file for each system, or - for standard input",
     )
-    add("--calibrate-key", metavar="FILE", help="its key, unless it holds its labels")
+    add("--positives", metavar="FILE", help="the scores of the positive class")
+    add("--negatives", metavar="FILE", help="the scores of the negative class")
+    add("--ci", action="store_true", help="add confidence intervals")
+    add = evaluate.add_argument_group("the table of a paper").add_argument
     add(
-        "--calibrate-filter",
-        metavar="COL=VALUE",
-        action="append",
-        help="the rows to fit to (default: as --filter)",
+        "--format",
+        choices=("text", "markdown", "latex", "csv", "html"),
+        help="print a table of systems by metrics (default for several files: text)",
     )
-    evaluate.set_defaults(scores_b=None, score_b=None, by_position=False)
+    add("--baseline", metavar="SYSTEM", help="test each other system against this one; or all")
+    _add_development_flags(
+        evaluate, "calibrate", "--calibrate", "turn the scores into ratios, by a fit to this file"
+    )
+    evaluate.set_defaults(score_b=None)
 
     compare = command(
         "compare",
@@ -126,21 +136,29 @@ def build_parser() -> argparse.ArgumentParser:
         usage="%(prog)s SCORES_A SCORES_B [options]",
         epilog=_COMPARE_EXAMPLES,
     )
-    compare.add_argument("scores", metavar="SCORES_A")
-    compare.add_argument("scores_b", metavar="SCORES_B")
+    for name in ("SCORES_A", "SCORES_B"):
+        compare.add_argument("scores", action="append", metavar=name)
     compare.add_argument("--score-b", metavar="COL", help="B's score column (default: as --score)")
-    compare.add_argument(
-        "--by-position", action="store_true", help="pair rows by order, in files with no ids"
-    )
     compare.add_argument("--ci", action="store_true", help=argparse.SUPPRESS)  # Always on.
-    compare.set_defaults(positives=None, negatives=None)
-    compare.set_defaults(calibrate=None, calibrate_key=None, calibrate_filter=None)
+    compare.set_defaults(positives=None, negatives=None, format=None, baseline=None, calibrate=[])
+    compare.set_defaults(**{f"calibrate_{name}": None for name in DEVELOPMENT_FLAGS})
 
     for subparser in (evaluate, compare):
         _add_row_flags(subparser)
+        _add_system_flags(subparser)
         _add_metric_flags(subparser)
+        choosing = _add_development_flags(
+            subparser, "threshold", "--threshold-from", "choose the threshold on this file"
+        )
+        choosing.add_argument(
+            "--threshold-by",
+            metavar="METRIC",
+            help="what to choose it by, such as f1, min_dcf or tpr_at_fpr (default: eer)",
+        )
         calibrating = ["calibrate-", "calibrate-key-"] * (subparser is evaluate)
-        _add_format_flags(subparser, "", "key-", "asv-", *calibrating)
+        _add_format_flags(
+            subparser, "", "key-", "asv-", "threshold-", "threshold-key-", *calibrating
+        )
         subparser.add_argument("--json", action="store_true", help="print one JSON object")
         subparser.add_argument("--plot", metavar="FILE", help="draw the curves as PNG, SVG or PDF")
         _add_run_flags(subparser)
@@ -165,7 +183,9 @@ def _add_embedding_flags(parser: argparse.ArgumentParser) -> None:
     add("--vectors", metavar="NAME", help="the array or column of the vectors")
     add("--label", metavar="COL", help="the column of the labels")
     add("--id", metavar="COL", help="the column of the ids, or none")
+    add("--trials-label", metavar="COL", help="the column of the labels in the trials")
     add("--positive", metavar="VALUE", help="the positive label in the trials")
+    _add_letter_case_flag(add)
     similarities = "cosine", "dot", "sqeuclidean"
     add("--similarity", choices=similarities, default="cosine", help="(default: cosine)")
     add("--max-fpr", type=numbers, metavar="X,...", help="FARs (default: 1e-2 down to 1e-6)")
@@ -180,6 +200,57 @@ def _add_embedding_flags(parser: argparse.ArgumentParser) -> None:
     _add_format_flags(parser, "labels-", "trials-")
     _add_backend_flag(parser)
     parser.set_defaults(plot=None)
+
+
+def _add_letter_case_flag(add: Callable[..., object]) -> None:
+    add(
+        "--letter-case",
+        choices=("ignore", "keep"),
+        help="whether groups or identities such as a1 and A1 are the same",
+    )
+
+
+def _add_development_flags(
+    parser: argparse.ArgumentParser, prefix: str, flag: str, summary: str
+) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group(
+        f"a development file, with {flag}",
+        f"Give {flag} once for each system. The file is read with the same\nflags, unless it"
+        f" has its own: --{prefix}-label, --{prefix}-score, --{prefix}-weight.",
+    )
+    group.add_argument(flag, metavar="DEV_FILE", action="append", default=[], help=summary)
+    group.add_argument(
+        f"--{prefix}-key", metavar="FILE", help="its key, unless it holds its labels"
+    )
+    group.add_argument(
+        f"--{prefix}-filter",
+        metavar="COL=VALUE",
+        action="append",
+        help="the rows to use (default: as --filter)",
+    )
+    for name in ("label", "score", "weight"):
+        group.add_argument(f"--{prefix}-{name}", help=argparse.SUPPRESS)
+    return group
+
+
+def _add_system_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("several systems").add_argument
+    add("--names", metavar="NAME,...", help="what to call the systems (default: their files)")
+    add(
+        "--score-of",
+        metavar="SYSTEM=COL",
+        action="append",
+        default=[],
+        help="one system's score column; may be repeated",
+    )
+    add(
+        "--direction",
+        metavar="SYSTEM=lower",
+        action="append",
+        default=[],
+        help="whether its higher or its lower scores mean positive; also such as higher,lower",
+    )
+    add("--by-position", action="store_true", help="pair rows by order, in files with no ids")
 
 
 def _add_backend_flag(parser: argparse.ArgumentParser) -> None:
@@ -211,7 +282,8 @@ def _add_row_flags(parser: argparse.ArgumentParser) -> None:
     add("--label", metavar="COL", help="the true labels or values")
     add("--same", metavar="COL,COL", help="a row is positive where these two are equal")
     add("--query", metavar="COL", help="the query of each row, for the retrieval metrics")
-    add("--weight", metavar="COL", help="a weight for each row")
+    add("--weight", metavar="COL", help="a weight for each row; or none")
+    add("--predicted", metavar="COL", help="the score is the confidence in this class; or none")
     add("--positive", metavar="VALUE", help="the positive label; all others are negative")
     add("--lower-is-positive", action="store_true", help="a low score means positive")
     add(
@@ -222,6 +294,9 @@ def _add_row_flags(parser: argparse.ArgumentParser) -> None:
         help="keep these rows; also COL=A,B and COL!=VALUE; may be repeated",
     )
     add("--by", metavar="COL", help="also report each group, such as each attack")
+    add("--clusters", metavar="COL", help="what intervals resample, such as the speakers")
+    _add_letter_case_flag(add)
+    add("--all-rows", action="store_true", help="keep rows that look like totals or another subset")
     add("--aggregate", choices=("mean", "max", "min", "median"), help="combine each id's scores")
     add("--drop-missing", action="store_true", help="drop unmatched, repeated and empty rows")
 
@@ -234,6 +309,9 @@ def _add_metric_flags(parser: argparse.ArgumentParser) -> None:
         help="function names, or such as ndcg@10 (default: auc,ap,eer)",
     )
     add("--asv", metavar="FILE", help="a speaker verifier's scores; adds min_tdcf")
+    add("--asv-by", metavar="COL", help="its attacks, for --by; or none for its pooled rates")
+    for name in ("label", "score"):
+        add(f"--asv-{name}", help=argparse.SUPPRESS)
     add("--attack", metavar="COL", help="the attack types, for apcer_bpcer")
     add("--event", metavar="COL", help="1 for an event and 0 if censored, for concordance_index")
     add("--spoof", metavar="VALUE", help="the spoof label, for min_adcf (default: spoof)")
@@ -270,7 +348,7 @@ def _add_format_flags(parser: argparse.ArgumentParser, shown: str, *hidden: str)
     """The arguments are the prefixes of the flags, one for each file."""
     others = ", ".join(f"--{prefix}separator" for prefix in hidden[:2])
     group = parser.add_argument_group(
-        "text files",
+        "reading files",
         f"Needed only where a message asks. For the other files, write\n{others} and so on.",
     )
     flags: dict[str, dict[str, Any]] = {
@@ -287,6 +365,11 @@ def _add_format_flags(parser: argparse.ArgumentParser, shown: str, *hidden: str)
             "help": "lines to ignore at the top",
         },
         "encoding": {"type": encoding, "metavar": "NAME", "help": "such as utf-8 or cp1250"},
+        "comments": {
+            "choices": ("yes", "no"),
+            "help": "whether to skip lines that start with '# '",
+        },
+        "sheet": {"metavar": "NAME", "help": "a workbook's sheet, by its name or its number"},
     }
     for name, settings in flags.items():
         group.add_argument(f"--{shown}{name}", **settings)

@@ -12,6 +12,7 @@ from xpmetrics._engine.metric import METRICS
 from xpmetrics._engine.names import resolve
 from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.options import OPTIONS
+from xpmetrics.cli.questions import ask_among
 from xpmetrics.cli.request import Task
 from xpmetrics.cli.trials import Trials
 from xpmetrics.cli.vocabulary import words
@@ -28,6 +29,28 @@ _LIBRARY_ONLY = _OF_POINTS | words(
     " label_ranking_average_precision_score calibration_curve pair_confusion_matrix"
 )
 _OPTION_OF_KEYWORD = {option.keyword: option for option in OPTIONS}
+_WITH_A_THRESHOLD = words(
+    "equal_error_rate min_dcf tpr_at_fpr fpr_at_tpr recall_at_precision best_threshold"
+)
+_TITLES = {
+    "roc_auc_score": "ROC AUC",
+    "average_precision_score": "Average precision",
+    "equal_error_rate": "EER",
+    "min_dcf": "min DCF",
+    "actual_dcf": "actual DCF",
+    "min_tdcf": "min t-DCF",
+    "min_adcf": "min a-DCF",
+    "tpr_at_fpr": "TPR at FPR",
+    "cllr": "Cllr",
+    "min_cllr": "min Cllr",
+    "ndcg_at_k": "NDCG",
+    "average_precision_at_k": "MAP",
+    "reciprocal_rank": "MRR",
+    "precision_at_k": "Precision",
+    "recall_at_k": "Recall",
+    "hit_rate_at_k": "Hit rate",
+    "r_precision": "R-precision",
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +70,20 @@ class RequestedMetric:
     @property
     def prediction(self) -> str:
         return prediction_of(self.name)
+
+    @property
+    def takes_decisions(self) -> bool:
+        """Whether it sees only which class each row is given."""
+        return self.prediction == "label" or "threshold" in self.options
+
+    @property
+    def title(self) -> str:
+        """Its name in a table that people read."""
+        title = _TITLES.get(self.function_name, self.function_name)
+        if self.function_name == "tpr_at_fpr" and self.name != self.function_name:
+            return f"{title} {self.options['max_fpr']:g}"
+        is_cut = self.function_name in RETRIEVAL and "k" in self.options
+        return f"{title}@{self.options['k']}" if is_cut else title
 
 
 def function_name(name: str) -> str:
@@ -68,9 +105,14 @@ def available() -> list[str]:
     return sorted(METRICS.keys() - _LIBRARY_ONLY - RETRIEVAL)
 
 
+def has_threshold(arguments: Namespace) -> bool:
+    return arguments.threshold is not None or bool(arguments.threshold_from)
+
+
 def metric_names(arguments: Namespace, is_trec: bool = False) -> list[str]:
     given = (option for option in OPTIONS if getattr(arguments, option.attribute) is not None)
     added = [option.adds for option in given if option.adds]
+    added += ["error_rates"] * bool(arguments.threshold_from)
     asks_of_rows = added or arguments.id or arguments.drop_missing or arguments.calibrate
     ranks = arguments.query or (is_trec and not asks_of_rows)
     if arguments.metrics is not None or ranks:
@@ -97,16 +139,16 @@ def metric_names(arguments: Namespace, is_trec: bool = False) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _resolve(given: str) -> str:
+def _resolve(given: str, flag: str = "--metrics") -> str:
     """The metric's own name, with `@` and its cutoff if it has one."""
     try:
         name, cutoff = resolve(given, METRICS)
     except ValueError as error:
-        raise InputError(f"--metrics: {error}") from None
+        raise InputError(f"{flag}: {error}") from None
     if name in _OF_POINTS:
-        raise InputError(f"--metrics: {name} is of points: use `xpmetrics embeddings --clustering`")
+        raise InputError(f"{flag}: {name} is of points: use `xpmetrics embeddings --clustering`")
     if name in _LIBRARY_ONLY:
-        raise InputError(f"--metrics: {name} does not fit a table of numbers; call it from Python")
+        raise InputError(f"{flag}: {name} does not fit a table of numbers; call it from Python")
     return name if cutoff is None else f"{name}@{cutoff}"
 
 
@@ -126,13 +168,36 @@ def task_of(names: list[str], arguments: Namespace) -> Task:
     if regression:
         return Task.VALUES
     only_labels = all(prediction_of(name) == "label" for name in names)
-    return Task.LABELS if only_labels and arguments.threshold is None else Task.SCORES
+    return Task.LABELS if only_labels and not has_threshold(arguments) else Task.SCORES
+
+
+def threshold_criterion(arguments: Namespace, trials: Trials) -> RequestedMetric:
+    """The metric whose threshold `--threshold-from` takes."""
+    name = _resolve(arguments.threshold_by or "eer", "--threshold-by")
+    if prediction_of(name) == "label":
+        return RequestedMetric("best_threshold", {"criterion": name})
+    if name not in _WITH_A_THRESHOLD:
+        raise InputError(
+            f"--threshold-by: {name} has no threshold; take a metric of labels such as f1, or one"
+            f" of {', '.join(sorted(_WITH_A_THRESHOLD))}"
+        )
+    options = _options(name, [name], arguments, trials)
+    options.pop("method", None)  # That of ASVspoof gives the last rejected score, not a threshold.
+    return RequestedMetric(name, options)
 
 
 def bind(
-    names: list[str], arguments: Namespace, trials: Trials, task: Task, is_trec: bool
+    names: list[str],
+    arguments: Namespace,
+    trials: Trials,
+    task: Task,
+    is_trec: bool,
+    thresholds: list[float | None],
 ) -> list[RequestedMetric]:
     """Give each metric its options, the defaults too, so that the report can show them."""
+    threshold = thresholds[0] if len(set(thresholds)) == 1 else tuple(thresholds)
+    arguments = Namespace(**vars(arguments) | {"threshold": threshold})
+    choosing = [threshold_criterion(arguments, trials)] if arguments.threshold_from else []
     per_class = trials.predictions[0].ndim == 2 and not arguments.calibrate
     if per_class and task is Task.VALUES and names != ["crps"]:
         raise InputError("--score names several columns, which here only crps takes, as members")
@@ -144,20 +209,22 @@ def bind(
     if thresholded and arguments.threshold is None:
         raise InputError(f"{thresholded[0]} needs --threshold to turn the scores into labels")
 
-    metrics = [RequestedMetric(name, _options(name, names, arguments, trials)) for name in names]
+    in_use = names + [metric.name for metric in choosing]
+    metrics = [RequestedMetric(name, _options(name, in_use, arguments, trials)) for name in names]
     for metric in metrics:
         if metric.name in thresholded:
             metric.options["threshold"] = arguments.threshold
         if is_trec and "ties" in metric.options and arguments.ties is None:
             metric.options["ties"] = "first"
             trials.account.choices["ties"] = "by falling document id, as in trec_eval"
-    used = {keyword for metric in metrics for keyword in metric.options}
+    used = {keyword for metric in metrics + choosing for keyword in metric.options}
     used -= {"k"} if all("@" in x.name for x in metrics if "k" in x.options) else set()
     used |= {"p_target"} if arguments.calibrate else set()
     used |= {"threshold"} if arguments.plot and task is Task.SCORES else set()
     for option in OPTIONS:
         if getattr(arguments, option.attribute) is not None and option.keyword not in used:
-            raise InputError(f"{option.flag} is not an option of {', '.join(names)} on this data")
+            flag = "--threshold-from" if choosing and option.flag == "--threshold" else option.flag
+            raise InputError(f"{flag} is not an option of {', '.join(names)} on this data")
     return named_apart(metrics)
 
 
@@ -180,9 +247,11 @@ def _options(name: str, names: list[str], arguments: Namespace, trials: Trials) 
         if value is inspect.Parameter.empty:
             raise InputError(f"{name} needs {option.flag}")
         if value == "binary" and not trials.is_binary:
-            raise InputError(
+            raise ask_among(
                 f"{name} needs --average macro, micro or weighted over the classes"
-                f" {trials.account.choices['classes']}, or one of them as --positive"
+                f" {trials.account.choices['classes']}, or one of them as --positive",
+                "--average",
+                {"macro": "Each class counts alike", "weighted": "Each counts by its rows"},
             )
         if value is not None:
             options[keyword] = value

@@ -3,10 +3,10 @@
 import math
 import warnings
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,37 +20,65 @@ from xpmetrics.cli.catalogue import RequestedMetric
 from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.options import Uncertainty
 from xpmetrics.cli.report import Result, Results
-from xpmetrics.cli.request import Task
-from xpmetrics.cli.trials import Trials
+from xpmetrics.cli.trials import Trials, Verifier
+
+_BETWEEN_DECISIONS = 0.5  # the threshold for scores that have already become 0 and 1
+
+
+class Scale(NamedTuple):
+    """How to read one system's scores."""
+
+    sign: int  # -1 if a low score means positive
+    threshold: float | None  # as the scores are stored
+    prior_odds: float | None  # their logarithm, if the scores are fitted ratios
 
 
 @dataclass(frozen=True)
 class TrialArrays:
     """The trials on the chosen backend, with a high score meaning positive."""
 
-    truth: Array
     predictions: list[Array]
+    truth: Array
     weight: Array | None
     attacks: Array | None
+    clusters: Array | None
     spoof: Array | None
     queries: Array | None
     events: Array | None
+
+    @classmethod
+    def of(cls, xp: ModuleType, trials: Trials, scales: list[Scale]) -> "TrialArrays":
+        pairs = zip(trials.predictions, scales, strict=True)
+        attacks, clusters = (
+            None if x is None else x.codes for x in (trials.attacks, trials.clusters)
+        )
+        others = trials.weight, attacks, clusters, trials.spoof, trials.queries, trials.events
+        return cls(
+            [xp.asarray(signed(scores, scale.sign)) for scores, scale in pairs],
+            xp.asarray(trials.truth),
+            *(x if x is None else xp.asarray(x) for x in others),
+        )
 
     def keywords_for(self, names: Collection[str]) -> dict[str, Any]:
         spoof = {"is_spoof": self.spoof} if "min_adcf" in names else {}
         query = {} if self.queries is None else {"query": self.queries}
         event = {"event": self.events} if "concordance_index" in names else {}
-        return {"sample_weight": self.weight, "attack": self.attacks, **spoof, **query, **event}
+        attack = {"attack": self.attacks} if "apcer_bpcer" in names else {}
+        return {"sample_weight": self.weight, **attack, **spoof, **query, **event}
 
     def subset(self, mask: Array) -> "TrialArrays":
-        def take(array: Array | None) -> Array | None:
-            return None if array is None else array[mask]
+        others = (getattr(self, each.name) for each in fields(self)[1:])
+        taken: list[Any] = [x if x is None else x[mask] for x in others]
+        return TrialArrays([prediction[mask] for prediction in self.predictions], *taken)
 
-        return TrialArrays(
-            self.truth[mask],
-            [prediction[mask] for prediction in self.predictions],
-            *map(take, (self.weight, self.attacks, self.spoof, self.queries, self.events)),
-        )
+
+class Part(NamedTuple):
+    """All the rows, or one group of them."""
+
+    group: str | None
+    size: int
+    values: list[Results]  # of each system
+    rows: Callable[[], TrialArrays]  # a group's are picked out only if they are needed
 
 
 class Calculator:
@@ -59,19 +87,14 @@ class Calculator:
         xp: ModuleType,
         trials: Trials,
         metrics: list[RequestedMetric],
-        task: Task,
-        *,
-        lower_is_positive: bool,
-        prior_odds: float | None,
-        verifier: list[NDArray[Any]] | None,
-        uncertainty: Uncertainty | None,
+        scales: list[Scale],
+        verifier: Verifier | None,
+        uncertainty: Uncertainty,
         announce: Callable[[str], None],
     ) -> None:
-        self.xp, self.trials, self.metrics, self.task = xp, trials, metrics, task
-        self.sign = -1 if lower_is_positive else 1
-        self.prior_odds = prior_odds  # their logarithm, if the scores are fitted ratios
-        self.uncertainty, self.announce = uncertainty, announce
-        self.asv = xm.asv_error_rates(*map(xp.asarray, verifier)) if verifier else None
+        self.xp, self.trials, self.metrics, self.scales = xp, trials, metrics, scales
+        self.verifier, self.uncertainty, self.announce = verifier, uncertainty, announce
+        self.methods: set[str] = set()  # of the intervals so far
         if any(metric.name == "min_adcf" for metric in metrics):
             if trials.spoof is None:
                 raise InputError(
@@ -79,112 +102,117 @@ class Calculator:
                 )
             if trials.weight is not None:
                 raise InputError("min_adcf takes no --weight")
-        attacks = trials.attacks.codes if trials.attacks else None
-        others = trials.weight, attacks, trials.spoof, trials.queries, trials.events
-        self.rows = TrialArrays(
-            xp.asarray(trials.truth),
-            [xp.asarray(_negated(p) if lower_is_positive else p) for p in trials.predictions],
-            *(x if x is None else xp.asarray(x) for x in others),
-        )
+        self.rows = TrialArrays.of(xp, trials, scales)
+        self._systems = range(len(scales))
 
-    def pooled(self) -> Results:
+    # Values
+
+    def pooled(self) -> Part:
         self.announce("Computing")
-        values = [self._values(self.rows, system) for system in range(len(self.rows.predictions))]
-        return self._complete(values, lambda: self.rows, "")
+        values = [self._values(self.metrics, self.rows, system) for system in self._systems]
+        return Part(None, len(self.trials.truth), values, lambda: self.rows)
 
-    def grouped(self) -> tuple[dict[str, Results], dict[str, int]]:
-        """Each group's results, and its number of rows."""
-        assert self.trials.groups is not None
+    def groups(self) -> list[Part]:
+        if self.trials.groups is None:
+            return []
         self.announce("Computing each group")
-        names, codes, shared = (
-            self.trials.groups.names,
-            self.trials.groups.codes,
-            self.trials.shared,
-        )
+        names, codes = self.trials.groups.names, self.trials.groups.codes
+        shared = self.trials.shared
         sizes = np.bincount(codes if shared is None else codes[~shared], minlength=len(names))
         groups = self.xp.asarray(codes.astype(np.int32))
         everywhere = None if shared is None else self.xp.asarray(shared)
-        by_system = [
-            self._values_by_group(system, groups, everywhere)
-            for system in range(len(self.rows.predictions))
-        ]
+        # With a verifier for each attack, the t-DCF has other options in each group.
+        has_own_rates = self.verifier is not None and self.verifier.attacks is not None
+        apart = [x for x in self.metrics if has_own_rates and x.name == "min_tdcf"]
+        together = [x for x in self.metrics if x not in apart]
+        by_system = [self._by_group(together, x, groups, everywhere) for x in self._systems]
 
         def rows_of(code: int) -> TrialArrays:
             members = groups == code
             return self.rows.subset(members if everywhere is None else members | everywhere)
 
-        results, counts = {}, {}
+        parts, shared_count = [], 0 if shared is None else int(shared.sum())
         for code in np.flatnonzero(sizes).tolist():
-            values = [system[code] for system in by_system]
-            results[names[code]] = self._complete(values, partial(rows_of, code), names[code])
-            counts[names[code]] = int(sizes[code]) + (0 if shared is None else int(shared.sum()))
-        return results, counts
+            values = [found[code] for found in by_system]
+            for system in self._systems if apart else ():
+                values[system] |= self._values(apart, rows_of(code), system, names[code])
+            size = int(sizes[code]) + shared_count
+            parts.append(Part(names[code], size, values, partial(rows_of, code)))
+        return parts
 
-    def full_aucs(self, pooled: Results) -> list[float]:
+    def full_aucs(self, pooled: Part) -> list[float]:
         """Each system's AUC, from the results where it is among them."""
         rows = self.rows
         if RequestedMetric("roc_auc_score", {}) in self.metrics:
-            auc = pooled["roc_auc_score"]
-            return [auc["a"], auc["b"]] if "a" in auc else [auc["value"]]
+            return [values["roc_auc_score"]["value"] for values in pooled.values]
         return [
             float(xm.roc_auc_score(rows.truth, scores, sample_weight=rows.weight))
             for scores in rows.predictions
         ]
 
-    def predicted_labels(self, prediction: NativeArray, threshold: float | None) -> NativeArray:
+    def predicted_labels(
+        self, prediction: NativeArray, sign: int, cut: float | None
+    ) -> NativeArray:
+        """`cut` is a threshold on the scale of the file, or None for labels or classes' scores."""
         if prediction.ndim == 2:
             return self.xp.argmax(prediction, axis=1)
-        if threshold is None:
+        if cut is None:
             return prediction
-        # A Python float would be rounded to float32 scores' precision.
-        cut = self.xp.asarray([self.sign * threshold], dtype=self.xp.float64)
-        return (prediction >= cut).astype(self.xp.int8)
+        return xm.predict_labels(prediction, threshold=sign * cut, inclusive=True)
 
-    def _input(self, metric: RequestedMetric, prediction: Array) -> Array:
-        if metric.prediction == "label":
-            labels: Array = self.predicted_labels(prediction, metric.options.get("threshold"))
+    def _input(self, metric: RequestedMetric, rows: TrialArrays, system: int) -> Array:
+        prediction, (sign, threshold, prior_odds) = rows.predictions[system], self.scales[system]
+        if metric.takes_decisions:
+            labels: Array = self.predicted_labels(prediction, sign, threshold)
             return labels
-        if metric.prediction == "probability" and (odds := self.prior_odds) is not None:
+        if metric.prediction == "probability" and prior_odds is not None:
             run = backend_for(prediction).runner.run
-            probability: Array = run(lambda ops, llr: sigmoid(ops, llr + odds), prediction)
+            probability: Array = run(lambda ops, llr: sigmoid(ops, llr + prior_odds), prediction)
             return probability
-        if metric.prediction == "probability" and self.sign < 0:
+        if metric.prediction == "probability" and sign < 0:
             return 1 + prediction  # Already negated.
         return prediction
 
-    def _function(self, metric: RequestedMetric) -> Callable[..., Any]:
+    def _function(self, metric: RequestedMetric, group: str | None) -> Callable[..., Any]:
         options = dict(metric.options)
-        if metric.prediction == "label":
-            options.pop("threshold", None)
-        elif "threshold" in options:
-            options["threshold"] *= self.sign
-        if metric.name == "min_tdcf":
-            options["asv"] = self.asv
+        # Each system has its own threshold, which `_input` applies.
+        if options.pop("threshold", None) is not None and metric.prediction != "label":
+            options["threshold"] = _BETWEEN_DECISIONS
+        if metric.name == "min_tdcf" and self.verifier is not None:
+            options["asv"] = self.verifier.rates(group)
         return partial(metric.function, **options)
 
-    def _batches(self, prediction: Array) -> list[tuple[dict[str, Callable[..., Any]], Array]]:
+    def _batches(
+        self, metrics: list[RequestedMetric], rows: TrialArrays, system: int, group: str | None
+    ) -> list[tuple[dict[str, Callable[..., Any]], Array]]:
         """Metrics that take the same input go together, and so share one sort."""
-        batches: dict[str, list[RequestedMetric]] = {}
-        for metric in self.metrics:
+        batches: dict[tuple[str, bool], list[RequestedMetric]] = {}
+        for metric in metrics:
             kind = "score" if metric.prediction == "llr" else metric.prediction
-            batches.setdefault(kind, []).append(metric)
+            batches.setdefault((kind, metric.takes_decisions), []).append(metric)
         return [
-            ({m.name: self._function(m) for m in batch}, self._input(batch[0], prediction))
+            ({x.name: self._function(x, group) for x in batch}, self._input(batch[0], rows, system))
             for batch in batches.values()
         ]
 
-    def _values(self, rows: TrialArrays, system: int) -> Results:
+    def _values(
+        self,
+        metrics: list[RequestedMetric],
+        rows: TrialArrays,
+        system: int,
+        group: str | None = None,
+    ) -> Results:
         found: dict[str, Any] = {}
-        for functions, prediction in self._batches(rows.predictions[system]):
+        for functions, prediction in self._batches(metrics, rows, system, group):
             found |= xm.evaluate(functions, rows.truth, prediction, **rows.keywords_for(functions))
-        return {name: self._result(value) for name, value in found.items()}
+        return {name: self._result(value, system) for name, value in found.items()}
 
-    def _values_by_group(
-        self, system: int, groups: NativeArray, shared: Array | None
+    def _by_group(
+        self, metrics: list[RequestedMetric], system: int, groups: NativeArray, shared: Array | None
     ) -> dict[int, Results]:
         found: dict[int, Results] = {code: {} for code in range(int(groups.max()) + 1)}
         rows = self.rows
-        for functions, prediction in self._batches(rows.predictions[system]):
+        for functions, prediction in self._batches(metrics, rows, system, None):
             grouped = xm.by_group(
                 functions,
                 rows.truth,
@@ -198,70 +226,76 @@ class Calculator:
                 parts = [on_host(part) for part in (values if is_tuple else [values])]
                 for place, code in enumerate(on_host(grouped.ids).tolist()):
                     picked = [part[place] for part in parts]
-                    found[code][name] = self._result(
-                        type(values)(*picked) if is_tuple else picked[0]
-                    )
+                    value = type(values)(*picked) if is_tuple else picked[0]
+                    found[code][name] = self._result(value, system)
         return found
 
-    def _result(self, value: Any) -> Result:
-        if not isinstance(value, tuple):
-            return {"value": float(value)}
-        fields = getattr(value, "_fields", ("positive", "negative"))
-        parts = dict(zip(fields, map(float, value), strict=True))
-        if "value" not in parts:
-            return {"value": parts}
-        return parts | {"threshold": self.sign * parts["threshold"] + 0.0}
+    def _result(self, value: Any, system: int) -> Result:
+        result = {"value": _numbers(value)}
+        if isinstance(value, xm.OperatingPoint):
+            result["threshold"] = self.scales[system].sign * float(value.threshold) + 0.0
+        return result
 
-    def _complete(
-        self, values: list[Results], get_rows: Callable[[], TrialArrays], group: str
-    ) -> Results:
-        """Add what the shared pass does not give: intervals and differences."""
-        rows = get_rows() if self.uncertainty else self.rows
-        results = {}
-        for metric in self.metrics:
-            each = [found[metric.name] for found in values]
-            result = each[0] if len(each) == 1 else _difference(*(one["value"] for one in each))
-            if self.uncertainty and isinstance(result["value"], float):
-                self.announce(f"Interval for {metric.name}" + f" in {group}" * bool(group))
-                try:
-                    result |= self._interval(metric, rows, self.uncertainty, result["value"])
-                except NoInterval as refusal:  # it becomes a note, and the other metrics stand
-                    warnings.warn(str(refusal), stacklevel=1)
-            results[metric.name] = result
-        return results
+    # Intervals and differences
+
+    def of_system(
+        self, metric: RequestedMetric, part: Part, system: int, has_interval: bool
+    ) -> Result:
+        result = part.values[system][metric.name]
+        return result | self._interval(metric, part, result, system) if has_interval else result
+
+    def of_pair(self, metric: RequestedMetric, part: Part, first: int, second: int) -> Result:
+        """The first system's value less the second's, with its interval and p-value."""
+        a, b = (part.values[system][metric.name]["value"] for system in (first, second))
+        value = {name: a[name] - b[name] for name in a} if isinstance(a, dict) else a - b
+        result = {"value": value, "difference": value, "a": a, "b": b}
+        return result | self._interval(metric, part, result, first, second)
 
     def _interval(
-        self, metric: RequestedMetric, rows: TrialArrays, how: Uncertainty, value: float
+        self, metric: RequestedMetric, part: Part, result: Result, *systems: int
     ) -> Result:
-        inputs = [self._input(metric, prediction) for prediction in rows.predictions]
-        paired = len(inputs) == 2
-        fields = ("low", "high", "pvalue") if paired else ("low", "high")
-        if math.isnan(value):
-            return dict.fromkeys(fields, math.nan)
-        found: Any
-        if metric.name == "roc_auc_score" and not metric.options and rows.weight is None:
-            delong: Callable[..., Any] = xm.delong_test if paired else xm.delong
-            method = "DeLong"
-            found = delong(rows.truth, *inputs, confidence_level=how.confidence)
+        wanted, value = ("low", "high", "pvalue")[: 1 + len(systems)], result["value"]
+        if all(map(math.isnan, value.values() if isinstance(value, dict) else [value])):
+            return dict.fromkeys(wanted, value)
+        self.announce(f"Interval for {metric.name}" + f" in {part.group}" * bool(part.group))
+        rows, how, is_paired = part.rows(), self.uncertainty, len(systems) == 2
+        inputs = [self._input(metric, rows, system) for system in systems]
+        is_plain = not metric.options and rows.weight is None and rows.clusters is None
+        if how.prefers_delong and metric.name == "roc_auc_score" and is_plain:
+            delong: Callable[..., Any] = xm.delong_test if is_paired else xm.delong
+            method, found = "DeLong", delong(rows.truth, *inputs, confidence_level=how.confidence)
         else:
-            resample: Callable[..., Any] = xm.compare if paired else xm.bootstrap
-            method = "bootstrap"
-            found = resample(
-                self._function(metric),
-                rows.truth,
-                *inputs,
-                **rows.keywords_for([metric.name]),
-                n_resamples=how.resamples,
-                confidence_level=how.confidence,
-                rng=how.seed,
-            )
-        return {name: float(getattr(found, name)) for name in fields} | {"interval": method}
+            resample: Callable[..., Any] = xm.compare if is_paired else xm.bootstrap
+            try:
+                method, found = (
+                    "bootstrap",
+                    resample(
+                        self._function(metric, part.group),
+                        rows.truth,
+                        *inputs,
+                        **rows.keywords_for([metric.name]),
+                        clusters=rows.clusters,
+                        n_resamples=how.resamples,
+                        confidence_level=how.confidence,
+                        rng=how.seed,
+                    ),
+                )
+            except NoInterval as refusal:  # It becomes a note, and the other metrics stand.
+                warnings.warn(str(refusal), stacklevel=1)
+                return {}
+        self.methods.add(method)
+        return {name: _numbers(getattr(found, name)) for name in wanted} | {"interval": method}
 
 
-def _difference(a: Any, b: Any) -> Result:
-    value = {name: a[name] - b[name] for name in a} if isinstance(a, dict) else a - b
-    return {"value": value, "difference": value, "a": a, "b": b}
+def _numbers(value: Any) -> Any:
+    """A float, or a dict of them for a result of two parts."""
+    if not isinstance(value, tuple) or isinstance(value, xm.OperatingPoint):
+        return float(value)
+    names = getattr(value, "_fields", ("positive", "negative"))
+    return dict(zip(names, map(float, value), strict=True))
 
 
-def _negated(scores: NDArray[Any]) -> NDArray[Any]:
+def signed(scores: NDArray[Any], sign: int) -> NDArray[Any]:
+    if sign > 0:
+        return scores
     return -scores.astype(np.float64 if scores.dtype.kind == "u" else scores.dtype, copy=False)

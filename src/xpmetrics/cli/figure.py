@@ -13,47 +13,48 @@ import xpmetrics as xm
 from xpmetrics import plot
 from xpmetrics.cli.computing import Calculator
 from xpmetrics.cli.messages import InputError, printable
-from xpmetrics.cli.request import Task
 
 _PANEL_INCHES = (4.3, 3.9)
 _LONGEST_NAME = 32
 _FEWEST_BINS, _MOST_BINS = 10, 80
 
 
-def write(path: str, calculator: Calculator, threshold: float | None, eer_method: Any) -> None:
-    rows, trials = calculator.rows, calculator.trials
-    has_curves = calculator.task is Task.SCORES and trials.is_binary
-    systems = len(rows.predictions)
-    names: list[str | None] = [None] if systems == 1 else list(map(_name, "AB", trials.systems))
-    shape = (2, 3) if has_curves else (1, systems)
+def write(path: str, calculator: Calculator, has_curves: bool, eer_method: Any) -> None:
+    rows, trials, systems = calculator.rows, calculator.trials, len(calculator.scales)
+    names: list[str | None] = [None] if systems == 1 else list(map(_literal, trials.systems))
+    if systems == 2:
+        names = [f"{letter}: {name}" for letter, name in zip("AB", names, strict=True)]
+    shape = (2, max(3, systems)) if has_curves else (1, systems)
     size = (_PANEL_INCHES[0] * shape[1], _PANEL_INCHES[1] * shape[0])
     figure = Figure(figsize=size, layout="constrained")
     if not has_curves:
         for place, (name, prediction) in enumerate(zip(names, rows.predictions, strict=True)):
-            labels = calculator.predicted_labels(prediction, None)
+            labels = calculator.predicted_labels(prediction, 1, None)
             _confusion(figure.add_subplot(1, systems, place + 1), calculator, labels, name)
     else:
-        grid = figure.add_gridspec(2, 6)
-        roc, precision_recall, det = (figure.add_subplot(grid[0, i : i + 2]) for i in (0, 2, 4))
+        # Three curves lie above each system's distributions. One system also gets its confusions.
+        above, below = figure.add_gridspec(2, 1)
+        roc, precision_recall, det = map(figure.add_subplot, above.subgridspec(1, 3))
+        panels = below.subgridspec(1, 3 if systems == 1 else systems)
         for system, (name, scores) in enumerate(zip(names, rows.predictions, strict=True)):
             common: dict[str, Any] = {"sample_weight": rows.weight, "label": name}
             plot.roc(rows.truth, scores, ax=roc, **common)
             plot.precision_recall(rows.truth, scores, ax=precision_recall, **common)
             plot.det(rows.truth, scores, ax=det, method=eer_method, **common)
+            sign, threshold, _ = calculator.scales[system]
             if threshold is None:
                 point = xm.equal_error_rate(
                     rows.truth, scores, method=eer_method, sample_weight=rows.weight
                 )
-                cut = calculator.sign * float(point.threshold)
+                cut = sign * float(point.threshold)
             else:
                 cut = threshold
-            span = slice(0, 4) if systems == 1 else slice(3 * system, 3 * system + 3)
-            ax = figure.add_subplot(grid[1, span])
-            as_stored = scores if calculator.sign > 0 else -scores
+            ax = figure.add_subplot(panels[:2] if systems == 1 else panels[system])
+            as_stored = scores if sign > 0 else -scores
             _distribution(ax, calculator, as_stored, cut, name)
             if systems == 1:
-                labels = calculator.predicted_labels(scores, cut)
-                _confusion(figure.add_subplot(grid[1, 4:]), calculator, labels, None)
+                labels = calculator.predicted_labels(scores, sign, cut)
+                _confusion(figure.add_subplot(panels[2]), calculator, labels, None)
 
     picture = io.BytesIO()  # A failed drawing must not replace an earlier picture.
     with warnings.catch_warnings():
@@ -93,10 +94,6 @@ def _confusion(ax: Axes, calculator: Calculator, predicted: Any, name: str | Non
         ax=ax,
         label=name,
     )
-
-
-def _name(letter: str, system: str) -> str:
-    return f"{letter}: {_literal(system)}"
 
 
 def _literal(text: str) -> str:

@@ -33,6 +33,16 @@ def first_few(items: Iterable[str], limit: int = 5) -> str:
 
 
 @contextmanager
+def prefixing_errors(prefix: str) -> Iterator[None]:
+    """Say which flag an error within this block is about."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"{prefix}: {error}",)
+        raise
+
+
+@contextmanager
 def noting_warnings(notes: list[str]) -> Iterator[None]:
     """The library's warnings become notes of the report."""
     with warnings.catch_warnings(record=True) as caught:

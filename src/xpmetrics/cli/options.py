@@ -36,6 +36,7 @@ class Uncertainty(NamedTuple):
     confidence: float = 0.95
     resamples: int = 1000
     seed: int = 0
+    prefers_delong: bool = True  # for the AUC, where that method applies
 
 
 class Option(NamedTuple):

@@ -2,56 +2,40 @@
 
 import math
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from xpmetrics.cli.catalogue import RETRIEVAL, RequestedMetric
+from xpmetrics.cli.catalogue import RequestedMetric
 from xpmetrics.cli.messages import printable
 from xpmetrics.cli.report import Report, Result
 
 Row = dict[str, str]
 
-_TITLES = {
-    "roc_auc_score": "ROC AUC",
-    "average_precision_score": "Average precision",
-    "equal_error_rate": "EER",
-    "min_dcf": "min DCF",
-    "actual_dcf": "actual DCF",
-    "min_tdcf": "min t-DCF",
-    "min_adcf": "min a-DCF",
-    "tpr_at_fpr": "TPR at FPR",
-    "cllr": "Cllr",
-    "min_cllr": "min Cllr",
-    "ndcg_at_k": "NDCG",
-    "average_precision_at_k": "MAP",
-    "reciprocal_rank": "MRR",
-    "precision_at_k": "Precision",
-    "recall_at_k": "Recall",
-    "hit_rate_at_k": "Hit rate",
-    "r_precision": "R-precision",
-}
 _PERCENTAGES = ("equal_error_rate", "error_rates", "apcer_bpcer")
 _WIDTH_WHEN_PIPED = 10_000  # Never wrap a line that another program will read.
 
 
-def print_report(report: Report, confidence: float) -> None:
-    console = Console(width=None if sys.stdout.isatty() else _WIDTH_WHEN_PIPED)
-    rows = f"{report.rows:,}"
-    if report.class_rows:
-        rows += " ({:,} positive, {:,} negative)".format(*report.class_rows)
-    facts = report.account.choices | {report.row_word: rows, "backend": report.backend}
-    for name, choice in facts.items():
-        line = Text.assemble((f"{name[0].upper() + name[1:]:<11}", "dim"), _plain(choice))
-        console.print(line, soft_wrap=True)
+def print_around_table(report: Report, stream: TextIO, table: str) -> None:
+    """The heading, the metrics' options and the notes, with the text of any `table` between."""
+    console = _console(stream)
+    options = [f"{x.title}: {_options(x)}" for x in report.metrics if x.options]
+    _print_heading(console, report, {"options": "; ".join(options)} if options else {})
+    if table:
+        console.print(Text(f"\n{table}"), soft_wrap=True)
+    _print_notes(console, report)
 
+
+def print_report(report: Report, confidence: float) -> None:
+    console = _console(sys.stdout)
+    _print_heading(console, report, {})
     interval = f"{100 * confidence:g}% interval"
     pooled = [
-        {"Metric": _title(metric)}
+        {"Metric": metric.title}
         | _cells(metric, report.pooled[metric.name], interval)
-        | {"Options": ", ".join(f"{key}={_option(value)}" for key, value in metric.options.items())}
+        | {"Options": _options(metric)}
         for metric in report.metrics
     ]
     if _fits(console, pooled):
@@ -65,6 +49,24 @@ def print_report(report: Report, confidence: float) -> None:
                 console.print(_plain(f"{title}: {text}"), soft_wrap=True)
     if report.groups is not None:
         _print_table(console, _group_rows(console, report, interval))
+    _print_notes(console, report)
+
+
+def _console(stream: TextIO) -> Console:
+    return Console(file=stream, width=None if stream.isatty() else _WIDTH_WHEN_PIPED)
+
+
+def _print_heading(console: Console, report: Report, more: dict[str, str]) -> None:
+    rows = f"{report.rows:,}"
+    if report.class_rows:
+        rows += " ({:,} positive, {:,} negative)".format(*report.class_rows)
+    facts = report.account.choices | more | {report.row_word: rows, "backend": report.backend}
+    for name, choice in facts.items():
+        line = Text.assemble((f"{name[0].upper() + name[1:]:<10} ", "dim"), _plain(choice))
+        console.print(line, soft_wrap=True)
+
+
+def _print_notes(console: Console, report: Report) -> None:
     console.line(bool(report.account.notes))
     for note in report.account.notes:
         console.print(Text.assemble(("Note: ", "yellow"), _plain(note)), soft_wrap=True)
@@ -75,7 +77,7 @@ def _group_rows(console: Console, report: Report, interval: str) -> list[Row]:
     wide, long = [], []
     for group, results in (report.groups or {}).items():
         row = {"Group": group or "(empty)", "Rows": f"{report.group_rows[group]:,}"}
-        cells = {_title(m): _cells(m, results[m.name], interval) for m in report.metrics}
+        cells = {m.title: _cells(m, results[m.name], interval) for m in report.metrics}
         long += [row | {"Metric": title} | found for title, found in cells.items()]
         wide.append(
             row
@@ -101,13 +103,19 @@ def _cells(metric: RequestedMetric, result: Result, interval: str) -> Row:
         cells = {"A": show(result["a"]), "B": show(result["b"]), "A - B": show(result["value"])}
     else:
         cells = {"Value": show(result["value"])}
-    if not math.isnan(result.get("low", math.nan)):
-        cells[interval] = f"[{show(result['low'])}, {show(result['high'])}]"
-    if not math.isnan(result.get("pvalue", math.nan)):
-        cells["p"] = f"{result['pvalue']:.2g}"
+    if "interval" in result:
+        lows, highs = _parts(result["low"]), _parts(result["high"])
+        cells[interval] = ", ".join(
+            f"[{show(a)}, {show(b)}]" for a, b in zip(lows, highs, strict=True)
+        )
+        cells["p"] = ", ".join(f"{p:.2g}" for p in _parts(result.get("pvalue", {})))
     if not math.isnan(result.get("threshold", math.nan)):
         cells["Threshold"] = f"{result['threshold']:.7g}"
     return cells
+
+
+def _parts(value: Any) -> list[float]:
+    return list(value.values()) if isinstance(value, dict) else [value]
 
 
 def _lines(rows: list[Row]) -> list[str]:
@@ -134,12 +142,8 @@ def _print_table(console: Console, rows: list[Row]) -> None:
     console.print(Text.assemble(*parts), soft_wrap=True)
 
 
-def _title(metric: RequestedMetric) -> str:
-    title = _TITLES.get(metric.function_name, metric.function_name)
-    if metric.function_name == "tpr_at_fpr" and metric.name != metric.function_name:
-        return f"{title} {metric.options['max_fpr']:g}"
-    is_cut = metric.function_name in RETRIEVAL and "k" in metric.options
-    return f"{title}@{metric.options['k']}" if is_cut else title
+def _options(metric: RequestedMetric) -> str:
+    return ", ".join(f"{key}={_option(value)}" for key, value in metric.options.items())
 
 
 def _option(value: Any) -> str:

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from xpmetrics import ResultsTable
 from xpmetrics.cli.catalogue import RequestedMetric
 from xpmetrics.cli.trials.model import Account
 
@@ -26,6 +27,7 @@ class Report:
     group_rows: dict[str, int] = field(default_factory=dict)
     others: dict[str, Any] = field(default_factory=dict)  # more keys of the JSON
     row_word: str = "rows"
+    table: ResultsTable | None = None  # in the place of `pooled` and `groups`
 
     def to_json(self) -> str:
         content: dict[str, Any] = {"rows": self.rows}
@@ -33,10 +35,13 @@ class Report:
             content["positives"], content["negatives"] = self.class_rows
         content |= {"dropped": self.account.dropped, **self.others}
         content["metrics"] = {
-            metric.name: self.pooled[metric.name]
+            metric.name: self.pooled.get(metric.name, {})
             | ({"options": metric.options} if metric.options else {})
             for metric in self.metrics
         }
+        if self.table is not None:
+            content["results"] = _records(self.table.columns)
+            content["comparisons"] = _records(self.table.comparisons)
         if self.groups is not None:
             content |= {"groups": self.groups, "group_rows": self.group_rows}
         content |= {
@@ -45,6 +50,10 @@ class Report:
             "notes": self.account.notes,
         }
         return json.dumps(_finite(content), indent=2, allow_nan=False)
+
+
+def _records(columns: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _finite(value: Any) -> Any:

@@ -24,11 +24,29 @@ class Task(Enum):
 
 
 @dataclass(frozen=True)
+class System:
+    """One score file, and what the flags say of it alone."""
+
+    path: str  # empty if there is a file for each class
+    name: str | None = None
+    score: str | None = None
+    direction: str | None = None  # which scores mean positive: "higher" or "lower"
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a high score mean positive."""
+        return -1 if self.direction == "lower" else 1
+
+
+@dataclass(frozen=True)
 class Request:
+    """Most fields are the flags of their names. A column is given as the user wrote it."""
+
     task: Task
-    probabilities: bool
-    files: list[str]
-    score_columns: list[str | None]
+    has_default_metrics: bool
+    needs_probabilities: bool
+    is_calibrated: bool  # so several score columns are fused, and the fit finds their direction
+    systems: list[System]
     score_format: Format
     key: str | None
     key_format: Format
@@ -37,21 +55,23 @@ class Request:
     id: str | None
     key_id: str | None
     label: str | None
+    predicted: str | None
     same: str | None
     query: str | None
     weight: str | None
     by: str | None
+    clusters: str | None
     attack: str | None
     event: str | None
     positive: str | None
     spoof: str | None
+    letter_case: str | None
     filters: list[str]
     aggregate: Aggregation | None
     drop_missing: bool
+    all_rows: bool
     by_position: bool
-    lower_is_positive: bool
-    fuses: bool  # several score columns are systems, not classes
-    is_trec: bool = False
+    prefix: str = "--"  # of the flags that a development file has for itself: `--calibrate-label`
 
     def describe(self) -> dict[str, str]:
         """The flags that change which rows are evaluated, for the report."""

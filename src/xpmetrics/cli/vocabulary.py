@@ -12,24 +12,38 @@ def words(text: str) -> frozenset[str]:
 POSITIVE_LABELS = words("bonafide bona-fide bona_fide target genuine true yes 1") | {"bona fide"}
 NEGATIVE_LABELS = words("spoof nontarget non-target impostor imposter fake false no 0 -1")
 LABEL_WORDS = POSITIVE_LABELS | NEGATIVE_LABELS
-# In a column or its name, these tell the labels from any other column of two values.
-CLASS_NAMES = words("bonafide genuine target nontarget non-target impostor imposter spoof fake")
+# These tell the labels from any other column of two values. `bonafide` alone does not, as
+# ASVspoof 2021 writes it among the attacks too.
+CLASS_NAMES = words("genuine target nontarget non-target impostor imposter spoof fake")
 GRADE_NAMES = words("grade rel relevance relevant rating judgment judgement")
 ITEM_NAMES = words("doc docid doc_id docno document document_id item item_id")
 IDENTITY_NAMES = words("identity person pid speaker speakers spk subject")
-ATTRIBUTE_NAMES = words("sex gender split set subset partition phase fold usage channel")
+LOW_IS_GOOD = words("dist distance distances rank ranks")
 SUMMARY_WORDS = words("total totals sum mean average avg overall") | {"grand total"}
-PLACEHOLDERS = words("- bonafide") | {""}
+# What a column of attacks holds for a row that is no attack.
+PLACEHOLDERS = words("- bonafide a00") | {""}
 MISSING = words("nan -nan na n/a #n/a <na> null none -") | {""}
 # Fewer than `MISSING`, since `none`, `Na` and `-` can be classes.
 NO_LABEL = r"^(?:NA|(?i:-?nan|#?n/a|<na>|null))$"
+# Of those, the ones that are also people's names.
+NAMES_LIKE_NO_LABEL = ["Nan", "Null"]
 
-_ROLE_NAMES = {
-    "label": words("label y y_true true truth ground_truth gt gold actual class is_target"),
+# `docs/command-line.md` lists these, and a test holds it to them.
+ROLE_NAMES = {
+    "label": words(
+        "label y y_true true true_label label_true true_class truth ground_truth groundtruth gt"
+        " gold gold_label actual class is_target cm_label asv_label sasv_label"
+    ),
     # Each of these names the label in some files and an id in others.
     "label or id": words("target key"),
-    "score": words("score llr logit prob proba probability similarity confidence distance"),
-    "prediction": words("pred prediction predicted y_hat yhat forecast estimate output"),
+    "score": words(
+        "score y_score cm_score asv_score sasv_score llr logit prob proba probability y_prob"
+        " y_proba pred_prob pred_proba pred_score similarity confidence distance"
+    ),
+    "prediction": words(
+        "pred prediction predicted y_pred y_hat yhat pred_label predicted_label label_pred"
+        " pred_class predicted_class forecast estimate output"
+    ),
     "weight": words("weight sample_weight"),
     "id": words(
         "id uid utt utt_id uttid utterance utterance_id file filename file_name file_id path"
@@ -42,11 +56,11 @@ _ROLE_NAMES = {
     ),
 }
 
-_ID_PARTS = _ROLE_NAMES["id"].union(
-    _ROLE_NAMES["side"], IDENTITY_NAMES, ITEM_NAMES, words("claim claimed user query qid")
+_ID_PARTS = ROLE_NAMES["id"].union(
+    ROLE_NAMES["side"], IDENTITY_NAMES, ITEM_NAMES, words("claim claimed user query qid")
 )
 
-_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]+)(?:[.,]0*)?|[+-]?[0-9]\.[0-9]+e[+-][0-9]{2}")
+_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]+)(?:[.,]0*)?|[+-]?[0-9](?:\.[0-9]*)?e[+-][0-9]{1,2}")
 NUMBER = r"[-+\u2212]?(([0-9][0-9.,\u00a0\u202f]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)"
 _NUMBER = re.compile(NUMBER, re.IGNORECASE)
 
@@ -73,20 +87,23 @@ def name_parts(name: str) -> list[str]:
 
 
 def may_name_id(name: str) -> bool:
-    """Such as `enroll_spk` or `image_id`."""
+    """Whether a name, such as `enroll_spk` or `image_id`, ends in a word for an id."""
     return not _ID_PARTS.isdisjoint(name_parts(name)[-1:])
 
 
 @lru_cache(maxsize=4096)
 def role_of(name: str) -> str | None:
-    """What a column with this header name usually holds."""
-    parts = name_parts(name)
-    whole = "_".join(parts)
-    for role, names in _ROLE_NAMES.items():
+    """What a column of this name holds. The whole name counts, but not its case or punctuation."""
+    whole = "_".join(name_parts(name))
+    for role, names in ROLE_NAMES.items():
         if whole in names or whole.removesuffix("s") in names:
             return role
-    # Compound names: `cm-score`, `predicted_label`, `sasv_label`.
-    for role in ("score", "prediction"):
-        if not _ROLE_NAMES[role].isdisjoint(parts):
-            return role
-    return "label" if "label" in parts or "true" in parts else None
+    return None
+
+
+def looks_like_a_name(cell: str) -> bool:
+    """Whether a cell may well be of a header, as it has a word such as `score` or `id` in it."""
+    return bool(role_of(cell)) or any(
+        role_of(part) in ("score", "prediction") or part in ("label", "true")
+        for part in name_parts(cell)
+    )

@@ -82,7 +82,7 @@ def results_table(
         metrics, {**options, **given(class_weight=class_weight, ignore_index=ignore_index)}
     )
     predictions = _by_name(systems)
-    names, pairs = list(predictions), _pairs(list(predictions), baseline)
+    names, pairs = list(predictions), pairs_to_compare(list(predictions), baseline)
     level = 0.95 if confidence_level is None else confidence_level  # which no p-value depends on
     settings = BootstrapSettings(level, rng, n_resamples).checked()
     if shared is not None and groups is None:
@@ -121,7 +121,7 @@ def results_table(
     )
     cells = kept.tree
     return ResultsTable(
-        cells.entries, _with_holm(cells.differences), cells.directions, confidence_level
+        cells.entries, with_holm(cells.differences), cells.directions, confidence_level
     )
 
 
@@ -143,7 +143,7 @@ def _by_name(systems: Any) -> dict[Any, Any]:
     return {name: systems[name] for name in names}
 
 
-def _pairs(names: list[Any], baseline: Any) -> list[tuple[Any, Any]]:
+def pairs_to_compare(names: list[Any], baseline: Any) -> list[tuple[Any, Any]]:
     """Each system to compare, with its baseline."""
     if baseline is None:
         return []
@@ -269,7 +269,7 @@ def _by_column(ops: Backend, name: Any, result: Any, axes: list[list[Any]]) -> d
     }
 
 
-def _with_holm(differences: list[PairedEntry]) -> list[PairedEntry]:
+def with_holm(differences: list[PairedEntry]) -> list[PairedEntry]:
     """Correct the p-values for their number. The k-th least of m is multiplied by m - k + 1.
 
     None may then be less than one before it. An undefined p-value is no test, and does not count.

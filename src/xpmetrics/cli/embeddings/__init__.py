@@ -16,7 +16,7 @@ from xpmetrics._intake import limits
 from xpmetrics.cli import backend
 from xpmetrics.cli.catalogue import RequestedMetric, named_apart
 from xpmetrics.cli.embeddings.listed import load_trials
-from xpmetrics.cli.embeddings.sets import EmbeddingSet, load_set
+from xpmetrics.cli.embeddings.sets import EmbeddingSet, load_set, match_dimensions
 from xpmetrics.cli.flags import check_p_target
 from xpmetrics.cli.messages import InputError, noting_warnings
 from xpmetrics.cli.progress import progress
@@ -40,6 +40,7 @@ def run(arguments: Namespace) -> None:
             sets += [
                 load_set(arguments.gallery, arguments.gallery_labels, "gallery", arguments, account)
             ]
+            match_dimensions(*sets)
         trials = load_trials(arguments, sets, account) if arguments.trials else None
     if not arguments.clustering:
         account.choices["score"] = arguments.similarity
@@ -56,7 +57,7 @@ def run(arguments: Namespace) -> None:
                 report = job.of_trials(*trials) if trials else job.of_all_pairs()
         except (ValueError, TypeError) as error:  # The library's word on bad input.
             raise InputError(f"{' and '.join(x.name for x in sets)}: {error}") from None
-    show(report, arguments.json)
+    show(report, "json" if arguments.json else "text")
 
 
 def _check_flags(arguments: Namespace) -> None:
@@ -67,8 +68,8 @@ def _check_flags(arguments: Namespace) -> None:
         raise InputError("--gallery-labels does not apply without --gallery")
     if arguments.top_k and arguments.trials:
         raise InputError("--top-k does not apply with --trials, which hold no search")
-    if arguments.positive and not arguments.trials:
-        raise InputError("--positive does not apply without --trials")
+    if (arguments.positive or arguments.trials_label) and not arguments.trials:
+        raise InputError("--positive and --trials-label do not apply without --trials")
     if not all(0 <= rate <= 1 for rate in arguments.max_fpr or ()):
         raise InputError("--max-fpr must lie from 0 to 1, such as 1e-4")
     check_p_target(arguments)
@@ -90,9 +91,8 @@ class _Evaluation:
             if each.labels is None:
                 raise InputError(f"{each.name}: found no labels in it; pass {flag} FILE or --label")
             cells.append(each.labels)
-        labels = Categories.of(pl.concat(cells))
-        if labels.merged_spellings:
-            self.account.notes.append("labels that differ only in spelling are one")
+        source = self.account.choices["labels"]
+        labels = Categories.of_names(pl.concat(cells), self.arguments.letter_case, source)
         return np.split(labels.codes, [len(cells[0])])[: len(cells)]
 
     def _of_pairs(self, negatives: int) -> list[RequestedMetric]:

@@ -7,25 +7,30 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from xpmetrics.cli.files import Format, Table, decoding, structured
+from xpmetrics.cli.files import Format, Table, structured, unpacking
 from xpmetrics.cli.files.table import POLARS_ERRORS
 from xpmetrics.cli.messages import InputError, first_few, quoted
+from xpmetrics.cli.questions import ask_among
 
 
-def read_vectors(path: str, wanted: str | None) -> tuple[NDArray[Any], Table]:
-    name, data = decoding.read_bytes(path)
-    if data.startswith(decoding.PARQUET):
+def read_vectors(path: str, wanted: str | None) -> tuple[NDArray[Any], list[str], Table]:
+    """The vectors, the names of their dimensions if each is a column, and the other columns."""
+    name, data = unpacking.read_bytes(path)
+    if data.startswith(unpacking.PARQUET):
         try:
-            vectors, others = _of_parquet(structured.scan_parquet(data, name), name, wanted)
+            vectors, dimensions, others = _of_parquet(
+                structured.scan_parquet(data, name), name, wanted
+            )
         except POLARS_ERRORS as error:
             raise structured.parquet_damage(name, error) from None
-    elif data.startswith((decoding.NPY, decoding.ZIP)):
+    elif data.startswith((unpacking.NPY, unpacking.ZIP)):
         vectors, others = _of_numpy(structured.load_arrays(data, name), name, wanted)
+        dimensions = []
     else:
         raise InputError(f"{name}: embeddings must be in a .npy, .npz or Parquet file")
     if 0 in vectors.shape:
         raise InputError(f"{name}: there are no embeddings in it")
-    return vectors.astype(vectors.dtype.newbyteorder("="), copy=False), others
+    return vectors.astype(vectors.dtype.newbyteorder("="), copy=False), dimensions, others
 
 
 def _the_one(candidates: list[str], wanted: str | None, name: str) -> str:
@@ -36,7 +41,11 @@ def _the_one(candidates: list[str], wanted: str | None, name: str) -> str:
     if not candidates:
         raise InputError(f"{name}: found no matrix of numbers, with a vector in each row")
     listed = first_few(map(quoted, candidates))
-    raise InputError(f"{name}: the vectors could be in {listed}; choose with --vectors")
+    raise ask_among(
+        f"{name}: the vectors could be in {listed}; choose with --vectors",
+        "--vectors",
+        {each: f"They are in {quoted(each)}" for each in candidates},
+    )
 
 
 def _of_numpy(
@@ -59,7 +68,9 @@ def _of_numpy(
     return vectors, structured.numpy_table(others, name, Format())
 
 
-def _of_parquet(scan: pl.LazyFrame, name: str, wanted: str | None) -> tuple[NDArray[Any], Table]:
+def _of_parquet(
+    scan: pl.LazyFrame, name: str, wanted: str | None
+) -> tuple[NDArray[Any], list[str], Table]:
     """A column of lists, or else columns of floats whose names differ only in a number."""
     schema = scan.collect_schema()
     lists = [
@@ -71,9 +82,10 @@ def _of_parquet(scan: pl.LazyFrame, name: str, wanted: str | None) -> tuple[NDAr
     for key in (key for key, dtype in schema.items() if dtype.is_float() and not lists):
         numbered.setdefault(re.sub("[0-9]+", "", key), []).append(key)
     if stems := [stem for stem, keys in numbered.items() if len(keys) > 1]:
-        floats = pl.selectors.by_name(numbered[_the_one(stems, wanted, name)])
+        dimensions = numbered[_the_one(stems, wanted, name)]
+        floats = pl.selectors.by_name(dimensions)
         vectors = scan.select(floats).collect().to_numpy(order="c")
-        return vectors, structured.parquet_table(scan.drop(floats), name, Format())
+        return vectors, dimensions, structured.parquet_table(scan.drop(floats), name, Format())
     column = pl.selectors.by_name(_the_one(lists, wanted, name))
     cells = scan.select(column).collect().to_series()
     widths = (cells.arr if isinstance(cells.dtype, pl.Array) else cells.list).len().fill_null(0)
@@ -81,4 +93,4 @@ def _of_parquet(scan: pl.LazyFrame, name: str, wanted: str | None) -> tuple[NDAr
     for row in (widths != width).arg_true().head(1):
         raise InputError(f"{name}, row {row + 1}: {widths[row]} numbers, where row 1 has {width}")
     flat = cells.explode().to_numpy() if width else np.empty(0)
-    return flat.reshape(len(cells), width), structured.parquet_table(scan, name, Format())
+    return flat.reshape(len(cells), width), [], structured.parquet_table(scan, name, Format())

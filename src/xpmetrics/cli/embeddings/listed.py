@@ -11,9 +11,8 @@ from xpmetrics.cli.embeddings.sets import EmbeddingSet, labels_in, rows_of
 from xpmetrics.cli.files import Table, read_table
 from xpmetrics.cli.flags import format_of
 from xpmetrics.cli.messages import InputError, counted, quoted
-from xpmetrics.cli.request import Task
-from xpmetrics.cli.trials.classes import Categories, choose_positive
-from xpmetrics.cli.trials.columns import find_label, free_columns
+from xpmetrics.cli.trials.classes import Categories, positive_labels
+from xpmetrics.cli.trials.columns import ask_which, find_label, free_columns
 from xpmetrics.cli.trials.model import Account
 
 
@@ -31,13 +30,10 @@ def load_trials(
     table.load(sides)
     truth = None
     if len(sides) == 3:
-        try:
-            label = find_label(table, (), Task.SCORES)
-        except InputError:
-            raise InputError(
-                f"{table.name}: cannot tell which of {table.list_columns(sides)} holds the labels;"
-                " name it 'label' in a header"
-            ) from None
+        given, flag = arguments.trials_label, "--trials-label"
+        label = table.find(given, flag) if given else find_label(table, (), flag)
+        if label not in sides:
+            raise ask_which(table, "labels", flag, sides)
         sides.remove(label)
         truth = _truth(table, label, arguments.positive, account)
     kind = "row numbers from 0" if sets[0].ids is None else "ids"
@@ -48,11 +44,7 @@ def load_trials(
 
 def _truth(table: Table, column: int, given: str | None, account: Account) -> NDArray[Any]:
     labels = Categories.of(labels_in(table, column))
-    if (positive := choose_positive(labels, given)) is None:
-        raise InputError(
-            f"{table.source(column)} has the labels {labels.listing()}; say which is positive with"
-            " --positive"
-        )
+    positive = positive_labels(labels, given, table.source(column))
     account.choices.pop("its labels", None)
     account.choices["labels"] = table.source(column)
     account.choices["positive"] = labels.listing(positive) or "none"

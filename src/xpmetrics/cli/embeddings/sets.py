@@ -1,5 +1,6 @@
 """A set of embeddings, with the id and the label of each row where they are known."""
 
+import re
 from argparse import Namespace
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +13,9 @@ from xpmetrics.cli.embeddings.files import read_vectors
 from xpmetrics.cli.files import Table, read_table
 from xpmetrics.cli.flags import format_of
 from xpmetrics.cli.messages import InputError, counted, first_few, quoted
+from xpmetrics.cli.questions import Answer, Question
 from xpmetrics.cli.trials.classes import lacks_label
-from xpmetrics.cli.trials.columns import Column, ask_for, choose, free_columns
+from xpmetrics.cli.trials.columns import LABEL_ROLES, Column, choose, free_columns, none_found
 from xpmetrics.cli.trials.ids import look_up
 from xpmetrics.cli.trials.model import Account
 from xpmetrics.cli.vocabulary import IDENTITY_NAMES, name_parts
@@ -23,6 +25,7 @@ from xpmetrics.cli.vocabulary import IDENTITY_NAMES, name_parts
 class EmbeddingSet:
     name: str
     vectors: NDArray[Any]
+    dimensions: list[str]  # their names, if the file has a column for each
     ids: pl.Series | None = None
     labels: pl.Series | None = None
 
@@ -43,12 +46,12 @@ def load_set(
     path: str, labels: str | None, role: str, arguments: Namespace, account: Account
 ) -> EmbeddingSet:
     """`role` is the report's word for it."""
-    vectors, own = read_vectors(path, arguments.vectors)
+    vectors, dimensions, own = read_vectors(path, arguments.vectors)
     account.choices[role] = "{:,} x {:,} in {}".format(*vectors.shape, own.name)
     table = own if labels is None else read_table(labels, format_of(arguments, "labels-"))
     label = _find_label(table, arguments.label, is_needed=labels is not None)
     found = EmbeddingSet(
-        own.name, vectors, _ids(own, label if own is table else None, arguments.id)
+        own.name, vectors, dimensions, _ids(own, label if own is table else None, arguments.id)
     )
     if arguments.id not in (None, "none") and arguments.id not in (own.header or []):
         table.find(arguments.id, "--id")
@@ -60,6 +63,24 @@ def load_set(
         account.notes += table.notes
     account.choices["labels" if role == "vectors" else "its labels"] = source
     return found
+
+
+def match_dimensions(first: EmbeddingSet, gallery: EmbeddingSet) -> None:
+    """Put the gallery's columns in the order of the first set's, by their names."""
+    if first.dimensions == gallery.dimensions:
+        return
+    if set(first.dimensions) == set(gallery.dimensions):
+        order = [gallery.dimensions.index(name) for name in first.dimensions]
+        gallery.vectors = gallery.vectors.take(order, axis=1)
+        return
+    for each, other in ((first, gallery), (gallery, first)):
+        numbers = [list(map(int, re.findall("[0-9]+", name))) for name in each.dimensions]
+        if numbers != sorted(numbers):
+            raise InputError(
+                f"{each.name}: the columns {first_few(map(quoted, each.dimensions))} are not in the"
+                f" order of their numbers, and {other.name} has no such names to match them by;"
+                " save both files with their columns in one order"
+            )
 
 
 def _match(found: EmbeddingSet, table: Table, ids: pl.Series | None) -> str:
@@ -93,18 +114,21 @@ def _find_label(table: Table, given: str | None, is_needed: bool) -> int | None:
     if given is not None and (is_needed or table.indices):
         return table.find(given, "--label")
     free = [column for column in free_columns(table, ()) if column.role != "id" or is_needed]
-    found = choose(
-        free,
-        "labels",
-        "--label" + ", or pass --labels-separator tab if a line is one label" * (not table.header),
-        lambda c: c.role in ("label", "label or id") and c.name.casefold() not in ("key", "keys"),
-        lambda c: "_".join(name_parts(c.name)).removesuffix("_id") in IDENTITY_NAMES,
-        lambda c: is_needed and len(free) == 1,
-        lambda c: is_needed and not _is_distinct(c),
-        lambda c: is_needed and len(free) == 2 and c is free[1] and c.role != "id",
-    )
+
+    def is_named(c: Column) -> bool:
+        is_identity = "_".join(name_parts(c.name)).removesuffix("_id") in IDENTITY_NAMES
+        return is_identity or (c.role in LABEL_ROLES and c.name.casefold() not in ("key", "keys"))
+
+    # A file of labels is a label on each line, or an id and a label.
+    kinds = [is_named, lambda c: not _is_distinct(c), lambda c: len(free) <= 2 and c is free[-1]]
+    try:
+        found = choose(free, "labels", "--label", kinds if is_needed else kinds[:1])
+    except Question as question:
+        if not table.header:
+            question.answers.append(Answer("Each line is one label", ["--labels-separator", "tab"]))
+        raise
     if found is None and is_needed:
-        raise ask_for(table, "labels", "--label", [])
+        raise none_found(table, "labels", "--label")
     return found
 
 
@@ -119,8 +143,7 @@ def _ids(table: Table, label: int | None, given: str | None) -> pl.Series | None
             free,
             "ids",
             "--id",
-            lambda c: c.role == "id",
-            lambda c: not c.holds_fractions and _is_distinct(c),
+            [lambda c: c.role == "id", lambda c: not c.holds_fractions and _is_distinct(c)],
         )
     if column is None:
         return None

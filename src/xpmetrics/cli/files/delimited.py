@@ -1,4 +1,4 @@
-"""Separated text: made regular, checked line by line, and left to Polars."""
+"""Separated text. Polars splits it, and each line is checked so that a fault can name its place."""
 
 import io
 import re
@@ -6,19 +6,22 @@ from dataclasses import replace
 
 import polars as pl
 
-from xpmetrics.cli.files.decoding import MAX_LINE_BYTES, line_at
+from xpmetrics.cli.files import comments
+from xpmetrics.cli.files.decoding import line_at
 from xpmetrics.cli.files.layout import SPACES, FileLayout, detect, records, wrong_width
 from xpmetrics.cli.files.table import Format, Table, tidied
-from xpmetrics.cli.messages import InputError, counted, first_few, quoted
+from xpmetrics.cli.files.unpacking import MAX_LINE_BYTES
+from xpmetrics.cli.messages import InputError, counted, quoted
 from xpmetrics.cli.vocabulary import NUMBER
 
 _OPENING_LINES = 200
-# `#7` can be an id, so a comment needs a space or a second mark.
-_COMMENT = re.compile(rb"^(?:#(?:[ #].*)?|```\w*)$", re.MULTILINE)
 _EXCEL_SEPARATOR = re.compile(rb'"?sep=([^\n"\x80-\xff])"?(?=\n)', re.IGNORECASE)
-_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
-_QUOTED_WORDS = re.compile(rb'((?<![^ \t\n])"[^"\n]*")')
 _BLANK_LINES = re.compile(rb"(?:[ \t]*+\n)*+")
+_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+_UNEVEN = (b"\t", b'"', b"  ", b" \n", b"\n ")
+_FIELD = r"[^ \t]+"
+_QUOTED_FIELD = r'"(?:[^"]|"")*"'
+_TEXT = pl.col("text")
 
 
 def read(data: bytes, name: str, form: Format) -> Table:
@@ -29,31 +32,52 @@ def read(data: bytes, name: str, form: Format) -> Table:
     if match := _EXCEL_SEPARATOR.match(data):
         form = replace(form, separator=form.separator or match[1].decode())
         data = data[match.end() :]
-    last_comment, comments = "", 0
-    original = data
-    if b"#" in data or b"`" in data:
-        data, comments = _COMMENT.subn(b"", data)
-        above = original[: _line_start(original, _blank_lines(data, 0) + 1)]
-        last_comment = above.rstrip().rpartition(b"\n")[2].decode()
+    data, skipped = comments.remove(data, form)
+    above = [x.text for x in skipped if x.line <= _blank_lines(data, 0)] if skipped else []
 
-    layout = detect(_opening_lines(data), last_comment, name, form)
-    start = _line_start(data, layout.first_line)
-    below_header = layout.first_line
-    layout = replace(layout, first_line=below_header + _blank_lines(data, start))
-    table = _table(data, layout, name, form)
-    if skipped := comments + layout.title_lines:
-        note = f"{name}: skipped {counted(skipped, 'title or comment line')}"
-        among_rows = _comments_from(original, below_header) if comments else ""
-        table.notes.append(note + f", including {among_rows}" * bool(among_rows))
+    layout = detect(_opening_lines(data), above[-1] if above else "", name, form)
+    comments.ask_if_one_is_a_row(skipped, layout, name, form)
+    gap = _blank_lines(data, _line_start(data, layout.first_line))
+    layout = replace(layout, first_line=layout.first_line + gap)
+    if _line_start(data, layout.first_line) == len(data):
+        raise InputError(f"{name}: there are no rows of data")
+    # Where spaces come only one by one, they are a separator like any other, which is faster.
+    has_runs = layout.separator == SPACES and (
+        any(x in data for x in _UNEVEN) or b" " in (data[:1], data[-1:])
+    )
+    split = _split_at_spaces if has_runs else _split_at_separator
+    return _noting(split(data, layout, name, form), len(skipped) + layout.title_lines)
+
+
+def opening_fields(data: bytes) -> list[list[str]]:
+    """The fields between white space of the first lines, other than blank ones and comments."""
+    lines = (line.split() for line in _opening_lines(data))
+    return [fields for fields in lines if fields and not fields[0].startswith(("#", "```"))]
+
+
+def read_fields(data: bytes, name: str, form: Format, width: int, ignores_more: bool) -> Table:
+    """Text with no header and no quoting, whose fields lie between any white space."""
+    data, skipped = comments.remove(data, form, has_quoting=False)
+    rows = _lines(data, 1).with_columns(cells=_TEXT.str.extract_all(_FIELD))
+    count = pl.col("cells").list.len()
+    lines, misfit = _filled_lines(
+        rows, count >= width if ignores_more else count == width, count == 0
+    )
+    if misfit is not None:
+        text = _from_line(data, misfit).readline().decode().strip()
+        raise InputError(f"{name}, line {misfit}: expected {width} fields, found {quoted(text)}")
+    scan = _as_columns(rows.filter(count > 0), width)
+    table = Table(name, scan if data.isascii() else tidied(scan), None, lines, form)
+    return _noting(table, len(skipped))
+
+
+def _noting(table: Table, skipped: int) -> Table:
+    if skipped:
+        table.notes.append(f"{table.name}: skipped {counted(skipped, 'title or comment line')}")
     return table
 
 
-def _comments_from(data: bytes, line: int) -> str:
-    """Comments among the rows are quoted, since one may be a row whose id starts with `#`."""
-    return first_few(
-        f"{quoted(match[0].decode())} (line {line_at(data, match.start())})"
-        for match in _COMMENT.finditer(data, _line_start(data, line))
-    )
+# Finding lines
 
 
 def _line_start(data: bytes, line: int) -> int:
@@ -63,6 +87,12 @@ def _line_start(data: bytes, line: int) -> int:
         if position == 0:
             return len(data)
     return position
+
+
+def _from_line(data: bytes, line: int) -> io.BytesIO:
+    rest = io.BytesIO(data)
+    rest.seek(_line_start(data, line))
+    return rest
 
 
 def _blank_lines(data: bytes, start: int) -> int:
@@ -81,17 +111,70 @@ def _opening_lines(data: bytes) -> list[str]:
     return lines
 
 
-def _table(data: bytes, layout: FileLayout, name: str, form: Format) -> Table:
+def _lines(data: bytes, first: int) -> pl.LazyFrame:
+    """The `line` number and the `text` of each line from the `first` on."""
+    lines = pl.scan_lines(data, name="text", row_index_name="line", row_index_offset=1)
+    return lines.slice(first - 1)
+
+
+def _filled_lines(
+    rows: pl.LazyFrame, fits: pl.Expr, is_blank: pl.Expr
+) -> tuple[pl.Series, int | None]:
+    """The line of each row that is not blank, and that of the first one that does not fit."""
+    found = rows.filter(~is_blank).select("line", fits=fits).collect(engine="streaming")
+    misfits = found["line"].filter(~found["fits"])
+    return found["line"], misfits[0] if len(misfits) else None
+
+
+def _fits(cells: pl.Expr, layout: FileLayout) -> pl.Expr:
+    """Whether a line with so many `cells` is a row of the table."""
+    fits = cells == layout.width
+    if layout.separator == SPACES and layout.ends_with_number:
+        # Spaces cannot mark an empty last cell, so an empty score shows as a short row.
+        fits |= (cells == layout.width - 1) & ~_TEXT.str.contains(rf"\s(?i:{NUMBER})\s*$")
+    return fits
+
+
+def _misfit(data: bytes, line: int, layout: FileLayout, name: str, form: Format) -> InputError:
+    row = next(records(map(bytes.decode, _from_line(data, line)), layout.separator, line))
+    return wrong_width(row, layout, name, form)
+
+
+# Columns between runs of spaces
+
+
+def _split_at_spaces(data: bytes, layout: FileLayout, name: str, form: Format) -> Table:
+    has_quotes = b'"' in data
+    pattern = f"{_QUOTED_FIELD}|{_FIELD}" if has_quotes else _FIELD
+    rows = _lines(data, layout.first_line).with_columns(cells=_TEXT.str.extract_all(pattern))
+    count, is_blank = pl.col("cells").list.len(), ~_TEXT.str.contains(r'[^\s"]')
+    lines, misfit = _filled_lines(rows, _fits(count, layout), is_blank)
+    if misfit is not None:
+        raise _misfit(data, misfit, layout, name, form)
+    scan = _as_columns(rows.filter(~is_blank), layout.width)
+    if has_quotes:
+        bare = pl.all().str.replace('^"(.*)"$', "$1")
+        scan = scan.select(bare.str.replace_all('""', '"', literal=True))
+    is_untidy = has_quotes or not data.isascii()
+    return Table(name, tidied(scan) if is_untidy else scan, layout.header, lines, form)
+
+
+def _as_columns(rows: pl.LazyFrame, width: int) -> pl.LazyFrame:
+    cells = pl.col("cells").list
+    return rows.select(cells.get(at, null_on_oob=True).alias(str(at)) for at in range(width))
+
+
+# Columns between separators
+
+
+def _split_at_separator(data: bytes, layout: FileLayout, name: str, form: Format) -> Table:
     start, separator = _line_start(data, layout.first_line), layout.separator
-    if start == len(data):
-        raise InputError(f"{name}: there are no rows of data")
     has_quotes = data.find(b'"', start) >= 0
     spaces = (space.encode() for space in " \t" if space != separator)
     is_untidy = has_quotes or not data.isascii() or any(data.find(x, start) >= 0 for x in spaces)
-    if has_quotes or separator == SPACES:
+    if has_quotes:
         data = b"\n" * (layout.first_line - 1) + data[start:] + b"\n" * (data[-1:] != b"\n")
-        data = _single_spaced(data) if separator == SPACES else data
-        data = _plainly_quoted(data, separator, name) if has_quotes else data
+        data = _plainly_quoted(data, separator, name)
     lines, blank = _checked_rows(data, layout, has_quotes, name, form)
     scan = pl.scan_csv(
         data,
@@ -108,18 +191,8 @@ def _table(data: bytes, layout: FileLayout, name: str, form: Format) -> Table:
     return Table(name, tidied(scan) if is_untidy else scan, layout.header, lines, form)
 
 
-def _single_spaced(data: bytes) -> bytes:
-    """Aligned columns, with one space between them. Quoted text stays as it is."""
-    parts = _QUOTED_WORDS.split(data) if b'"' in data else [data]
-    data = b"\0".join(parts[::2]).replace(b"\t", b" ")
-    while b"  " in data:
-        data = data.replace(b"  ", b" ")
-    parts[::2] = data.replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ").split(b"\0")
-    return b"".join(parts)
-
-
 def _plainly_quoted(data: bytes, separator: str, name: str) -> bytes:
-    """Polars takes no spaces around a quoted cell, and no quote within another."""
+    """Rewrite what Polars would misread: spaces around a quoted cell, and a stray quote."""
     end, pad = re.escape(separator.encode()) + rb"\n", " \t".replace(separator, "").encode()
     regular = rb'((?:(?:%b|[^"%b]*+)[%b])*+)' % (_QUOTED, end, end)
     irregular = rb"(?:[%b]*+(%b)[%b]*+(?=[%b])|([^%b]*+))" % (pad, _QUOTED, pad, end, end)
@@ -143,26 +216,18 @@ def _checked_rows(
 
     Polars would read a short row as one that ends in empty cells, and names no line for a long one.
     """
-    text, separator, width = pl.col("text"), layout.separator, layout.width
-    rows = pl.scan_lines(data, name="text", row_index_name="line", row_index_offset=1)
-    rows, bare = rows.slice(layout.first_line - 1), text
+    rows, bare, separator = _lines(data, layout.first_line), _TEXT, layout.separator
     if has_quotes:
-        quotes = text.str.count_matches('"', literal=True)
+        quotes = _TEXT.str.count_matches('"', literal=True)
         if rows.select((quotes % 2).sum()).collect(engine="streaming").item():
+            # Some cells have several lines. A row starts wherever no quote is left open.
             record = ((quotes.cum_sum() - quotes) % 2 == 0).cum_sum().alias("record")
-            joined = pl.col("line").first(), text.str.join("\n")
+            joined = pl.col("line").first(), _TEXT.str.join("\n")
             rows = rows.group_by(record, maintain_order=True).agg(*joined)
-        bare = text.str.replace_all('"[^"]*"', "")
-    fields = bare.str.count_matches(separator, literal=True) + 1
-    fits = fields == width
-    if separator == SPACES and layout.ends_with_number:
-        # Spaces cannot mark an empty last cell, so an empty score shows as a short row.
-        fits |= (fields == width - 1) & ~text.str.contains(f" (?i:{NUMBER})$")
-    is_blank = ~text.str.contains(rf'[^\s"\x{ord(separator):02x}]')
+        bare = _TEXT.str.replace_all('"[^"]*"', "")
+    fits = _fits(bare.str.count_matches(separator, literal=True) + 1, layout)
+    is_blank = ~_TEXT.str.contains(rf'[^\s"\x{ord(separator):02x}]')
     found = rows.select("line", fits=fits | is_blank, is_blank=is_blank).collect(engine="streaming")
     for line in found.filter(~pl.col("fits"))["line"].head(1):
-        rest = io.BytesIO(data)
-        rest.seek(_line_start(data, line))
-        row = next(records(map(bytes.decode, rest), separator, line))
-        raise wrong_width(row, layout, name, form)
+        raise _misfit(data, line, layout, name, form)
     return found["line"].filter(~found["is_blank"]), found["is_blank"].arg_true()

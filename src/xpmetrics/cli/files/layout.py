@@ -7,10 +7,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xpmetrics.cli.files.decoding import MAX_LINE_BYTES
 from xpmetrics.cli.files.table import Format, check_column_count
+from xpmetrics.cli.files.unpacking import MAX_LINE_BYTES
 from xpmetrics.cli.messages import InputError, counted, quoted
-from xpmetrics.cli.vocabulary import LABEL_WORDS, MISSING, fold, is_number, role_of
+from xpmetrics.cli.questions import Answer, Question, ask_among
+from xpmetrics.cli.vocabulary import (
+    LABEL_WORDS,
+    MISSING,
+    fold,
+    is_number,
+    looks_like_a_name,
+    role_of,
+)
 
 SPACES = " "
 """Stands for any run of spaces and tabs."""
@@ -138,14 +146,16 @@ def _is_one_column_of_decimals(rows: list[Record], name: str, form: Format) -> b
         return False
     if has_name:
         return True
-    raise InputError(
+    decimal, separator = form.flag("decimal"), form.flag("separator")
+    raise Question(
         f"{name}, line {rows[0].line}: {quoted(values[0])} could be one number or two columns;"
-        f" pass {form.flag('decimal')} comma or {form.flag('separator')} comma"
+        f" pass {decimal} comma or {separator} comma",
+        [Answer("One number", [decimal, "comma"]), Answer("Two columns", [separator, "comma"])],
     )
 
 
 def _known_names(cells: list[str]) -> int:
-    return sum(role_of(cell) is not None and fold(cell) not in LABEL_WORDS for cell in cells)
+    return sum(looks_like_a_name(cell) and fold(cell) not in LABEL_WORDS for cell in cells)
 
 
 def _mostly_numbers(cells: list[str]) -> bool:
@@ -181,7 +191,9 @@ def _weigh(row: Record, below: list[Record]) -> _Evidence:
                 evidence.data.append(cell)
         elif _DIGITS.sub("0", cell) in {_DIGITS.sub("0", value) for value in values}:
             evidence.data.append(cell)
-        elif role_of(cell) or (values and not has_label and set(map(fold, values)) <= LABEL_WORDS):
+        elif looks_like_a_name(cell) or (
+            values and not has_label and set(map(fold, values)) <= LABEL_WORDS
+        ):
             evidence.names.append(cell)
     return evidence
 
@@ -213,20 +225,25 @@ def _find_header(rows: list[Record], width: int, name: str, form: Format) -> Rec
         return first
     if form.header or (first.cells[0] == "" and width > 1 and _counts_up(first.cells[1:])):
         return full[0]
-    settle = f"pass {form.flag('header')} yes or {form.flag('header')} no"
     if doubtful and doubtful[0][0] is first and not first.cells[0].startswith("#"):
         _, as_name, as_data = doubtful[0]
-        raise InputError(
+        raise _ask_if_header(
             f"{name}, line {first.line}: {quoted(as_name)} does not fit the values below it, yet"
-            f" {quoted(as_data)} does, so the line may be a header or a row; correct it,"
-            f" or {settle}"
+            f" {quoted(as_data)} does, so the line may be a header or a row",
+            form,
         )
     if _is_default_pandas_header(first, full[1:]):
-        raise InputError(
+        raise _ask_if_header(
             f"{name}, line {first.line}: this could be a row, or the column numbers that pandas"
-            f" writes as a header; {settle}"
+            " writes as a header",
+            form,
         )
     return None
+
+
+def _ask_if_header(doubt: str, form: Format) -> Question:
+    flag, meanings = form.flag("header"), {"yes": "It is a header", "no": "It is a row"}
+    return ask_among(f"{doubt}; pass {flag} yes or {flag} no", flag, meanings)
 
 
 def _first_of_run(last: Record, headers: list[Record]) -> Record:

@@ -4,6 +4,7 @@ import polars as pl
 
 from xpmetrics.cli.files.table import EXACT_IN_FLOAT64, Table
 from xpmetrics.cli.messages import InputError, counted, quoted
+from xpmetrics.cli.questions import ask_among
 from xpmetrics.cli.vocabulary import MISSING
 
 _GROUP_SPACES = r"[ \u00a0\u202f]"
@@ -52,11 +53,9 @@ def _read_spelled_numbers(
         has_comma = cells.str.contains(r"^[-+]?[0-9. \u00a0\u202f]*,[0-9]")
         mark = _decimal_mark(cells, has_comma)
         if mark is None:
-            raise fault(
-                has_comma,
-                "has a comma that could mark decimals or thousands;"
-                f" pass {flag} comma or {flag} point",
-            )
+            doubt = fault(has_comma, "has a comma that could mark decimals or thousands")
+            meanings = {"comma": "It marks decimals", "point": "It marks thousands"}
+            raise ask_among(f"{doubt}; pass {flag} comma or {flag} point", flag, meanings)
 
     other = r"\." if mark == "," else ","
     grouping = f"(?:{other}|{_GROUP_SPACES})"

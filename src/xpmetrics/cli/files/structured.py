@@ -19,9 +19,11 @@ from xpmetrics.cli.files.table import (
     line_numbers,
     tidied,
 )
+from xpmetrics.cli.files.unpacking import ZIP, check_expansion, open_zip
 from xpmetrics.cli.messages import InputError, first_few, quoted
 
 _MOST_DECIMAL_DIGITS = 38
+_BYTES_OF_A_ROW = 8  # at the least, once it is read
 
 
 def parquet_damage(name: str, error: BaseException) -> InputError:
@@ -34,8 +36,10 @@ def scan_parquet(data: bytes, name: str) -> pl.LazyFrame:
     scan = pl.scan_parquet(data)
     try:
         check_column_count(len(scan.collect_schema()), name)
+        rows = scan.select(pl.len()).collect().item()
     except POLARS_ERRORS as error:
         raise parquet_damage(name, error) from None
+    check_expansion(name, len(data), rows * _BYTES_OF_A_ROW)
     return scan
 
 
@@ -48,8 +52,9 @@ def parquet_table(scan: pl.LazyFrame, name: str, form: Format) -> Table:
         raise damage(error) from None
     scan = scan.select(pl.nth(at).alias(str(number)) for number, at in enumerate(plain.values()))
     table = Table(name, tidied(scan), list(plain), rows, form, damage, is_text=False)
-    if unread := [quoted(key) for key in schema if key not in plain]:
-        table.notes.append(f"{name}: ignored {first_few(unread)}, not plain numbers or text")
+    table.unread = [key for key in schema if key not in plain]
+    if unread := first_few(map(quoted, table.unread)):
+        table.notes.append(f"{name}: ignored {unread}, not plain numbers or text")
     return table
 
 
@@ -65,16 +70,18 @@ def _is_plain(dtype: pl.DataType) -> bool:
 
 def load_arrays(data: bytes, name: str) -> dict[str, NDArray[Any]]:
     """By their names. That of a lone plain array is empty."""
+    if data.startswith(ZIP):
+        open_zip(data, name)  # for its limit
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             arrays = {field: loaded[field] for field in loaded.dtype.names or ()} or {"": loaded}
         else:
             arrays = dict(loaded)
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{name}: cannot read it as NumPy arrays ({error})") from None
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
-        raise InputError(f"{name}: this is a workbook or a zip archive; save the table as CSV")
+        raise InputError(f"{name}: this zip archive holds no NumPy arrays; unpack the file in it")
     return arrays
 
 

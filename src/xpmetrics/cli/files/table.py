@@ -14,6 +14,7 @@ MAX_COLUMNS = 10_000
 EXACT_IN_FLOAT64 = 2**53
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 _SAMPLE_ROWS = 500
+EDGE_ROWS = 4  # so many at each end are always in the sample
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Format:
     decimal: str | None = None
     skip_lines: int = 0
     encoding: str | None = None
+    comments: bool | None = None
+    sheet: str | None = None
     flag_prefix: str = "--"
     lone_column_is_enough: bool = False
 
@@ -47,6 +50,7 @@ class Table:
     damage: Callable[[BaseException], InputError] | None = None  # its own word for a failed read
     is_text: bool = True
     notes: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # the names of columns that hold no plain cells
 
     def __post_init__(self) -> None:
         self.types = self.scan.collect_schema().dtypes()
@@ -94,7 +98,7 @@ class Table:
         """The number of a new column, which is not among the file's own `indices`."""
         column = len(self.indices) + len(self._derived)
         self._cells[column], self._derived[column] = cells, title
-        self._samples[column] = cells.gather(self._sample_places)
+        self._samples[column] = cells.gather(self.sample_places).cast(pl.String)
         return column
 
     def text(self, column: int) -> pl.Series:
@@ -106,19 +110,20 @@ class Table:
         return pl.DataFrame({str(i): self.text(column) for i, column in enumerate(columns)})
 
     @cached_property
-    def _sample_places(self) -> pl.Series:
-        """From all over the file, which may be sorted. The last row is among them."""
+    def sample_places(self) -> pl.Series:
+        """From all over the file, which may be sorted. The `EDGE_ROWS` are among them."""
         rows = line_numbers(0, self.height)
         if self.height <= _SAMPLE_ROWS:
             return rows
         some = rows.sample(_SAMPLE_ROWS, with_replacement=True, seed=0)
-        return some.append(rows.tail(1)).unique().sort()
+        return pl.concat([rows.head(EDGE_ROWS), some, rows.tail(EDGE_ROWS)]).unique().sort()
 
     def _sample(self, column: int) -> pl.Series:
         if column not in self._samples:
-            # Text is parsed a line at a time. Elsewhere, a telling name spares the other columns.
-            alike = (c for c in self.indices if self.is_text or self.role(c) == self.role(column))
-            is_sampled = pl.col("row").is_in(self._sample_places.implode())
+            # Text is parsed a line at a time. Elsewhere, a name or a type spares the other columns.
+            kinds = [None if self.is_text else (self.role(c), self.types[c]) for c in self.indices]
+            alike = (c for c in self.indices if kinds[c] == kinds[column])
+            is_sampled = pl.col("row").is_in(self.sample_places.implode())
             query = self.scan.with_row_index("row").filter(is_sampled)
             # A copy, or each cell would keep its whole chunk of the file alive.
             copies = (pl.col(str(c)).cast(pl.String) + "" for c in alike)
@@ -155,6 +160,22 @@ class Table:
         if name := self.name_of(column):
             return f"{column + 1} {quoted(name)}"
         return f"{column + 1} (such as {quoted(next(iter(self.sample(column)), ''))})"
+
+    def with_examples(self, column: int) -> str:
+        """Such as `Column 'label', which holds '1', '0'`."""
+        examples = first_few(map(quoted, dict.fromkeys(self.sample(column))), limit=3)
+        return f"C{self.title(column)[1:]}, which holds {examples or 'nothing'}"
+
+    def as_argument(self, *columns: int) -> str:
+        """What to give a flag for these columns: their names where those are unambiguous."""
+
+        def word(column: int) -> str:
+            name = self.name_of(column)
+            is_unique = [fold(x) for x in self.header or []].count(fold(name)) == 1
+            is_plain = name.isprintable() and name != "none" and not set(name) & set(",=!")
+            return name if name and is_unique and is_plain else str(column + 1)
+
+        return ",".join(map(word, columns))
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.line_word} {self.lines[row]}"

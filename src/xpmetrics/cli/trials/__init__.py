@@ -1,37 +1,28 @@
 """From tables to the arrays that the metrics take."""
 
 import os
-from typing import NamedTuple
 
-from xpmetrics.cli.files import Table, read_table
+from xpmetrics.cli.files import Source
 from xpmetrics.cli.request import Request, Task
-from xpmetrics.cli.trials import labelled, per_class, rankings
-from xpmetrics.cli.trials.model import Trials
-from xpmetrics.cli.trials.verifier import load_verifier
+from xpmetrics.cli.trials import labelled, per_class, rankings, trec, true_pairs
+from xpmetrics.cli.trials.model import Files, Trials
+from xpmetrics.cli.trials.verifier import Verifier
 
-__all__ = ["Files", "Trials", "load_trials", "load_verifier", "open_files"]
-
-
-class Files(NamedTuple):
-    """The score files, and the table with the labels: the first of those, if there is no key."""
-
-    tables: list[Table]
-    key: Table
-
-    def is_trec(self, request: Request) -> bool:
-        return rankings.with_trec_columns(request, *self).is_trec
+__all__ = ["Files", "Trials", "Verifier", "load_trials", "open_files"]
 
 
 def open_files(request: Request) -> Files | None:
     """None if there is a file for each class."""
-    if not request.files:
+    if request.positives:
         return None
-    first = read_table(request.files[0], request.score_format)
-    tables = [first] + [
-        first if _same_file(path, request.files[0]) else read_table(path, request.score_format)
-        for path in request.files[1:]
-    ]
-    return Files(tables, read_table(request.key, request.key_format) if request.key else first)
+    paths, sources = [system.path for system in request.systems], list[Source]()
+    for path in paths:
+        earlier = (x for x, other in zip(sources, paths, strict=False) if _same_file(path, other))
+        sources.append(next(earlier, None) or Source(path, request.score_format))
+    if request.key is None:
+        return Files([source.table for source in sources], sources[0].table)
+    key = Source(request.key, request.key_format)
+    return trec.recognise(request, sources, key) or Files([x.table for x in sources], key.table)
 
 
 def _same_file(a: str, b: str) -> bool:
@@ -42,5 +33,5 @@ def load_trials(request: Request, files: Files | None) -> Trials:
     if files is None:
         return per_class.load(request)
     loader = rankings if request.task is Task.RANKINGS else labelled
-    trials: Trials = loader.load(rankings.with_trec_columns(request, *files), *files)
+    trials: Trials = loader.load(request, true_pairs.with_labels(request, files))
     return trials

@@ -5,13 +5,15 @@ from typing import Any
 import polars as pl
 
 from xpmetrics.cli.files import Table
+from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError
+from xpmetrics.cli.questions import Answer, Question
 from xpmetrics.cli.request import Request, Task
-from xpmetrics.cli.trials import columns, ids
-from xpmetrics.cli.trials.classes import Categories, filtered_columns, lacks_label
+from xpmetrics.cli.trials import columns, doubts, ids
+from xpmetrics.cli.trials.classes import Categories, filtered_columns, lacks_label, positive_labels
+from xpmetrics.cli.trials.columns import Column
+from xpmetrics.cli.trials.model import Files
 from xpmetrics.cli.vocabulary import ITEM_NAMES, fold, may_name_id
-
-_SCORE_FLAGS = ("--score", "--score-b")
 
 
 class ColumnRoles:
@@ -21,18 +23,34 @@ class ColumnRoles:
     holds the id columns of each system whose rows must be looked up in it.
     """
 
-    def __init__(self, request: Request, tables: list[Table], key: Table) -> None:
-        self.request, self.tables, self.key = request, tables, key
-        self.weight, self.by, self.attack, self.query, self.event = (
+    def __init__(self, request: Request, files: Files) -> None:
+        self.request, self.files, self.tables, self.key = request, files, files.tables, files.key
+        key, systems = files.key, range(len(files.tables))
+        self.by, self.clusters, self.attack, self.query, self.event = (
             None if (name := getattr(request, flag)) is None else key.find(name, f"--{flag}")
-            for flag in ("weight", "by", "attack", "query", "event")
+            for flag in ("by", "clusters", "attack", "query", "event")
         )
-        self.groups = _given(self.by, self.attack) + filtered_columns(key, request.filters)
+        self.weight = _find_unless_none(key, request.weight, f"{request.prefix}weight")
+        if request.task is Task.RANKINGS and self.query is None:
+            self.query = self._find_query()
+        self.groups = _given(self.by, self.clusters, self.attack)
+        self.groups += filtered_columns(key, request.filters)
+        if request.has_default_metrics and request.task is Task.SCORES:
+            doubts.ask_if_there_are_no_scores(self.tables[0])
         self.same = key.find_all(request.same, "--same") if request.same else []
         self.label = self.label_of_same(key) if request.same else self._find_label()
-        self.scores = [self._find_scores(system) for system in range(len(tables))]
+        self.predicted = [
+            _find_unless_none(x, request.predicted, "--predicted") for x in self.tables
+        ]
+        self.scores = [self._find_scores(system) for system in systems]
+        doubts.ask_if_weighted(request, key, self._taken(key) + self.groups)
+        for system in systems:
+            self._ask_about_scores(system)
         self.key_ids, self.joined = self._find_ids()
         self._load()
+        for system, predicted in enumerate(self.predicted):
+            if predicted is not None:
+                self.scores[system] = [self._from_confidences(system, predicted)]
 
     def _load(self) -> None:
         for table in dict.fromkeys([*self.tables, self.key]):
@@ -48,18 +66,15 @@ class ColumnRoles:
                     texts.append(self.label)
             table.load(texts + scores * self.request.task.predicts_labels, numbers)
 
-    def _given_ids(self, table: Table) -> list[int] | None:
-        is_key = table is self.key and self.request.key
-        wanted, flag = (self.request.key_id, "--key-id") if is_key else (self.request.id, "--id")
-        if wanted is None:
-            return None
-        return [] if wanted == "none" else table.find_all(wanted, flag)
+    def _find_query(self) -> int:
+        if self.files.is_trec:
+            return self.files.ids[self.key][0]
+        free = columns.free_columns(self.key, ())
+        if candidates := [c.index for c in free if c.holds_classes and c.role != "label"]:
+            raise columns.ask_which(self.key, "query ids", "--query", candidates)
+        raise columns.none_found(self.key, "query ids", "--query")
 
-    def _given_scores(self, system: int) -> list[int] | None:
-        wanted = self.request.score_columns[system]
-        if wanted is None:
-            return None
-        return self.tables[system].find_all(wanted, _SCORE_FLAGS[system])
+    # Labels
 
     def label_of_same(self, table: Table) -> int:
         same = table.find_all(self.request.same or "", "--same")
@@ -73,22 +88,46 @@ class ColumnRoles:
         return table.derive(words, f"the equality of {table.title(*same)}")
 
     def _find_label(self) -> int:
-        request = self.request
+        request, key, flag = self.request, self.key, f"{self.request.prefix}label"
         if request.label is not None:
-            return self.key.find(request.label, "--label")
-        taken = [*(self._given_ids(self.key) or []), *_given(self.weight, self.query, self.event)]
-        for system, table in enumerate(self.tables):
-            if table is self.key:
-                taken += self._given_scores(system) or []
-        return columns.find_label(
-            self.key,
+            return key.find(request.label, flag)
+        if key in self.files.values:
+            return self.files.values[key]
+        taken = [*(self._given_ids(key) or []), *_given(self.weight, self.query, self.event)]
+        given_scores = [self._given_scores(system) or [] for system in range(len(self.tables))]
+        for table, scores in zip(self.tables, given_scores, strict=True):
+            if table is key:
+                taken += scores + _given(_find_unless_none(key, request.predicted, "--predicted"))
+        found = columns.find_label(
+            key,
             taken,
+            flag,
             request.task,
-            key_flag=None if request.key else request.key_format.flag_prefix.rstrip("-"),
-            has_scores=not request.key and request.score_columns[0] is None,
+            positive=request.positive,
             groups=self.groups,
-            predicted=[name for x in self.tables if x is not self.key for name in x.header or []],
+            has_many_classes=request.task is Task.LABELS or len(given_scores[0]) > 1,
         )
+        if found is None:
+            others = "" if request.key else f" or --same, or pass a {request.prefix}key file"
+            raise columns.none_found(key, "labels", flag + others)
+        return found
+
+    # Scores
+
+    def _score_flag(self, system: int) -> str:
+        """The flag for this system's scores. One serves all the files, if they look alike."""
+        first, is_own = self.tables[0], len(set(self.tables)) == len(self.tables)
+        if is_own and all(
+            (x.header, x.indices) == (first.header, first.indices) for x in self.tables
+        ):
+            return f"{self.request.prefix}score"
+        return f"--score-of {system + 1}="
+
+    def _given_scores(self, system: int) -> list[int] | None:
+        table, wanted = self.tables[system], self.request.systems[system].score
+        if wanted is None:
+            return [self.files.values[table]] if self.files.is_trec else None
+        return table.find_all(wanted, self._score_flag(system).split()[0])
 
     def _find_scores(self, system: int) -> list[int]:
         table, task, is_keyed = self.tables[system], self.request.task, bool(self.request.key)
@@ -96,34 +135,86 @@ class ColumnRoles:
             if table is self.key and self.label in given:
                 raise InputError(f"{table.name}: {table.title(self.label)} is both label and score")
             return given
-        taken = self._given_ids(table) or []
-        if table is self.key or (not is_keyed and table.header is None):
-            taken += _given(
-                self.label, self.weight, self.by, self.attack, self.query, self.event, *self.same
-            )
-        elif is_keyed and table.header is None and not taken:
-            if task is Task.LABELS:
-                return [table.indices[-1]]  # An id and a class can look alike; the id comes first.
-            taken = self._numeric_id(table)
-        classes = set(
-            Categories.of(self.key.cells(self.label)).words if task is Task.LABELS else ()
-        )
-        flag = _SCORE_FLAGS[system]
-        return [columns.find_score(table, taken, flag, task, is_keyed=is_keyed, classes=classes)]
+        taken = (self._given_ids(table) or []) + _given(self.predicted[system])
+        if table is self.key or (not is_keyed and table.header == self.key.header):
+            taken += _given(self.label, self.weight, self.by, self.clusters, self.attack)
+            taken += _given(self.query, self.event, *self.same)
+        elif is_keyed:
+            taken += [table.find(self.request.query, "--query")] if self.request.query else []
+            taken += self._ids_among_numbers(table, taken)
+        labels = Categories.of(self.key.cells(self.label)).words if task is Task.LABELS else ()
+        flag = self._score_flag(system)
+        return [
+            columns.find_score(table, taken, flag, task, is_keyed=is_keyed, classes=set(labels))
+        ]
 
-    def _numeric_id(self, table: Table) -> list[int]:
-        """An id and a score can both be whole numbers, but only the id is in the key."""
-        free = columns.free_columns(table, ())
-        if len(free) != 2 or not all(c.holds_integers for c in free):
+    def _ids_among_numbers(self, table: Table, taken: list[int]) -> list[int]:
+        """An id and a prediction can look alike, but only the id names the rows of the key."""
+        free = columns.free_columns(table, taken)
+        unnamed = [c for c in free if not c.role and not c.holds_fractions]
+        if len(free) < 2 or not any(c.holds_integers for c in unnamed):
             return []
         theirs = [column.index for column in columns.free_columns(self.key, [self.label])]
-        shared = [c for c in table.indices if ids.is_found_in(table, c, self.key, theirs)]
-        return shared if len(shared) == 1 else []
+        shared = [
+            c.index
+            for c in unnamed
+            if len(set(c.words)) == len(c.words)
+            and ids.is_found_in(table, c.index, self.key, theirs, 1)
+        ]
+        return shared if len(shared) < len(free) else []
+
+    def _ask_about_scores(self, system: int) -> None:
+        request, table, (column, *more) = self.request, self.tables[system], self.scores[system]
+        if more or request.task not in (Task.SCORES, Task.RANKINGS):
+            return
+        doubts.ask_if_low_is_good(request, system, table, column)
+        if request.task is Task.SCORES:
+            score, label = Column(table, column), Column(self.key, self.label)
+            if request.has_default_metrics and self._given_scores(system) is None:
+                doubts.ask_if_scores_are_classes(score, label, self._score_flag(system))
+            if request.predicted is None:
+                taken = self._taken(table) + (self.groups if table is self.key else [])
+                others = columns.free_columns(table, taken)
+                if (
+                    not request.key and table is not self.key
+                ):  # It may repeat the first file's labels.
+                    others = [c for c in others if c.name != label.name]
+                doubts.ask_if_scores_are_confidences(score, label, others)
+
+    def _from_confidences(self, system: int, predicted: int) -> int:
+        """A column of the positive class's probability, from that of the predicted class."""
+        table, (column, *more) = self.tables[system], self.scores[system]
+        both = [
+            cells.cast(pl.String) for cells in (table.cells(predicted), self.key.cells(self.label))
+        ]
+        filled = pl.concat(cells.filter(~lacks_label(cells)) for cells in both)
+        classes, confidence = Categories.of(filled), read_numbers(table, column)
+        if more or len(classes.names) != 2 or not confidence.is_between(0, 1).all():
+            raise InputError(
+                "--predicted needs two classes and one column of probabilities; found"
+                f" {classes.listing()} beside {table.source(column, *more)}"
+            )
+        positive = positive_labels(classes, self.request.positive, self.key.source(self.label))
+        is_positive = pl.Series(Categories.of(both[0]).among(positive))
+        scores = confidence.zip_with(is_positive, 1 - confidence).set(lacks_label(both[0]), None)
+        title = f"{table.title(column)}, as the confidence in {table.title(predicted)},"
+        return table.derive(scores, title)
+
+    # Ids
+
+    def _given_ids(self, table: Table) -> list[int] | None:
+        if table in self.files.ids:
+            return self.files.ids[table]
+        is_key = table is self.key and self.request.key
+        wanted, flag = (self.request.key_id, "--key-id") if is_key else (self.request.id, "--id")
+        if wanted is None:
+            return None
+        return [] if wanted == "none" else table.find_all(wanted, flag)
 
     def _taken(self, table: Table) -> list[int]:
         taken = _given(self.label, self.weight, self.event) if table is self.key else []
-        for other, scores in zip(self.tables, self.scores, strict=True):
-            taken += scores if other is table else []
+        for other, scores, predicted in zip(self.tables, self.scores, self.predicted, strict=True):
+            taken += scores + _given(predicted) if other is table else []
         return taken
 
     def _items(self, table: Table) -> list[int]:
@@ -138,8 +229,9 @@ class ColumnRoles:
         if items := self._items(key):
             return items
         found = ids.own_ids(key, self._taken(key), may_repeat=may_repeat)
-        if found == [self.by] and key.role(found[0]) != "id" and not may_repeat:
-            return []  # Groups are meant to repeat.
+        if found and set(found) <= {self.by, self.clusters} and not may_repeat:
+            is_named = key.role(found[0]) == "id" and found != [self.clusters]
+            return found if is_named else []  # Groups and clusters are meant to repeat.
         # A probe is named once for each model that it meets.
         return found and sorted({*found, *(() if may_repeat else self.same)})
 
@@ -153,17 +245,18 @@ class ColumnRoles:
             if table is key or request.by_position:
                 continue
             if key_ids == [] and not request.key:
-                raise InputError(
+                raise Question(
                     f"{key.name}: found no ids to pair its rows with those of {table.name};"
-                    " pass --id, or --by-position if both list the same rows in the same order"
+                    " pass --id, or --by-position if both list the same rows in the same order",
+                    [Answer("The rows are in the same order", ["--by-position"])],
                 )
             ours, theirs = self._pair(table, key_ids)
             if key_ids and set(theirs) != set(key_ids):
-                raise columns.ask_for(table, f"ids that match {key.name}", "--id", [])
+                raise columns.none_found(table, f"ids that match {key.name}", "--id")
             key_ids = key_ids or theirs
             joined[system] = [ours[theirs.index(column)] for column in key_ids]
         if request.aggregate and not key_ids:
-            raise columns.ask_for(key, "ids for --aggregate", "--id", [])
+            raise columns.none_found(key, "ids for --aggregate", "--id")
         if key_ids and request.query and self.query is not None and self.query not in key_ids:
             key_ids = [*key_ids, self.query]  # An item is named within its query.
             for system, own in joined.items():
@@ -172,14 +265,21 @@ class ColumnRoles:
 
     def _pair(self, table: Table, key_ids: list[int] | None) -> tuple[list[int], list[int]]:
         given, free = self._given_ids(table), columns.free_columns(self.key, self._taken(self.key))
-        if self.request.is_trec and given and key_ids:
+        if self.files.is_trec and given and key_ids:
             return given, key_ids
-        theirs = key_ids or [c.index for c in free if c.role not in ("score", "weight")]
+        free = [c for c in free if c.role not in ("score", "weight")]
+        # A key's attacks may be in the score file too, but they do not name its rows.
+        no_attacks = [
+            c for c in free if given or c.name or c.holds_numbers or not c.holds_categories
+        ]
+        theirs = key_ids or [c.index for c in no_attacks or free]
         if self._items(table) and not given:
             ours = [column for column in table.indices if may_name_id(table.name_of(column))]
         else:
             ours = given or ids.ids_to_join(table, self._taken(table), self.key, theirs)
         return ids.pair_columns(table, ours, self.key, theirs, all_of_ours=bool(given))
+
+    # For the report
 
     def system_names(self) -> list[str]:
         names = [table.name for table in self.tables]
@@ -187,21 +287,26 @@ class ColumnRoles:
             return names
         return [f"{t.name}, {t.title(c[0])}" for t, c in zip(self.tables, self.scores, strict=True)]
 
+    def notes(self) -> list[str]:
+        return [note for table in dict.fromkeys([*self.tables, self.key]) for note in table.notes]
+
     def describe(self) -> dict[str, str]:
-        choices = {}
-        systems = ["scores"] if len(self.tables) == 1 else ["scores A", "scores B"]
-        for system, table, scores in zip(systems, self.tables, self.scores, strict=True):
-            choices[system] = table.source(*scores)
+        choices, count = {}, len(self.tables)
+        marks = {1: [""], 2: [" A", " B"]}.get(count, [f" {at + 1}" for at in range(count)])
+        for mark, table, scores in zip(marks, self.tables, self.scores, strict=True):
+            choices[f"scores{mark}"] = table.source(*scores)
         choices["labels"] = self.key.source(self.label)
         if self.key_ids:
             sides = [self.tables[system].source(*found) for system, found in self.joined.items()]
             choices["ids"] = " = ".join([*sides, self.key.source(*self.key_ids)])
-        if self.weight is not None:
-            choices["weights"] = self.key.source(self.weight)
-        if self.event is not None:
-            choices["events"] = self.key.source(self.event)
+        others = {"weights": self.weight, "events": self.event, "resampled": self.clusters}
+        choices |= {name: self.key.source(x) for name, x in others.items() if x is not None}
         return choices | self.request.describe()
 
 
 def _given(*columns: int | None) -> list[int]:
     return [column for column in columns if column is not None]
+
+
+def _find_unless_none(table: Table, wanted: str | None, flag: str) -> int | None:
+    return None if wanted in (None, "none") else table.find(str(wanted), flag)

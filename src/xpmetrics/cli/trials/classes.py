@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, first_few, quoted
-from xpmetrics.cli.vocabulary import NEGATIVE_LABELS, NO_LABEL, POSITIVE_LABELS, fold, is_number
+from xpmetrics.cli.questions import Question, ask_among
+from xpmetrics.cli.vocabulary import (
+    LABEL_WORDS,
+    NAMES_LIKE_NO_LABEL,
+    NEGATIVE_LABELS,
+    NO_LABEL,
+    POSITIVE_LABELS,
+    fold,
+    is_number,
+)
 
 Mask = NDArray[np.bool_]
 
@@ -20,24 +29,40 @@ class Categories:
 
     codes: NDArray[np.integer]
     names: list[str]
-    merged_spellings: bool = False
+    merged: tuple[str, str] | None = None  # two words that were taken for one, if any were
 
     @classmethod
-    def of(cls, cells: pl.Series) -> "Categories":
+    def of(cls, cells: pl.Series, keeps_case: bool = False) -> "Categories":
         if cells.dtype == pl.Int8 and not cells.has_nulls():
             return cls._of_small_integers(cells)
         cells = cells.cast(pl.String).fill_null("")
         spellings = cells.unique().sort().to_list()
+        word_of = {x: x if keeps_case and not is_number(x) else fold(x) for x in spellings}
         names: dict[str, str] = {}
-        for spelling in spellings:
-            word = fold(spelling)
-            names.setdefault(word, word if is_number(word) else spelling)
+        merged = None
+        for spelling, word in word_of.items():
+            first = names.setdefault(word, word if is_number(word) else spelling)
+            if first != spelling and not is_number(word):
+                merged = merged or (first, spelling)
         words = sorted(names, key=_natural_order)
         code_of = {word: code for code, word in enumerate(words)}
         dtype = np.int8 if len(words) < 128 else np.int32
-        recode = np.array([code_of[fold(spelling)] for spelling in spellings], dtype=dtype)
+        recode = np.array([code_of[word] for word in word_of.values()], dtype=dtype)
         codes = recode[cells.cast(pl.Enum(spellings)).to_physical().to_numpy()]
-        return cls(codes, [names[word] for word in words], len(words) < len(spellings))
+        return cls(codes, [names[word] for word in words], merged)
+
+    @classmethod
+    def of_names(cls, cells: pl.Series, letter_case: str | None, source: str) -> "Categories":
+        """For groups and identities, where `a1` and `A1` may be one or two. It asks which."""
+        found = cls.of(cells, keeps_case=letter_case == "keep")
+        if found.merged and letter_case is None:
+            raise ask_among(
+                f"{source} has both {' and '.join(map(quoted, found.merged))}; say whether they"
+                " differ with --letter-case",
+                "--letter-case",
+                {"ignore": "They are the same", "keep": "They differ"},
+            )
+        return found
 
     @classmethod
     def _of_small_integers(cls, cells: pl.Series) -> "Categories":
@@ -69,7 +94,26 @@ def _natural_order(word: str) -> tuple[bool, int, str]:
 def lacks_label(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_integer():
         return cells.is_null()
-    return cells.cast(pl.String).str.contains(NO_LABEL).fill_null(True)
+    cells = cells.cast(pl.String)
+    lacks = cells.str.contains(NO_LABEL).fill_null(True)
+    if lacks.any() and (is_name := cells.is_in(NAMES_LIKE_NO_LABEL).fill_null(False)).any():
+        # Among other names, `Nan` is a person. Among numbers or classes, it is a gap.
+        others = map(fold, cells.filter(~lacks).unique())
+        if not all(is_number(word) or word in LABEL_WORDS for word in others):
+            return lacks & ~is_name
+    return lacks
+
+
+def positive_labels(labels: Categories, given: str | None, source: str) -> set[str]:
+    """As `choose_positive`, but it asks where the labels do not say."""
+    if (positive := choose_positive(labels, given)) is None:
+        raise ask_for_positive(labels, f"{source} has the labels {labels.listing()}")
+    return positive
+
+
+def ask_for_positive(labels: Categories, found: str) -> Question:
+    meanings = {name: f"{quoted(name)} is positive" for name in labels.names}
+    return ask_among(f"{found}; say which is positive with --positive", "--positive", meanings)
 
 
 def choose_positive(labels: Categories, given: str | None) -> set[str] | None:

@@ -1,32 +1,34 @@
-"""Which column fills a role: by type, then by name. `docs/command-line.md` has it as a table.
+"""Which column fills a role that no flag fills. `docs/command-line.md` has the rule as a table.
 
-A role lists its kinds of candidate, best first. The first kind that the file has must hold just one
-column.
+A role has at most three kinds of candidate, best first. The first kind that the file has must hold
+just one column. If it holds several, the user is asked.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, quoted
+from xpmetrics.cli.questions import Question, ask_among
 from xpmetrics.cli.request import Task
 from xpmetrics.cli.vocabulary import (
-    ATTRIBUTE_NAMES,
     CLASS_NAMES,
     GRADE_NAMES,
     LABEL_WORDS,
     MISSING,
     fold,
     is_number,
-    name_parts,
+    may_name_id,
+    role_of,
 )
 
 _PADDED_INTEGER = re.compile(r"0[0-9]+")
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _PROBABILITY = re.compile(r"[01]|0?[.,][0-9]+|[0-9]([.,][0-9]*)?e-[0-9]+")
-_LABEL_NAMES = ("label", "label or id")
+LABEL_ROLES = ("label", "label or id")
+_PREDICTING_ROLES = ("score", "prediction")
 
 
 class Column:
@@ -39,6 +41,10 @@ class Column:
     @cached_property
     def words(self) -> list[str]:
         return [word for word in map(fold, self.table.sample(self.index)) if word not in MISSING]
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        return [number for number in map(_as_number, self.words) if number is not None]
 
     def share_among(self, words: Collection[str]) -> float:
         return sum(word in words for word in self.words) / max(len(self.words), 1)
@@ -67,9 +73,17 @@ class Column:
         return self.share_among(LABEL_WORDS) == 1 and "-" not in self.table.sample(self.index)
 
     @property
-    def holds_two_words(self) -> bool:
-        distinct = set(self.words)
-        return len(distinct) == 2 < len(self.words) and not all(map(is_number, distinct))
+    def holds_classes(self) -> bool:
+        """Several values that are no fractions, and that repeat or are words for classes."""
+        distinct = len(set(self.words))
+        repeats = distinct < len(self.words) or self.holds_flags
+        return distinct > 1 and repeats and not self.holds_fractions
+
+    @property
+    def holds_two_classes(self) -> bool:
+        """A few other cells are allowed beside such words as 0 and 1, and are reported later."""
+        is_binary = len(set(self.words)) == 2 or self.share_among(LABEL_WORDS) > 0.5
+        return self.holds_classes and is_binary
 
     @property
     def holds_categories(self) -> bool:
@@ -79,14 +93,25 @@ class Column:
             word == "-" or (word in LABEL_WORDS and not is_number(word)) for word in words
         )
 
+    @property
+    def is_an_id(self) -> bool:
+        """Going by a name such as `image_id`."""
+        return may_name_id(self.name) and not self.holds_fractions
+
     def thresholds(self, other: "Column") -> bool:
         """Whether its two values are the two sides of a cut through the other's numbers."""
         sides: dict[str, list[float]] = {}
-        for own, number in self.table.sampled_rows(self.index, other.index):
-            with suppress(ValueError):
-                sides.setdefault(fold(own), []).append(float(fold(number).replace(",", ".")))
-        ranges = sorted((min(side), max(side)) for side in sides.values() if side)
+        for own, cell in self.table.sampled_rows(self.index, other.index):
+            if (number := _as_number(fold(cell))) is not None:
+                sides.setdefault(fold(own), []).append(number)
+        ranges = sorted((min(side), max(side)) for side in sides.values())
         return len(ranges) == 2 and ranges[0][1] <= ranges[1][0]
+
+
+def _as_number(word: str) -> float | None:
+    with suppress(ValueError):
+        return None if word in MISSING else float(word.replace(",", "."))
+    return None
 
 
 Kind = Callable[[Column], object]
@@ -99,114 +124,117 @@ def free_columns(table: Table, taken: Collection[int]) -> list[Column]:
     return [Column(table, index) for index in table.indices[first:] if index not in taken]
 
 
-def ask_for(table: Table, what: str, flag: str, candidates: list[int]) -> InputError:
-    if candidates:
-        return InputError(
-            f"{table.name}: the {what} could be in any of the columns"
-            f" {table.list_columns(candidates)}; choose with {flag}"
-        )
+def ask_which(table: Table, what: str, flag: str, candidates: Sequence[int]) -> Question:
+    return ask_among(
+        f"{table.name}: the {what} could be in {table.list_columns(candidates)}; choose with"
+        f" {flag.split()[0]}",
+        flag,
+        {table.as_argument(column): table.with_examples(column) for column in candidates},
+    )
+
+
+def none_found(table: Table, what: str, flag: str) -> InputError:
     return InputError(
         f"{table.name}: found no column of {what} among {table.list_columns(table.indices)};"
         f" name one with {flag}"
     )
 
 
-def choose(free: list[Column], what: str, flag: str, *kinds: Kind) -> int | None:
+def choose(free: list[Column], what: str, flag: str, kinds: Sequence[Kind]) -> int | None:
+    """The one column of the first kind that any is of, or None if none is of any."""
     for kind in kinds:
         candidates = [column.index for column in free if kind(column)]
         if len(candidates) > 1:
-            raise ask_for(free[0].table, what, flag, candidates)
+            raise ask_which(free[0].table, what, flag, candidates)
         if candidates:
             return candidates[0]
     return None
 
 
-def _note_others(table: Table, what: str, others: Iterable[Column], flag: str) -> None:
-    """Of the columns that have the type for a role, and lost it by a narrow margin."""
-    if listed := table.list_columns(column.index for column in others):
-        table.notes.append(f"{table.name}: {what} are also in {listed}; see {flag}")
+# Labels
 
 
 def find_label(
     table: Table,
     taken: Collection[int],
-    task: Task,
+    flag: str,
+    task: Task = Task.SCORES,
     *,
-    key_flag: str | None = None,
-    has_scores: bool = False,
+    positive: str | None = None,
     groups: Collection[int] = (),
-    predicted: Collection[str] = (),
-) -> int:
-    """`has_scores` says that a free column must be left for them. `groups` come last as labels.
-
-    `predicted` has the names in the score files, one of which may be that of their label.
-    """
+    has_many_classes: bool = False,
+) -> int | None:
+    """`groups` are the columns of `--by` and the like, which are labels only by name or words."""
     free = free_columns(table, taken)
-    open_ = [column for column in free if column.role in (None, *_LABEL_NAMES)]
-    named_scores = [column for column in free if column.role in ("score", "prediction")]
-    kinds: list[Kind]
     if task is Task.VALUES:
-        open_ += named_scores if len(named_scores) > 1 else []
-        kinds = _of_values(open_, has_scores and not named_scores)
+        kinds = _kinds_of_true_values(free)
     elif task is Task.RANKINGS:
-        kinds = [
-            lambda c: c.role == "label" or fold(c.name) in GRADE_NAMES,
-            lambda c: c.role,
-            lambda c: c.holds_flags or c.holds_integers,
-        ]
+        kinds = _KINDS_OF_GRADES
     else:
-        kinds = _of_classes(table, open_, groups, predicted)
-    found = choose(open_, "labels", "--label", *kinds, lambda c: len(free) == 2 and table.header)
-    if found is not None:
-        label = Column(table, found)
-        if not label.role and CLASS_NAMES.isdisjoint(label.words):
-            rivals = (c for c in open_ if c.index not in (found, *groups) and c.holds_two_words)
-            _note_others(table, "two classes", rivals, "--label")
-        return found
-    if len(table.indices) == 1 and not all(map(is_number, table.sample(0))):
+        free = [column for column in free if column.role in (None, *LABEL_ROLES)]
+        kinds = _kinds_of_classes(free, positive, groups, has_many_classes)
+    found = choose(free, "labels", flag, kinds)
+    if found is None and len(table.indices) == 1 and not all(map(is_number, table.sample(0))):
         raise InputError(
             f"{table.place(0)}: {quoted(table.cells(0)[0])} was read as the only column;"
             f" if it holds several, pass {table.form.flag('separator')}"
         )
-    others = f" or --same, or pass a {key_flag} file" if key_flag else ""
-    raise ask_for(table, "labels", f"--label{others}", [])
+    return found
 
 
-def _of_classes(
-    table: Table, open_: list[Column], groups: Collection[int], predicted: Collection[str]
+def _kinds_of_classes(
+    free: list[Column], positive: str | None, groups: Collection[int], has_many: bool
 ) -> list[Kind]:
-    header = {part for name in table.header or [] for part in name_parts(name)}
+    telling = CLASS_NAMES | {word for word in map(fold, (positive or "").split(",")) if word}
 
-    def is_rival(c: Column) -> bool:
-        """Under a name, any two words may be the classes, as 0 and 1 may be something else."""
-        is_plain = c.holds_two_words and not re.search("[0-9]", "".join(set(c.words)))
-        is_attribute = fold(c.name) in ATTRIBUTE_NAMES and header.isdisjoint(c.words)
-        return bool(c.name) and is_plain and not is_attribute and c.index not in groups
+    def is_named(c: Column) -> bool:
+        return c.role == "label" or (c.role == "label or id" and (c.holds_classes or c.holds_flags))
 
-    def has_both_flags(c: Column) -> bool:
-        return c.holds_flags and len(set(c.words)) > 1
+    def could_be(c: Column) -> bool:
+        return c.index not in groups and (c.holds_classes if has_many else c.holds_two_classes)
 
-    def is_named_for_a_class(c: Column) -> bool:
-        return fold(c.name).removeprefix("is").strip("_- ") in CLASS_NAMES or c.name in predicted
+    def names_its_classes(c: Column) -> bool:
+        words = {word for word in telling.intersection(c.words) if not is_number(word)}
+        return bool(words) and (c.holds_flags or not words <= CLASS_NAMES)
 
+    # Many tools write their own decision as `label`. It shows by splitting the scores without fail.
+    named = [column for column in free if is_named(column)]
+    is_doubtful = len(named) == 1 and _is_a_decision(named[0], _may_be_scores)
     return [
-        lambda c: c.role == "label" or (c.role and c.share_among(LABEL_WORDS) > 0.5),
-        lambda c: c.holds_flags and not CLASS_NAMES.isdisjoint(set(c.words) - {"bonafide"}),
-        lambda c: has_both_flags(c) and is_named_for_a_class(c),
-        lambda c: has_both_flags(c) or (is_rival(c) and any(map(has_both_flags, open_))),
-        lambda c: c.share_among(LABEL_WORDS) > 0.5 and len(set(c.words)) > 1,
-        lambda c: c.role,
-        lambda c: c.holds_flags or c.holds_two_words,
+        lambda c: c in named or (is_doubtful and could_be(c) and c.holds_two_classes),
+        names_its_classes,
+        could_be,
     ]
 
 
-def _of_values(open_: list[Column], has_scores: bool) -> list[Kind]:
+def _may_be_scores(c: Column) -> bool:
+    return c.holds_probabilities or (c.role in _PREDICTING_ROLES and c.holds_fractions)
+
+
+def _is_a_decision(column: Column, is_score: Kind) -> bool:
+    """Whether it only thresholds one of the table's columns for which `is_score` holds."""
+    others = free_columns(column.table, [column.index])
+    is_binary = len(set(column.words)) == 2 and not column.holds_fractions
+    return is_binary and any(is_score(x) and column.thresholds(x) for x in others)
+
+
+def _kinds_of_true_values(free: list[Column]) -> list[Kind]:
+    # Beside a `prediction`, a `score` may well be the truth.
+    has_several = sum(column.role in _PREDICTING_ROLES for column in free) > 1
+    roles = (None, "score") if has_several else (None,)
     return [
-        lambda c: c.role == "label",
-        lambda c: c.role in _LABEL_NAMES and c.holds_numbers,
-        lambda c: has_scores and c.holds_flags and sum(x.holds_numbers for x in open_) == 2,
-        lambda c: c.holds_numbers,
+        lambda c: c.role == "label" or (c.role == "label or id" and c.holds_numbers),
+        lambda c: c.role in roles and c.holds_numbers and not c.is_an_id,
     ]
+
+
+_KINDS_OF_GRADES: list[Kind] = [
+    lambda c: c.role == "label" or fold(c.name) in GRADE_NAMES,
+    lambda c: (c.holds_flags or c.holds_integers) and not c.is_an_id,
+]
+
+
+# Predictions
 
 
 def find_score(
@@ -219,58 +247,55 @@ def find_score(
     classes: Collection[str] = (),
 ) -> int:
     """Beside a key, a column may be named for the label that it predicts."""
-    roles = (None, "score", "prediction", *_LABEL_NAMES[: 2 * is_keyed])
+    roles = (None, *_PREDICTING_ROLES, *(LABEL_ROLES if is_keyed else ()))
     free = [column for column in free_columns(table, taken) if column.role in roles]
-    what, kinds = "scores", _of_numbers(free, task)
     if task is Task.LABELS:
-        what, kinds = "predictions", _of_predicted_labels(classes)
-    found = choose(free, what, flag, *kinds, lambda c: not c.role and len(free) == 1)
+        what, kinds = "predictions", _kinds_of_predicted_labels(free, classes)
+    elif task is Task.VALUES:
+        what, kinds = "predictions", _KINDS_OF_PREDICTED_VALUES
+    else:
+        free = [c for c in free if c.role != "prediction" or not _is_a_decision(c, _has_fractions)]
+        what, kinds = "scores", _kinds_of_scores(free)
+    found = choose(free, what, flag, kinds)
     if found is None:
-        raise ask_for(table, what, flag, [])
-    if table.is_text and task is Task.SCORES and fold(table.name_of(found)) != "score":
-        others = (c for c in free if c.index != found and c.holds_probabilities)
-        _note_others(table, "probabilities", others, flag)
+        raise none_found(table, what, flag.split()[0])
+    unread = [name for name in table.unread if role_of(name) in _PREDICTING_ROLES]
+    if unread and table.role(found) not in _PREDICTING_ROLES:
+        doubt = f"{what}, as {quoted(unread[0])} holds no plain numbers,"
+        raise ask_which(table, doubt, flag, [found])
     return found
 
 
-def _of_numbers(free: list[Column], task: Task) -> list[Kind]:
-    def ranks(c: Column) -> bool:
-        return c.holds_numbers and (task is Task.VALUES or not c.holds_flags)
+def _has_fractions(c: Column) -> bool:
+    return c.holds_fractions
 
-    def is_unnamed(c: Column) -> bool:
-        # Fractions are no classes, whatever their name.
-        return not c.role or (c.role in _LABEL_NAMES and task is Task.SCORES and c.holds_fractions)
 
-    def is_decision(c: Column) -> bool:
-        return any(is_unnamed(x) and x.holds_fractions and c.thresholds(x) for x in free)
+def _is_a_measure(c: Column) -> bool:
+    """Numbers that are no ids. Without a header, whole ones may be ids, and so come last."""
+    return c.holds_fractions or bool(c.name and c.holds_numbers and not c.is_an_id)
 
-    def is_named(c: Column) -> bool:
-        """As scores, be it 0 and 1 or text. A decision gives way to the scores behind it."""
-        return c.role == "score" or (c.role == "prediction" and not is_decision(c))
 
-    named = [c for c in free if c.role == "score" and ranks(c)]
-    has_name = cache(lambda: any(map(is_named, free)))
+def _kinds_of_scores(free: list[Column]) -> list[Kind]:
+    # A column that is named `score` counts whatever it holds, so that its bad cells are reported.
+    named = [c for c in free if c.role == "score" or (c.role == "prediction" and c.holds_numbers)]
     return [
-        lambda c: named == [c] and fold(c.name) == "score",
-        lambda c: c in named or (c.role == "prediction" and c.holds_fractions),
-        lambda c: c.role == "prediction" and task is Task.VALUES and c.holds_numbers,
-        lambda c: is_named(c) or (has_name() and is_unnamed(c) and c.holds_probabilities),
-        lambda c: is_unnamed(c) and c.holds_fractions,
-        lambda c: c.holds_fractions or (not c.role and c.holds_numbers),
-        lambda c: c.holds_numbers,
+        lambda c: c in named or (named and c.holds_probabilities),
+        lambda c: _is_a_measure(c) and not c.holds_flags,
+        lambda c: c.holds_numbers and not c.is_an_id,
     ]
 
 
-def _of_predicted_labels(classes: Collection[str]) -> list[Kind]:
-    def fits(c: Column) -> bool:
-        return c.share_among(classes) > 0.5
+_KINDS_OF_PREDICTED_VALUES: list[Kind] = [
+    lambda c: c.role in _PREDICTING_ROLES,
+    _is_a_measure,
+    lambda c: c.holds_numbers and not c.is_an_id,
+]
 
+
+def _kinds_of_predicted_labels(free: list[Column], classes: Collection[str]) -> list[Kind]:
+    has_named = any(column.role for column in free)  # such as `score`, which then needs a threshold
     return [
-        lambda c: c.role == "prediction" and (fits(c) or not c.holds_fractions),
-        lambda c: c.role == "score" and fits(c),
-        lambda c: not c.role and fits(c),
-        lambda c: c.role in _LABEL_NAMES and fits(c),
-        lambda c: c.role in ("prediction", "score"),
-        lambda c: not c.role,
-        lambda c: c.role,
+        lambda c: c.role == "prediction" and not c.holds_fractions,
+        lambda c: c.share_among(classes) > 0 and not c.holds_fractions and not c.is_an_id,
+        lambda c: c.role if has_named else not c.is_an_id,
     ]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from itertools import islice, product
+from itertools import chain, islice, product
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, first_few, quoted
-from xpmetrics.cli.trials.columns import Column, ask_for, free_columns
+from xpmetrics.cli.questions import Answer, Question, with_value
+from xpmetrics.cli.trials.columns import Column, ask_which, free_columns, none_found
 from xpmetrics.cli.vocabulary import fold, may_name_id
 
 Codes = NDArray[np.int64]
@@ -20,6 +21,18 @@ _MOST_COLUMN_PAIRS = 200
 _MOST_PAIRINGS = 24
 _FEWEST_SURE_IDS = 100
 _MOST_RUNS = 10
+
+
+def _as_ids(table: Table, flag: str, columns: list[int]) -> Answer:
+    meaning = f"All of {table.title(*columns)}" if columns[1:] else table.with_examples(columns[0])
+    return Answer(meaning, with_value(flag, table.as_argument(*columns)))
+
+
+def _ask_for_ids(table: Table, flag: str, candidates: list[int]) -> Question:
+    """Each of these columns may name a row by itself, or they may do so together."""
+    question = ask_which(table, "ids", flag, candidates)
+    question.answers.append(_as_ids(table, flag, candidates))
+    return question
 
 
 def _named(free: list[Column]) -> list[int]:
@@ -33,14 +46,14 @@ def own_ids(table: Table, taken: Collection[int], *, may_repeat: bool) -> list[i
     free = free_columns(table, taken)
     if named := _named(free):
         if may_repeat and sum(table.role(column) == "id" for column in named) > 1:
-            raise ask_for(table, "ids", "--id", named)
+            raise _ask_for_ids(table, "--id", named)
         return named
     if table.header and not may_repeat and sum(column.role == "side" for column in free) < 2:
         return []
     texts = [c.index for c in free if not c.holds_categories and not c.holds_fractions]
     if may_repeat:
         if len(texts) != 1:
-            raise ask_for(table, "ids", "--id", texts)
+            raise _ask_for_ids(table, "--id", texts) if texts else none_found(table, "ids", "--id")
         return texts
     has_digits = any(re.search("[0-9]", "".join(table.sample(column))) for column in texts)
     return texts if texts and (table.header or has_digits) and _names_rows(table, texts) else []
@@ -82,11 +95,14 @@ def pair_columns(
     in the join even if few of its ids are in the key, and the rows that differ are reported.
     """
     if not ours:
-        raise ask_for(scores, "ids", "--id", [])
+        raise none_found(scores, "ids", "--id")
     if not theirs:
-        raise ask_for(key, "ids", "--key-id", [])
+        raise none_found(key, "ids", "--key-id")
     if len(ours) * len(theirs) > _MOST_COLUMN_PAIRS:
-        raise ask_for(scores, "ids", "--id and --key-id", ours)
+        raise InputError(
+            f"{scores.name} and {key.name} have too many columns to try as ids; name them with"
+            " --id and --key-id"
+        )
     key.load(theirs)
     overlaps = {(a, b): _overlap(scores, a, key, b) for a in ours for b in theirs}
     chance = [(a, b) for a, b in overlaps if _meet_by_chance(Column(scores, a), Column(key, b))]
@@ -121,7 +137,7 @@ def _pairs_by_value(
         if matches := [other for other in theirs if overlaps[column, other] >= 0.5]:
             options[column] = _same_name(scores, column, key, matches) or matches
     if len(options) > _MOST_ID_COLUMNS:
-        raise ask_for(scores, "ids", "--id", sorted(options))
+        raise _ask_for_ids(scores, "--id", sorted(options))
     # Two of our columns may compete for one of the key's: the more varied one keeps it.
     while True:
         columns = sorted(options)
@@ -136,7 +152,12 @@ def _pairs_by_value(
         pairings = [p for p, count in zip(pairings, found, strict=True) if count == max(found)]
         first = key.frame(pairings[0])
         if any(set(p) != set(pairings[0]) and not key.frame(p).equals(first) for p in pairings):
-            raise ask_for(key, "ids", "--key-id", sorted({c for p in pairings for c in p}))
+            rivals = list(dict.fromkeys(tuple(sorted(pairing)) for pairing in pairings))
+            raise Question(
+                f"{key.name}: the ids could be in {key.list_columns(sorted(set(chain(*rivals))))};"
+                " choose with --key-id",
+                (_as_ids(key, "--key-id", list(rival)) for rival in rivals),
+            )
     return dict(zip(columns, pairings[0], strict=True))
 
 
@@ -160,8 +181,36 @@ def _are_alike(a: Column, b: Column, overlap: float) -> bool:
     )
 
 
-def is_found_in(scores: Table, column: int, key: Table, others: list[int]) -> bool:
-    return any(_overlap(scores, column, key, other) == 1 for other in others)
+def is_found_in(
+    table: Table, column: int, other: Table, among: list[int], share: float = 0.5
+) -> bool:
+    """Whether one of the `other` table's columns has this `share` of the column's values."""
+    return any(_overlap(table, column, other, each) >= share for each in among)
+
+
+def ask_if_one_id_is_enough(
+    table: Table, ours: list[int], key: Table, theirs: list[int], unmatched: int
+) -> None:
+    """Raise if rows that do not match by all these columns would match by one of them.
+
+    The files may then be of different lists of trials, or just spell a column in two ways.
+    """
+    for own, other in zip(ours, theirs, strict=True):
+        a, b = table.text(own), key.text(other)
+        names_each_row = a.n_unique() == len(a) and b.n_unique() == len(b)
+        if names_each_row and (~a.is_in(b.implode())).sum() < unmatched:
+            alone, together = (_as_ids(table, "--id", x).words for x in ([own], ours))
+            raise Question(
+                f"{table.name}: {unmatched:,} of {len(a):,} rows do not match by"
+                f" {table.title(*ours)}, though {table.title(own)} alone finds them in {key.name};"
+                " check that this is the right key, and choose with --id",
+                [
+                    Answer(f"Only {table.title(own)} names a row", alone),
+                    Answer(
+                        "They are other trials, so leave them out", [*together, "--drop-missing"]
+                    ),
+                ],
+            )
 
 
 def _overlap(scores: Table, column: int, key: Table, other: int) -> float:

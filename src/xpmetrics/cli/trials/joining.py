@@ -29,7 +29,7 @@ class KeyedTable:
         if not self.id_columns:
             return place
         name = " ".join(str(self.table.cells(column)[row] or "") for column in self.id_columns)
-        return f"{quoted(name)} ({place})"
+        return quoted(name) if self.table.lines[row] is None else f"{quoted(name)} ({place})"
 
 
 class Faults:
@@ -179,12 +179,23 @@ class Truth:
         return row_of_code[codes]
 
     def joined_predictions(
-        self, side: KeyedTable, columns: list[int], *, as_text: bool, may_repeat: bool
+        self,
+        side: KeyedTable,
+        columns: list[int],
+        *,
+        as_text: bool,
+        may_repeat: bool,
+        are_ids_guessed: bool,
     ) -> Predictions:
         """Predictions from another file, matched by id."""
         codes = self._codes_of(side)
+        unmatched = int(np.count_nonzero(codes < 0))
+        if unmatched and are_ids_guessed and len(side.id_columns) > 1:
+            ids.ask_if_one_id_is_enough(
+                side.table, side.id_columns, self.table, self.side.id_columns, unmatched
+            )
         share = (
-            f"{np.count_nonzero(codes < 0):,} of {len(codes):,} rows do not match by"
+            f"{unmatched:,} of {len(codes):,} rows do not match by"
             f" {side.table.title(*side.id_columns)}; --id chooses other columns, and "
         )
         self.faults.found(side, codes < 0, f"with an id that is not in {self.table.name}", share)

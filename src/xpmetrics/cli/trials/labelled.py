@@ -10,24 +10,25 @@ from numpy.typing import NDArray
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError, quoted
+from xpmetrics.cli.questions import Answer, Question, with_value
 from xpmetrics.cli.request import Request, Task
+from xpmetrics.cli.trials import doubts
 from xpmetrics.cli.trials.choice import ColumnRoles
 from xpmetrics.cli.trials.classes import Categories, Mask, apply_filters
 from xpmetrics.cli.trials.joining import Faults, KeyedTable, Predictions, Truth
 from xpmetrics.cli.trials.labels import Labels
-from xpmetrics.cli.trials.model import Account, Trials
-from xpmetrics.cli.trials.remarks import remarks
+from xpmetrics.cli.trials.model import Account, Files, Trials
 from xpmetrics.cli.vocabulary import PLACEHOLDERS, fold, is_number
 
 
-def load(request: Request, tables: list[Table], key: Table) -> Trials:
-    return _Loader(request, tables, key).load()
+def load(request: Request, files: Files) -> Trials:
+    return _Loader(request, files).load()
 
 
 class _Loader:
-    def __init__(self, request: Request, tables: list[Table], key: Table) -> None:
-        self.request, self.tables, self.key = request, tables, key
-        self.choice = ColumnRoles(request, tables, key)
+    def __init__(self, request: Request, files: Files) -> None:
+        self.request, self.tables, self.key = request, files.tables, files.key
+        self.choice = ColumnRoles(request, files)
         self.account = Account(self.choice.describe())
         self.faults = Faults(request.drop_missing)
 
@@ -40,25 +41,33 @@ class _Loader:
         if values is None:
             truth.require_labels(self.choice.label)
         weights = None if self.choice.weight is None else truth.weights(self.choice.weight)
-        if self.choice.event is not None:
-            truth.require_labels(self.choice.event)
+        for column in (self.choice.event, self.choice.clusters):
+            if column is not None:
+                truth.require_labels(column)
+        doubts.ask_if_rows_belong(request, key, truth.keep, self.choice.by)
         predictions = self._predictions(truth, values, weights)
 
-        rows = np.flatnonzero(truth.keep)
-        if len(rows) == 0:
+        if not truth.keep.any():
             raise InputError(f"no rows are left to evaluate: {'; '.join(self.faults.notes)}")
         gathered = [system.gather(truth.keep, request.aggregate) for system in predictions]
-        if request.probabilities or values is not None:
+        del predictions  # Their row numbers take as much memory as the scores.
+        rows = np.flatnonzero(truth.keep)
+        if request.needs_probabilities or values is not None:
             self._check_ranges(gathered)
         trials = self._make_trials(rows, gathered, values)
         trials.weight = None if weights is None else weights[rows]
+        if values is not None:
+            arrays = [trials.truth, *trials.predictions]
+            doubts.ask_if_last_is_a_sum(request, key, self.choice.label, rows, arrays)
         if self.choice.attack is not None:
-            trials.attacks = Categories.of(key.cells(self.choice.attack).gather(rows))
+            trials.attacks = self._names_in(self.choice.attack, rows)
+        if self.choice.clusters is not None:
+            trials.clusters = self._names_in(self.choice.clusters, rows)
         if self.choice.event is not None:
             trials.events = Labels(key, self.choice.event, rows).as_flags()
         if self.choice.by is not None:
             self._group(trials, self.choice.by, rows)
-        self.account.notes += remarks(self.choice, truth.keep) + self.faults.notes
+        self.account.notes += self.choice.notes() + self.faults.notes
         self.account.dropped = self.faults.dropped
         return trials
 
@@ -68,14 +77,16 @@ class _Loader:
             for column, numbers in zip(chosen, system, strict=True):
                 if self._out_of_range(numbers).any():
                     row = self._out_of_range(read_numbers(table, column)).arg_true()[0]
-                    need = "between 0 and 1" if self.request.probabilities else "finite"
+                    need = "between 0 and 1" if self.request.needs_probabilities else "finite"
                     raise InputError(
                         f"{table.place(row)}: {quoted(table.cells(column)[row])} in"
                         f" {table.title(column)} is not {need}, as these metrics need"
                     )
 
     def _out_of_range(self, numbers: pl.Series) -> pl.Series:
-        return ~numbers.is_between(0, 1) if self.request.probabilities else numbers.is_infinite()
+        return (
+            ~numbers.is_between(0, 1) if self.request.needs_probabilities else numbers.is_infinite()
+        )
 
     def _predictions(
         self,
@@ -113,11 +124,12 @@ class _Loader:
                 self.choice.scores[system],
                 as_text=as_text,
                 may_repeat=bool(request.aggregate),
+                are_ids_guessed=not (request.id or request.key_id or self.choice.files.ids),
             )
         for system, id_columns in joined.items():
             side = KeyedTable(self.tables[system], id_columns)
             if request.key:
-                self._note_other_labels(truth, side)
+                self._ask_about_other_labels(truth, side)
             else:
                 self._compare_labels(side.table, truth.rows_of(side))
         return [found[system] for system in sorted(found)]
@@ -130,7 +142,7 @@ class _Loader:
             self._compare_labels(table, np.arange(table.height))
         return table
 
-    def _note_other_labels(self, truth: Truth, side: KeyedTable) -> None:
+    def _ask_about_other_labels(self, truth: Truth, side: KeyedTable) -> None:
         """A score file whose labels contradict the key may have been made for another protocol."""
         table = side.table
         labels = set(map(fold, self.key.sample(self.choice.label)))
@@ -142,9 +154,19 @@ class _Loader:
             and set(map(fold, table.sample(column))) == labels
             and (table.role(column) or not any(map(is_number, labels)))
         ]
-        if len(alike) == 1 and self.request.task is Task.SCORES:
-            clash = self._first_clash(table, alike[0], truth.rows_of(side))
-            self.account.notes += [f"{clash}; the key's labels are used"] if clash else []
+        if len(alike) != 1 or self.request.task is not Task.SCORES or self.request.predicted:
+            return
+        if (clash := self._first_clash(table, alike[0], truth.rows_of(side))) is None:
+            return
+        if self.request.label or self.choice.label not in self.key.indices:
+            self.account.notes.append(f"{clash}; the key's labels are used")
+            return
+        flag = f"{self.request.prefix}label"
+        words = with_value(flag, self.key.as_argument(self.choice.label))
+        raise Question(
+            f"{clash}; check that this is the right key, and confirm its labels with {flag}",
+            [Answer(f"The labels of {self.key.name} are right", words)],
+        )
 
     def _compare_labels(self, table: Table, key_rows: NDArray[np.int64]) -> None:
         """Refuse a second score file whose own labels contradict the first's."""
@@ -185,6 +207,7 @@ class _Loader:
                 self.choice.weight,
                 self.choice.by,
                 self.choice.attack,
+                self.choice.clusters,
                 self.choice.event,
             )
             if column is not None
@@ -207,7 +230,7 @@ class _Loader:
             trials.predictions = trials.predictions or [system[0].to_numpy() for system in gathered]
             return replace(trials, truth=values[rows])
         labels = Labels(self.key, self.choice.label, rows)
-        if widths != {1} and self.request.fuses:
+        if widths != {1} and self.request.is_calibrated:
             labels.for_scores(trials, self.request)
         elif widths != {1}:
             headings = [
@@ -216,7 +239,7 @@ class _Loader:
             ]
             labels.for_class_scores(trials, headings, self.request)
         elif self.request.task is Task.CLUSTERS:
-            labels.for_clusters(trials, [system[0] for system in gathered])
+            labels.for_clusters(trials, [system[0] for system in gathered], self.request)
         elif self.request.task is Task.LABELS:
             labels.for_predicted_labels(trials, [system[0] for system in gathered], self.request)
         else:
@@ -224,11 +247,13 @@ class _Loader:
             labels.for_scores(trials, self.request)
         return trials
 
+    def _names_in(self, column: int, rows: NDArray[np.intp]) -> Categories:
+        cells, source = self.key.cells(column).gather(rows), self.key.source(column)
+        return Categories.of_names(cells, self.request.letter_case, source)
+
     def _group(self, trials: Trials, column: int, rows: NDArray[np.intp]) -> None:
-        groups = trials.groups = Categories.of(self.key.cells(column).gather(rows))
+        groups = trials.groups = self._names_in(column, rows)
         choice = self.key.title(column)
-        if groups.merged_spellings:
-            self.account.notes.append(f"groups in {choice} that differ only in spelling are one")
         if trials.is_binary and trials.classes:
             for code in (1, 0):
                 members: Mask = trials.truth == code

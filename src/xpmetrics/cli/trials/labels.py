@@ -1,6 +1,6 @@
 """From the labels and predictions in a file to the arrays that a metric takes."""
 
-import shlex
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,15 @@ from numpy.typing import NDArray
 from xpmetrics._intake.samples import PADDING
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, counted, quoted
+from xpmetrics.cli.questions import Answer, Question, with_value
 from xpmetrics.cli.request import Request
-from xpmetrics.cli.trials.classes import Categories, Mask, choose_positive, named_values
+from xpmetrics.cli.trials.classes import (
+    Categories,
+    Mask,
+    ask_for_positive,
+    choose_positive,
+    named_values,
+)
 from xpmetrics.cli.trials.model import Trials
 from xpmetrics.cli.vocabulary import fold, is_number
 
@@ -52,17 +59,12 @@ class Labels:
         words = [fold(name) for name in names]
         if any(list(map(fold, other)) != words for other in headings):
             raise InputError("both systems need the same score columns, in the same order")
-        for spelling in (words, [word.rpartition("_")[2] for word in words]):
-            if set(labels.words) <= set(spelling) and len(set(spelling)) == len(spelling):
-                classes = spelling
-                break
-        else:
-            classes = [str(i) for i in range(len(names))]
-            if not set(labels.words) <= set(classes):
-                raise InputError(
-                    f"{self._place()} has the classes {labels.listing()}, which match neither the"
-                    f" names of the --score columns nor their positions 0 to {len(names) - 1}"
-                )
+        classes = _classes_of_columns(words, labels.words)
+        if classes is None:
+            raise InputError(
+                f"{self._place()} has the classes {labels.listing()}, which match neither the"
+                f" names of the --score columns nor their positions 0 to {len(names) - 1}"
+            )
         trials.truth = np.array([classes.index(word) for word in labels.words])[labels.codes]
         trials.classes = classes
         trials.account.choices["classes"] = ", ".join(map(quoted, classes)) + ", as the columns"
@@ -110,13 +112,14 @@ class Labels:
             codes = labels.among(positive).view(np.int8)
         trials.truth, *trials.predictions = np.split(codes, 1 + len(predicted))
 
-    def for_clusters(self, trials: Trials, predicted: list[pl.Series]) -> None:
+    def for_clusters(self, trials: Trials, predicted: list[pl.Series], request: Request) -> None:
         """Each labelling is numbered by itself, as the names of its clusters mean nothing."""
         self._refuse_continuous()
         for name, cells in zip(trials.systems, predicted, strict=True):
             if (fractional := cells.filter(cells.str.contains(_FRACTION))).len():
                 raise InputError(f"{name}: {quoted(fractional[0])} is a score, not a cluster")
-        truth, *others = (Categories.of(cells) for cells in (self.cells, *predicted))
+        sources = zip([self.cells, *predicted], [self._place(), *trials.systems], strict=True)
+        truth, *others = (Categories.of_names(x, request.letter_case, at) for x, at in sources)
         trials.truth, trials.predictions = truth.codes, [each.codes for each in others]
         counts = " and ".join(f"{len(each.names):,}" for each in others)
         trials.account.choices["clusters"] = f"{len(truth.names):,} true, {counts} predicted"
@@ -136,9 +139,11 @@ class Labels:
 
     def _refuse_padding(self, words: list[str]) -> None:
         if _PADDING in words:
-            raise InputError(
-                f"{self._place()} holds {_PADDING}, which marks a row that has no label; leave "
-                f"those out with --filter {shlex.quote(f'{self.column + 1}!={_PADDING}')}"
+            condition = f"{self.table.as_argument(self.column)}!={_PADDING}"
+            raise Question(
+                f"{self._place()} holds {_PADDING}, which marks a row that has no label; leave"
+                " those out with --filter",
+                [Answer("Evaluate the other rows", with_value("--filter", condition))],
             )
 
     def _refuse_continuous(self) -> None:
@@ -160,7 +165,27 @@ class Labels:
                 f" ({quoted(labels.names[rarest])} in {counted(int(counts[rarest]), 'row')},"
                 f" first at {self.table.line_word} {line})"
             )
-        return InputError(f"{found}; say which is positive with --positive")
+        return ask_for_positive(labels, found)
+
+
+def _classes_of_columns(names: list[str], labels: list[str]) -> list[str] | None:
+    """The class of each score column, from names such as `p_big_cat`, or else from its position."""
+    start, end = _shared_letters(names), _shared_letters([name[::-1] for name in names])
+    # What all the names share may reach into the classes, as in `p_cat` and `p_cow`.
+    spellings = [[name[cut:] for name in names] for cut in range(start + 1)]
+    spellings += [[name[: len(name) - cut] for name in names] for cut in range(1, end + 1)]
+    spellings += [[name.rpartition("_")[2] for name in names], list(map(str, range(len(names))))]
+    as_label = {label.replace(" ", "_"): label for label in labels}
+    for spelling in spellings:
+        classes = [as_label.get(word, word) for word in spelling]
+        if set(labels) <= set(classes) and len(set(classes)) == len(classes):
+            return classes
+    return None
+
+
+def _shared_letters(names: list[str]) -> int:
+    """How many letters all the names have in common at their start."""
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))))
 
 
 def _make_binary(trials: Trials, labels: Categories, positive: set[str]) -> None:

@@ -5,7 +5,23 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from xpmetrics.cli.files import Table
 from xpmetrics.cli.trials.classes import Categories, Mask
+
+
+@dataclass(frozen=True)
+class Files:
+    """The score files, and the table with the labels: the first of those, if there is no key.
+
+    Where a file's form settles its columns, they are among `ids`, and among `values` for its scores
+    or labels.
+    """
+
+    tables: list[Table]
+    key: Table
+    ids: dict[Table, list[int]] = field(default_factory=dict)
+    values: dict[Table, int] = field(default_factory=dict)
+    is_trec: bool = False
 
 
 @dataclass
@@ -29,6 +45,7 @@ class Trials:
     groups: Categories | None = None
     shared: Mask | None = None
     attacks: Categories | None = None
+    clusters: Categories | None = None
     events: Mask | None = None
     spoof: Mask | None = None
     queries: NDArray[Any] | None = None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from xpmetrics.cli.files import read_table
 from xpmetrics.cli.messages import InputError
 from xpmetrics.cli.request import Request
-from xpmetrics.cli.trials import columns, ids
+from xpmetrics.cli.trials import columns, doubts, ids
 from xpmetrics.cli.trials.classes import apply_filters
 from xpmetrics.cli.trials.joining import Faults, KeyedTable, Predictions, Truth
 from xpmetrics.cli.trials.model import Account, Trials
@@ -37,18 +37,20 @@ def _read_class(
     path: str, name: str, request: Request, account: Account, faults: Faults
 ) -> NDArray[Any]:
     table = read_table(path, replace(request.score_format, lone_column_is_enough=True))
-    if wanted := request.score_columns[0]:
+    if wanted := request.systems[0].score:
         column = table.find(wanted, "--score")
     elif table.header:
         column = columns.find_score(table, [], "--score")
     else:
         column = len(table.indices) - 1
+    doubts.ask_if_low_is_good(request, 0, table, column)
     id_columns = []
     if request.id not in (None, "none"):
         id_columns = table.find_all(request.id, "--id")
     elif request.aggregate:
         id_columns = ids.own_ids(table, [column], may_repeat=True)
     truth = Truth(KeyedTable(table, id_columns), apply_filters(table, request.filters), faults)
+    doubts.ask_if_rows_belong(request, table, truth.keep, None)
     if not request.aggregate:
         truth.refuse_repeats("--aggregate combines them, and ")
     cells, rows = truth.own_predictions(table, [column], as_text=False)

@@ -1,54 +1,24 @@
 """Trials for the retrieval metrics: each query's items, joined to its judgments as by trec_eval."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from xpmetrics.cli.files import Table
+from xpmetrics.cli.files.nested import NestedTable
 from xpmetrics.cli.messages import InputError, counted, first_few, quoted
 from xpmetrics.cli.request import Request
+from xpmetrics.cli.trials import doubts
 from xpmetrics.cli.trials.choice import ColumnRoles
-from xpmetrics.cli.trials.classes import Categories, apply_filters, choose_positive
-from xpmetrics.cli.trials.columns import Column, ask_for
+from xpmetrics.cli.trials.classes import Categories, apply_filters, positive_labels
+from xpmetrics.cli.trials.columns import Column
 from xpmetrics.cli.trials.joining import Faults, KeyedTable, Truth
-from xpmetrics.cli.trials.model import Account, Trials
-from xpmetrics.cli.trials.remarks import remarks
+from xpmetrics.cli.trials.model import Account, Files, Trials
+from xpmetrics.cli.trials.trec import RUN_FIELDS
 
 
-def with_trec_columns(request: Request, tables: list[Table], key: Table) -> Request:
-    """A run's lines are `query Q0 document rank score tag`, and a key's end in `document grade`."""
-
-    def is_run(table: Table) -> bool:
-        if table.header or len(table.indices) != 6:
-            return False
-        return set(Column(table, 1).words) in ({"q0"}, {"0"}) and Column(table, 3).holds_integers
-
-    width = len(key.indices)
-    if not (request.key and width in (3, 4) and all(map(is_run, tables))):
-        return request
-    if (
-        not Column(key, width - 1).holds_integers
-        or request.key_id
-        or request.id not in (None, "1,3")
-    ):
-        return request
-    return replace(
-        request,
-        is_trec=True,
-        id="1,3",
-        key_id=f"1,{width - 1}",
-        label=request.label or str(width),
-        score_columns=[given or "5" for given in request.score_columns],
-    )
-
-
-def load(request: Request, tables: list[Table], key: Table) -> Trials:
-    if request.query is None and not request.is_trec:
-        raise ask_for(key, "query ids", "--query", [])
-    choice = ColumnRoles(replace(request, query=request.query or "1"), tables, key)
-    return _Rankings(choice).load()
+def load(request: Request, files: Files) -> Trials:
+    return _Rankings(ColumnRoles(request, files)).load()
 
 
 class _Rankings:
@@ -66,17 +36,22 @@ class _Rankings:
             raise InputError("--score names several columns, and these metrics take one")
         side = KeyedTable(self.key, choice.key_ids)
         truth = Truth(side, apply_filters(self.key, request.filters), self.faults)
+        doubts.ask_if_rows_belong(request, self.key, truth.keep, choice.by)
         rows = self._judged(truth)
         for system, columns in choice.joined.items():
             rows = rows.join(self._run(system, columns), on=self.ids, how="full", coalesce=True)
         if choice.joined:
             rows = rows.with_columns(query=pl.col(str(choice.key_ids.index(self.query))))
+        for system in range(len(choice.tables)):
+            self._ask_if_ranks(rows, system)
+        if choice.joined:
             # trec_eval breaks ties by falling document id.
             rows = self._of_shared_queries(rows).sort(self.ids, descending=True)
+            self._require_a_judged_item(rows)
         rows = rows.filter(pl.col("is_kept").fill_null(True))
         if rows.is_empty():
             raise InputError(f"no rows are left to evaluate: {'; '.join(self.faults.notes)}")
-        account.notes += remarks(choice, truth.keep) + self.faults.notes
+        account.notes += choice.notes() + self.faults.notes
         account.dropped = self.faults.dropped
         return self._trials(rows)
 
@@ -90,6 +65,9 @@ class _Rankings:
             columns["weight"] = pl.Series(truth.weights(choice.weight))
         if choice.by is not None:
             columns["group"] = key.text(choice.by).fill_null("")
+        if choice.clusters is not None:
+            truth.require_labels(choice.clusters)
+            columns["cluster"] = key.text(choice.clusters)
         for system, table in enumerate(choice.tables):
             if system not in choice.joined:
                 truth.require_same_height(table)
@@ -106,11 +84,7 @@ class _Rankings:
             return pl.Series(truth.numbers(label, "label"))
         truth.require_labels(label)
         labels = Categories.of(self.key.cells(label).filter(truth.keep))
-        if (relevant := choose_positive(labels, given)) is None:
-            raise InputError(
-                f"{self.key.source(label)} has the labels {labels.listing()}; say which are"
-                " relevant with --positive"
-            )
+        relevant = positive_labels(labels, given, self.key.source(label))
         self.account.choices["positive"] = labels.listing(relevant) or "none"
         grades = np.zeros(self.key.height)
         grades[truth.keep] = labels.among(relevant)
@@ -123,6 +97,39 @@ class _Rankings:
         (cells,), rows = run.own_predictions(table, self.choice.scores[system], as_text=False)
         return run.ids[rows].with_columns(cells.alias(self.systems[system])).drop_nulls()
 
+    def _ask_if_ranks(self, rows: pl.DataFrame, system: int) -> None:
+        """Ranks are whole numbers that start at 0 or 1 in most queries, and repeat in none."""
+        table, (column,) = self.choice.tables[system], self.choice.scores[system]
+        is_trec_score = (
+            self.choice.files.is_trec and len(table.indices) == RUN_FIELDS and column == 4
+        )
+        if is_trec_score or not Column(table, column).holds_integers:
+            return
+        score = pl.col(self.systems[system])
+        queries = (
+            rows.filter(score.is_not_null())
+            .group_by("query")
+            .agg(starts=score.min().is_between(0, 1), repeats=score.is_duplicated().any())
+        )
+        if 2 * queries["starts"].sum() > queries.height and not queries["repeats"].any():
+            cause = f"{table.source(column)} counts up in each query, as a rank does"
+            doubts.ask_for_direction(self.request, system, cause)
+
+    def _require_a_judged_item(self, rows: pl.DataFrame) -> None:
+        """Without one, every metric would be 0, and most likely the files spell ids in two ways."""
+        choice, is_judged = self.choice, pl.col("grade").is_not_null()
+        for system, name in zip(self.systems, choice.system_names(), strict=True):
+            retrieved = rows.filter(pl.col(system).is_not_null())
+            if retrieved.height and retrieved.filter(is_judged).is_empty():
+                ours, theirs = (
+                    quoted(" ".join(x.select(self.ids).row(0)))
+                    for x in (retrieved, rows.filter(is_judged))
+                )
+                raise InputError(
+                    f"no item that {name} retrieves is judged in {self.key.name}; it has {ours},"
+                    f" for example, and the key has {theirs}. Ids are compared as exact text"
+                )
+
     def _of_shared_queries(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Those that are judged, and that some system answers."""
         names = dict(zip(self.systems, self.choice.system_names(), strict=True))
@@ -131,6 +138,10 @@ class _Rankings:
             is_judged=pl.col("is_kept").any(),
             is_known=pl.col("is_kept").is_not_null().any(),
         )
+        for system, table in zip(self.systems, self.choice.tables, strict=True):
+            if isinstance(table, NestedTable):  # To retrieve nothing is an answer too.
+                is_empty = pl.col("query").is_in(table.empty_queries)
+                queries = queries.with_columns(pl.col(system) | is_empty)
         is_judged, is_answered = pl.col("is_judged"), pl.any_horizontal(self.systems)
         shared = queries.filter(is_judged & is_answered)
         if shared.is_empty():
@@ -158,14 +169,10 @@ class _Rankings:
                 f"{counted(rows['grade'].null_count(), 'unjudged item')} of grade 0;"
                 f" {counted(missed.height, 'relevant item')} not retrieved"
             )
-            if rows.filter(
-                pl.col("grade").is_not_null(), pl.any_horizontal(pl.col(self.systems).is_not_null())
-            ).is_empty():
-                self.account.notes.append(
-                    "no retrieved item is judged; do the files spell ids alike?"
-                )
-        unretrieved = math.inf if self.request.lower_is_positive else -math.inf
-        scores = rows.select(pl.col(self.systems).cast(pl.Float64).fill_null(unretrieved))
+        scores = rows.select(
+            pl.col(name).cast(pl.Float64).fill_null(-system.sign * math.inf)  # not retrieved
+            for name, system in zip(self.systems, self.request.systems, strict=True)
+        )
         predictions = [cells.to_numpy() for cells in scores]
         trials = Trials(
             rows["grade"].fill_null(0).to_numpy(), predictions, choice.system_names(), self.account
@@ -174,9 +181,15 @@ class _Rankings:
         if choice.weight is not None:
             trials.weight = self._of_each_query(rows, "weight", choice.weight).to_numpy()
         if choice.by is not None:
-            trials.groups = Categories.of(self._of_each_query(rows, "group", choice.by))
+            trials.groups = self._names_of_queries(rows, "group", choice.by)
             choices["groups"] = self.key.title(choice.by)
+        if choice.clusters is not None:
+            trials.clusters = self._names_of_queries(rows, "cluster", choice.clusters)
         return trials
+
+    def _names_of_queries(self, rows: pl.DataFrame, name: str, column: int) -> Categories:
+        cells = self._of_each_query(rows, name, column)
+        return Categories.of_names(cells, self.request.letter_case, self.key.source(column))
 
     def _of_each_query(self, rows: pl.DataFrame, name: str, column: int) -> pl.Series:
         """Unjudged items take their query's value."""

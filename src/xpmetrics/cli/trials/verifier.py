@@ -1,43 +1,113 @@
 """A speaker verifier's scores, which the t-DCF needs."""
 
-from typing import Any
+from argparse import Namespace
 
-from numpy.typing import NDArray
+import numpy as np
 
-from xpmetrics.cli.files import Format, read_table
+import xpmetrics as xm
+from xpmetrics.cli.files import Format, Table, read_table
 from xpmetrics.cli.files.numbers import read_numbers
-from xpmetrics.cli.messages import InputError, quoted
-from xpmetrics.cli.request import Task
+from xpmetrics.cli.messages import InputError, first_few, quoted
+from xpmetrics.cli.questions import Answer, Question
 from xpmetrics.cli.trials import columns
 from xpmetrics.cli.trials.classes import Categories
 from xpmetrics.cli.trials.joining import Faults, KeyedTable
-from xpmetrics.cli.trials.model import Account
+from xpmetrics.cli.trials.model import Trials
+from xpmetrics.cli.vocabulary import fold
 
 _CLASSES = ("target", "nontarget", "spoof")
 
 
-def load_verifier(
-    path: str, form: Format, drop_missing: bool, account: Account
-) -> list[NDArray[Any]]:
-    """The target, nontarget and spoof scores."""
-    table = read_table(path, form)
-    label = columns.find_label(table, [], Task.SCORES)
-    score = columns.find_score(table, [label], "a header that says 'score'")
-    labels = Categories.of(table.cells(label))
-    if (unknown := ~labels.among(_CLASSES)).any():
-        row = int(unknown.argmax())
+class Verifier:
+    """The file of `--asv`. Making it adds to the account of the `trials`.
+
+    If those are grouped by attack, `attacks` has the attack of each of its spoof scores.
+    """
+
+    def __init__(self, arguments: Namespace, form: Format, trials: Trials) -> None:
+        table, faults = read_table(arguments.asv, form), Faults(arguments.drop_missing)
+        label, score = _find_columns(table, arguments)
+        labels, scores = _labels(table, label), read_numbers(table, score)
+        is_empty = scores.is_null().to_numpy()
+        faults.found(KeyedTable(table, []), is_empty, "with an empty or NaN score")
+        members = [labels.among({word}) & ~is_empty for word in _CLASSES]
+        for word, rows in zip(_CLASSES, members, strict=True):
+            if not rows.any():
+                raise InputError(f"{table.name}: --asv needs {word} scores, and there are none")
+        self._target, self._nontarget, self._spoof = (scores.filter(x).to_numpy() for x in members)
+        pooled = xm.asv_error_rates(self._target, self._nontarget, self._spoof)
+        self._rates: dict[str | None, xm.AsvErrorRates] = {None: pooled}
+        rates = (f"{name} {100 * x:.3f}%" for name, x in pooled._asdict().items())
+        words = f"{table.source(score)} ({', '.join(rates)})"
+
+        self.attacks, groups = None, _attacks_of(trials)
+        if groups and arguments.asv_by != "none":
+            column = _find_attacks(table, arguments.asv_by, [label, score], groups)
+            self.attacks = Categories.of(table.cells(column).filter(members[-1]))
+            if absent := [x for x in groups if fold(x) not in self.attacks.words]:
+                raise _ask_to_pool(
+                    f"{table.name} has no spoof scores of {first_few(map(quoted, absent))}"
+                )
+            words += f"; each attack has its own spoof rate, by {table.title(column)}"
+        elif trials.groups:
+            words += "; every group has these rates"
+        trials.account.choices["verifier"] = words
+        trials.account.notes += table.notes + faults.notes
+        trials.account.dropped += faults.dropped
+
+    def rates(self, group: str | None) -> xm.AsvErrorRates:
+        """The error rates for a group. Its threshold is always that of all the trials."""
+        if self.attacks is None or group is None:
+            return self._rates[None]
+        if group not in self._rates:
+            spoof = self._spoof[self.attacks.among({fold(group)})]
+            self._rates[group] = xm.asv_error_rates(self._target, self._nontarget, spoof)
+        return self._rates[group]
+
+
+def _find_columns(table: Table, arguments: Namespace) -> tuple[int, int]:
+    """Those of the labels and of the scores."""
+    if arguments.asv_label:
+        label: int | None = table.find(arguments.asv_label, "--asv-label")
+    else:
+        label = columns.find_label(table, [], "--asv-label")
+    if label is None:
+        raise columns.none_found(table, "labels", "--asv-label")
+    if arguments.asv_score:
+        return label, table.find(arguments.asv_score, "--asv-score")
+    return label, columns.find_score(table, [label], "--asv-score")
+
+
+def _labels(table: Table, column: int) -> Categories:
+    labels = Categories.of(table.cells(column))
+    for row in np.flatnonzero(~labels.among(_CLASSES))[:1].tolist():
         raise InputError(
-            f"{table.place(row)}: {quoted(table.cells(label)[row])} in {table.title(label)} is"
+            f"{table.place(row)}: {quoted(table.cells(column)[row])} in {table.title(column)} is"
             " not target, nontarget or spoof, as --asv needs"
         )
-    scores = read_numbers(table, score)
-    faults = Faults(drop_missing)
-    faults.found(KeyedTable(table, []), scores.is_null().to_numpy(), "with an empty or NaN score")
-    by_class = [scores.filter(labels.among({word})).drop_nulls().to_numpy() for word in _CLASSES]
-    for word, found in zip(_CLASSES, by_class, strict=True):
-        if len(found) == 0:
-            raise InputError(f"{table.name}: --asv needs {word} scores, and there are none")
-    account.choices["verifier"] = table.source(score)
-    account.notes += table.notes + faults.notes
-    account.dropped += faults.dropped
-    return by_class
+    return labels
+
+
+def _attacks_of(trials: Trials) -> list[str]:
+    """The groups, if they are attacks: that is, if all of them share the bona fide rows."""
+    if trials.groups is None or trials.shared is None:
+        return []
+    return [trials.groups.names[code] for code in np.unique(trials.groups.codes[~trials.shared])]
+
+
+def _find_attacks(table: Table, given: str | None, taken: list[int], groups: list[str]) -> int:
+    if given is not None:
+        return table.find(given, "--asv-by")
+    names, free = set(map(fold, groups)), columns.free_columns(table, taken)
+    found = columns.choose(free, "attacks", "--asv-by", [lambda c: c.share_among(names) > 0])
+    if found is None:
+        raise _ask_to_pool(f"{table.name} has no column of attacks such as {quoted(groups[0])}")
+    return found
+
+
+def _ask_to_pool(cause: str) -> Question:
+    return Question(
+        f"{cause}, and the t-DCF of an attack takes the verifier's rate for that attack; add them,"
+        " or pass --asv-by none",
+        [Answer("Give every attack the pooled rate, unlike ASVspoof", ["--asv-by", "none"])],
+    )
