@@ -2,9 +2,12 @@
 
 import doctest
 import importlib
+import io
 import pkgutil
 import re
+import shlex
 import textwrap
+from contextlib import redirect_stderr, redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +16,8 @@ import pytest
 
 import xpmetrics as xm
 from tests.backends import has_gpu
+from xpmetrics.cli import main
+from xpmetrics.cli.vocabulary import GRADE_NAMES, ROLE_NAMES
 
 for library in ("jax", "dask", "matplotlib"):
     pytest.importorskip(library, reason=f"the examples use every extra, {library} too")
@@ -20,6 +25,7 @@ for library in ("jax", "dask", "matplotlib"):
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 PYTHON_BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+CONSOLE_BLOCK = re.compile(r"^```console\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LOCAL_LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 IMPORTS_CUPY = re.compile(r"^[>. ]*(import|from) cupy\b", re.MULTILINE)
 OF_FRAMEWORKS = ("ignore:::lightning", "ignore:::keras", "ignore:.*(many workers|pin_memory)")
@@ -96,6 +102,39 @@ def test_page(page):
             namespace = test.globs
         else:
             exec(compile("\n" * line + code, page, "exec"), namespace)
+
+
+def console_steps(text):
+    """Each command of the examples, with what it prints."""
+    steps = (
+        step for block in CONSOLE_BLOCK.findall(text) for step in f"\n{block}".split("\n$ ")[1:]
+    )
+    return [
+        (shlex.split(command), shown.rstrip())
+        for command, _, shown in (x.partition("\n") for x in steps)
+    ]
+
+
+def run_in_console(words):
+    with io.StringIO() as printed, redirect_stdout(printed), redirect_stderr(printed):
+        main(words[1:])
+        return printed.getvalue().rstrip()
+
+
+def test_the_command_line_prints_what_its_page_shows():
+    steps = console_steps((ROOT / "docs/command-line.md").read_text(encoding="utf-8"))
+    assert len(steps) > 10
+    for words, shown in steps:
+        if words[0] == "cat":
+            Path(words[1]).write_text(shown + "\n")
+        else:
+            assert run_in_console(words) == shown
+
+
+def test_its_page_lists_the_names_of_columns():
+    text = (ROOT / "docs/command-line.md").read_text(encoding="utf-8")
+    listed = text.partition("| Named as | Names |")[2].partition("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", listed)) == set().union(GRADE_NAMES, *ROLE_NAMES.values())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

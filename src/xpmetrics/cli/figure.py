@@ -33,9 +33,12 @@ def write(path: str, calculator: Calculator, has_curves: bool, eer_method: Any) 
             _confusion(figure.add_subplot(1, systems, place + 1), calculator, labels, name)
     else:
         # Three curves lie above each system's distributions. One system also gets its confusions.
-        above, below = figure.add_gridspec(2, 1)
-        roc, precision_recall, det = map(figure.add_subplot, above.subgridspec(1, 3))
-        panels = below.subgridspec(1, 3 if systems == 1 else systems)
+        grid = figure.add_gridspec(2, 1)
+        curves, panels = (
+            grid[0].subgridspec(1, 3),
+            grid[1].subgridspec(1, 3 if systems == 1 else systems),
+        )
+        roc, precision_recall, det = (figure.add_subplot(curves[at]) for at in range(3))
         for system, (name, scores) in enumerate(zip(names, rows.predictions, strict=True)):
             common: dict[str, Any] = {"sample_weight": rows.weight, "label": name}
             plot.roc(rows.truth, scores, ax=roc, **common)

@@ -44,8 +44,8 @@ def table_of(
                     if "pvalue" in numbers:
                         limits = (numbers[x] if has_intervals else None for x in ("low", "high"))
                         place = names[a], names[b], part.group, column
-                        figures = numbers["value"], *limits, numbers["pvalue"]
-                        differences.append(PairedEntry._make((*place, *figures)))
+                        tested = numbers["value"], *limits, numbers["pvalue"]
+                        differences.append(PairedEntry._make((*place, *tested)))
     level = calculator.uncertainty.confidence if has_intervals else None
     return ResultsTable(entries, with_holm(differences), directions, level)
 
