@@ -95,6 +95,7 @@ def test_one_candidate_is_taken(command, content, flags):
         ("label,pred,confidence / 1,.9,.9 / 0,.2,.8", "", "choose with --score"),
         ("true_score,prediction,age / 1.5,2,30 / 2.5,2,40", "--metrics mse", "choose with --label"),
         ("sex,p_male,correct / male,.9,1 / female,.6,0 / male,.7,1", "", "choose with --label"),
+        ("target,use,p / 1,a,.9 / 0,b,.1 / inf,a,.2", "", "has the labels '0', '1', 'inf'"),
         ("label,score,epoch / 1,93%,3 / 0,10%,4", "", "line 2: '93%' in column 'score'"),
         ("cost,forecast,holiday / 1.5,2,0 / 2.5,2,1", "--metrics mse", "choose with --label"),
         (

@@ -126,6 +126,7 @@ def test_large_integers_stay_distinct(command):
 LONG = "label,score\n" + "1,0.5\n0,0.25\n" * 300
 BAD = {
     "empty": ("", "no rows"),
+    "no bytes": (b"", "no rows"),
     "header alone": ("label,score", "no rows"),
     "word for a score": (CLEAN.replace("0.5", "abc"), "line 4: 'abc' in column 'score' is not a"),
     "line count with gaps": (

@@ -79,6 +79,7 @@ def test_a_file_that_expands_too_far(command, monkeypatch):
         lambda text: text.replace(" x\n", " x and, more; fields\n", 2),
         lambda text: text.replace(" a ", ' "a '),
         lambda text: text.replace(" a ", " a,1;2 "),
+        lambda text: text.replace(" ", "\t").replace("\ta\t", "\ta a\t"),
     ],
 )
 def test_trec_files_are_split_at_any_white_space(command, change):
@@ -117,7 +118,8 @@ def test_nested_json_gives_the_values_of_the_dicts(command):
     ("run", "message"),
     [
         ('{"1": {"a": 0.5, "a": 0.7}}', "2 rows with a repeated id"),
-        ('{"1": {"a": "high"}}', "'a' of '1' holds no number"),
+        ('{"1": {"a": [1]}}', "'a' of '1' holds no number"),
+        ('{"1": {"a": "high"}}', "row 1: 'high' in column 'value' is not a number"),
         ('{"1": {"a": NaN}}', "NaN score"),
         ('{"1": {"a": 0.5, / "b"}}', "line 2: broken JSON"),
     ],

@@ -17,8 +17,12 @@ _UP_TO_NOT_FINITE = re.compile(
 _LINES_FOR_NAMES = 10_000
 
 
+def without_remarks(data: bytes) -> bytes:
+    """Comments and the fences of Markdown are emptied, so that the lines keep their numbers."""
+    return _REMARK.sub(b"", data)
+
+
 def read(data: bytes, name: str, form: Format) -> Table:
-    data = _REMARK.sub(b"", data)
     data = _UP_TO_NOT_FINITE.sub(lambda x: b'%b"%b"' % x.groups() if x[2] else x[1], data)
     text = pl.col("text").str.strip_chars()
     filled = pl.scan_lines(data, name="text", row_index_name="line", row_index_offset=1)

@@ -10,7 +10,7 @@ from xpmetrics.cli.files.table import Format, Table, line_numbers, tidied
 from xpmetrics.cli.messages import InputError, quoted
 
 _START = re.compile(rb'\s*+\{\s*+"(?:[^"\\]|\\.)*+"\s*+:\s*+\{')
-_COLUMNS = {"0": pl.String, "1": pl.String, "2": pl.Float64}
+_COLUMNS = dict.fromkeys("012", pl.String)
 
 
 @dataclass(eq=False)
@@ -26,7 +26,10 @@ def read(data: bytes, name: str, form: Format) -> NestedTable | None:
         return None
     try:
         # Objects become tuples of pairs. As dicts, they would lose an item that is listed twice.
-        queries = json.loads(data, object_pairs_hook=tuple, parse_int=float)
+        # Numbers stay text, so that they follow the same rules as in a CSV file.
+        queries = json.loads(
+            data, object_pairs_hook=tuple, parse_int=str, parse_float=str, parse_constant=str
+        )
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
             return None  # JSON Lines
@@ -36,7 +39,7 @@ def read(data: bytes, name: str, form: Format) -> NestedTable | None:
     if not all(isinstance(items, tuple) for _, items in queries):
         return None
     rows = [(query, item, value) for query, items in queries for item, value in items]
-    for query, item, _ in (row for row in rows if not isinstance(row[2], float)):
+    for query, item, _ in (row for row in rows if not isinstance(row[2], str | None)):
         raise InputError(
             f"{name}: expected {{query: {{item: number}}}}, but {quoted(item)} of {quoted(query)}"
             " holds no number"

@@ -13,6 +13,8 @@ class Source:
 
     def __init__(self, path: str, form: Format) -> None:
         self.name, self.data = unpacking.read_bytes(path)
+        if not self.data:
+            raise InputError(f"{self.name}: there are no rows of data")
         self.form, self._notes = form, list[str]()
         self.is_text = not self.data.startswith((unpacking.PARQUET, unpacking.NPY, unpacking.ZIP))
         is_workbook = self.data.startswith(unpacking.ZIP) and self._open_any_workbook()
@@ -44,6 +46,7 @@ class Source:
         elif not self.is_text:
             table = structured.numpy_table(structured.load_arrays(data, name), name, form)
         elif form.separator is None and json_lines.START.match(data):
+            data = json_lines.without_remarks(data)
             table = nested.read(data, name, form) or json_lines.read(data, name, form)
         else:
             table = delimited.read(data, name, form)

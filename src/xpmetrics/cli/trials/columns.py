@@ -82,8 +82,9 @@ class Column:
     @property
     def holds_two_classes(self) -> bool:
         """A few other cells are allowed beside such words as 0 and 1, and are reported later."""
-        is_binary = len(set(self.words)) == 2 or self.share_among(LABEL_WORDS) > 0.5
-        return self.holds_classes and is_binary
+        if self.share_among(LABEL_WORDS) > 0.5:
+            return len(set(self.words)) > 1 and not self.holds_probabilities
+        return self.holds_classes and len(set(self.words)) == 2
 
     @property
     def holds_categories(self) -> bool:
@@ -188,7 +189,8 @@ def _kinds_of_classes(
     telling = CLASS_NAMES | {word for word in map(fold, (positive or "").split(",")) if word}
 
     def is_named(c: Column) -> bool:
-        return c.role == "label" or (c.role == "label or id" and (c.holds_classes or c.holds_flags))
+        is_no_id = c.holds_classes or c.share_among(LABEL_WORDS) > 0.5
+        return c.role == "label" or (c.role == "label or id" and is_no_id)
 
     def could_be(c: Column) -> bool:
         return c.index not in groups and (c.holds_classes if has_many else c.holds_two_classes)

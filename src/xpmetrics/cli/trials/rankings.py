@@ -14,7 +14,7 @@ from xpmetrics.cli.trials.classes import Categories, apply_filters, positive_lab
 from xpmetrics.cli.trials.columns import Column
 from xpmetrics.cli.trials.joining import Faults, KeyedTable, Truth
 from xpmetrics.cli.trials.model import Account, Files, Trials
-from xpmetrics.cli.trials.trec import RUN_FIELDS
+from xpmetrics.cli.trials.trec import SCORE
 
 
 def load(request: Request, files: Files) -> Trials:
@@ -100,9 +100,7 @@ class _Rankings:
     def _ask_if_ranks(self, rows: pl.DataFrame, system: int) -> None:
         """Ranks are whole numbers that start at 0 or 1 in most queries, and repeat in none."""
         table, (column,) = self.choice.tables[system], self.choice.scores[system]
-        is_trec_score = (
-            self.choice.files.is_trec and len(table.indices) == RUN_FIELDS and column == 4
-        )
+        is_trec_score = self.choice.files.is_trec and column == SCORE
         if is_trec_score or not Column(table, column).holds_integers:
             return
         score = pl.col(self.systems[system])
