@@ -93,6 +93,20 @@ def test_each_system_has_its_own_threshold(command, flags, choose):
         assert found[name, "f1_score"] == exactly(xm.f1_score(Y, scores >= threshold))
 
 
+def test_one_file_with_both_parts(command):
+    write_columns(command, "parts", id=IDS, label=Y, part=["dev"] * 120 + ["test"] * 80)
+    arguments = "evaluate a --key parts --filter part=test --threshold-from a"
+    assert "It was read without --key" in command.error(arguments)
+    report = command.json(arguments, "--threshold-key parts --threshold-filter part=dev")
+    assert report["threshold"] == xm.equal_error_rate(Y[DEV], A[DEV]).threshold
+    assert not report["notes"]
+    assert "flatters" in command.json(arguments, "--threshold-key parts")["notes"][0]
+
+
+def test_too_few_resamples_for_a_test(command):
+    assert "no p-value can be under 0.065" in command.json(FILES, "--baseline a")["notes"][0]
+
+
 def test_a_threshold_is_chosen_on_the_calibrated_scale(command):
     arguments = "evaluate a --key key --threshold-from dev_a --metrics error_rates"
     assert command.values(arguments, "--calibrate dev_a") == command.values(arguments)

@@ -16,6 +16,8 @@ SHORT_NAMES = {
     "spearman": "spearman_corrcoef",
     "kendall": "kendall_tau",
     "c_index": "concordance_index",
+    "sensitivity": "recall_score",
+    "ppv": "precision_score",
     "npv": "negative_predictive_value",
     "ari": "adjusted_rand_score",
     "ami": "adjusted_mutual_info_score",

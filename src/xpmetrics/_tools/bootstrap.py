@@ -48,7 +48,7 @@ def bootstrap(
     y_true, y_pred
         As the metrics take them.
     n_resamples
-        How many resamples to draw.
+        How many resamples to draw. With fewer than 100, no p-value is under 2 / (n_resamples + 1).
     confidence_level
         Between 0 and 1.
     method

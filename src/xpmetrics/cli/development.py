@@ -8,6 +8,7 @@ import numpy as np
 
 from xpmetrics.cli.flags import format_of
 from xpmetrics.cli.messages import InputError, counted, prefixing_errors
+from xpmetrics.cli.questions import Answer, Question, with_value
 from xpmetrics.cli.request import Request, System
 from xpmetrics.cli.trials import Trials, load_trials, open_files
 
@@ -25,11 +26,12 @@ def load_development(
             f" {counted(len(systems), 'score file')}; give it once for each, in their order"
         )
     prefix = flag.removeprefix("--").removesuffix("-from")
+    requests = [
+        _request_for(request, replace(system, path=path), arguments, prefix)
+        for system, path in zip(systems, paths, strict=False)
+    ]
     with prefixing_errors(flag):
-        return [
-            _load(_request_for(request, replace(system, path=path), arguments, prefix))
-            for system, path in zip(systems, paths, strict=False)
-        ]
+        return [_load(own, request, system) for own, system in zip(requests, systems, strict=False)]
 
 
 def _request_for(request: Request, system: System, arguments: Namespace, prefix: str) -> Request:
@@ -61,8 +63,22 @@ def _request_for(request: Request, system: System, arguments: Namespace, prefix:
     )
 
 
-def _load(request: Request) -> Trials:
-    trials = load_trials(request, open_files(request))
+def _load(own: Request, request: Request, system: System) -> Trials:
+    """`own` is for the development file, and `request` for the evaluated rows of this `system`."""
+    try:
+        trials = load_trials(own, open_files(own))
+    except InputError as error:
+        if isinstance(error, Question) or own.key or not request.key:
+            raise
+        flag = f"{own.prefix}key"
+        raise Question(
+            f"{error}. It was read without --key; if its labels are in a key, pass {flag}",
+            [Answer(f"They are in {request.key} too", with_value(flag, request.key))],
+        ) from None
+    if (own.systems[0].path, own.filters) == (system.path, request.filters):
+        trials.account.notes.append(
+            f"the development rows of {system.path} are the evaluated ones, which flatters it"
+        )
     if not trials.is_binary or not 0 < positive_share(trials) < 1:
         raise InputError(
             f"{trials.systems[0]} must have both positive and negative rows, and one score for each"

@@ -9,6 +9,8 @@ from xpmetrics.cli.options import Uncertainty
 from xpmetrics.cli.report import Report
 from xpmetrics.cli.request import Task
 
+_FEWEST_FOR_TESTS = 100  # resamples; from here on, a small p-value is read off a fitted tail
+
 
 def explain(
     report: Report, calculator: Calculator, parts: list[Part], task: Task, arguments: Namespace
@@ -38,6 +40,12 @@ def explain(
     is_set = Uncertainty(how.confidence, how.resamples, how.seed) != Uncertainty()
     if is_set and not (arguments.ci or arguments.baseline or arguments.command == "compare"):
         notes.append("--confidence, --resamples and --seed do nothing without --ci")
+
+    if (arguments.baseline or arguments.command == "compare") and how.resamples < _FEWEST_FOR_TESTS:
+        notes.append(
+            f"with {how.resamples} resamples, no p-value can be under {2 / (how.resamples + 1):.2g}"
+            f" even before any correction; pass --resamples {_FEWEST_FOR_TESTS} or more"
+        )
 
     has_both_classes = report.class_rows and 0 not in report.class_rows
     if task is Task.SCORES and has_both_classes and not arguments.calibrate:

@@ -90,7 +90,9 @@ def calibration(
     ax = axes_or_new(ax)
     if not any(line.get_gid() == _DIAGONAL for line in ax.lines):
         ax.plot([0, 1], [0, 1], "--", color="0.2", lw=1, gid=_DIAGONAL)
-    caption = captioned(label, f"{_ERROR_NAMES[norm]} {float(error):.4f}")
+    caption = captioned(
+        label, f"{_ERROR_NAMES[norm]} {float(to_host(backend_for(error), error)):.4f}"
+    )
     (line,) = ax.plot(confidence, outcome, "o-", markeredgecolor="white", label=caption)
     # Narrow bars, not a histogram: they suit quantile bins too, and do not hide another system's.
     ax.vlines(confidence, 0, share, color=line.get_color(), lw=5, alpha=0.4)

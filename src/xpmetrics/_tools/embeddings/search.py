@@ -41,6 +41,8 @@ def evaluate_search(
     """Retrieval metrics with each row as a query, whose mates are the rows that share its label.
 
     Mates are ranked by counting the scores ahead of them, so the result is exact for any k.
+    What metric learning calls Recall@k is ``"hit_rate@k"``: the share of queries with any mate
+    among the first k. ``"recall@k"`` is the share of each query's mates that are there.
 
     Parameters
     ----------
