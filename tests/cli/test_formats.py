@@ -129,16 +129,15 @@ def test_bad_nested_json(command, run, message):
     assert message in command.error("evaluate", *files)
 
 
-@pytest.mark.parametrize("header", [("", ""), ("probe ref score / ", "probe ref / ")])
-def test_a_key_of_the_true_pairs_alone(command, header):
-    command.write("s", header[0] + "p1 r1 .9 / p1 r2 .1 / p2 r1 .6 / p2 r2 .5")
-    command.write("k", header[1] + "p2 r2 / p1 r1")
-    assert (
-        assert_three_quarters(command, "s --key k")["choices"]["labels"] == "the listed pairs of k"
-    )
-    command.write("k", header[1] + "p2 r2 / p1 r1 / p1 r3")
+def test_a_key_of_the_true_pairs_alone(command):
+    command.write("s", "p1 r1 .9 / p1 r2 .1 / p2 r1 .6 / p2 r2 .5")
+    report = assert_three_quarters(command, "s --key", command.write("k", "p2 r2 / p1 r1"))
+    assert report["choices"]["labels"] == "the listed pairs of k"
+    command.write("k", "probe,ref / p2,r2 / p1,r1")
+    assert_three_quarters(command, "s --key k", command.answers("evaluate s --key k")[0])
+    command.write("k", "p2 r2 / p1 r1 / p1 r3")
     assert "1 row without a score in s: 'p1 r3'" in command.error("evaluate s --key k")
-    command.write("k", header[1] + "p1 r1 / p1 r2 / p2 r1 / p2 r2")
+    command.write("k", "p1 r1 / p1 r2 / p2 r1 / p2 r2")
     assert "it has every pair of s" in command.error("evaluate s --key k")
 
 

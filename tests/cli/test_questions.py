@@ -136,3 +136,55 @@ def test_a_question_about_a_development_file_offers_its_own_flag(command):
     command.write("dev", "label,truth,score / 1,1,.9 / 0,1,.1 / 0,0,.6 / 1,0,.5")
     found = command.answers("evaluate s --threshold-from dev")
     assert found == ["--threshold-label label", "--threshold-label truth"]
+
+
+def test_a_header_of_unknown_words(command):
+    command.write("s", "human,system / n,y / n,n / y,y / y,n / n,n / y,y")
+    arguments = "evaluate s --label 1 --score 2 --metrics accuracy"
+    assert command.answers(arguments) == ["--header yes", "--header no"]
+    command.write("s", "human,system / a,b / c,c / d,d")
+    assert command.answers("evaluate s --label human --metrics accuracy") == ["--header yes"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1,POSITIVE,.9 / 0,NEGATIVE,.9 / 0,POSITIVE,.6 / 1,NEGATIVE,.55",
+        "1,1,90 / 0,0,90 / 0,1,60 / 1,0,55",
+    ],
+)
+def test_confidences_as_other_tools_write_them(command, rows):
+    command.write("s", f"y_test,label,score / {rows}")
+    assert command.answers("evaluate s")[0] == "--label y_test"
+    assert command.answers("evaluate s --label y_test")[0] == "--predicted label"
+    assert_three_quarters(command, "s --label y_test --predicted label")
+
+
+def test_confidences_in_one_file_of_several(command):
+    command.write("a", "id,y,pred,confidence / a,1,1,.9 / b,0,0,.9 / c,0,1,.6 / d,1,0,.55")
+    command.write("b", "id,y,score / a,1,.9 / b,0,.1 / c,0,.6 / d,1,.5")
+    report = command.json("evaluate a b --predicted pred --metrics auc")
+    assert [x["value"] for x in report["results"]] == [0.75, 0.75]
+    assert command.json("evaluate b --threshold-from a --predicted pred")["threshold"] == 0.6
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "answer"),
+    [
+        ("label,p0,p1,p2 / 0,.7,.2,.1 / 1,.1,.6,.3 / 2,.2,.2,.6", "", "--score p0,p1,p2"),
+        ("observed,predicted / 1.5,2.5 / 3.5,2.25 / 1.25,1.5", "", "--metrics rmse,r2"),
+        ("r,y,pred / Alles,6,7 / a,1,2 / b,2,2 / c,3,3", "--metrics mae", "--filter y!=6"),
+        ("q,label,place / a,1,1 / a,0,2 / a,0,2", "--query q --metrics mrr", "--lower-is-positive"),
+    ],
+)
+def test_the_first_answer(command, content, flags, answer):
+    assert command.answers("evaluate", command.write("s", content), flags)[0] == answer
+
+
+def test_a_key_with_no_ids(command):
+    files = command.write("s", ".9 / .1 / .6 / .5"), "--key", command.write("k", "1 / 0 / 0 / 1")
+    assert command.answers("evaluate", *files) == ["--by-position"]
+    assert_three_quarters(command, *files, "--by-position")
+    command.write("s", ",pred / 0,.9 / 1,.1 / 2,.6 / 3,.5")
+    command.write("k", ",label / 3,1 / 1,0 / 0,1 / 2,0")
+    assert_three_quarters(command, *files, command.answers("evaluate", *files)[0])

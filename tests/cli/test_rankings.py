@@ -151,3 +151,44 @@ def test_trec_evals_values(command, reference_data, name):
     assert list(command.values("evaluate run --key qrels").values()) == [
         exactly(np.mean(peer[measure])) for measure in ("ndcg@10", "ap", "rr", "recall@100")
     ]
+
+
+@pytest.mark.parametrize(
+    ("run", "key", "flags"),
+    [
+        ("doc_id,query_id,score / 1,1,.9 / 2,1,.8 / 1,2,.9 / 2,2,.95", "1 0 1 1 / 2 0 1 1", ""),
+        (
+            "qid,docno,rank,score / 1,1,0,.9 / 1,2,1,.8 / 2,2,0,.9 / 2,1,1,.7",
+            "1 0 1 1 / 2 0 1 1",
+            "--query qid",
+        ),
+        ("1 1 1 .9 / 1 2 2 .8 / 2 2 1 .9 / 2 1 2 .7", "1 0 1 1 / 2 0 1 1", ""),
+        (
+            "b,a,score / 1,1,.9 / 2,1,.8 / 1,2,.9 / 2,2,.95",
+            '{"1": {"1": 1}, "2": {"1": 1}}',
+            "--id a,b",
+        ),
+        (
+            "1 Q0 1 1 .9 s / 2 Q0 4 1 .9 s / 2 Q0 6 2 .1 s",
+            "qid,docid,relevance,judge / 1,1,2,1 / 2,4,0,2 / 2,6,1,2",
+            "",
+        ),
+        (
+            "1 1 1 / 2 4 1 / 2 6 2",
+            "query-id,corpus-id,score / 1,1,1 / 2,6,1",
+            "--lower-is-positive",
+        ),
+    ],
+)
+def test_the_query_and_the_item_of_other_tables(command, run, key, flags):
+    files = command.write("run", run), "--key", command.write("key", key)
+    assert command.values("evaluate", *files, flags, "--metrics mrr") == {"reciprocal_rank": 0.75}
+
+
+def test_a_header_that_names_neither(command):
+    files = (
+        command.write("run", "b,a,score / 1,1,.9 / 2,1,.8"),
+        "--key",
+        command.write("k", "1 0 1 1"),
+    )
+    assert command.answers("evaluate", *files) == ["--id b,a", "--id a,b"]

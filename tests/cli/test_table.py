@@ -131,6 +131,8 @@ def test_each_attack_has_its_own_spoof_rate(command):
             assert [found["min_tdcf"][x] for x in ("value", "high")] == exactly(
                 [expected.estimate, expected.high]
             )
+    alone = command.values("evaluate a --key key --filter 4=A02,- --metrics min_tdcf --asv asv")
+    assert alone["min_tdcf"] == command.json(arguments)["groups"]["A02"]["min_tdcf"]["value"]
     write_lines(command, "asv", kinds, scores)
     assert command.answers(arguments) == ["--asv-by none"]
 

@@ -283,7 +283,13 @@ def _add_row_flags(parser: argparse.ArgumentParser) -> None:
     add("--same", metavar="COL,COL", help="a row is positive where these two are equal")
     add("--query", metavar="COL", help="the query of each row, for the retrieval metrics")
     add("--weight", metavar="COL", help="a weight for each row; or none")
-    add("--predicted", metavar="COL", help="the score is the confidence in this class; or none")
+    add(
+        "--predicted",
+        metavar="COL",
+        action="append",
+        default=[],
+        help="the score is the confidence in this class; or none",
+    )
     add("--positive", metavar="VALUE", help="the positive label; all others are negative")
     add("--lower-is-positive", action="store_true", help="a low score means positive")
     add(

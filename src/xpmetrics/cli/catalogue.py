@@ -113,7 +113,7 @@ def metric_names(arguments: Namespace, is_trec: bool = False) -> list[str]:
     given = (option for option in OPTIONS if getattr(arguments, option.attribute) is not None)
     added = [option.adds for option in given if option.adds]
     added += ["error_rates"] * bool(arguments.threshold_from)
-    asks_of_rows = added or arguments.id or arguments.drop_missing or arguments.calibrate
+    asks_of_rows = added or arguments.drop_missing or arguments.calibrate
     ranks = arguments.query or (is_trec and not asks_of_rows)
     if arguments.metrics is not None or ranks:
         listed = _RETRIEVAL_DEFAULTS if arguments.metrics is None else arguments.metrics

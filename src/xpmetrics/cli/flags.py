@@ -32,8 +32,8 @@ def check_flags(arguments: Namespace, task: Task) -> None:
             raise InputError(f"these metrics need {task.value}, not one file of scores per class")
     if not arguments.key:
         refuse("key-id", "without --key")
-    else:
-        refuse("by-position", "with --key, which is joined by id")
+    if arguments.by_position:
+        refuse("id key-id aggregate", "with --by-position")
     if arguments.same:
         refuse("label", "with --same, which makes the labels")
     if not arguments.calibrate:
@@ -45,12 +45,12 @@ def check_flags(arguments: Namespace, task: Task) -> None:
         refuse(" ".join(own), "without --threshold-from")
     elif arguments.threshold is not None:
         raise InputError("give either --threshold or --threshold-from")
-    if not (arguments.asv and arguments.by):
-        refuse("asv-by", "without --asv and --by")
+    if not arguments.asv:
+        refuse("asv-by", "without --asv")
     if not (arguments.ci or arguments.baseline or arguments.command == "compare"):
         refuse("clusters", "without --ci or --baseline, as it changes only intervals and tests")
     if len(arguments.scores) < 2:
-        refuse("baseline by-position", "to one score file")
+        refuse("baseline" + " by-position" * (not arguments.key), "to one score file")
     if arguments.json:
         refuse("format", "with --json")
     if task is not Task.SCORES:
@@ -117,6 +117,7 @@ def request_of(arguments: Namespace, names: list[str], task: Task) -> Request:
         has_default_metrics=arguments.metrics is None and not catalogue.has_threshold(arguments),
         needs_probabilities=needs_probabilities and not arguments.calibrate,
         is_calibrated=bool(arguments.calibrate),
+        has_development=bool(arguments.calibrate or arguments.threshold_from),
         systems=systems_of(arguments),
         score_format=format_of(arguments, ""),
         key=arguments.key,

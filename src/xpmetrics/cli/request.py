@@ -46,6 +46,7 @@ class Request:
     has_default_metrics: bool
     needs_probabilities: bool
     is_calibrated: bool  # so several score columns are fused, and the fit finds their direction
+    has_development: bool
     systems: list[System]
     score_format: Format
     key: str | None
@@ -55,7 +56,7 @@ class Request:
     id: str | None
     key_id: str | None
     label: str | None
-    predicted: str | None
+    predicted: list[str]
     same: str | None
     query: str | None
     weight: str | None

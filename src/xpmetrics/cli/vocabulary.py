@@ -16,10 +16,13 @@ LABEL_WORDS = POSITIVE_LABELS | NEGATIVE_LABELS
 # ASVspoof 2021 writes it among the attacks too.
 CLASS_NAMES = words("genuine target nontarget non-target impostor imposter spoof fake")
 GRADE_NAMES = words("grade rel relevance relevant rating judgment judgement")
-ITEM_NAMES = words("doc docid doc_id docno document document_id item item_id")
+QUERY_NAMES = words("q qid q_id query queryid query_id topic topic_id user user_id probe")
+ITEM_NAMES = words(
+    "doc docid doc_id docno document document_id item item_id corpus_id pid passage_id"
+)
 IDENTITY_NAMES = words("identity person pid speaker speakers spk subject")
 LOW_IS_GOOD = words("dist distance distances rank ranks")
-SUMMARY_WORDS = words("total totals sum mean average avg overall") | {"grand total"}
+SUMMARY_WORDS = words("total totals sum mean average avg overall all") | {"grand total"}
 # What a column of attacks holds for a row that is no attack.
 PLACEHOLDERS = words("- bonafide a00") | {""}
 MISSING = words("nan -nan na n/a #n/a <na> null none -") | {""}
@@ -31,8 +34,8 @@ NAMES_LIKE_NO_LABEL = ["Nan", "Null"]
 # `docs/command-line.md` lists these, and a test holds it to them.
 ROLE_NAMES = {
     "label": words(
-        "label y y_true true true_label label_true true_class truth ground_truth groundtruth gt"
-        " gold gold_label actual class is_target cm_label asv_label sasv_label"
+        "label y y_true y_test true true_label label_true true_class truth ground_truth groundtruth"
+        " gt gold gold_label actual actual_label class is_target cm_label asv_label sasv_label"
     ),
     # Each of these names the label in some files and an id in others.
     "label or id": words("target key"),
@@ -103,7 +106,8 @@ def role_of(name: str) -> str | None:
 
 def looks_like_a_name(cell: str) -> bool:
     """Whether a cell may well be of a header, as it has a word such as `score` or `id` in it."""
-    return bool(role_of(cell)) or any(
+    # A single letter, such as `y`, is as likely to be a value.
+    return bool(cell[1:] and role_of(cell)) or any(
         role_of(part) in ("score", "prediction") or part in ("label", "true")
         for part in name_parts(cell)
     )

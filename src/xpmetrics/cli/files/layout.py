@@ -232,6 +232,12 @@ def _find_header(rows: list[Record], width: int, name: str, form: Format) -> Rec
             f" {quoted(as_data)} does, so the line may be a header or a row",
             form,
         )
+    if first is full[0] and _stands_above_classes(first, full[1:]):
+        raise _ask_if_header(
+            f"{name}, line {first.line}: {quoted(first.cells[0])} and its neighbours come only"
+            " here, so the line may be a header or a row",
+            form,
+        )
     if _is_default_pandas_header(first, full[1:]):
         raise _ask_if_header(
             f"{name}, line {first.line}: this could be a row, or the column numbers that pandas"
@@ -264,6 +270,17 @@ def _end_in_a_separator(rows: list[Record]) -> bool:
 
 def _numbered(rows: list[Record]) -> bool:
     return _counts_up([row.cells[0] for row in rows], start=1)
+
+
+def _stands_above_classes(first: Record, below: list[Record]) -> bool:
+    """Whether two or more columns repeat a few values, and none of them has its first one again."""
+    columns = [[fold(row.cells[at]) for row in below] for at in range(len(first.cells))]
+    are_new = [
+        fold(cell) not in values
+        for cell, values in zip(first.cells, columns, strict=True)
+        if 2 * len(set(values)) <= len(values) > 0
+    ]
+    return len(are_new) > 1 and all(are_new) and not _weigh(first, below).data
 
 
 def _is_default_pandas_header(first: Record, below: list[Record]) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 
 from xpmetrics.cli.messages import InputError, first_few, quoted
-from xpmetrics.cli.vocabulary import fold, role_of
+from xpmetrics.cli.questions import Answer, Question
+from xpmetrics.cli.vocabulary import fold, is_number, role_of
 
 MAX_COLUMNS = 10_000
 EXACT_IN_FLOAT64 = 2**53
@@ -180,6 +181,26 @@ class Table:
     def place(self, row: int) -> str:
         return f"{self.name}, {self.line_word} {self.lines[row]}"
 
+    def has(self, wanted: str) -> bool:
+        """Whether `find` would find some column."""
+        is_place = wanted.isdecimal() and len(wanted) < 10 and int(wanted) - 1 in self.indices
+        return is_place or fold(wanted) in map(fold, self.header or [])
+
+    def ask_if_header(self, doubt: str, otherwise: Answer | None = None) -> Question:
+        """For a sign that the first row, which was read as data, names the columns."""
+        flag = self.form.flag("header")
+        answers = [Answer("It is a header", [flag, "yes"]), *filter(None, [otherwise])]
+        return Question(
+            f"{doubt}; if {self.line_word} {self.lines[0]} is a header, pass {flag} yes", answers
+        )
+
+    @property
+    def may_have_header(self) -> bool:
+        """Whether the first row could be a header that was not known for one."""
+        if not self.is_text or self.header or self.form.header is not None:
+            return False
+        return not any(map(is_number, self.sampled_rows(*self.indices)[0]))
+
     def find(self, wanted: str, flag: str) -> int:
         """The column with this header name, or this number from 1."""
         for spelling in (str, fold):
@@ -191,12 +212,12 @@ class Table:
                     f"{self.name}: several columns are named {quoted(wanted)}; give {flag} one of"
                     f" the numbers {first_few(str(i + 1) for i in named)}"
                 )
-        if wanted.isdecimal() and len(wanted) < 10 and int(wanted) - 1 in self.indices:
+        if self.has(wanted):
             return int(wanted) - 1
-        raise InputError(
-            f"{self.name}: there is no column {quoted(wanted)} for {flag}; the columns are"
-            f" {self.list_columns(self.indices)}"
-        )
+        absent = f"{self.name}: there is no column {quoted(wanted)} for {flag}"
+        if self.may_have_header and fold(wanted) in map(fold, self.sampled_rows(*self.indices)[0]):
+            raise self.ask_if_header(absent)
+        raise InputError(f"{absent}; the columns are {self.list_columns(self.indices)}")
 
     def find_all(self, wanted: str, flag: str) -> list[int]:
         """Like `find`, for a list with commas."""

@@ -4,7 +4,7 @@ import os
 
 from xpmetrics.cli.files import Source
 from xpmetrics.cli.request import Request, Task
-from xpmetrics.cli.trials import labelled, per_class, rankings, trec, true_pairs
+from xpmetrics.cli.trials import labelled, per_class, rankings, runs, true_pairs
 from xpmetrics.cli.trials.model import Files, Trials
 from xpmetrics.cli.trials.verifier import Verifier
 
@@ -22,7 +22,7 @@ def open_files(request: Request) -> Files | None:
     if request.key is None:
         return Files([source.table for source in sources], sources[0].table)
     key = Source(request.key, request.key_format)
-    return trec.recognise(request, sources, key) or Files([x.table for x in sources], key.table)
+    return runs.recognise(request, sources, key) or Files([x.table for x in sources], key.table)
 
 
 def _same_file(a: str, b: str) -> bool:

@@ -199,18 +199,33 @@ def _kinds_of_classes(
         words = {word for word in telling.intersection(c.words) if not is_number(word)}
         return bool(words) and (c.holds_flags or not words <= CLASS_NAMES)
 
-    # Many tools write their own decision as `label`. It shows by splitting the scores without fail.
     named = [column for column in free if is_named(column)]
-    is_doubtful = len(named) == 1 and _is_a_decision(named[0], _may_be_scores)
+    is_doubtful = len(named) == 1 and _may_be_predicted(named[0])
     return [
-        lambda c: c in named or (is_doubtful and could_be(c) and c.holds_two_classes),
+        lambda c: (
+            c in named
+            or (is_doubtful and c.holds_classes and c.index not in groups and not c.is_an_id)
+        ),
         names_its_classes,
         could_be,
     ]
 
 
-def _may_be_scores(c: Column) -> bool:
-    return c.holds_probabilities or (c.role in _PREDICTING_ROLES and c.holds_fractions)
+def _may_be_predicted(label: Column) -> bool:
+    """Many tools write their own decision as `label`.
+
+    It then splits the scores without fail, or the scores are the confidence in it.
+    """
+    others = free_columns(label.table, [label.index])
+    scores = [
+        c
+        for c in others
+        if c.holds_probabilities or (c.role in _PREDICTING_ROLES and c.holds_fractions)
+    ]
+    are_confidences = (c.holds_probabilities and c.role and min(c.numbers) >= 0.5 for c in scores)
+    return any(are_confidences) or _is_a_decision(
+        label, lambda c: c.index in {x.index for x in scores}
+    )
 
 
 def _is_a_decision(column: Column, is_score: Kind) -> bool:

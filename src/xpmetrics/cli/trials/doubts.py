@@ -11,9 +11,10 @@ from xpmetrics.cli.questions import Answer, Question, ask_among, with_value
 from xpmetrics.cli.request import Request
 from xpmetrics.cli.trials.classes import Mask, filtered_columns
 from xpmetrics.cli.trials.columns import Column, free_columns
+from xpmetrics.cli.trials.labels import classes_of_columns
 from xpmetrics.cli.vocabulary import LOW_IS_GOOD, SUMMARY_WORDS, fold, name_parts
 
-_FEWEST_TO_SUM = 4  # rows, so that the last is not the sum of the others by chance
+_FEWEST_TO_SUM = 3  # rows, so that one is not the sum of the others by chance
 
 
 # Columns
@@ -46,28 +47,27 @@ def ask_if_scores_are_classes(score: Column, label: Column, flag: str) -> None:
         )
 
 
-def ask_if_scores_are_confidences(score: Column, label: Column, others: list[Column]) -> None:
-    """Many tools give the probability of the class that they predict, not of the positive one.
+def ask_if_regression(key: Table) -> None:
+    """For a table with no classes, when the metrics are the default ones."""
+    if sum(column.holds_fractions for column in free_columns(key, ())) > 1:
+        raise Question(
+            f"{key.name} has no column of labels, and the default metrics need classes; name one"
+            " with --label, pass a --key file, or choose others with --metrics",
+            [Answer("It holds true and predicted numbers", ["--metrics", "rmse,r2"])],
+        )
 
-    Such a number is never under 1 / classes, and the predicted class is no cut through it.
-    """
-    classes = set(label.words)
-    if not score.holds_probabilities or len(classes) < 2 or min(score.numbers) < 1 / len(classes):
+
+def offer_a_column_for_each_class(
+    question: Question, others: list[Column], label: Column, flag: str
+) -> None:
+    """Add that answer to a question about the scores, if some columns add up to 1 in each row."""
+    shares = [c for c in others if c.holds_probabilities and not c.role]
+    if len(shares) < 2 or len({len(c.numbers) for c in shares}) > 1:
         return
-    table = score.table
-    for other in others:
-        if other.holds_classes and set(other.words) <= classes and not other.thresholds(score):
-            column, title = table.as_argument(other.index), table.title(other.index)
-            if len(classes) == 2:
-                first = Answer("It is that confidence", with_value("--predicted", column))
-            else:
-                words = ["--metrics", "accuracy", *with_value("--score", column)]
-                first = Answer("It is, so evaluate the predicted classes", words)
-            raise Question(
-                f"{table.source(score.index)} is never under {1 / len(classes):.2g}, so it may be"
-                f" the confidence in the class that {title} predicts; say so with --predicted",
-                [first, Answer("A high score means the positive class", ["--predicted", "none"])],
-            )
+    is_whole = np.allclose(np.sum([c.numbers for c in shares], axis=0), 1, atol=0.02)
+    if is_whole and classes_of_columns([fold(c.name) for c in shares], sorted(set(label.words))):
+        argument = shares[0].table.as_argument(*(c.index for c in shares))
+        question.answers.insert(0, Answer("A column for each class", with_value(flag, argument)))
 
 
 def ask_if_low_is_good(request: Request, system: int, table: Table, column: int) -> None:
@@ -127,7 +127,7 @@ def ask_if_rows_belong(request: Request, key: Table, evaluated: Mask, by: int | 
                 raise _ask_if_summary(request, key, int(places[at]), column)
 
 
-def ask_if_last_is_a_sum(
+def ask_if_a_row_is_a_sum(
     request: Request,
     key: Table,
     label: int,
@@ -137,8 +137,11 @@ def ask_if_last_is_a_sum(
     """A row of totals shows in true and predicted values alike, whatever it is called."""
     if request.all_rows or len(rows) <= _FEWEST_TO_SUM:
         return
-    if all(np.all(x[-1] != 0) and np.allclose(x[-1], x[:-1].sum(axis=0), 1e-4, 0) for x in arrays):
-        raise _ask_if_summary(request, key, int(rows[-1]), label)
+    for end in (-1, 0):  # The sum of the others is half of that of all.
+        if all(
+            np.all(x[end] != 0) and np.allclose(2 * x[end], x.sum(axis=0), 1e-4, 0) for x in arrays
+        ):
+            raise _ask_if_summary(request, key, int(rows[end]), label)
 
 
 def _ask_if_summary(request: Request, key: Table, row: int, column: int) -> Question:

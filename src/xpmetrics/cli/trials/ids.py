@@ -35,6 +35,21 @@ def _ask_for_ids(table: Table, flag: str, candidates: list[int]) -> Question:
     return question
 
 
+def ask_how_to_pair(table: Table, key: Table) -> Question:
+    """For two files that have no ids to join them by."""
+    answers = [Answer("The rows are in the same order", ["--by-position"])] * (
+        table.height == key.height
+    )
+    if all(len(free_columns(each, ())) < len(each.indices) for each in (table, key)):
+        flags = ["--id", "1"] + ["--key-id", "1"] * (key.form.flag_prefix != table.form.flag_prefix)
+        answers.insert(0, Answer("The row numbers in the first column are the ids", flags))
+    return Question(
+        f"{key.name}: found no ids to pair its rows with those of {table.name}; pass --id, or"
+        " --by-position if both list the same rows in the same order",
+        answers,
+    )
+
+
 def _named(free: list[Column]) -> list[int]:
     """One side of a trial names a row only together with another id."""
     named = [column for column in free if column.role in ("id", "side")]
@@ -94,10 +109,6 @@ def pair_columns(
     Two columns are a pair by their values, or else by their names or spelling. So a column stays
     in the join even if few of its ids are in the key, and the rows that differ are reported.
     """
-    if not ours:
-        raise none_found(scores, "ids", "--id")
-    if not theirs:
-        raise none_found(key, "ids", "--key-id")
     if len(ours) * len(theirs) > _MOST_COLUMN_PAIRS:
         raise InputError(
             f"{scores.name} and {key.name} have too many columns to try as ids; name them with"

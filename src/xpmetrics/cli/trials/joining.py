@@ -11,6 +11,7 @@ import xpmetrics as xm
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError, counted, first_few, quoted
+from xpmetrics.cli.questions import Answer
 from xpmetrics.cli.request import Aggregation
 from xpmetrics.cli.trials import ids
 from xpmetrics.cli.trials.classes import Mask, lacks_label
@@ -47,9 +48,12 @@ class Faults:
         what = f"{counted(count, 'row')} {cause}"
         if not self.drop:
             examples = first_few(side.describe(int(row)) for row in np.flatnonzero(rows)[:6])
-            raise InputError(
-                f"{side.table.name}: {what}: {examples}; {remedy}--drop-missing leaves them out"
-            )
+            found = f"{side.table.name}: {what}: {examples}"
+            if count == 1 and rows[0] and side.table.may_have_header:
+                raise side.table.ask_if_header(
+                    found, Answer("Leave the row out", ["--drop-missing"])
+                )
+            raise InputError(f"{found}; {remedy}--drop-missing leaves them out")
         self.dropped += count
         self.notes.append(f"{side.table.name}: dropped {what}")
 

@@ -13,11 +13,11 @@ from xpmetrics.cli.messages import InputError, quoted
 from xpmetrics.cli.questions import Answer, Question, with_value
 from xpmetrics.cli.request import Request, Task
 from xpmetrics.cli.trials import doubts
-from xpmetrics.cli.trials.choice import ColumnRoles
-from xpmetrics.cli.trials.classes import Categories, Mask, apply_filters
+from xpmetrics.cli.trials.classes import Categories, Mask, apply_filters, filtered_columns
 from xpmetrics.cli.trials.joining import Faults, KeyedTable, Predictions, Truth
 from xpmetrics.cli.trials.labels import Labels
 from xpmetrics.cli.trials.model import Account, Files, Trials
+from xpmetrics.cli.trials.roles import ColumnRoles
 from xpmetrics.cli.vocabulary import PLACEHOLDERS, fold, is_number
 
 
@@ -28,23 +28,23 @@ def load(request: Request, files: Files) -> Trials:
 class _Loader:
     def __init__(self, request: Request, files: Files) -> None:
         self.request, self.tables, self.key = request, files.tables, files.key
-        self.choice = ColumnRoles(request, files)
-        self.account = Account(self.choice.describe())
+        self.roles = ColumnRoles(request, files)
+        self.account = Account(self.roles.describe())
         self.faults = Faults(request.drop_missing)
 
     def load(self) -> Trials:
         request, key = self.request, self.key
         truth = Truth(
-            KeyedTable(key, self.choice.key_ids), apply_filters(key, request.filters), self.faults
+            KeyedTable(key, self.roles.key_ids), apply_filters(key, request.filters), self.faults
         )
-        values = truth.numbers(self.choice.label, "label") if request.task is Task.VALUES else None
+        values = truth.numbers(self.roles.label, "label") if request.task is Task.VALUES else None
         if values is None:
-            truth.require_labels(self.choice.label)
-        weights = None if self.choice.weight is None else truth.weights(self.choice.weight)
-        for column in (self.choice.event, self.choice.clusters):
+            truth.require_labels(self.roles.label)
+        weights = None if self.roles.weight is None else truth.weights(self.roles.weight)
+        for column in (self.roles.event, self.roles.clusters):
             if column is not None:
                 truth.require_labels(column)
-        doubts.ask_if_rows_belong(request, key, truth.keep, self.choice.by)
+        doubts.ask_if_rows_belong(request, key, truth.keep, self.roles.by)
         predictions = self._predictions(truth, values, weights)
 
         if not truth.keep.any():
@@ -58,22 +58,24 @@ class _Loader:
         trials.weight = None if weights is None else weights[rows]
         if values is not None:
             arrays = [trials.truth, *trials.predictions]
-            doubts.ask_if_last_is_a_sum(request, key, self.choice.label, rows, arrays)
-        if self.choice.attack is not None:
-            trials.attacks = self._names_in(self.choice.attack, rows)
-        if self.choice.clusters is not None:
-            trials.clusters = self._names_in(self.choice.clusters, rows)
-        if self.choice.event is not None:
-            trials.events = Labels(key, self.choice.event, rows).as_flags()
-        if self.choice.by is not None:
-            self._group(trials, self.choice.by, rows)
-        self.account.notes += self.choice.notes() + self.faults.notes
+            doubts.ask_if_a_row_is_a_sum(request, key, self.roles.label, rows, arrays)
+        if self.roles.attack is not None:
+            trials.attacks = self._names_in(self.roles.attack, rows)
+        for column in filtered_columns(key, request.filters):
+            trials.filtered_to.append(key.text(column).gather(rows).drop_nulls().unique().to_list())
+        if self.roles.clusters is not None:
+            trials.clusters = self._names_in(self.roles.clusters, rows)
+        if self.roles.event is not None:
+            trials.events = Labels(key, self.roles.event, rows).as_flags()
+        if self.roles.by is not None:
+            self._group(trials, self.roles.by, rows)
+        self.account.notes += self.roles.notes() + self.faults.notes
         self.account.dropped = self.faults.dropped
         return trials
 
     def _check_ranges(self, gathered: list[list[pl.Series]]) -> None:
         """The library would refuse these values too, but could not name their line."""
-        for table, chosen, system in zip(self.tables, self.choice.scores, gathered, strict=True):
+        for table, chosen, system in zip(self.tables, self.roles.scores, gathered, strict=True):
             for column, numbers in zip(chosen, system, strict=True):
                 if self._out_of_range(numbers).any():
                     row = self._out_of_range(read_numbers(table, column)).arg_true()[0]
@@ -94,8 +96,8 @@ class _Loader:
         values: NDArray[np.float64] | None,
         weights: NDArray[np.float64] | None,
     ) -> list[Predictions]:
-        request, joined = self.request, self.choice.joined
-        as_text = request.task.predicts_labels and len(self.choice.scores[0]) == 1
+        request, joined = self.request, self.roles.joined
+        as_text = request.task.predicts_labels and len(self.roles.scores[0]) == 1
         if as_text and request.aggregate:
             raise InputError("--aggregate combines scores, not predicted labels; pass --threshold")
         merges = bool(request.aggregate) and not request.key
@@ -105,7 +107,7 @@ class _Loader:
             truth.refuse_repeats("--aggregate combines them, --id none allows them, and ")
         own = {
             system: truth.own_predictions(
-                self._aligned(truth, system), self.choice.scores[system], as_text
+                self._aligned(truth, system), self.roles.scores[system], as_text
             )
             for system in range(len(self.tables))
             if system not in joined
@@ -121,10 +123,10 @@ class _Loader:
         for system, id_columns in joined.items():
             found[system] = truth.joined_predictions(
                 KeyedTable(self.tables[system], id_columns),
-                self.choice.scores[system],
+                self.roles.scores[system],
                 as_text=as_text,
                 may_repeat=bool(request.aggregate),
-                are_ids_guessed=not (request.id or request.key_id or self.choice.files.ids),
+                are_ids_guessed=not (request.id or request.key_id or self.roles.files.ids),
             )
         for system, id_columns in joined.items():
             side = KeyedTable(self.tables[system], id_columns)
@@ -139,13 +141,14 @@ class _Loader:
         table = self.tables[system]
         if table is not self.key:
             truth.require_same_height(table)
-            self._compare_labels(table, np.arange(table.height))
+            if not self.request.key:
+                self._compare_labels(table, np.arange(table.height))
         return table
 
     def _ask_about_other_labels(self, truth: Truth, side: KeyedTable) -> None:
         """A score file whose labels contradict the key may have been made for another protocol."""
         table = side.table
-        labels = set(map(fold, self.key.sample(self.choice.label)))
+        labels = set(map(fold, self.key.sample(self.roles.label)))
         alike = [
             column
             for column in table.indices
@@ -158,11 +161,11 @@ class _Loader:
             return
         if (clash := self._first_clash(table, alike[0], truth.rows_of(side))) is None:
             return
-        if self.request.label or self.choice.label not in self.key.indices:
+        if self.request.label or self.roles.label not in self.key.indices:
             self.account.notes.append(f"{clash}; the key's labels are used")
             return
         flag = f"{self.request.prefix}label"
-        words = with_value(flag, self.key.as_argument(self.choice.label))
+        words = with_value(flag, self.key.as_argument(self.roles.label))
         raise Question(
             f"{clash}; check that this is the right key, and confirm its labels with {flag}",
             [Answer(f"The labels of {self.key.name} are right", words)],
@@ -173,18 +176,18 @@ class _Loader:
         column: int | None
         if self.request.same:
             has_them = table.header == self.key.header and table.indices == self.key.indices
-            column = self.choice.label_of_same(table) if has_them else None
+            column = self.roles.label_of_same(table) if has_them else None
         elif table.header and self.key.header:
-            name = self.key.header[self.choice.label]
+            name = self.key.header[self.roles.label]
             column = table.header.index(name) if name in table.header else None
         else:
-            column = self.choice.label if len(table.indices) == len(self.key.indices) else None
+            column = self.roles.label if len(table.indices) == len(self.key.indices) else None
         if column is not None and (clash := self._first_clash(table, column, key_rows)):
             raise InputError(clash)
 
     def _first_clash(self, table: Table, column: int, key_rows: NDArray[np.int64]) -> str | None:
         rows = np.flatnonzero(key_rows >= 0)
-        ours, theirs = table.text(column)[rows], self.key.text(self.choice.label)[key_rows[rows]]
+        ours, theirs = table.text(column)[rows], self.key.text(self.roles.label)[key_rows[rows]]
         if ours.equals(theirs):
             return None
         a, b = np.split(Categories.of(pl.concat([ours, theirs])).codes, 2)
@@ -199,16 +202,16 @@ class _Loader:
     def _constant_within_ids(
         self, values: NDArray[np.float64] | None, weights: NDArray[np.float64] | None
     ) -> list[tuple[int, NDArray[Any]]]:
-        known = {self.choice.label: values, self.choice.weight: weights}
+        known = {self.roles.label: values, self.roles.weight: weights}
         return [
             (column, Categories.of(self.key.cells(column)).codes if numbers is None else numbers)
             for column in (
-                self.choice.label,
-                self.choice.weight,
-                self.choice.by,
-                self.choice.attack,
-                self.choice.clusters,
-                self.choice.event,
+                self.roles.label,
+                self.roles.weight,
+                self.roles.by,
+                self.roles.attack,
+                self.roles.clusters,
+                self.roles.event,
             )
             if column is not None
             for numbers in [known.get(column)]
@@ -223,19 +226,19 @@ class _Loader:
         widths = {len(system) for system in gathered}
         if len(widths) > 1 or (self.request.task is Task.CLUSTERS and widths != {1}):
             raise InputError("--score names several columns, which works only as one per class")
-        trials = Trials(np.empty(0), [], self.choice.system_names(), self.account)
+        trials = Trials(np.empty(0), [], self.roles.system_names(), self.account)
         if widths != {1}:
             trials.predictions = [np.stack([c.to_numpy() for c in s], axis=1) for s in gathered]
         if values is not None:
             trials.predictions = trials.predictions or [system[0].to_numpy() for system in gathered]
             return replace(trials, truth=values[rows])
-        labels = Labels(self.key, self.choice.label, rows)
+        labels = Labels(self.key, self.roles.label, rows)
         if widths != {1} and self.request.is_calibrated:
             labels.for_scores(trials, self.request)
         elif widths != {1}:
             headings = [
                 [table.name_of(column) for column in scores]
-                for table, scores in zip(self.tables, self.choice.scores, strict=True)
+                for table, scores in zip(self.tables, self.roles.scores, strict=True)
             ]
             labels.for_class_scores(trials, headings, self.request)
         elif self.request.task is Task.CLUSTERS:
@@ -253,7 +256,7 @@ class _Loader:
 
     def _group(self, trials: Trials, column: int, rows: NDArray[np.intp]) -> None:
         groups = trials.groups = self._names_in(column, rows)
-        choice = self.key.title(column)
+        title = self.key.title(column)
         if trials.is_binary and trials.classes:
             for code in (1, 0):
                 members: Mask = trials.truth == code
@@ -261,6 +264,6 @@ class _Loader:
                 is_shared = len(used) and {fold(groups.names[c]) for c in used} <= PLACEHOLDERS
                 if is_shared and not np.isin(groups.codes[~members], used).all():
                     trials.shared = members
-                    choice += f"; every group shares the {quoted(trials.classes[code])} rows"
+                    title += f"; every group shares the {quoted(trials.classes[code])} rows"
                     break
-        self.account.choices["groups"] = choice
+        self.account.choices["groups"] = title

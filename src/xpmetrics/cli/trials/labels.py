@@ -59,7 +59,7 @@ class Labels:
         words = [fold(name) for name in names]
         if any(list(map(fold, other)) != words for other in headings):
             raise InputError("both systems need the same score columns, in the same order")
-        classes = _classes_of_columns(words, labels.words)
+        classes = classes_of_columns(words, labels.words)
         if classes is None:
             raise InputError(
                 f"{self._place()} has the classes {labels.listing()}, which match neither the"
@@ -168,7 +168,7 @@ class Labels:
         return ask_for_positive(labels, found)
 
 
-def _classes_of_columns(names: list[str], labels: list[str]) -> list[str] | None:
+def classes_of_columns(names: list[str], labels: list[str]) -> list[str] | None:
     """The class of each score column, from names such as `p_big_cat`, or else from its position."""
     start, end = _shared_letters(names), _shared_letters([name[::-1] for name in names])
     # What all the names share may reach into the classes, as in `p_cat` and `p_cow`.

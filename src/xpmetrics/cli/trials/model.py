@@ -21,7 +21,8 @@ class Files:
     key: Table
     ids: dict[Table, list[int]] = field(default_factory=dict)
     values: dict[Table, int] = field(default_factory=dict)
-    is_trec: bool = False
+    are_runs: bool = False  # then each table's `ids` are its query and its item
+    is_trec: bool = False  # a file is in a form that only rankings have, so trec_eval's rules hold
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Trials:
     shared: Mask | None = None
     attacks: Categories | None = None
     clusters: Categories | None = None
+    filtered_to: list[list[str]] = field(default_factory=list)  # what each filter's column has left
     events: Mask | None = None
     spoof: Mask | None = None
     queries: NDArray[Any] | None = None

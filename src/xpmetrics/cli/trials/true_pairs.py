@@ -20,7 +20,7 @@ def all_true(key: Table) -> int:
 def with_labels(request: Request, files: Files) -> Files:
     """The files as they are, or with a column of labels if the key is such a list."""
     key, scores = files.key, files.tables[0]
-    if not request.key or request.label or files.is_trec or len(key.indices) != 2:
+    if not request.key or request.label or files.are_runs or len(key.indices) != 2:
         return files
     if request.task is Task.RANKINGS:  # A query and an item leave no column for a grade.
         return Files(files.tables, key, values={key: all_true(key)})
@@ -45,9 +45,7 @@ def with_labels(request: Request, files: Files) -> Files:
 
 def _with_false_pairs(key: Table, scores: Table, columns: list[int]) -> Table:
     """The key, and after it each scored pair that it lacks. Those have no line number."""
-    listed, lines = key.frame([0, 1]), key.lines
-    if listed.row(0) == tuple(map(scores.name_of, columns)):  # a header that looked like two ids
-        listed, lines = listed[1:], lines[1:]
+    listed = key.frame([0, 1])
     scored = scores.frame(columns).unique(maintain_order=True)
     others = scored.join(listed, on=listed.columns, how="anti", maintain_order="left")
     if others.is_empty():
@@ -62,6 +60,6 @@ def _with_false_pairs(key: Table, scores: Table, columns: list[int]) -> Table:
             f"{scores.name} scores both orders of each pair, but {key.name} lists"
             f" {quoted(f'{b} {a}')} and not {quoted(f'{a} {b}')}; list both orders, or add labels"
         )
-    lines = lines.extend_constant(None, others.height)
+    lines = key.lines.extend_constant(None, others.height)
     pairs = pl.concat([listed, others]).lazy()
     return Table(key.name, pairs, key.header, lines, key.form, is_text=key.is_text, notes=key.notes)

@@ -1,6 +1,7 @@
 """A speaker verifier's scores, which the t-DCF needs."""
 
 from argparse import Namespace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from xpmetrics.cli.trials import columns
 from xpmetrics.cli.trials.classes import Categories
 from xpmetrics.cli.trials.joining import Faults, KeyedTable
 from xpmetrics.cli.trials.model import Trials
-from xpmetrics.cli.vocabulary import fold
+from xpmetrics.cli.vocabulary import PLACEHOLDERS, fold
 
 _CLASSES = ("target", "nontarget", "spoof")
 
@@ -35,22 +36,29 @@ class Verifier:
             if not rows.any():
                 raise InputError(f"{table.name}: --asv needs {word} scores, and there are none")
         self._target, self._nontarget, self._spoof = (scores.filter(x).to_numpy() for x in members)
-        pooled = xm.asv_error_rates(self._target, self._nontarget, self._spoof)
+
+        # ASVspoof takes the verifier's spoof rate on the very attacks that are evaluated.
+        self.attacks, counted, remark = (
+            None,
+            self._spoof,
+            "; every group has these rates" * bool(trials.groups),
+        )
+        if found := _find_attacks(table, arguments.asv_by, [label, score], trials):
+            column, evaluated = found
+            attacks = Categories.of(table.cells(column).filter(members[-1]))
+            if absent := first_few(quoted(x) for x in evaluated if fold(x) not in attacks.words):
+                raise _ask_to_pool(f"{table.name} has no spoof scores of {absent}")
+            counted = self._spoof[attacks.among(map(fold, evaluated))]
+            remark += f"; the spoofs are those of the evaluated attacks, by {table.title(column)}"
+            if trials.shared is not None:
+                self.attacks, remark = (
+                    attacks,
+                    f"; each attack has its own spoof rate, by {table.title(column)}",
+                )
+        pooled = xm.asv_error_rates(self._target, self._nontarget, counted)
         self._rates: dict[str | None, xm.AsvErrorRates] = {None: pooled}
         rates = (f"{name} {100 * x:.3f}%" for name, x in pooled._asdict().items())
-        words = f"{table.source(score)} ({', '.join(rates)})"
-
-        self.attacks, groups = None, _attacks_of(trials)
-        if groups and arguments.asv_by != "none":
-            column = _find_attacks(table, arguments.asv_by, [label, score], groups)
-            self.attacks = Categories.of(table.cells(column).filter(members[-1]))
-            if absent := [x for x in groups if fold(x) not in self.attacks.words]:
-                raise _ask_to_pool(
-                    f"{table.name} has no spoof scores of {first_few(map(quoted, absent))}"
-                )
-            words += f"; each attack has its own spoof rate, by {table.title(column)}"
-        elif trials.groups:
-            words += "; every group has these rates"
+        words = f"{table.source(score)} ({', '.join(rates)}){remark}"
         trials.account.choices["verifier"] = words
         trials.account.notes += table.notes + faults.notes
         trials.account.dropped += faults.dropped
@@ -88,21 +96,26 @@ def _labels(table: Table, column: int) -> Categories:
     return labels
 
 
-def _attacks_of(trials: Trials) -> list[str]:
-    """The groups, if they are attacks: that is, if all of them share the bona fide rows."""
-    if trials.groups is None or trials.shared is None:
-        return []
-    return [trials.groups.names[code] for code in np.unique(trials.groups.codes[~trials.shared])]
-
-
-def _find_attacks(table: Table, given: str | None, taken: list[int], groups: list[str]) -> int:
+def _find_attacks(
+    table: Table, given: str | None, taken: list[int], trials: Trials
+) -> tuple[int, list[str]] | None:
+    """The verifier's column of attacks, and the evaluated ones, if `--by` or a filter has them."""
+    if given == "none":
+        return None
+    groups, shared, free = trials.groups, trials.shared, columns.free_columns(table, taken)
+    # Groups are attacks if all of them share the bona fide rows.
+    lists = [[x for x in names if fold(x) not in PLACEHOLDERS] for names in trials.filtered_to]
+    if groups is not None and shared is not None:
+        lists = [[groups.names[code] for code in np.unique(groups.codes[~shared])]]
     if given is not None:
-        return table.find(given, "--asv-by")
-    names, free = set(map(fold, groups)), columns.free_columns(table, taken)
-    found = columns.choose(free, "attacks", "--asv-by", [lambda c: c.share_among(names) > 0])
-    if found is None:
-        raise _ask_to_pool(f"{table.name} has no column of attacks such as {quoted(groups[0])}")
-    return found
+        free = [columns.Column(table, table.find(given, "--asv-by"))]
+    for names in lists:
+        holds_them = partial(columns.Column.share_among, words=set(map(fold, names)))
+        if (found := columns.choose(free, "attacks", "--asv-by", [holds_them])) is not None:
+            return found, names
+    if shared is not None:
+        raise _ask_to_pool(f"{table.name} has no column of attacks such as {quoted(lists[0][0])}")
+    return None
 
 
 def _ask_to_pool(cause: str) -> Question:

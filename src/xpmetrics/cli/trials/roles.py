@@ -5,12 +5,11 @@ from typing import Any
 import polars as pl
 
 from xpmetrics.cli.files import Table
-from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError
-from xpmetrics.cli.questions import Answer, Question
+from xpmetrics.cli.questions import Question
 from xpmetrics.cli.request import Request, Task
-from xpmetrics.cli.trials import columns, doubts, ids
-from xpmetrics.cli.trials.classes import Categories, filtered_columns, lacks_label, positive_labels
+from xpmetrics.cli.trials import columns, confidences, doubts, ids
+from xpmetrics.cli.trials.classes import Categories, filtered_columns, lacks_label
 from xpmetrics.cli.trials.columns import Column
 from xpmetrics.cli.trials.model import Files
 from xpmetrics.cli.vocabulary import ITEM_NAMES, fold, may_name_id
@@ -26,22 +25,22 @@ class ColumnRoles:
     def __init__(self, request: Request, files: Files) -> None:
         self.request, self.files, self.tables, self.key = request, files, files.tables, files.key
         key, systems = files.key, range(len(files.tables))
-        self.by, self.clusters, self.attack, self.query, self.event = (
+        # The order matters: each role is sought among the columns that the earlier ones have left.
+        self.by, self.clusters, self.attack, self.event = (
             None if (name := getattr(request, flag)) is None else key.find(name, f"--{flag}")
-            for flag in ("by", "clusters", "attack", "query", "event")
+            for flag in ("by", "clusters", "attack", "event")
         )
-        self.weight = _find_unless_none(key, request.weight, f"{request.prefix}weight")
-        if request.task is Task.RANKINGS and self.query is None:
-            self.query = self._find_query()
+        self.weight = None
+        if request.weight not in (None, "none"):
+            self.weight = key.find(str(request.weight), f"{request.prefix}weight")
+        self.query = self._find_query() if request.task is Task.RANKINGS else None
+        self.predicted = [self._find_predicted(table) for table in self.tables]
         self.groups = _given(self.by, self.clusters, self.attack)
         self.groups += filtered_columns(key, request.filters)
         if request.has_default_metrics and request.task is Task.SCORES:
             doubts.ask_if_there_are_no_scores(self.tables[0])
         self.same = key.find_all(request.same, "--same") if request.same else []
         self.label = self.label_of_same(key) if request.same else self._find_label()
-        self.predicted = [
-            _find_unless_none(x, request.predicted, "--predicted") for x in self.tables
-        ]
         self.scores = [self._find_scores(system) for system in systems]
         doubts.ask_if_weighted(request, key, self._taken(key) + self.groups)
         for system in systems:
@@ -50,7 +49,12 @@ class ColumnRoles:
         self._load()
         for system, predicted in enumerate(self.predicted):
             if predicted is not None:
-                self.scores[system] = [self._from_confidences(system, predicted)]
+                table, label = self.tables[system], Column(key, self.label)
+                self.scores[system] = [
+                    confidences.as_scores(
+                        table, self.scores[system], predicted, label, request.positive
+                    )
+                ]
 
     def _load(self) -> None:
         for table in dict.fromkeys([*self.tables, self.key]):
@@ -67,8 +71,10 @@ class ColumnRoles:
             table.load(texts + scores * self.request.task.predicts_labels, numbers)
 
     def _find_query(self) -> int:
-        if self.files.is_trec:
+        if self.files.are_runs:
             return self.files.ids[self.key][0]
+        if self.request.query is not None:
+            return self.key.find(self.request.query, "--query")
         free = columns.free_columns(self.key, ())
         if candidates := [c.index for c in free if c.holds_classes and c.role != "label"]:
             raise columns.ask_which(self.key, "query ids", "--query", candidates)
@@ -95,9 +101,8 @@ class ColumnRoles:
             return self.files.values[key]
         taken = [*(self._given_ids(key) or []), *_given(self.weight, self.query, self.event)]
         given_scores = [self._given_scores(system) or [] for system in range(len(self.tables))]
-        for table, scores in zip(self.tables, given_scores, strict=True):
-            if table is key:
-                taken += scores + _given(_find_unless_none(key, request.predicted, "--predicted"))
+        for table, scores, predicted in zip(self.tables, given_scores, self.predicted, strict=True):
+            taken += scores + _given(predicted) if table is key else []
         found = columns.find_label(
             key,
             taken,
@@ -108,11 +113,21 @@ class ColumnRoles:
             has_many_classes=request.task is Task.LABELS or len(given_scores[0]) > 1,
         )
         if found is None:
+            if request.has_default_metrics and request.task is Task.SCORES and not request.key:
+                doubts.ask_if_regression(key)
             others = "" if request.key else f" or --same, or pass a {request.prefix}key file"
             raise columns.none_found(key, "labels", flag + others)
         return found
 
     # Scores
+
+    def _find_predicted(self, table: Table) -> int | None:
+        """Each file takes the first value of `--predicted` that it has, as its files may differ."""
+        request = self.request
+        given = [name for name in request.predicted if name != "none"]
+        is_only_file = len(set(self.tables)) == 1 and not request.has_development
+        found = [name for name in given if is_only_file or table.has(name)]
+        return table.find(found[0], "--predicted") if found else None
 
     def _score_flag(self, system: int) -> str:
         """The flag for this system's scores. One serves all the files, if they look alike."""
@@ -126,7 +141,11 @@ class ColumnRoles:
     def _given_scores(self, system: int) -> list[int] | None:
         table, wanted = self.tables[system], self.request.systems[system].score
         if wanted is None:
-            return [self.files.values[table]] if self.files.is_trec else None
+            return (
+                [self.files.values[table]]
+                if self.files.are_runs and table in self.files.values
+                else None
+            )
         return table.find_all(wanted, self._score_flag(system).split()[0])
 
     def _find_scores(self, system: int) -> list[int]:
@@ -139,14 +158,21 @@ class ColumnRoles:
         if table is self.key or (not is_keyed and table.header == self.key.header):
             taken += _given(self.label, self.weight, self.by, self.clusters, self.attack)
             taken += _given(self.query, self.event, *self.same)
-        elif is_keyed:
+        elif is_keyed and not self.files.are_runs:
             taken += [table.find(self.request.query, "--query")] if self.request.query else []
             taken += self._ids_among_numbers(table, taken)
         labels = Categories.of(self.key.cells(self.label)).words if task is Task.LABELS else ()
         flag = self._score_flag(system)
-        return [
-            columns.find_score(table, taken, flag, task, is_keyed=is_keyed, classes=set(labels))
-        ]
+        try:
+            found = columns.find_score(
+                table, taken, flag, task, is_keyed=is_keyed, classes=set(labels)
+            )
+        except Question as question:
+            if task is Task.SCORES and not (self.request.positive or self.request.is_calibrated):
+                others, label = columns.free_columns(table, taken), Column(self.key, self.label)
+                doubts.offer_a_column_for_each_class(question, others, label, flag)
+            raise
+        return [found]
 
     def _ids_among_numbers(self, table: Table, taken: list[int]) -> list[int]:
         """An id and a prediction can look alike, but only the id names the rows of the key."""
@@ -172,33 +198,14 @@ class ColumnRoles:
             score, label = Column(table, column), Column(self.key, self.label)
             if request.has_default_metrics and self._given_scores(system) is None:
                 doubts.ask_if_scores_are_classes(score, label, self._score_flag(system))
-            if request.predicted is None:
+            if self.predicted[system] is None and "none" not in request.predicted:
                 taken = self._taken(table) + (self.groups if table is self.key else [])
                 others = columns.free_columns(table, taken)
                 if (
                     not request.key and table is not self.key
                 ):  # It may repeat the first file's labels.
                     others = [c for c in others if c.name != label.name]
-                doubts.ask_if_scores_are_confidences(score, label, others)
-
-    def _from_confidences(self, system: int, predicted: int) -> int:
-        """A column of the positive class's probability, from that of the predicted class."""
-        table, (column, *more) = self.tables[system], self.scores[system]
-        both = [
-            cells.cast(pl.String) for cells in (table.cells(predicted), self.key.cells(self.label))
-        ]
-        filled = pl.concat(cells.filter(~lacks_label(cells)) for cells in both)
-        classes, confidence = Categories.of(filled), read_numbers(table, column)
-        if more or len(classes.names) != 2 or not confidence.is_between(0, 1).all():
-            raise InputError(
-                "--predicted needs two classes and one column of probabilities; found"
-                f" {classes.listing()} beside {table.source(column, *more)}"
-            )
-        positive = positive_labels(classes, self.request.positive, self.key.source(self.label))
-        is_positive = pl.Series(Categories.of(both[0]).among(positive))
-        scores = confidence.zip_with(is_positive, 1 - confidence).set(lacks_label(both[0]), None)
-        title = f"{table.title(column)}, as the confidence in {table.title(predicted)},"
-        return table.derive(scores, title)
+                confidences.ask_if_confidences(score, label, others)
 
     # Ids
 
@@ -245,11 +252,7 @@ class ColumnRoles:
             if table is key or request.by_position:
                 continue
             if key_ids == [] and not request.key:
-                raise Question(
-                    f"{key.name}: found no ids to pair its rows with those of {table.name};"
-                    " pass --id, or --by-position if both list the same rows in the same order",
-                    [Answer("The rows are in the same order", ["--by-position"])],
-                )
+                raise ids.ask_how_to_pair(table, key)
             ours, theirs = self._pair(table, key_ids)
             if key_ids and set(theirs) != set(key_ids):
                 raise columns.none_found(table, f"ids that match {key.name}", "--id")
@@ -265,7 +268,7 @@ class ColumnRoles:
 
     def _pair(self, table: Table, key_ids: list[int] | None) -> tuple[list[int], list[int]]:
         given, free = self._given_ids(table), columns.free_columns(self.key, self._taken(self.key))
-        if self.files.is_trec and given and key_ids:
+        if self.files.are_runs and given and key_ids:
             return given, key_ids
         free = [c for c in free if c.role not in ("score", "weight")]
         # A key's attacks may be in the score file too, but they do not name its rows.
@@ -277,6 +280,8 @@ class ColumnRoles:
             ours = [column for column in table.indices if may_name_id(table.name_of(column))]
         else:
             ours = given or ids.ids_to_join(table, self._taken(table), self.key, theirs)
+        if not (ours and theirs):
+            raise ids.ask_how_to_pair(table, self.key)
         return ids.pair_columns(table, ours, self.key, theirs, all_of_ours=bool(given))
 
     # For the report
@@ -306,7 +311,3 @@ class ColumnRoles:
 
 def _given(*columns: int | None) -> list[int]:
     return [column for column in columns if column is not None]
-
-
-def _find_unless_none(table: Table, wanted: str | None, flag: str) -> int | None:
-    return None if wanted in (None, "none") else table.find(str(wanted), flag)
