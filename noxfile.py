@@ -222,7 +222,7 @@ def adapters(session):
     """The adapters and the recipes, in the real frameworks."""
     # PyTorch comes through pip, as in the session `torch`. uv is much quicker for the rest.
     session.install("--no-compile", TORCH, "uv")
-    packages = "-e", ".[jax,dask,plot]", *group("test"), *group("adapters")
+    packages = "-e", f".[jax,{TOOLS}]", *group("test"), *group("adapters")
     session.run("uv", "pip", "install", "--quiet", *packages)
     wanted = "-k", "adapters or recipes"
     pytest(session, "tests/adapters", DOCS_TESTS, *wanted)

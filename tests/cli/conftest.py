@@ -80,6 +80,6 @@ def base_command(tmp_path, capsys, monkeypatch):
 
 @pytest.fixture
 def command(base_command):
-    if not (find_spec("polars") and find_spec("rich")):
+    if not all(map(find_spec, ("polars", "rich", "bs4", "python_calamine"))):
         pytest.skip("needs the extra 'cli'")
     return base_command
