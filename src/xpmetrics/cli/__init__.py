@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from xpmetrics.cli.arguments import build_parser
 from xpmetrics.cli.messages import InputError, printable
-from xpmetrics.cli.questions import Question
+from xpmetrics.cli.questions import Ambiguity
 
 __all__ = ["main"]
 
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except InputError as error:
         print(f"xpmetrics: error: {printable(str(error))}", file=sys.stderr)
-        if isinstance(error, Question):
+        if isinstance(error, Ambiguity):
             sys.stderr.write(error.offers(sys.argv[1:] if argv is None else argv))
         return 2
     except SystemExit as stop:  # argparse, after --help or --version

@@ -31,11 +31,11 @@ _COST_OF_INTERVAL = 10  # about, in evaluations of its metric
 
 def run(arguments: Namespace) -> None:
     with progress() as announce:
-        report = _Evaluation(arguments, announce).report()
+        report = _Command(arguments, announce).report()
     show(report, "json" if arguments.json else arguments.format or "text", arguments.confidence)
 
 
-class _Evaluation:
+class _Command:
     """One command. Making it reads the files, and `report` computes."""
 
     def __init__(self, arguments: Namespace, announce: Callable[[str], None]) -> None:

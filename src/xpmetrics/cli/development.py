@@ -8,7 +8,7 @@ import numpy as np
 
 from xpmetrics.cli.flags import format_of
 from xpmetrics.cli.messages import InputError, counted, prefixing_errors
-from xpmetrics.cli.questions import Answer, Question, with_value
+from xpmetrics.cli.questions import Ambiguity, Answer, with_value
 from xpmetrics.cli.request import Request, System
 from xpmetrics.cli.trials import Trials, load_trials, open_files
 
@@ -68,10 +68,10 @@ def _load(own: Request, request: Request, system: System) -> Trials:
     try:
         trials = load_trials(own, open_files(own))
     except InputError as error:
-        if isinstance(error, Question) or own.key or not request.key:
+        if isinstance(error, Ambiguity) or own.key or not request.key:
             raise
         flag = f"{own.prefix}key"
-        raise Question(
+        raise Ambiguity(
             f"{error}. It was read without --key; if its labels are in a key, pass {flag}",
             [Answer(f"They are in {request.key} too", with_value(flag, request.key))],
         ) from None

@@ -18,7 +18,7 @@ class Answer(NamedTuple):
     words: Sequence[str]
 
 
-class Question(InputError):
+class Ambiguity(InputError):
     """The input can be read in several ways, and a flag must say which is meant."""
 
     def __init__(self, message: str, answers: Iterable[Answer]) -> None:
@@ -49,6 +49,6 @@ def with_value(flag: str, value: str) -> list[str]:
     return [f"{flag}={value}"] if value.startswith("-") else [flag, value]
 
 
-def ask_among(message: str, flag: str, meanings: dict[str, str]) -> Question:
+def ask_among(message: str, flag: str, meanings: dict[str, str]) -> Ambiguity:
     """A question whose answers are the values of one flag, each with its meaning."""
-    return Question(message, (Answer(x, with_value(flag, value)) for value, x in meanings.items()))
+    return Ambiguity(message, (Answer(x, with_value(flag, value)) for value, x in meanings.items()))

@@ -13,7 +13,7 @@ from xpmetrics.cli.embeddings.files import read_vectors
 from xpmetrics.cli.files import Table, read_table
 from xpmetrics.cli.flags import format_of
 from xpmetrics.cli.messages import InputError, counted, first_few, quoted
-from xpmetrics.cli.questions import Answer, Question
+from xpmetrics.cli.questions import Ambiguity, Answer
 from xpmetrics.cli.trials.classes import lacks_label
 from xpmetrics.cli.trials.columns import LABEL_ROLES, Column, choose, free_columns, none_found
 from xpmetrics.cli.trials.ids import look_up
@@ -123,7 +123,7 @@ def _find_label(table: Table, given: str | None, is_needed: bool) -> int | None:
     kinds = [is_named, lambda c: not _is_distinct(c), lambda c: len(free) <= 2 and c is free[-1]]
     try:
         found = choose(free, "labels", "--label", kinds if is_needed else kinds[:1])
-    except Question as question:
+    except Ambiguity as question:
         if not table.header:
             question.answers.append(Answer("Each line is one label", ["--labels-separator", "tab"]))
         raise

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xpmetrics.cli.files.table import Format, check_column_count
 from xpmetrics.cli.files.unpacking import MAX_LINE_BYTES
 from xpmetrics.cli.messages import InputError, counted, quoted
-from xpmetrics.cli.questions import Answer, Question, ask_among
+from xpmetrics.cli.questions import Ambiguity, Answer, ask_among
 from xpmetrics.cli.vocabulary import (
     LABEL_WORDS,
     MISSING,
@@ -147,7 +147,7 @@ def _is_one_column_of_decimals(rows: list[Record], name: str, form: Format) -> b
     if has_name:
         return True
     decimal, separator = form.flag("decimal"), form.flag("separator")
-    raise Question(
+    raise Ambiguity(
         f"{name}, line {rows[0].line}: {quoted(values[0])} could be one number or two columns;"
         f" pass {decimal} comma or {separator} comma",
         [Answer("One number", [decimal, "comma"]), Answer("Two columns", [separator, "comma"])],
@@ -247,7 +247,7 @@ def _find_header(rows: list[Record], width: int, name: str, form: Format) -> Rec
     return None
 
 
-def _ask_if_header(doubt: str, form: Format) -> Question:
+def _ask_if_header(doubt: str, form: Format) -> Ambiguity:
     flag, meanings = form.flag("header"), {"yes": "It is a header", "no": "It is a row"}
     return ask_among(f"{doubt}; pass {flag} yes or {flag} no", flag, meanings)
 

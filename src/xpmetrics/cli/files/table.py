@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from xpmetrics.cli.messages import InputError, first_few, quoted
-from xpmetrics.cli.questions import Answer, Question
+from xpmetrics.cli.questions import Ambiguity, Answer
 from xpmetrics.cli.vocabulary import fold, is_number, role_of
 
 MAX_COLUMNS = 10_000
@@ -186,11 +186,11 @@ class Table:
         is_place = wanted.isdecimal() and len(wanted) < 10 and int(wanted) - 1 in self.indices
         return is_place or fold(wanted) in map(fold, self.header or [])
 
-    def ask_if_header(self, doubt: str, otherwise: Answer | None = None) -> Question:
+    def ask_if_header(self, doubt: str, otherwise: Answer | None = None) -> Ambiguity:
         """For a sign that the first row, which was read as data, names the columns."""
         flag = self.form.flag("header")
         answers = [Answer("It is a header", [flag, "yes"]), *filter(None, [otherwise])]
-        return Question(
+        return Ambiguity(
             f"{doubt}; if {self.line_word} {self.lines[0]} is a header, pass {flag} yes", answers
         )
 

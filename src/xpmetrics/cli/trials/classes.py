@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, first_few, quoted
-from xpmetrics.cli.questions import Question, ask_among
+from xpmetrics.cli.questions import Ambiguity, ask_among
 from xpmetrics.cli.vocabulary import (
     LABEL_WORDS,
     NAMES_LIKE_NO_LABEL,
@@ -111,7 +111,7 @@ def positive_labels(labels: Categories, given: str | None, source: str) -> set[s
     return positive
 
 
-def ask_for_positive(labels: Categories, found: str) -> Question:
+def ask_for_positive(labels: Categories, found: str) -> Ambiguity:
     meanings = {name: f"{quoted(name)} is positive" for name in labels.names}
     return ask_among(f"{found}; say which is positive with --positive", "--positive", meanings)
 

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, quoted
-from xpmetrics.cli.questions import Question, ask_among
+from xpmetrics.cli.questions import Ambiguity, ask_among
 from xpmetrics.cli.request import Task
 from xpmetrics.cli.vocabulary import (
     CLASS_NAMES,
@@ -125,7 +125,7 @@ def free_columns(table: Table, taken: Collection[int]) -> list[Column]:
     return [Column(table, index) for index in table.indices[first:] if index not in taken]
 
 
-def ask_which(table: Table, what: str, flag: str, candidates: Sequence[int]) -> Question:
+def ask_which(table: Table, what: str, flag: str, candidates: Sequence[int]) -> Ambiguity:
     return ask_among(
         f"{table.name}: the {what} could be in {table.list_columns(candidates)}; choose with"
         f" {flag.split()[0]}",

@@ -8,7 +8,7 @@ import polars as pl
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError
-from xpmetrics.cli.questions import Answer, Question, with_value
+from xpmetrics.cli.questions import Ambiguity, Answer, with_value
 from xpmetrics.cli.trials.classes import Categories, lacks_label, positive_labels
 from xpmetrics.cli.trials.columns import Column
 from xpmetrics.cli.vocabulary import POSITIVE_LABELS, words
@@ -35,7 +35,7 @@ def ask_if_confidences(score: Column, label: Column, others: list[Column]) -> No
             else:
                 flags = ["--metrics", "accuracy", *with_value("--score", column)]
                 first = Answer("It is, so evaluate the predicted classes", flags)
-            raise Question(
+            raise Ambiguity(
                 f"{table.source(score.index)} is never under {least:.2g}, so it may be the"
                 f" confidence in the class that {title} predicts; say so with --predicted",
                 [first, Answer("A high score means the positive class", ["--predicted", "none"])],

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.files.table import EDGE_ROWS
 from xpmetrics.cli.messages import quoted
-from xpmetrics.cli.questions import Answer, Question, ask_among, with_value
+from xpmetrics.cli.questions import Ambiguity, Answer, ask_among, with_value
 from xpmetrics.cli.request import Request
 from xpmetrics.cli.trials.classes import Mask, filtered_columns
 from xpmetrics.cli.trials.columns import Column, free_columns
@@ -26,7 +26,7 @@ def ask_if_there_are_no_scores(table: Table) -> None:
     if any(column.holds_numbers or column.role == "score" for column in free):
         return
     if any(column.holds_classes for column in free):
-        raise Question(
+        raise Ambiguity(
             f"{table.name} has no column of numbers, and the default metrics need scores; choose"
             " others with --metrics",
             [Answer("It holds predicted classes", ["--metrics", "accuracy"])],
@@ -37,7 +37,7 @@ def ask_if_scores_are_classes(score: Column, label: Column, flag: str) -> None:
     is_like_the_labels = set(score.words) <= set(label.words) and len(set(score.words)) > 1
     if is_like_the_labels and not score.holds_fractions and fold(score.name) != "score":
         argument = score.table.as_argument(score.index)
-        raise Question(
+        raise Ambiguity(
             f"{score.table.source(score.index)} holds classes, and the default metrics need"
             " scores; choose others with --metrics",
             [
@@ -50,7 +50,7 @@ def ask_if_scores_are_classes(score: Column, label: Column, flag: str) -> None:
 def ask_if_regression(key: Table) -> None:
     """For a table with no classes, when the metrics are the default ones."""
     if sum(column.holds_fractions for column in free_columns(key, ())) > 1:
-        raise Question(
+        raise Ambiguity(
             f"{key.name} has no column of labels, and the default metrics need classes; name one"
             " with --label, pass a --key file, or choose others with --metrics",
             [Answer("It holds true and predicted numbers", ["--metrics", "rmse,r2"])],
@@ -58,7 +58,7 @@ def ask_if_regression(key: Table) -> None:
 
 
 def offer_a_column_for_each_class(
-    question: Question, others: list[Column], label: Column, flag: str
+    question: Ambiguity, others: list[Column], label: Column, flag: str
 ) -> None:
     """Add that answer to a question about the scores, if some columns add up to 1 in each row."""
     shares = [c for c in others if c.holds_probabilities and not c.role]
@@ -84,7 +84,7 @@ def ask_for_direction(request: Request, system: int, cause: str) -> None:
     lower, higher = ["--lower-is-positive"], ["--direction", "higher"]
     if len(request.systems) > 1:
         lower, higher = (["--direction", f"{system + 1}={x}"] for x in ("lower", "higher"))
-    raise Question(
+    raise Ambiguity(
         f"{cause}; say which way it runs with {lower[0]}",
         [
             Answer("A low number is positive, or ranks first", lower),
@@ -144,18 +144,18 @@ def ask_if_a_row_is_a_sum(
             raise _ask_if_summary(request, key, int(rows[end]), label)
 
 
-def _ask_if_summary(request: Request, key: Table, row: int, column: int) -> Question:
+def _ask_if_summary(request: Request, key: Table, row: int, column: int) -> Ambiguity:
     cell = key.text(column)[row]
     cause = f"{key.place(row)}, with {quoted(cell)}, looks like a summary of the other rows"
     return _ask_to_filter(request, cause, "Leave it out", f"{key.as_argument(column)}!={cell}")
 
 
-def _ask_to_filter(request: Request, cause: str, meaning: str, condition: str) -> Question:
+def _ask_to_filter(request: Request, cause: str, meaning: str, condition: str) -> Ambiguity:
     flag = f"{request.prefix}filter"
     # A development file's own filters take the place of the others, so those are said again.
     conditions = [condition] if flag == "--filter" else [*request.filters, condition]
     words = [word for each in conditions for word in with_value(flag, each)]
-    return Question(
+    return Ambiguity(
         f"{cause}; choose the rows with {flag} or --all-rows",
         [Answer(meaning, words), Answer("Evaluate all the rows", ["--all-rows"])],
     )

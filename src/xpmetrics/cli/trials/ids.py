@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, first_few, quoted
-from xpmetrics.cli.questions import Answer, Question, with_value
+from xpmetrics.cli.questions import Ambiguity, Answer, with_value
 from xpmetrics.cli.trials.columns import Column, ask_which, free_columns, none_found
 from xpmetrics.cli.vocabulary import fold, may_name_id
 
@@ -28,14 +28,14 @@ def _as_ids(table: Table, flag: str, columns: list[int]) -> Answer:
     return Answer(meaning, with_value(flag, table.as_argument(*columns)))
 
 
-def _ask_for_ids(table: Table, flag: str, candidates: list[int]) -> Question:
+def _ask_for_ids(table: Table, flag: str, candidates: list[int]) -> Ambiguity:
     """Each of these columns may name a row by itself, or they may do so together."""
     question = ask_which(table, "ids", flag, candidates)
     question.answers.append(_as_ids(table, flag, candidates))
     return question
 
 
-def ask_how_to_pair(table: Table, key: Table) -> Question:
+def ask_how_to_pair(table: Table, key: Table) -> Ambiguity:
     """For two files that have no ids to join them by."""
     answers = [Answer("The rows are in the same order", ["--by-position"])] * (
         table.height == key.height
@@ -43,7 +43,7 @@ def ask_how_to_pair(table: Table, key: Table) -> Question:
     if all(len(free_columns(each, ())) < len(each.indices) for each in (table, key)):
         flags = ["--id", "1"] + ["--key-id", "1"] * (key.form.flag_prefix != table.form.flag_prefix)
         answers.insert(0, Answer("The row numbers in the first column are the ids", flags))
-    return Question(
+    return Ambiguity(
         f"{key.name}: found no ids to pair its rows with those of {table.name}; pass --id, or"
         " --by-position if both list the same rows in the same order",
         answers,
@@ -164,7 +164,7 @@ def _pairs_by_value(
         first = key.frame(pairings[0])
         if any(set(p) != set(pairings[0]) and not key.frame(p).equals(first) for p in pairings):
             rivals = list(dict.fromkeys(tuple(sorted(pairing)) for pairing in pairings))
-            raise Question(
+            raise Ambiguity(
                 f"{key.name}: the ids could be in {key.list_columns(sorted(set(chain(*rivals))))};"
                 " choose with --key-id",
                 (_as_ids(key, "--key-id", list(rival)) for rival in rivals),
@@ -211,7 +211,7 @@ def ask_if_one_id_is_enough(
         names_each_row = a.n_unique() == len(a) and b.n_unique() == len(b)
         if names_each_row and (~a.is_in(b.implode())).sum() < unmatched:
             alone, together = (_as_ids(table, "--id", x).words for x in ([own], ours))
-            raise Question(
+            raise Ambiguity(
                 f"{table.name}: {unmatched:,} of {len(a):,} rows do not match by"
                 f" {table.title(*ours)}, though {table.title(own)} alone finds them in {key.name};"
                 " check that this is the right key, and choose with --id",

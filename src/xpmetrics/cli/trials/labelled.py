@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError, quoted
-from xpmetrics.cli.questions import Answer, Question, with_value
+from xpmetrics.cli.questions import Ambiguity, Answer, with_value
 from xpmetrics.cli.request import Request, Task
 from xpmetrics.cli.trials import doubts
 from xpmetrics.cli.trials.classes import Categories, Mask, apply_filters, filtered_columns
@@ -166,7 +166,7 @@ class _Loader:
             return
         flag = f"{self.request.prefix}label"
         words = with_value(flag, self.key.as_argument(self.roles.label))
-        raise Question(
+        raise Ambiguity(
             f"{clash}; check that this is the right key, and confirm its labels with {flag}",
             [Answer(f"The labels of {self.key.name} are right", words)],
         )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from xpmetrics._intake.samples import PADDING
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError, counted, quoted
-from xpmetrics.cli.questions import Answer, Question, with_value
+from xpmetrics.cli.questions import Ambiguity, Answer, with_value
 from xpmetrics.cli.request import Request
 from xpmetrics.cli.trials.classes import (
     Categories,
@@ -140,7 +140,7 @@ class Labels:
     def _refuse_padding(self, words: list[str]) -> None:
         if _PADDING in words:
             condition = f"{self.table.as_argument(self.column)}!={_PADDING}"
-            raise Question(
+            raise Ambiguity(
                 f"{self._place()} holds {_PADDING}, which marks a row that has no label; leave"
                 " those out with --filter",
                 [Answer("Evaluate the other rows", with_value("--filter", condition))],

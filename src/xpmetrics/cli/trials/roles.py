@@ -6,7 +6,7 @@ import polars as pl
 
 from xpmetrics.cli.files import Table
 from xpmetrics.cli.messages import InputError
-from xpmetrics.cli.questions import Question
+from xpmetrics.cli.questions import Ambiguity
 from xpmetrics.cli.request import Request, Task
 from xpmetrics.cli.trials import columns, confidences, doubts, ids
 from xpmetrics.cli.trials.classes import Categories, filtered_columns, lacks_label
@@ -167,7 +167,7 @@ class ColumnRoles:
             found = columns.find_score(
                 table, taken, flag, task, is_keyed=is_keyed, classes=set(labels)
             )
-        except Question as question:
+        except Ambiguity as question:
             if task is Task.SCORES and not (self.request.positive or self.request.is_calibrated):
                 others, label = columns.free_columns(table, taken), Column(self.key, self.label)
                 doubts.offer_a_column_for_each_class(question, others, label, flag)

@@ -9,7 +9,7 @@ import xpmetrics as xm
 from xpmetrics.cli.files import Format, Table, read_table
 from xpmetrics.cli.files.numbers import read_numbers
 from xpmetrics.cli.messages import InputError, first_few, quoted
-from xpmetrics.cli.questions import Answer, Question
+from xpmetrics.cli.questions import Ambiguity, Answer
 from xpmetrics.cli.trials import columns
 from xpmetrics.cli.trials.classes import Categories
 from xpmetrics.cli.trials.joining import Faults, KeyedTable
@@ -118,8 +118,8 @@ def _find_attacks(
     return None
 
 
-def _ask_to_pool(cause: str) -> Question:
-    return Question(
+def _ask_to_pool(cause: str) -> Ambiguity:
+    return Ambiguity(
         f"{cause}, and the t-DCF of an attack takes the verifier's rate for that attack; add them,"
         " or pass --asv-by none",
         [Answer("Give every attack the pooled rate, unlike ASVspoof", ["--asv-by", "none"])],
