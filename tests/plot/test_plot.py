@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from sklearn import metrics as sk
@@ -144,6 +146,8 @@ def test_every_backend_draws_the_same_and_sends_little_to_the_host(backend, name
     # JAX's eager arrays on a CPU are worked on by NumPy.
     for kind in {type(backend_for(on_device[1])), type(backend_for(scores))}:
         count_copies(kind)
+    if fused := sys.modules.get("xpmetrics._backend.cupy.fused"):  # which CuPy hands its work to
+        count_copies(fused.FusedCuPy)
 
     found = draw(*on_device, ax=Figure().add_subplot())
     assert 0 < max(map(np.prod, sizes)) < 6000
