@@ -5,7 +5,7 @@ just one column. If it holds several, the user is asked.
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -223,16 +223,13 @@ def _may_be_predicted(label: Column) -> bool:
         if c.holds_probabilities or (c.role in _PREDICTING_ROLES and c.holds_fractions)
     ]
     are_confidences = (c.holds_probabilities and c.role and min(c.numbers) >= 0.5 for c in scores)
-    return any(are_confidences) or _is_a_decision(
-        label, lambda c: c.index in {x.index for x in scores}
-    )
+    return any(are_confidences) or _is_a_decision(label, scores)
 
 
-def _is_a_decision(column: Column, is_score: Kind) -> bool:
-    """Whether it only thresholds one of the table's columns for which `is_score` holds."""
-    others = free_columns(column.table, [column.index])
+def _is_a_decision(column: Column, scores: Iterable[Column]) -> bool:
+    """Whether it only thresholds one of these columns."""
     is_binary = len(set(column.words)) == 2 and not column.holds_fractions
-    return is_binary and any(is_score(x) and column.thresholds(x) for x in others)
+    return is_binary and any(map(column.thresholds, scores))
 
 
 def _kinds_of_true_values(free: list[Column]) -> list[Kind]:
@@ -271,7 +268,9 @@ def find_score(
     elif task is Task.VALUES:
         what, kinds = "predictions", _KINDS_OF_PREDICTED_VALUES
     else:
-        free = [c for c in free if c.role != "prediction" or not _is_a_decision(c, _has_fractions)]
+        free = [
+            c for c in free if c.role != "prediction" or not _is_a_decision(c, _fractions_in(table))
+        ]
         what, kinds = "scores", _kinds_of_scores(free)
     found = choose(free, what, flag, kinds)
     if found is None:
@@ -283,8 +282,8 @@ def find_score(
     return found
 
 
-def _has_fractions(c: Column) -> bool:
-    return c.holds_fractions
+def _fractions_in(table: Table) -> Iterator[Column]:
+    return (column for column in free_columns(table, ()) if column.holds_fractions)
 
 
 def _is_a_measure(c: Column) -> bool:

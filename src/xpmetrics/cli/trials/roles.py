@@ -141,11 +141,7 @@ class ColumnRoles:
     def _given_scores(self, system: int) -> list[int] | None:
         table, wanted = self.tables[system], self.request.systems[system].score
         if wanted is None:
-            return (
-                [self.files.values[table]]
-                if self.files.are_runs and table in self.files.values
-                else None
-            )
+            return [self.files.values[table]] if table in self.files.values else None
         return table.find_all(wanted, self._score_flag(system).split()[0])
 
     def _find_scores(self, system: int) -> list[int]:
@@ -201,9 +197,8 @@ class ColumnRoles:
             if self.predicted[system] is None and "none" not in request.predicted:
                 taken = self._taken(table) + (self.groups if table is self.key else [])
                 others = columns.free_columns(table, taken)
-                if (
-                    not request.key and table is not self.key
-                ):  # It may repeat the first file's labels.
+                # A second score file may repeat the first one's labels.
+                if not request.key and table is not self.key:
                     others = [c for c in others if c.name != label.name]
                 confidences.ask_if_confidences(score, label, others)
 

@@ -38,11 +38,8 @@ class Verifier:
         self._target, self._nontarget, self._spoof = (scores.filter(x).to_numpy() for x in members)
 
         # ASVspoof takes the verifier's spoof rate on the very attacks that are evaluated.
-        self.attacks, counted, remark = (
-            None,
-            self._spoof,
-            "; every group has these rates" * bool(trials.groups),
-        )
+        self.attacks: Categories | None = None
+        counted, remark = self._spoof, "; every group has these rates" * bool(trials.groups)
         if found := _find_attacks(table, arguments.asv_by, [label, score], trials):
             column, evaluated = found
             attacks = Categories.of(table.cells(column).filter(members[-1]))
@@ -51,10 +48,8 @@ class Verifier:
             counted = self._spoof[attacks.among(map(fold, evaluated))]
             remark += f"; the spoofs are those of the evaluated attacks, by {table.title(column)}"
             if trials.shared is not None:
-                self.attacks, remark = (
-                    attacks,
-                    f"; each attack has its own spoof rate, by {table.title(column)}",
-                )
+                self.attacks = attacks
+                remark = f"; each attack has its own spoof rate, by {table.title(column)}"
         pooled = xm.asv_error_rates(self._target, self._nontarget, counted)
         self._rates: dict[str | None, xm.AsvErrorRates] = {None: pooled}
         rates = (f"{name} {100 * x:.3f}%" for name, x in pooled._asdict().items())
