@@ -52,16 +52,35 @@ def test_long_input_agrees_with_scipy_and_with_a_mask(levels):
     assert index() == pytest.approx(index(where=weight > 0), rel=1e-11)
 
 
-@pytest.mark.parametrize("size", [1, 2, 15, 16, 17, 1000, 65_537])
-def test_the_tuned_count_of_inversions_is_the_portable_one(size):
-    permutation = np.random.default_rng(size).permutation(size)
-    if size < 2000:
-        wanted = PortableNumPy().inversions(permutation, None, None)
-    else:
-        wanted = round(
-            (1 - stats.kendalltau(np.arange(size), permutation)[0]) * size * (size - 1) / 4
-        )
-    assert HOST.inversions(permutation, None, None) == wanted
+@pytest.mark.parametrize("levels", [1, 2, 37, 256, 257, 10**12])
+@pytest.mark.parametrize("size", [1, 2, 15, 16, 17, 1000])
+def test_the_tuned_count_of_inversions_is_that_of_every_pair(size, levels):
+    values = np.random.default_rng(size).integers(levels, size=size)
+    wanted = np.triu(values[:, None] > values).sum()
+    for ops in (HOST, PortableNumPy()):
+        assert ops.tied_inversions(ops.dense_ranks(values)[0]) == wanted
+
+
+@pytest.mark.parametrize("distinct", [2, 300, 65_536, 65_537, 300_001])
+def test_the_inversions_of_long_falling_ranks_are_all_the_untied_pairs(distinct):
+    ranks = np.sort(np.arange(300_001) % distinct)[::-1]
+    alike = np.bincount(ranks)
+    assert HOST.tied_inversions(ranks) == alike @ (ranks.size - alike) // 2
+
+
+@pytest.mark.parametrize("levels", [3, 5000, 10**9])
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float32", "float64", "longdouble"])
+def test_dense_ranks_are_the_places_among_the_distinct_keys(dtype, levels):
+    rng = np.random.default_rng(0)
+    keys = (rng.integers(levels, size=150_001) - levels // 2).astype(dtype)
+    keys[::3] = 0  # so that a glance finds few distinct keys, even where there are many
+    if keys.dtype.kind == "f":
+        keys[:3000] = rng.choice([-0.0, np.inf, -np.inf], 3000)
+    distinct, wanted = np.unique(keys[::-1], return_inverse=True)
+    for ops in (HOST, PortableNumPy()):
+        ranks, count = ops.dense_ranks(keys[::-1])
+        np.testing.assert_array_equal(ranks, wanted)
+        assert count == distinct.size
 
 
 @pytest.mark.parametrize("times", [10**9, 1e200, 1e-200])

@@ -525,6 +525,10 @@ class Backend:
             state = self.runner.repeat(partitioned, state, levels, may_settle=False)
         return state[2]
 
+    def tied_inversions(self, ranks: Array) -> Array:
+        """`inversions` of a vector of `dense_ranks`, without weights. Equal ranks make none."""
+        return self.inversions(self.as_int(self.xp.argsort(ranks, stable=True)), None, None)
+
     def sort_classes(
         self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
     ) -> list[tuple[Array, Array, Array | None]]:
@@ -778,6 +782,11 @@ class Backend:
         """The sorted distinct values of a 1-D array without NaN. Waits."""
         x = self.sort(x)
         return self.compress(self.prepend(True, x[1:] != x[:-1]), x)[0] if x.shape[0] else x
+
+    def dense_ranks(self, keys: Array) -> tuple[Array, int]:
+        """The place of each of a vector's keys among the distinct ones, and their number. Waits."""
+        distinct = self.distinct(keys)
+        return self.as_int(self.xp.searchsorted(distinct, keys)), distinct.shape[0]
 
     def random_uniform(self, seed: int, shape: tuple[int, ...]) -> Array:
         """Uniform floats in `[0, 1)`. The standard has no generator, so the host draws."""

@@ -1,5 +1,6 @@
 """How two values order the pairs of rows, counted in n log n steps and not pair by pair."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Statistic
 
 EVENT = "event"  # the column that is false where a row's truth is a censored time
-_GLANCE = 2048  # rows, by which to judge whether there are few distinct values
+_CELLS_PER_ROW = 2  # up to here, a table of the combinations of values is quicker than sorting
 
 
 class PairCounts(NamedTuple):
@@ -25,6 +26,13 @@ class PairCounts(NamedTuple):
     told_apart: Array  # of all pairs: the predictions differ
 
 
+class _Ranks(NamedTuple):
+    """The result of `Backend.dense_ranks`."""
+
+    of_rows: Array  # (rows,)
+    distinct: int
+
+
 @spec
 class OrderedPairs(Statistic):
     """The `PairCounts` of a truth and a prediction of `(*batch, rows)`.
@@ -35,66 +43,109 @@ class OrderedPairs(Statistic):
     gathered = True
 
     def build(self, samples: Samples) -> PairCounts:
-        tallied = samples.ops.runner.if_free(partial(_tallied, samples))
-        samples = samples if tallied is None else tallied
-        ops, event = samples.ops, samples.columns.get(EVENT)
-        # Each array below is `(..., rows)`. A tie is named by its first place, and `a << bits | b`
-        # sorts by `a` and then by `b`. All values fall, as sort keys rise.
-        bits = (samples.size - 1).bit_length()
-        low_bits = (1 << bits) - 1
-        pred_keys, by_pred = ops.sort_order(ops.keys(samples.pred))
-        truth_keys, source = ops.sort_order(ops.take(ops.keys(samples.truth), by_pred))
-        pred_tie, truth_tie = ops.tie_starts(pred_keys), ops.tie_starts(truth_keys)
-        if event is not None:  # a censored row outlasts an event at the same time
-            truth_tie = 2 * truth_tie + ops.as_int(ops.take(ops.take(event, by_pred), source))
-
-        # The first order: by the truth and then by the prediction, so no tie holds an inversion.
-        if event is not None or not _is_untied(ops, truth_keys):
-            both = ops.sort(truth_tie << bits | source)
-            source, truth_tie = both & low_bits, ops.tie_starts(both >> bits)
-        weight, lesser = _weights(samples, event, lambda x: ops.take(ops.take(x, by_pred), source))
-        ordered = _pairs_with_earlier(ops, lesser, weight, truth_tie)
-
-        if weight is None and _is_untied(ops, pred_keys):
-            opposed, tied = ops.inversions(source, None, lesser), ops.full((), 0.0)
-        else:
-            # The second order: by the prediction, and then by the first, whose places it lists.
-            keys = ops.take(pred_tie, source) << bits | ops.arange(samples.size)
-            places = ops.sort(keys) & low_bits
-            weight, lesser = (None if x is None else ops.take(x, places) for x in (weight, lesser))
-            joint_tie = ops.tie_starts(pred_tie << bits | ops.take(truth_tie, places))
-            tied = _pairs_with_earlier(ops, lesser, weight, joint_tie, since=pred_tie)
-            opposed = ops.inversions(places, lesser, weight)
-        told_apart = _pairs_with_earlier(ops, weight, weight, pred_tie)
-        counts = ordered, opposed, tied, told_apart
-        return PairCounts._make(ops.xp.broadcast_to(x, samples.batch) for x in counts)
+        counts = samples.ops.runner.if_free(partial(_from_ranks, samples))
+        return _from_sorts(samples) if counts is None else counts
 
 
-def _tallied(samples: Samples) -> Samples | None:
-    """If many rows have few distinct values: one weighted row for each combination. It reads."""
+def _from_ranks(samples: Samples) -> PairCounts | None:
+    """The quicker ways for one slice, with shapes that depend on its values. None if none suits."""
+    if samples.batch or samples.keep is not None or not samples.size:
+        return None
+    ops = samples.ops
+    truth, pred = (_Ranks(*ops.dense_ranks(ops.keys(x))) for x in (samples.truth, samples.pred))
+    if truth.distinct * pred.distinct <= _CELLS_PER_ROW * samples.size:
+        return _from_table(samples, truth, pred)
+    if samples.weight is None and EVENT not in samples.columns:
+        return _of_plain_rows(ops, truth, pred)
+    return None
+
+
+def _from_table(samples: Samples, truth: _Ranks, pred: _Ranks) -> PairCounts:
+    """The counts from the weight of each combination of values. Tables are `(truths, preds)`."""
+    ops, xp, weight = samples.ops, samples.xp, samples.weight
+    cell, shape = truth.of_rows * pred.distinct + pred.of_rows, (truth.distinct, pred.distinct)
+    if weight is not None:
+        weight = _near_a_total_of_1(ops, weight)
+
+    def table(cell: Array, layers: int) -> Array:
+        return xp.reshape(ops.scatter_add(cell, weight, layers * math.prod(shape)), (-1, *shape))
+
+    def before(amounts: Array) -> Array:
+        """The sum of those before each along the last axis, which have the greater values."""
+        return ops.running_sum(ops.prepend(0.0, amounts[..., :-1]))
+
+    def pairs(a: Array, b: Array) -> Array:
+        return ops.sum_of_products(xp.reshape(a, (-1,)), xp.reshape(b, (-1,)))
+
+    # `lesser` holds the rows that can be the lesser of a pair, and `greater` their partners.
+    if EVENT in samples.columns:
+        layers = table(cell + math.prod(shape) * ops.as_int(samples.columns[EVENT]), 2)
+        censored, lesser = layers[0, ...], layers[1, ...]
+        every = censored + lesser
+        greater = before(every.T).T + censored  # a censored row outlasts an event at its time
+    else:
+        every = lesser = table(cell, 1)[0, ...]
+        greater = before(every.T).T
+    of_preds = ops.sum(every, axis=0)
+    return PairCounts(
+        ordered=pairs(ops.sum(lesser), ops.sum(greater)),
+        opposed=pairs(before(lesser), greater),
+        tied=pairs(lesser, greater),
+        told_apart=pairs(of_preds, before(of_preds)),
+    )
+
+
+def _of_plain_rows(ops: Backend, truth: _Ranks, pred: _Ranks) -> PairCounts:
+    """The counts where no row is censored and each pair weighs 1."""
+    xp, size, bits = ops.xp, truth.of_rows.shape[0], (pred.distinct - 1).bit_length()
+    narrowest = xp.int32 if truth.distinct << bits <= 1 << 31 else ops.int
+    first, second = (xp.astype(x.of_rows, narrowest, copy=False) for x in (truth, pred))
+    # By the truth and then by the prediction, so no tie of the truth holds an inversion.
+    both = ops.sort(first << bits | second)
+    opposed = ops.tied_inversions(both & ((1 << bits) - 1))
+
+    def pairs_that_differ(ranks: _Ranks) -> Array:
+        if ranks.distinct == size:
+            return ops.full((), size * (size - 1) / 2)
+        alike = ops.scatter_add(ranks.of_rows, None, ranks.distinct)
+        return ops.sum(alike * (size - alike)) / 2
+
+    ordered, told_apart = pairs_that_differ(truth), pairs_that_differ(pred)
+    if pred.distinct == size:
+        return PairCounts(ordered, opposed, ops.full((), 0.0), told_apart)
+    # Each row differs in one of its values from all those before its own run of equal rows.
+    differ_in_either = ops.sum(ops.tie_starts(both))
+    return PairCounts(ordered, opposed, differ_in_either - told_apart, told_apart)
+
+
+def _from_sorts(samples: Samples) -> PairCounts:
+    """The way for any rows, with static shapes."""
     ops, event = samples.ops, samples.columns.get(EVENT)
-    if samples.batch or samples.keep is not None or samples.size < 8 * _GLANCE:
-        return None
-    both = [x if ops.exceeds_float(x) else ops.widen(x) for x in (samples.truth, samples.pred)]
-    glances = [ops.distinct(x[:: samples.size // _GLANCE]).shape[0] for x in both]
-    # A glance misses the rare values, so all the rows have several times as many combinations.
-    if max(glances) > _GLANCE // 4 or 8 * glances[0] * glances[1] > samples.size:
-        return None
-    truths, preds = map(ops.distinct, both)
-    cells = 2 * truths.shape[0] * preds.shape[0]
-    if cells > samples.size:
-        return None
-    truth, pred = (ops.count_up_to(*pair) - 1 for pair in zip((truths, preds), both, strict=True))
-    is_event = 1 if event is None else ops.as_int(event)
-    weight = ops.scatter_add(2 * (truth * preds.shape[0] + pred) + is_event, samples.weight, cells)
-    cell = ops.true_places(weight > 0)
-    truth, pred = cell // 2 // preds.shape[0], cell // 2 % preds.shape[0]
-    return Samples(ops, (), truth, pred, ops.take(weight, cell), None, {EVENT: cell % 2 == 1})
+    # Each array below is `(..., rows)`. A tie is named by its first place, and `a << bits | b`
+    # sorts by `a` and then by `b`. All values fall, as sort keys rise.
+    bits = (samples.size - 1).bit_length()
+    low_bits = (1 << bits) - 1
+    pred_keys, by_pred = ops.sort_order(ops.keys(samples.pred))
+    truth_keys, source = ops.sort_order(ops.take(ops.keys(samples.truth), by_pred))
+    pred_tie, truth_tie = ops.tie_starts(pred_keys), ops.tie_starts(truth_keys)
+    if event is not None:  # a censored row outlasts an event at the same time
+        truth_tie = 2 * truth_tie + ops.as_int(ops.take(ops.take(event, by_pred), source))
 
+    # The first order: by the truth and then by the prediction, so no tie holds an inversion.
+    both = ops.sort(truth_tie << bits | source)
+    source, truth_tie = both & low_bits, ops.tie_starts(both >> bits)
+    weight, lesser = _weights(samples, event, lambda x: ops.take(ops.take(x, by_pred), source))
+    ordered = _pairs_with_earlier(ops, lesser, weight, truth_tie)
 
-def _is_untied(ops: Backend, ordered: Array) -> bool:
-    """Whether it is known, with no wait for a device, that the sorted keys all differ."""
-    return bool(ops.runner.if_free(lambda: ops.all(ordered[..., 1:] != ordered[..., :-1])))
+    # The second order: by the prediction, and then by the first, whose places it lists.
+    places = ops.sort(ops.take(pred_tie, source) << bits | ops.arange(samples.size)) & low_bits
+    weight, lesser = (None if x is None else ops.take(x, places) for x in (weight, lesser))
+    joint_tie = ops.tie_starts(pred_tie << bits | ops.take(truth_tie, places))
+    tied = _pairs_with_earlier(ops, lesser, weight, joint_tie, since=pred_tie)
+    opposed = ops.inversions(places, lesser, weight)
+    told_apart = _pairs_with_earlier(ops, weight, weight, pred_tie)
+    counts = ordered, opposed, tied, told_apart
+    return PairCounts._make(ops.xp.broadcast_to(x, samples.batch) for x in counts)
 
 
 def _weights(
@@ -102,12 +153,17 @@ def _weights(
 ) -> tuple[Array | None, Array | None]:
     """Each row's weight as the greater of a pair, and as the lesser. None stands for ones."""
     ops, weight = samples.ops, samples.row_weight
-    if weight is not None:  # near a total of 1, products of two neither overflow nor vanish
-        weight = arrange(weight * ops.rescaling(ops.sum(weight))[..., None])
+    if weight is not None:
+        weight = arrange(_near_a_total_of_1(ops, weight))
     if event is None:
         return weight, weight
     is_event = ops.widen(arrange(event))
     return weight, is_event if weight is None else weight * is_event
+
+
+def _near_a_total_of_1(ops: Backend, weight: Array) -> Array:
+    """Scale the weights of each slice so that products of two neither overflow nor vanish."""
+    return weight * ops.rescaling(ops.sum(weight))[..., None]
 
 
 def _pairs_with_earlier(

@@ -16,6 +16,7 @@ from xpmetrics._backend.numpy.arrays import (
     take,
     take_on_threads,
 )
+from xpmetrics._backend.numpy.ranks import dense_ranks
 from xpmetrics._backend.numpy.runner import HostRunner, NumPyRunner, map_in_order
 from xpmetrics._backend.portable import Backend, EdgeGrid, Kind, Runs
 from xpmetrics._backend.runner import Runner, blocks_of
@@ -223,12 +224,11 @@ class NumPy(PortableNumPy):
         is_long = ordered.ndim == 1 and ordered.size > BLOCK
         return sorting.centred_ranks(ordered) if is_long else super().centred_ranks(ordered)
 
-    def inversions(
-        self, permutation: NativeArray, first: NativeArray | None, second: NativeArray | None
-    ) -> NativeArray:
-        if first is None and second is None and permutation.ndim == 1:
-            return np.float64(inversions.count(permutation))
-        return super().inversions(permutation, first, second)
+    def tied_inversions(self, ranks: NativeArray) -> NativeArray:
+        return np.float64(inversions.count(ranks))
+
+    def dense_ranks(self, keys: NativeArray) -> tuple[NativeArray, int]:
+        return dense_ranks(np.ascontiguousarray(keys))
 
     def sort_classes(
         self,
