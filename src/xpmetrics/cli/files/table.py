@@ -1,5 +1,6 @@
 """A file's cells, with enough about their origin to name them in a message."""
 
+import random
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -113,11 +114,11 @@ class Table:
     @cached_property
     def sample_places(self) -> pl.Series:
         """From all over the file, which may be sorted. The `EDGE_ROWS` are among them."""
-        rows = line_numbers(0, self.height)
         if self.height <= _SAMPLE_ROWS:
-            return rows
-        some = rows.sample(_SAMPLE_ROWS, with_replacement=True, seed=0)
-        return pl.concat([rows.head(EDGE_ROWS), some, rows.tail(EDGE_ROWS)]).unique().sort()
+            return line_numbers(0, self.height)
+        some = random.Random(0).choices(range(self.height), k=_SAMPLE_ROWS)
+        edges = [*range(EDGE_ROWS), *range(self.height - EDGE_ROWS, self.height)]
+        return pl.Series(sorted({*some, *edges}), dtype=pl.UInt32)
 
     def _sample(self, column: int) -> pl.Series:
         if column not in self._samples:

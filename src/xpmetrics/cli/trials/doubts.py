@@ -131,10 +131,11 @@ def ask_if_a_row_is_a_sum(
     request: Request,
     key: Table,
     label: int,
-    rows: NDArray[np.intp],
+    keep: Mask,
     arrays: list[NDArray[np.float64]],
 ) -> None:
     """A row of totals shows in true and predicted values alike, whatever it is called."""
+    rows = np.flatnonzero(keep)
     if request.all_rows or len(rows) <= _FEWEST_TO_SUM:
         return
     for end in (-1, 0):  # The sum of the others is half of that of all.

@@ -51,24 +51,24 @@ class _Loader:
             raise InputError(f"no rows are left to evaluate: {'; '.join(self.faults.notes)}")
         gathered = [system.gather(truth.keep, request.aggregate) for system in predictions]
         del predictions  # Their row numbers take as much memory as the scores.
-        rows = np.flatnonzero(truth.keep)
+        keep = truth.keep
         if request.needs_probabilities or values is not None:
             self._check_ranges(gathered)
-        trials = self._make_trials(rows, gathered, values)
-        trials.weight = None if weights is None else weights[rows]
+        trials = self._make_trials(keep, gathered, values)
+        trials.weight = None if weights is None else weights[keep]
         if values is not None:
             arrays = [trials.truth, *trials.predictions]
-            doubts.ask_if_a_row_is_a_sum(request, key, self.roles.label, rows, arrays)
+            doubts.ask_if_a_row_is_a_sum(request, key, self.roles.label, keep, arrays)
         if self.roles.attack is not None:
-            trials.attacks = self._names_in(self.roles.attack, rows)
+            trials.attacks = self._names_in(self.roles.attack, keep)
         for column in filtered_columns(key, request.filters):
-            trials.filtered_to.append(key.text(column).gather(rows).drop_nulls().unique().to_list())
+            trials.filtered_to.append(key.text(column).filter(keep).drop_nulls().unique().to_list())
         if self.roles.clusters is not None:
-            trials.clusters = self._names_in(self.roles.clusters, rows)
+            trials.clusters = self._names_in(self.roles.clusters, keep)
         if self.roles.event is not None:
-            trials.events = Labels(key, self.roles.event, rows).as_flags()
+            trials.events = Labels(key, self.roles.event, keep).as_flags()
         if self.roles.by is not None:
-            self._group(trials, self.roles.by, rows)
+            self._group(trials, self.roles.by, keep)
         self.account.notes += self.roles.notes() + self.faults.notes
         self.account.dropped = self.faults.dropped
         return trials
@@ -219,7 +219,7 @@ class _Loader:
 
     def _make_trials(
         self,
-        rows: NDArray[np.intp],
+        keep: Mask,
         gathered: list[list[pl.Series]],
         values: NDArray[np.float64] | None,
     ) -> Trials:
@@ -231,8 +231,8 @@ class _Loader:
             trials.predictions = [np.stack([c.to_numpy() for c in s], axis=1) for s in gathered]
         if values is not None:
             trials.predictions = trials.predictions or [system[0].to_numpy() for system in gathered]
-            return replace(trials, truth=values[rows])
-        labels = Labels(self.key, self.roles.label, rows)
+            return replace(trials, truth=values[keep])
+        labels = Labels(self.key, self.roles.label, keep)
         if widths != {1} and self.request.is_calibrated:
             labels.for_scores(trials, self.request)
         elif widths != {1}:
@@ -250,12 +250,12 @@ class _Loader:
             labels.for_scores(trials, self.request)
         return trials
 
-    def _names_in(self, column: int, rows: NDArray[np.intp]) -> Categories:
-        cells, source = self.key.cells(column).gather(rows), self.key.source(column)
+    def _names_in(self, column: int, keep: Mask) -> Categories:
+        cells, source = self.key.cells(column).filter(keep), self.key.source(column)
         return Categories.of_names(cells, self.request.letter_case, source)
 
-    def _group(self, trials: Trials, column: int, rows: NDArray[np.intp]) -> None:
-        groups = trials.groups = self._names_in(column, rows)
+    def _group(self, trials: Trials, column: int, keep: Mask) -> None:
+        groups = trials.groups = self._names_in(column, keep)
         title = self.key.title(column)
         if trials.is_binary and trials.classes:
             for code in (1, 0):

@@ -31,10 +31,9 @@ _YES, _NO = {"1", "true", "yes"}, {"0", "false", "no"}
 class Labels:
     """The label column of the evaluated rows."""
 
-    def __init__(self, table: Table, column: int, rows: NDArray[np.intp]) -> None:
-        self.table, self.column, self.rows = table, column, rows
-        cells = table.cells(column)
-        self.cells = cells if len(rows) == table.height else cells.gather(rows)
+    def __init__(self, table: Table, column: int, keep: Mask) -> None:
+        self.table, self.column, self.keep = table, column, keep
+        self.cells = table.cells(column).filter(keep)
 
     def for_scores(self, trials: Trials, request: Request) -> None:
         self._refuse_continuous()
@@ -158,7 +157,7 @@ class Labels:
     def _no_positive(self, labels: Categories) -> InputError:
         counts: NDArray[Any] = np.bincount(labels.codes)
         rarest = int(counts.argmin())
-        line = self.table.lines[int(self.rows[np.argmax(labels.codes == rarest)])]
+        line = self.table.lines.filter(self.keep)[int(np.argmax(labels.codes == rarest))]
         found = f"{self._place()} has the labels {labels.listing()}"
         if len(counts) > 2:
             found += (
