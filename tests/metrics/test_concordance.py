@@ -58,7 +58,7 @@ def test_the_tuned_count_of_inversions_is_that_of_every_pair(size, levels):
     values = np.random.default_rng(size).integers(levels, size=size)
     wanted = np.triu(values[:, None] > values).sum()
     for ops in (HOST, PortableNumPy()):
-        assert ops.tied_inversions(ops.dense_ranks(values)[0]) == wanted
+        assert ops.tied_inversions(ops.ranks_among_distinct(values)[0]) == wanted
 
 
 @pytest.mark.parametrize("distinct", [2, 300, 65_536, 65_537, 300_001])
@@ -70,7 +70,7 @@ def test_the_inversions_of_long_falling_ranks_are_all_the_untied_pairs(distinct)
 
 @pytest.mark.parametrize("levels", [3, 5000, 10**9])
 @pytest.mark.parametrize("dtype", ["int32", "int64", "float32", "float64", "longdouble"])
-def test_dense_ranks_are_the_places_among_the_distinct_keys(dtype, levels):
+def test_the_ranks_are_the_places_among_the_distinct_keys(dtype, levels):
     rng = np.random.default_rng(0)
     keys = (rng.integers(levels, size=150_001) - levels // 2).astype(dtype)
     keys[::3] = 0  # so that a glance finds few distinct keys, even where there are many
@@ -78,7 +78,7 @@ def test_dense_ranks_are_the_places_among_the_distinct_keys(dtype, levels):
         keys[:3000] = rng.choice([-0.0, np.inf, -np.inf], 3000)
     distinct, wanted = np.unique(keys[::-1], return_inverse=True)
     for ops in (HOST, PortableNumPy()):
-        ranks, count = ops.dense_ranks(keys[::-1])
+        ranks, count = ops.ranks_among_distinct(keys[::-1])
         np.testing.assert_array_equal(ranks, wanted)
         assert count == distinct.size
 

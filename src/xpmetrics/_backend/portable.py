@@ -526,7 +526,7 @@ class Backend:
         return state[2]
 
     def tied_inversions(self, ranks: Array) -> Array:
-        """`inversions` of a vector of `dense_ranks`, without weights. Equal ranks make none."""
+        """The unweighted `inversions` of `ranks_among_distinct`. Equal ranks make none."""
         return self.inversions(self.as_int(self.xp.argsort(ranks, stable=True)), None, None)
 
     def sort_classes(
@@ -783,7 +783,7 @@ class Backend:
         x = self.sort(x)
         return self.compress(self.prepend(True, x[1:] != x[:-1]), x)[0] if x.shape[0] else x
 
-    def dense_ranks(self, keys: Array) -> tuple[Array, int]:
+    def ranks_among_distinct(self, keys: Array) -> tuple[Array, int]:
         """The place of each of a vector's keys among the distinct ones, and their number. Waits."""
         distinct = self.distinct(keys)
         return self.as_int(self.xp.searchsorted(distinct, keys)), distinct.shape[0]

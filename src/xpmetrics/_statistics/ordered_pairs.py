@@ -11,6 +11,7 @@ from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Statistic
 
 EVENT = "event"  # the column that is false where a row's truth is a censored time
+_GLANCE = 8192  # rows, by which to judge whether there are few distinct values
 _CELLS_PER_ROW = 2  # up to here, a table of the combinations of values is quicker than sorting
 
 
@@ -27,7 +28,7 @@ class PairCounts(NamedTuple):
 
 
 class _Ranks(NamedTuple):
-    """The result of `Backend.dense_ranks`."""
+    """The result of `Backend.ranks_among_distinct` for sort keys: the greatest value has rank 0."""
 
     of_rows: Array  # (rows,)
     distinct: int
@@ -51,13 +52,22 @@ def _from_ranks(samples: Samples) -> PairCounts | None:
     """The quicker ways for one slice, with shapes that depend on its values. None if none suits."""
     if samples.batch or samples.keep is not None or not samples.size:
         return None
-    ops = samples.ops
-    truth, pred = (_Ranks(*ops.dense_ranks(ops.keys(x))) for x in (samples.truth, samples.pred))
-    if truth.distinct * pred.distinct <= _CELLS_PER_ROW * samples.size:
+    ops, are_plain = samples.ops, samples.weight is None and EVENT not in samples.columns
+
+    def ranks(step: int) -> list[_Ranks]:
+        columns = samples.truth[::step], samples.pred[::step]
+        return [_Ranks(*ops.ranks_among_distinct(ops.keys(x))) for x in columns]
+
+    def fit_a_table(truth: _Ranks, pred: _Ranks) -> bool:
+        return truth.distinct * pred.distinct <= _CELLS_PER_ROW * samples.size
+
+    # Weighted or censored rows gain from their ranks only by a table. A glance may rule that out.
+    if not (are_plain or fit_a_table(*ranks(max(samples.size // _GLANCE, 1)))):
+        return None
+    truth, pred = ranks(1)
+    if fit_a_table(truth, pred):
         return _from_table(samples, truth, pred)
-    if samples.weight is None and EVENT not in samples.columns:
-        return _of_plain_rows(ops, truth, pred)
-    return None
+    return _of_plain_rows(ops, truth, pred) if are_plain else None
 
 
 def _from_table(samples: Samples, truth: _Ranks, pred: _Ranks) -> PairCounts:
@@ -67,28 +77,35 @@ def _from_table(samples: Samples, truth: _Ranks, pred: _Ranks) -> PairCounts:
     if weight is not None:
         weight = _near_a_total_of_1(ops, weight)
 
-    def table(cell: Array, layers: int) -> Array:
+    def tables(cell: Array, layers: int) -> Array:
         return xp.reshape(ops.scatter_add(cell, weight, layers * math.prod(shape)), (-1, *shape))
 
     def before(amounts: Array) -> Array:
-        """The sum of those before each along the last axis, which have the greater values."""
+        """Along the last axis, the sum over the lower ranks, and so over the greater values."""
         return ops.running_sum(ops.prepend(0.0, amounts[..., :-1]))
+
+    def over_greater_truths(table: Array) -> Array:
+        return xp.moveaxis(before(xp.moveaxis(table, 0, -1)), -1, 0)
 
     def pairs(a: Array, b: Array) -> Array:
         return ops.sum_of_products(xp.reshape(a, (-1,)), xp.reshape(b, (-1,)))
 
-    # `lesser` holds the rows that can be the lesser of a pair, and `greater` their partners.
+    # `lesser` is the weight in each cell that can be the lesser of a pair. `greater` is that of the
+    # rows with the cell's prediction and a greater truth.
     if EVENT in samples.columns:
-        layers = table(cell + math.prod(shape) * ops.as_int(samples.columns[EVENT]), 2)
+        layers = tables(cell + math.prod(shape) * ops.as_int(samples.columns[EVENT]), 2)
         censored, lesser = layers[0, ...], layers[1, ...]
         every = censored + lesser
-        greater = before(every.T).T + censored  # a censored row outlasts an event at its time
+        greater = (
+            over_greater_truths(every) + censored
+        )  # a censored row outlasts an event at its time
     else:
-        every = lesser = table(cell, 1)[0, ...]
-        greater = before(every.T).T
+        every = lesser = tables(cell, 1)[0, ...]
+        greater = over_greater_truths(every)
     of_preds = ops.sum(every, axis=0)
     return PairCounts(
         ordered=pairs(ops.sum(lesser), ops.sum(greater)),
+        # The greater truth meets the lesser ones whose prediction is greater than its own.
         opposed=pairs(before(lesser), greater),
         tied=pairs(lesser, greater),
         told_apart=pairs(of_preds, before(of_preds)),
@@ -115,7 +132,8 @@ def _of_plain_rows(ops: Backend, truth: _Ranks, pred: _Ranks) -> PairCounts:
         return PairCounts(ordered, opposed, ops.full((), 0.0), told_apart)
     # Each row differs in one of its values from all those before its own run of equal rows.
     differ_in_either = ops.sum(ops.tie_starts(both))
-    return PairCounts(ordered, opposed, differ_in_either - told_apart, told_apart)
+    tied = differ_in_either - told_apart  # the pairs that differ in the truth alone
+    return PairCounts(ordered, opposed, tied, told_apart)
 
 
 def _from_sorts(samples: Samples) -> PairCounts:
@@ -137,15 +155,23 @@ def _from_sorts(samples: Samples) -> PairCounts:
     weight, lesser = _weights(samples, event, lambda x: ops.take(ops.take(x, by_pred), source))
     ordered = _pairs_with_earlier(ops, lesser, weight, truth_tie)
 
-    # The second order: by the prediction, and then by the first, whose places it lists.
-    places = ops.sort(ops.take(pred_tie, source) << bits | ops.arange(samples.size)) & low_bits
-    weight, lesser = (None if x is None else ops.take(x, places) for x in (weight, lesser))
-    joint_tie = ops.tie_starts(pred_tie << bits | ops.take(truth_tie, places))
-    tied = _pairs_with_earlier(ops, lesser, weight, joint_tie, since=pred_tie)
-    opposed = ops.inversions(places, lesser, weight)
+    if weight is None and _is_untied(ops, pred_keys):
+        opposed, tied = ops.inversions(source, None, lesser), ops.full((), 0.0)
+    else:
+        # The second order: by the prediction, and then by the first, whose places it lists.
+        places = ops.sort(ops.take(pred_tie, source) << bits | ops.arange(samples.size)) & low_bits
+        weight, lesser = (None if x is None else ops.take(x, places) for x in (weight, lesser))
+        joint_tie = ops.tie_starts(pred_tie << bits | ops.take(truth_tie, places))
+        tied = _pairs_with_earlier(ops, lesser, weight, joint_tie, since=pred_tie)
+        opposed = ops.inversions(places, lesser, weight)
     told_apart = _pairs_with_earlier(ops, weight, weight, pred_tie)
     counts = ordered, opposed, tied, told_apart
     return PairCounts._make(ops.xp.broadcast_to(x, samples.batch) for x in counts)
+
+
+def _is_untied(ops: Backend, ordered: Array) -> bool:
+    """Whether it is known, with no wait for a device, that the sorted keys all differ."""
+    return bool(ops.runner.if_free(lambda: ops.all(ordered[..., 1:] != ordered[..., :-1])))
 
 
 def _weights(

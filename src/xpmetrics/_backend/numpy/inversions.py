@@ -10,7 +10,8 @@ from xpmetrics._backend.numpy.arrays import take_unchecked
 from xpmetrics._backend.numpy.runner import map_in_order
 from xpmetrics._backend.standard import NativeArray
 
-_IN_CACHE = 1 << 18  # ranks of 16 bits
+_IN_CACHE = 1 << 18  # elements
+_SHORT_RANKS = 1 << 16  # so many distinct ranks fit 16 bits
 _FEW = 16  # elements, among which every pair is compared
 
 
@@ -38,9 +39,10 @@ def _counted_or_halved(ranks: NativeArray) -> tuple[int, list[NativeArray]]:
     distinct = int(ranks.max()) + 1
     if distinct == 1:
         return 0, []
-    if ranks.size <= _IN_CACHE and distinct <= 1 << 16:
+    if ranks.size <= _IN_CACHE and distinct <= _SHORT_RANKS:
         is_untied = distinct == ranks.size
-        return _of_permutation(ranks) if is_untied else _of_tied_ranks(ranks, distinct), []
+        found = _of_permutation(ranks) if is_untied else _of_tied_ranks(ranks, distinct)
+        return found, []
     top_bit = 1 << (distinct - 1).bit_length() - 1
     between, low, high = _partitioned(ranks, top_bit)
     return between, [low, high - top_bit]
@@ -49,17 +51,18 @@ def _counted_or_halved(ranks: NativeArray) -> tuple[int, list[NativeArray]]:
 def _of_tied_ranks(ranks: NativeArray, distinct: int) -> int:
     """Count with one partition of the whole array for each bit.
 
-    A group is the ranks that agree in the higher bits. Such a partition keeps each group's low ranks
+    Ranks that agree in the higher bits form a group. The partition keeps each group's low ranks
     together, and its high ones too. But it also counts pairs across groups, which are taken off.
     """
-    size = 1 << (distinct - 1).bit_length()
-    below = np.cumulative_sum(np.bincount(ranks, minlength=size), include_initial=True)
-    total, bit, ranks = 0, size // 2, ranks.astype(np.uint16)
+    span = 1 << (distinct - 1).bit_length()  # of the ranks that these bits can hold
+    below = np.cumulative_sum(np.bincount(ranks, minlength=span), include_initial=True)
+    total, bit, ranks = 0, span // 2, ranks.astype(np.uint16)
     groups = np.zeros(1, np.intp)  # the least rank of each, in the order in which they lie
     while bit:
         between, low, high = _partitioned(ranks, bit)
         start, middle, stop = (below.take(groups + offset) for offset in (0, bit, 2 * bit))
         lows, highs = middle - start, stop - middle
+        # Across groups, each one's low ranks follow the high ranks of all the earlier ones.
         total += between - int(lows[1:] @ highs[:-1].cumsum())
         ranks, groups, bit = np.concat([low, high]), np.concat([groups, groups + bit]), bit // 2
     return total

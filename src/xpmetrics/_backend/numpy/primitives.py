@@ -16,7 +16,7 @@ from xpmetrics._backend.numpy.arrays import (
     take,
     take_on_threads,
 )
-from xpmetrics._backend.numpy.ranks import dense_ranks
+from xpmetrics._backend.numpy.ranks import ranks_among_distinct
 from xpmetrics._backend.numpy.runner import HostRunner, NumPyRunner, map_in_order
 from xpmetrics._backend.portable import Backend, EdgeGrid, Kind, Runs
 from xpmetrics._backend.runner import Runner, blocks_of
@@ -227,8 +227,8 @@ class NumPy(PortableNumPy):
     def tied_inversions(self, ranks: NativeArray) -> NativeArray:
         return np.float64(inversions.count(ranks))
 
-    def dense_ranks(self, keys: NativeArray) -> tuple[NativeArray, int]:
-        return dense_ranks(np.ascontiguousarray(keys))
+    def ranks_among_distinct(self, keys: NativeArray) -> tuple[NativeArray, int]:
+        return ranks_among_distinct(np.ascontiguousarray(keys))
 
     def sort_classes(
         self,

@@ -13,8 +13,8 @@ _MOST_LOOKED_UP = 1 << 16  # distinct keys; the table of more would not fit the 
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 
 
-def dense_ranks(keys: NativeArray) -> tuple[NativeArray, int]:
-    """`Backend.dense_ranks`."""
+def ranks_among_distinct(keys: NativeArray) -> tuple[NativeArray, int]:
+    """`Backend.ranks_among_distinct`."""
     if _seem_few(keys):
         ordered = keys.copy()
         sort_in_place(ordered)
@@ -39,7 +39,7 @@ def _is_first(ordered: NativeArray) -> NativeArray:
 
 
 def _seem_few(keys: NativeArray) -> bool:
-    """Whether a sample repeats itself as much as one of some 20,000 distinct keys would."""
+    """Whether over 5% of a sample are repeats, which suggests under 20,000 distinct keys."""
     if keys.size < 8 * _GLANCE or keys.itemsize > 8:
         return False
     is_first = _is_first(np.sort(keys[:: keys.size // _GLANCE]))
@@ -49,7 +49,8 @@ def _seem_few(keys: NativeArray) -> bool:
 def _looked_up(distinct: NativeArray, keys: NativeArray) -> NativeArray:
     """The place of each key in `distinct`, from a hash table. A search takes ten times as long.
 
-    The table is so empty that few keys share a slot. Those that lost theirs are searched for.
+    The table is so empty that few keys share a slot. Those that lost theirs are searched for. So is
+    a zero of the other sign than the one in `distinct`, as its bits differ.
     """
     bits = distinct.size.bit_length() + 4
 
