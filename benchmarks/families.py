@@ -145,6 +145,7 @@ def concordance(settings: Settings) -> None:
         "with one decimal": (truth.round(1), pred.round(1)),
         "with two decimals": (truth.round(2), pred.round(2)),
         "with three decimals": (truth.round(3), pred.round(3)),
+        "with four decimals": (truth.round(4), pred.round(4)),
     }.items():
         case = f"Kendall's tau of {size:,} rows, {kind}"
         table.add(case, partial(xm.kendall_tau, x, y), "scipy", partial(with_scipy, x, y), 0.5)
