@@ -103,6 +103,13 @@ def test_gradient_of_tensors(backend, fair):
     backend.assert_close(leaf.grad.cpu().numpy(), expected)
 
 
+@pytest.mark.only("torch")
+def test_a_perfect_member_has_no_slope(backend):
+    leaf = backend.array(np.array([[2.0]])).requires_grad_()
+    xm.crps(backend.array(np.array([2.0])), leaf).backward()
+    assert leaf.grad.item() == 0
+
+
 def test_one_member_far_off_costs_the_fair_score_no_digits(backend):
     backend.assert_close(
         backend.call(xm.crps, np.zeros(1), np.array([[1, 2, 1e17]]), fair=True), 4 / 3

@@ -443,6 +443,10 @@ class Backend:
     def sort(self, keys: Array) -> Array:
         return self.xp.sort(keys, axis=-1, stable=False)
 
+    def sort_floats(self, x: Array) -> Array:
+        """Sort values of the widest float along the last axis, from the least up."""
+        return -self.scores(self.sort(self.keys(-x)), x.dtype)
+
     def sort_order(self, keys: Array) -> tuple[Array, Array]:
         """The sorted keys and the position that each came from. Ties are in any order."""
         order = self.xp.argsort(keys, axis=-1, stable=False)

@@ -33,11 +33,19 @@ class EnsembleDistances(Mergeable):
         count = members.shape[-1]
         # The truth is taken off first, so an offset that all the values share costs no digits.
         errors = ops.difference(members, truth[..., None])  # (*batch, rows, members)
-        falling = ops.scores(ops.sort(ops.keys(errors)), errors.dtype)
-        higher = xp.reshape(ops.widen(ops.arange(count)), (*[1] * (errors.ndim - 1), count))
+        rising = ops.sort_floats(errors)
+        lower = xp.reshape(ops.widen(ops.arange(count)), (*[1] * (errors.ndim - 1), count))
+        higher = count - 1 - lower
+        # Twice each member's distance from the truth if it lies on that side, and else exactly 0.
+        distance = xp.abs(rising)
+        above, below = distance + rising, distance - rising
+
+        def distances_times(if_above: Array, if_below: Array) -> Array:
+            return ops.sum_of_products(above, if_above) + ops.sum_of_products(below, if_below)
+
         # The members further out are the higher ones above the truth, and the lower ones below it.
-        above, below = falling * (higher / count), falling * ((higher - (count - 1)) / count)
-        outer = ops.sum(xp.maximum(above, below))
-        plain = (2 * outer + ops.sum(xp.abs(falling)) / count) / count
-        fair = 2 * outer / max(count - 1, 1)
+        # The plain score also counts half of a member itself.
+        pairs = count * max(count - 1, 1)
+        fair = distances_times(higher / pairs, lower / pairs)
+        plain = distances_times((higher + 0.5) / count**2, (lower + 0.5) / count**2)
         return EnsembleSums(samples.total(plain), samples.total(fair), samples.mass())

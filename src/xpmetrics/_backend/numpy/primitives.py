@@ -119,8 +119,12 @@ class NumPy(PortableNumPy):
 
     def sum_of_products(self, a: NativeArray, b: NativeArray) -> NativeArray:
         """Dot products need no temporary, and short ones round as little as a pairwise sum."""
+        if not a.dtype == b.dtype == _FLOAT:
+            return super().sum_of_products(a, b)
+        if a.ndim > 1 and b.ndim and a.shape[-1] == b.shape[-1] == b.size <= 512:  # rows by one row
+            return np.vecdot(a, b)
         even = a.size // 512 * 512
-        if not (even and a.shape == b.shape == (a.size,) and a.dtype == b.dtype == _FLOAT):
+        if not (even and a.shape == b.shape == (a.size,)):
             return super().sum_of_products(a, b)
         dots = np.vecdot(a[:even].reshape(-1, 512), b[:even].reshape(-1, 512))
         return self.sum(dots) + self.sum(a[even:] * b[even:])
@@ -191,6 +195,9 @@ class NumPy(PortableNumPy):
         else:
             keys.sort()
         return keys
+
+    def sort_floats(self, x: NativeArray) -> NativeArray:
+        return self.sort(x)
 
     def sort_order(self, keys: NativeArray) -> tuple[NativeArray, NativeArray]:
         return sorting.sort_order(np.ascontiguousarray(keys))
