@@ -110,6 +110,11 @@ def test_a_perfect_member_has_no_slope(backend):
     assert leaf.grad.item() == 0
 
 
+def test_an_error_near_the_greatest_float_does_not_overflow():
+    assert xm.crps([0.0], [[1e308]]) == 1e308
+    assert xm.crps([0.0], [[1, 2, 1e308]], fair=True) == pytest.approx(4 / 3, rel=1e-15)
+
+
 def test_one_member_far_off_costs_the_fair_score_no_digits(backend):
     backend.assert_close(
         backend.call(xm.crps, np.zeros(1), np.array([[1, 2, 1e17]]), fair=True), 4 / 3

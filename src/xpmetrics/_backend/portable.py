@@ -445,6 +445,7 @@ class Backend:
 
     def sort_floats(self, x: Array) -> Array:
         """Sort values of the widest float along the last axis, from the least up."""
+        # Keys put the greatest first, so they are those of the negated values.
         return -self.scores(self.sort(self.keys(-x)), x.dtype)
 
     def sort_order(self, keys: Array) -> tuple[Array, Array]:

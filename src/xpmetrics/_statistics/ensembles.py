@@ -34,18 +34,21 @@ class EnsembleDistances(Mergeable):
         # The truth is taken off first, so an offset that all the values share costs no digits.
         errors = ops.difference(members, truth[..., None])  # (*batch, rows, members)
         rising = ops.sort_floats(errors)
-        lower = xp.reshape(ops.widen(ops.arange(count)), (*[1] * (errors.ndim - 1), count))
-        higher = count - 1 - lower
-        # Twice each member's distance from the truth if it lies on that side, and else exactly 0.
-        distance = xp.abs(rising)
-        above, below = distance + rising, distance - rising
+        # For each place in that order, how many members are lower and how many are higher.
+        n_lower = xp.reshape(ops.widen(ops.arange(count)), (*[1] * (errors.ndim - 1), count))
+        n_higher = count - 1 - n_lower
+        # Each member's distance from the truth if it lies on that side, and else 0. Unlike a clip,
+        # `maximum` splits its slope at a tie, so a lone member on the truth has none.
+        above = xp.maximum(rising, xp.zeros_like(n_lower))
+        below = above - rising
 
-        def distances_times(if_above: Array, if_below: Array) -> Array:
+        def weighted_distance(if_above: Array, if_below: Array) -> Array:
             return ops.sum_of_products(above, if_above) + ops.sum_of_products(below, if_below)
 
         # The members further out are the higher ones above the truth, and the lower ones below it.
+        pairs = max(count * (count - 1) / 2, 1)
+        fair = weighted_distance(n_higher / pairs, n_lower / pairs)
         # The plain score also counts half of a member itself.
-        pairs = count * max(count - 1, 1)
-        fair = distances_times(higher / pairs, lower / pairs)
-        plain = distances_times((higher + 0.5) / count**2, (lower + 0.5) / count**2)
+        pairs = count**2 / 2
+        plain = weighted_distance((n_higher + 0.5) / pairs, (n_lower + 0.5) / pairs)
         return EnsembleSums(samples.total(plain), samples.total(fair), samples.mass())

@@ -54,17 +54,17 @@ def _from_ranks(samples: Samples) -> PairCounts | None:
         return None
     ops, are_plain = samples.ops, samples.weight is None and EVENT not in samples.columns
 
-    def ranks(step: int) -> list[_Ranks]:
-        columns = samples.truth[::step], samples.pred[::step]
+    def ranks(stride: int) -> list[_Ranks]:
+        columns = samples.truth[::stride], samples.pred[::stride]
         return [_Ranks(*ops.ranks_among_distinct(ops.keys(x))) for x in columns]
 
     def fit_a_table(truth: _Ranks, pred: _Ranks) -> bool:
         return truth.distinct * pred.distinct <= _CELLS_PER_ROW * samples.size
 
     # Weighted or censored rows gain from their ranks only by a table. A glance may rule that out.
-    if not (are_plain or fit_a_table(*ranks(max(samples.size // _GLANCE, 1)))):
+    if not (are_plain or fit_a_table(*ranks(stride=max(samples.size // _GLANCE, 1)))):
         return None
-    truth, pred = ranks(1)
+    truth, pred = ranks(stride=1)
     if fit_a_table(truth, pred):
         return _from_table(samples, truth, pred)
     return _of_plain_rows(ops, truth, pred) if are_plain else None
@@ -96,9 +96,8 @@ def _from_table(samples: Samples, truth: _Ranks, pred: _Ranks) -> PairCounts:
         layers = tables(cell + math.prod(shape) * ops.as_int(samples.columns[EVENT]), 2)
         censored, lesser = layers[0, ...], layers[1, ...]
         every = censored + lesser
-        greater = (
-            over_greater_truths(every) + censored
-        )  # a censored row outlasts an event at its time
+        # A censored row outlasts an event at the same time.
+        greater = over_greater_truths(every) + censored
     else:
         every = lesser = tables(cell, 1)[0, ...]
         greater = over_greater_truths(every)

@@ -26,6 +26,7 @@ _FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
 _SELECTS_BELOW = 3  # a selection beats a sort for less than one key in so many
 _FEW_RUNS = 16  # of equal labels; a product for each is quick, however the matrix lies in memory
 _LONG_ROW = 64  # NumPy reduces shorter ones slowly
+_SHORT_DOT = 512  # terms
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
@@ -121,12 +122,13 @@ class NumPy(PortableNumPy):
         """Dot products need no temporary, and short ones round as little as a pairwise sum."""
         if not a.dtype == b.dtype == _FLOAT:
             return super().sum_of_products(a, b)
-        if a.ndim > 1 and b.ndim and a.shape[-1] == b.shape[-1] == b.size <= 512:  # rows by one row
+        are_rows_by_one_row = a.ndim > 1 and a.shape[-1:] == b.shape[-1:] == (b.size,)
+        if are_rows_by_one_row and b.size <= _SHORT_DOT:
             return np.vecdot(a, b)
-        even = a.size // 512 * 512
+        even = a.size // _SHORT_DOT * _SHORT_DOT
         if not (even and a.shape == b.shape == (a.size,)):
             return super().sum_of_products(a, b)
-        dots = np.vecdot(a[:even].reshape(-1, 512), b[:even].reshape(-1, 512))
+        dots = np.vecdot(a[:even].reshape(-1, _SHORT_DOT), b[:even].reshape(-1, _SHORT_DOT))
         return self.sum(dots) + self.sum(a[even:] * b[even:])
 
     def sum_of_logs(self, x: NativeArray) -> NativeArray:

@@ -39,7 +39,10 @@ def _is_first(ordered: NativeArray) -> NativeArray:
 
 
 def _seem_few(keys: NativeArray) -> bool:
-    """Whether over 5% of a sample are repeats, which suggests under 20,000 distinct keys."""
+    """Whether over 5% of a sample are repeats, which suggests under 20,000 distinct keys.
+
+    Among d equally likely keys, a sample of m has about m / (2 d) of repeats.
+    """
     if keys.size < 8 * _GLANCE or keys.itemsize > 8:
         return False
     is_first = _is_first(np.sort(keys[:: keys.size // _GLANCE]))
