@@ -27,7 +27,7 @@ class PairCounts(NamedTuple):
     told_apart: Array  # of all pairs: the predictions differ
 
 
-class _Ranks(NamedTuple):
+class _DenseRanks(NamedTuple):
     """The result of `Backend.ranks_among_distinct` for sort keys: the greatest value has rank 0."""
 
     of_rows: Array  # (rows,)
@@ -54,11 +54,11 @@ def _from_ranks(samples: Samples) -> PairCounts | None:
         return None
     ops, are_plain = samples.ops, samples.weight is None and EVENT not in samples.columns
 
-    def ranks(stride: int) -> list[_Ranks]:
+    def ranks(stride: int) -> list[_DenseRanks]:
         columns = samples.truth[::stride], samples.pred[::stride]
-        return [_Ranks(*ops.ranks_among_distinct(ops.keys(x))) for x in columns]
+        return [_DenseRanks(*ops.ranks_among_distinct(ops.keys(x))) for x in columns]
 
-    def fit_a_table(truth: _Ranks, pred: _Ranks) -> bool:
+    def fit_a_table(truth: _DenseRanks, pred: _DenseRanks) -> bool:
         return truth.distinct * pred.distinct <= _CELLS_PER_ROW * samples.size
 
     # Weighted or censored rows gain from their ranks only by a table. A glance may rule that out.
@@ -70,7 +70,7 @@ def _from_ranks(samples: Samples) -> PairCounts | None:
     return _of_plain_rows(ops, truth, pred) if are_plain else None
 
 
-def _from_table(samples: Samples, truth: _Ranks, pred: _Ranks) -> PairCounts:
+def _from_table(samples: Samples, truth: _DenseRanks, pred: _DenseRanks) -> PairCounts:
     """The counts from the weight of each combination of values. Tables are `(truths, preds)`."""
     ops, xp, weight = samples.ops, samples.xp, samples.weight
     cell, shape = truth.of_rows * pred.distinct + pred.of_rows, (truth.distinct, pred.distinct)
@@ -111,7 +111,7 @@ def _from_table(samples: Samples, truth: _Ranks, pred: _Ranks) -> PairCounts:
     )
 
 
-def _of_plain_rows(ops: Backend, truth: _Ranks, pred: _Ranks) -> PairCounts:
+def _of_plain_rows(ops: Backend, truth: _DenseRanks, pred: _DenseRanks) -> PairCounts:
     """The counts where no row is censored and each pair weighs 1."""
     xp, size, bits = ops.xp, truth.of_rows.shape[0], (pred.distinct - 1).bit_length()
     narrowest = xp.int32 if truth.distinct << bits <= 1 << 31 else ops.int
@@ -120,7 +120,7 @@ def _of_plain_rows(ops: Backend, truth: _Ranks, pred: _Ranks) -> PairCounts:
     both = ops.sort(first << bits | second)
     opposed = ops.tied_inversions(both & ((1 << bits) - 1))
 
-    def pairs_that_differ(ranks: _Ranks) -> Array:
+    def pairs_that_differ(ranks: _DenseRanks) -> Array:
         if ranks.distinct == size:
             return ops.full((), size * (size - 1) / 2)
         alike = ops.scatter_add(ranks.of_rows, None, ranks.distinct)
