@@ -11,6 +11,7 @@ from xpmetrics._statistics.questions import ClassWeights, GivenSteps, Question, 
 # Each round splits every edge at the point farthest above it, which leaves at most a quarter of
 # the area where a vertex could still hide. After 28 rounds that is less than float64 resolves.
 _ROUNDS = 28
+_ROUNDING = 2.0**-50  # of a difference of two products, as a share of the greater
 
 
 def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
@@ -30,10 +31,14 @@ def upper_hull(ops: Backend, fp: Array, tp: Array) -> Steps:
         start, end = edges
         x, y = ops.take(across, start), ops.take(up, start)
         # The cross product, which is the point's height above its edge times the edge's length.
-        height = (up - y) * (ops.take(across, end) - x) - (across - x) * (ops.take(up, end) - y)
+        own = (up - y) * (ops.take(across, end) - x)
+        height = own - (across - x) * (ops.take(up, end) - y)
         greatest = ops.take(ops.scatter_max(start, height, size), start)
+        # A compiler may compute the height twice, and fuse a product with the subtraction only
+        # once. The highest point would then not equal `greatest`, so that rounding is allowed for.
+        is_highest = height >= greatest - _ROUNDING * own
         # An edge's peak is the last of its highest points, or -1 if no point lies above it.
-        peaks = xp.where((height == greatest) & (height > 0), ops.widen(place), -1.0)
+        peaks = xp.where(is_highest & (height > 0), ops.widen(place), -1.0)
         peak = ops.as_int(ops.take(ops.scatter_max(start, peaks, size), start))
         return (
             xp.where((peak >= 0) & (place >= peak), peak, start),
