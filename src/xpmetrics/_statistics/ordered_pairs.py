@@ -62,7 +62,8 @@ def _from_ranks(samples: Samples) -> PairCounts | None:
         return truth.distinct * pred.distinct <= _CELLS_PER_ROW * samples.size
 
     # Weighted or censored rows gain from their ranks only by a table. A glance may rule that out.
-    if not (are_plain or fit_a_table(*ranks(stride=max(samples.size // _GLANCE, 1)))):
+    stride = samples.size // _GLANCE
+    if not are_plain and stride > 1 and not fit_a_table(*ranks(stride)):
         return None
     truth, pred = ranks(stride=1)
     if fit_a_table(truth, pred):
