@@ -55,10 +55,14 @@ def run(settings: Settings) -> None:
     interval = partial(xm.bootstrap, xm.perplexity, *arrays, from_logits=True, rng=0)
     row("Perplexity", f"252 x {words:,} logits", plain, interval, None)
 
-    at_far = partial(xm.tpr_at_fpr, max_fpr=1e-4)
+    of_pairs = {
+        "EER": xm.equal_error_rate,
+        "TAR at FAR 10⁻⁴": partial(xm.tpr_at_fpr, max_fpr=1e-4),
+        "Error rates at a threshold": partial(xm.error_rates, threshold=0.2),
+    }
     for people in (100, 1000, settings.scaled(2000, least=100)):
         labels, embeddings = identities(rng, people, 10, width=128)
-        for name, metric in (("EER", xm.equal_error_rate), ("TAR at FAR 10⁻⁴", at_far)):
+        for name, metric in of_pairs.items():
             plain = partial(xm.evaluate_pairs, metric, labels, embeddings)
             interval = partial(plain, confidence_level=0.95, rng=0)
             row(name, f"All pairs of {labels.size:,} x 128", plain, interval, 2)

@@ -240,3 +240,31 @@ def test_a_named_tuple_with_a_field_called_dtype_is_no_array():
 
     found = map_arrays(np.negative, [Typed(None, np.ones(2))])
     assert found[0].values.tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("rows", [100, 200_000, 10**7], ids="of {} rows".format)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_each_score_finds_its_step(backend, dtype, rows):
+    rng, dtype = np.random.default_rng(0), "float32" if backend.narrow else dtype
+    awkward = awkward_scores(dtype, 300)
+    awkward = awkward[(awkward == 0) | (abs(awkward) >= 1)]  # a device may flush the subnormal ones
+    scores = np.concat([rng.normal(size=3000).astype(dtype), awkward])
+
+    def work(ops, edges, scores):
+        return ops.step_finder(ops.widen(edges), rows)(scores)
+
+    for chosen in (scores[:50], scores[::9], np.zeros(1, dtype), -np.zeros(2, dtype)):
+        edges = np.sort(chosen)[::-1].copy()
+        reached, is_on = (edges >= scores[:, None]).sum(-1), np.isin(scores, edges)
+        expected = np.clip(2 * reached - is_on, 1, 2 * edges.size - 1)
+        np.testing.assert_array_equal(primitive(backend, work, edges, scores), expected)
+
+
+def test_a_random_index_is_uniform_and_serves_as_an_index(backend):
+    def work(ops, values):
+        index = ops.random_index(1, values.shape[0], 7000)
+        return ops.take(values, index), ops.scatter_add(index, None, values.shape[0])
+
+    taken, counts = primitive(backend, work, np.arange(7))
+    np.testing.assert_array_equal(np.bincount(taken), counts)
+    np.testing.assert_allclose(counts, 1000, 0.15)

@@ -582,6 +582,24 @@ class Backend:
             found = xp.where(self.take(rising, tried - 1) <= values, tried, found)
         return found
 
+    def step_finder(self, edges: Array, rows: int) -> Callable[[Array], Array]:
+        """A function that gives each of some scores, `(..., m)`, its step among falling `edges`.
+
+        Step `2 * i + 1` is for a score on edge `i`, and `2 * i` for one between that and the edge
+        before. Of equal edges the last counts. A score beyond the edges counts as on the nearest.
+        The edges are `(..., n)`, in the widest float. About `rows` scores will be asked in all.
+        """
+        rising, last = -edges, 2 * edges.shape[-1] - 1
+
+        def steps_of(scores: Array) -> Array:
+            shape = (*edges.shape[:-1], scores.shape[-1])
+            negated = self.xp.broadcast_to(-self.widen(scores), shape)
+            edge = self.clip(self.count_up_to(rising, negated) - 1, 0)  # the last at or above it
+            is_below = self.take(rising, edge) < negated
+            return self.clip(2 * edge + 1 + self.as_int(is_below), None, last)
+
+        return steps_of
+
     def runs(self, keys: Array, start: int, stop: int) -> Runs:
         """Cover the sorted `keys[start:stop]` with runs. With static shapes, each row is one run.
 
@@ -800,3 +818,10 @@ class Backend:
     def random_integers(self, seed: int, high: Array, shape: tuple[int, ...]) -> Array:
         """Uniform integers in `[0, high)`."""
         return self.as_int(self.random_uniform(seed, shape) * self.widen(high))
+
+    def random_index(self, seed: int, count: int, size: int) -> Array:
+        """`size` uniform integers below `count`, which is at most 4,096.
+
+        Their type may be narrower than `int`, but the primitives take it as an index.
+        """
+        return self.random_integers(seed, self.full((), count, self.int), (size,))

@@ -22,13 +22,16 @@ def jax(backend):
 
 def _cuda_program(jax, function, size):
     shapes = [jax.ShapeDtypeStruct((size,), dtype) for dtype in (bool, np.float32)]
-    return jax.jit(function).trace(*shapes).lower(lowering_platforms=("cuda",)).as_text()
+    anew = partial(function)  # or JAX would reuse a trace made with another backend's primitives
+    return jax.jit(anew).trace(*shapes).lower(lowering_platforms=("cuda",)).as_text()
 
 
 @pytest.mark.parametrize("metric", [HULL, xm.min_cllr, xm.delong], ids=["hull", "cllr", "delong"])
-def test_lowers_for_cuda_with_one_sort_and_no_loop_over_rows(jax, metric):
+def test_lowers_for_cuda_with_one_sort_and_no_loop_over_rows(backend, jax, metric):
     small, large = (_cuda_program(jax, metric, size) for size in (1000, 10**8))
-    assert large.count("stablehlo.sort") == 1
+    # The hull scatters. The standard has no scatter, so the portable one is a sort by index.
+    scatters_by_sorting = "portable" in backend.modes and metric is not xm.delong
+    assert large.count("stablehlo.sort") == 1 + scatters_by_sorting
     assert "custom_call" not in large
     assert large.count("\n") < 2 * small.count("\n")
 

@@ -328,6 +328,16 @@ def test_a_sample_of_the_lower_pairs_stands_for_them_all(monkeypatch):
     assert_alike(found, tool())
 
 
+def test_the_sample_leaves_the_interval_of_a_false_accept_rate_narrow(monkeypatch):
+    def width():
+        found = xm.evaluate_pairs(OF_PAIRS["rates"], *faces(1000, 4), confidence_level=0.95, rng=0)
+        return found.high[0] - found.low[0]
+
+    sampled = width()
+    monkeypatch.setattr(pair_intervals, "_SAMPLED_PAIRS", 10**9)
+    assert 0.9 < sampled / width() < 2
+
+
 def test_pairs_on_dask_and_against_a_gallery():
     da = pytest.importorskip("dask.array")
     labels, embeddings = faces(100, 6)

@@ -4,7 +4,16 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
+
+
+@cache
+def _libraries() -> Any:
+    """The loaded libraries that have threads, NumPy's BLAS among them. The search takes 1 ms."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 class _BlasLimit:
@@ -16,11 +25,9 @@ class _BlasLimit:
         self.limits: Any = None  # threadpoolctl's, which remembers the setting from before
 
     def enter(self) -> None:
-        from threadpoolctl import threadpool_limits
-
         with self.lock:
             if not self.users:
-                self.limits = threadpool_limits(1, "blas")
+                self.limits = _libraries().limit(limits=1, user_api="blas")
             self.users += 1
 
     def leave(self) -> None:

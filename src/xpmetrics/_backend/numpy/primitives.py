@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend.numpy import inversions, softmax, sorting, sweep, tails, tiles
+from xpmetrics._backend.numpy import inversions, softmax, sorting, steps, sweep, tails, tiles
 from xpmetrics._backend.numpy.arrays import (
     BLOCK,
     accumulate_in_place,
@@ -347,12 +347,21 @@ class NumPy(PortableNumPy):
             return sorting.count_up_to(rising, values)
         return super().count_up_to(rising, values)
 
+    def step_finder(self, edges: NativeArray, rows: int) -> steps.StepFinder:
+        search = super().step_finder(edges, rows)
+        is_worth_a_table = edges.ndim == 1 and edges.size <= 1024 and rows >= BLOCK
+        return steps.tabulated(edges, rows, search) if is_worth_a_table else search
+
     def true_places(self, mask: NativeArray) -> NativeArray:
         return mask.nonzero()[0]
 
     def compress(self, mask: NativeArray, *arrays: NativeArray) -> list[NativeArray]:
         index = mask.nonzero()[0]
         return [x.take(index, axis=-1) for x in arrays]
+
+    def random_index(self, seed: int, count: int, size: int) -> NativeArray:
+        uniform = self.random_uniform(seed, (size,))
+        return np.multiply(uniform, count, out=uniform).astype(np.int16)
 
 
 HOST = NumPy()  # it has no state, so every call on the host shares it

@@ -19,16 +19,15 @@ import numpy as np
 from xpmetrics._backend import HOST, Array, Backend, NativeArray
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake.rows import KnownLabels, Origin, Rows
-from xpmetrics._statistics.questions import Problems
 from xpmetrics._tools.embeddings.tiles import Block, positive_cells
-from xpmetrics._tools.intervals.by_unit import SumsByUnit
 from xpmetrics._tools.intervals.curves import Ladder, curves_by_unit, falling
 from xpmetrics._tools.intervals.parts import PartTables, fractional_plan, samples_of_each
 from xpmetrics._tools.intervals.rule import Resampling
 from xpmetrics._tools.intervals.units import STORED_BUCKETS, Units, dealt
 
-_SAMPLED_PAIRS = 1 << 15  # the fewest that each of the three ranges of negative scores is to give
+_SAMPLED_PAIRS = 1 << 13  # the fewest that each of the three ranges of negative scores is to give
 _WIDEST_STRIDE = 256
+_SAMPLED_OF_A_ROW, _WIDEST_FOR_SUMS = 24, 64
 _EVEN_EDGES = 64
 _PAIRS_AT_ONCE = 1 << 20
 
@@ -40,7 +39,10 @@ _EXCESS_FROM = math.log(2.5)
 
 @dataclass(frozen=True)
 class Identities(Units):
-    """Units with two lines in the tables: first their positive pairs, and then their negative."""
+    """Units with two weights each: first those for their positive pairs, and then for the negative.
+
+    A table of sums has a line for each weight. That of a sweep keeps the classes apart anyway.
+    """
 
     def random_weights(self, ops: Backend, seed: int, resamples: int) -> Array:
         own = super().random_weights(ops, seed, resamples)
@@ -75,6 +77,18 @@ class PairResampling(NamedTuple):
         return cls(resampling, Identities(count, True, present.size / count), unit_of_code)
 
 
+def widest_stride(negatives: int, has_sums: bool) -> int:
+    """Of the lowest negative pairs, the tables take one in so many.
+
+    The sample's noise widens an interval. A sweep hardly feels it beside that of its positive
+    pairs. But a sum may be of the negative pairs alone, as the false accepts are. So it takes some
+    dozens of each row's pairs. A row has about as many as the root of the number of all pairs.
+    """
+    stride = min(negatives // _SAMPLED_PAIRS, _WIDEST_STRIDE)
+    for_sums = min(math.isqrt(negatives) // _SAMPLED_OF_A_ROW, _WIDEST_FOR_SUMS)
+    return min(stride, for_sums) if has_sums else stride
+
+
 class Sieve(NamedTuple):
     """Which negative pairs are taken, and the thresholds of the tables."""
 
@@ -83,21 +97,30 @@ class Sieve(NamedTuple):
     edges: Array | None  # None if no metric rests on a sweep
 
     @classmethod
-    def of(cls, ops: Backend, negatives: int, sampled: Array, positives: Array | None) -> "Sieve":
-        """From the falling scores of a sample of the negative pairs, and of any positive ones."""
-        widest = min(negatives // _SAMPLED_PAIRS, _WIDEST_STRIDE)
+    def of(
+        cls, ops: Backend, widest: int, sampled: Array, positives: Array | None, float_type: Any
+    ) -> "Sieve":
+        """From the sorted keys of a sample of the negative pairs, and of any positive ones.
+
+        `widest` is the result of `widest_stride`, and `float_type` is that of the scores.
+        """
         ranges = [(1, -math.inf, math.inf)]
         if widest >= 4 and sampled.shape[0]:
             middle, size = math.isqrt(widest), sampled.shape[0]
-            top, upper = float(sampled[size // widest]), float(sampled[size * middle // widest])
+            top, upper = (
+                float(ops.scores(sampled[size * x // widest], float_type)) for x in (1, middle)
+            )
             ranges = [(1, top, math.inf), (middle, upper, top), (widest, -math.inf, upper)]
         if positives is None:
             return cls(ranges, None)
-        scores = ops.xp.concat([positives, sampled])
-        ladder = Ladder.of(ops, Problems(ops.arange(scores.shape[0]) < positives.shape[0], scores))
+        # If the sample holds no negative pair, the positives stand in for them.
+        sides = positives, sampled if sampled.shape[0] else positives
+        counted = [(keys, ops.full((), keys.shape[0])) for keys in sides]
+        ladder = Ladder.of_sorted(ops, counted, float_type)
         # Above the highest sampled negative, only the positives' scores divide the range.
         even = ops.take(positives, ops.arange(_EVEN_EDGES) * positives.shape[0] // _EVEN_EDGES)
-        return cls(ranges, falling(ops, ops.xp.concat([ladder.edges(ops), even])))
+        edges = ops.xp.concat([ladder.edges(ops), ops.scores(even, float_type)])
+        return cls(ranges, falling(ops, edges))
 
 
 class _TakenPairs(NamedTuple):
@@ -157,10 +180,11 @@ class PairTables:
         )
         joint = fractional_plan(self.metrics, rows)
         samples = samples_of_each(joint, rows)
-        new = PartTables.of(joint, samples, line, 2 * count)
+        new = PartTables.of(joint, samples, line, 2 * count, squares=False)
+        unit = ops.xp.where(line < count, line, line - count)
         for sweep in joint.sweeps:
             problems = sweep.problems(samples[sweep.metrics[0]])
-            new.curves.append(curves_by_unit(ops, problems, 0, line, 2 * count, self.sieve.edges))
+            new.curves.append(curves_by_unit(ops, problems, 0, unit, count, self.sieve.edges))
         merged = new if self._tables is None else self._tables.merge(ops, joint, new)
         self._tables = ops.stored(merged)
         return merged
@@ -169,9 +193,8 @@ class PairTables:
 def as_single_pairs(ops: Backend, tables: PartTables) -> PartTables:
     """The tables as if each pair had been taken once, so that an unseen row is one pair too."""
     sizes = [x._replace(rows=x.weight) for x in tables.sizes]
-    sums: list[Any] = [[SumsByUnit(x.parts, x.parts) for x in own] for own in tables.sums]
     curves = [
         x._replace(squares=ops.xp.stack([x.tp[..., -1], x.fp[..., -1]], axis=-1))
         for x in tables.curves
     ]
-    return PartTables(sizes, sums, curves)
+    return PartTables(sizes, tables.sums, curves)

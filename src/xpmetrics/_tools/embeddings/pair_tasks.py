@@ -19,6 +19,7 @@ from xpmetrics._tools.embeddings.pair_intervals import (
     PairTables,
     Sieve,
     as_single_pairs,
+    widest_stride,
 )
 from xpmetrics._tools.embeddings.tiles import Block, Patch
 from xpmetrics._tools.intervals import rule
@@ -66,6 +67,13 @@ class PairJob:
         return Executor(self.metrics, _FORMAT.example_rows(ops, _ARGUMENTS, ()))
 
 
+class PairSample(NamedTuple):
+    """Some negative pairs. They suggest where a crossing lies, and what an interval must take."""
+
+    keys: Array | None  # sorted; None if nothing needs them
+    float_type: Any  # of the scores, as NumPy names it
+
+
 class PassResult(NamedTuple):
     """What one pass has counted and summed on some of the tiles."""
 
@@ -82,28 +90,28 @@ def join_positives(ops: Backend, job: PairJob, a: list[Array], b: list[Array]) -
     return a + b
 
 
-def begin(ops: Backend, job: PairJob, parts: list[Array], left: Block, right: Block) -> PassState:
-    """Sort the positive pairs' keys in `parts`, and choose the edges of the first pass.
+def sample_of(ops: Backend, job: PairJob, left: Block, right: Block) -> PairSample:
+    """Score the negative pairs of a sample of the rows, if the job has a use for them."""
+    is_needed = job.resampling is not None or any(x.has_crossing for x in job.questions)
+    keys = tiles.sorted_negatives(ops, left, right) if is_needed else None
+    return PairSample(keys, left.factors.scoring.float_type)
 
-    `left` and `right` are a sample of the rows, whose scores suggest where a crossing lies.
-    """
+
+def begin(ops: Backend, job: PairJob, parts: list[Array], sample: PairSample) -> PassState:
+    """Sort the positive pairs' keys in `parts`, and choose the edges of the first pass."""
     positives = ops.sort(ops.xp.concat(parts))[: job.positives]  # the padding sorts last
-    questions = job.questions
-    is_guided = any(question.has_crossing for question in questions)
-    sample = tiles.sorted_negatives(ops, left, right) if is_guided else None
-    float_type = left.factors.scoring.float_type
-    return counting_passes.begin(ops, questions, positives, job.negatives, sample, float_type)
+    return counting_passes.begin(ops, job.questions, positives, job.negatives, *sample)
 
 
 def sieve_of(
-    ops: Backend, job: PairJob, parts: list[Array] | None, left: Block, right: Block
-) -> Sieve:
-    """Choose which pairs the intervals take. The arguments are those of `begin`."""
-    float_type = left.factors.scoring.float_type
-    sampled, positives = ops.scores(tiles.sorted_negatives(ops, left, right), float_type), None
-    if parts is not None:
-        positives = ops.scores(ops.sort(ops.xp.concat(parts))[: job.positives], float_type)
-    return Sieve.of(ops, job.negatives, sampled, positives)
+    ops: Backend, job: PairJob, pass_state: PassState | None, sample: PairSample
+) -> Sieve | None:
+    """Choose which pairs the intervals take, if there are to be any."""
+    if job.resampling is None or sample.keys is None:
+        return None
+    positives = None if pass_state is None else pass_state.positives
+    widest = widest_stride(job.negatives, has_sums=bool(job.summed))
+    return Sieve.of(ops, widest, sample.keys, positives, sample.float_type)
 
 
 def edges_of(ops: Backend, pass_state: PassState) -> Array | None:

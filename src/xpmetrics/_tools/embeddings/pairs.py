@@ -24,7 +24,8 @@ from xpmetrics._tools.intervals.settings import settings_for
 from xpmetrics._tools.selection import Metrics, Selection, select
 from xpmetrics._types import ArrayLike
 
-_SAMPLED_ROWS = 2048
+# The rows whose pairs show where a sweep's thresholds lie. Sums need only a rough idea of that.
+_SAMPLED_ROWS, _SAMPLED_FOR_SUMS = 2048, 256
 
 
 def evaluate_pairs(
@@ -188,20 +189,17 @@ def _make_passes(
     scoring, checked = schedule.surveyed(plain, matrices, keep)
     tiling = _Tiling(schedule, scoring, plain.similarity, checked, sides)
     shared = schedule.shared(job)
-
-    def sieve_for(positives: Any) -> Any:
-        if job.resampling is None:
-            return None
-        return schedule.call(pair_tasks.sieve_of, shared, positives, *tiling.sample)
-
+    sampled_rows = tiling.sample(_SAMPLED_ROWS if questions else _SAMPLED_FOR_SUMS)
+    sample = schedule.call(pair_tasks.sample_of, shared, *sampled_rows)
     if not questions:
-        return shared, None, _pass(schedule, tiling, shared, None, sieve_for(None), is_first=True)
+        sieve = schedule.call(pair_tasks.sieve_of, shared, None, sample)
+        return shared, None, _pass(schedule, tiling, shared, None, sieve, is_first=True)
     with_positives = tiling.patches(BlockLabels.shares_labels)
     tasks = pair_tasks.positives_of, pair_tasks.join_positives
     parts = schedule.over("Positive pairs", with_positives, *tasks, shared)
-    pass_state = schedule.call(pair_tasks.begin, shared, parts, *tiling.sample)
-    sieve = sieve_for(parts)
-    del parts  # `pass_state` holds a sorted copy
+    pass_state = schedule.call(pair_tasks.begin, shared, parts, sample)
+    sieve = schedule.call(pair_tasks.sieve_of, shared, pass_state, sample)
+    del parts, sample, sampled_rows  # `pass_state` holds what the passes need of them
     first = None  # the result of the first pass, which alone has the sums
     # A graph is built before the survey has chosen the scores' type, so this allows for either.
     for number in range(counting_passes.most_passes(questions, job.negatives, np.float64)):
@@ -233,7 +231,7 @@ def _pass(
 
 
 class _Tiling:
-    """The blocks of the left and the right set, which may be one, and a sample of each."""
+    """The blocks of the left and the right set, which may be one, and samples of them."""
 
     def __init__(
         self,
@@ -249,11 +247,8 @@ class _Tiling:
         self.matrices, self.sides = matrices, sides
         side = schedule.ops.runner.tile_side
         sizes = [each.rows.size for each in sides]
-        # One block of evenly spaced rows from each set. `-(-a // b)` divides and rounds up.
-        spaced = [np.arange(0, n, -(-n // min(side, _SAMPLED_ROWS)))[None] for n in sizes]
-        (some,) = schedule.gathered(matrices[-1], sides[-1].rows[spaced[-1]])
+        (some,) = schedule.gathered(matrices[-1], sides[-1].rows[self._spaced(_SAMPLED_ROWS)[-1]])
         self.centre = schedule.call(_centre, scoring, some)
-        self.sample = [blocks[0][1] for blocks in self._blocks(spaced)]
         # A short set leaves room in a tile for more of the other.
         longest = [max(side, side * side // sizes[-1 - at]) for at in range(len(sizes))]
         # Cut each set into blocks of one length, a row of `cut` each. Places past its end are
@@ -262,6 +257,16 @@ class _Tiling:
         cut = [np.arange(-(-n // k) * k).reshape(k, -1) for n, k in zip(sizes, counts, strict=True)]
         cut = [places[places[:, 0] < n] for places, n in zip(cut, sizes, strict=True)]
         self.lefts, self.rights = self._blocks(cut)
+
+    def sample(self, most: int) -> list[Any]:
+        """A left and a right `Block` of at most so many evenly spaced rows."""
+        return [blocks[0][1] for blocks in self._blocks(self._spaced(most))]
+
+    def _spaced(self, most: int) -> list[NativeArray]:
+        """For each set, the places of such rows, as `(1, rows)`."""
+        most = min(most, self.schedule.ops.runner.tile_side)
+        # `-(-a // b)` divides and rounds up.
+        return [np.arange(0, x.rows.size, -(-x.rows.size // most))[None] for x in self.sides]
 
     def _blocks(self, places: list[NativeArray]) -> tuple[list[Any], list[Any]]:
         """The left and the right blocks, each as a pair of its `BlockLabels` and its `Block`.

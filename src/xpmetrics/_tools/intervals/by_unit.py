@@ -17,10 +17,12 @@ from xpmetrics._statistics.base import Mergeable, Statistic
 from xpmetrics._statistics.questions import value_of
 from xpmetrics._statistics.reweighing import ResultForm, UnitWeights, padded_like
 from xpmetrics._statistics.sweep import build_all, by_sort
-from xpmetrics._tools.intervals import curves
-from xpmetrics._tools.intervals.curves import CurvesByUnit, UnseenPair
+from xpmetrics._tools.intervals import reweighed_curves
+from xpmetrics._tools.intervals.curves import CurvesByUnit
+from xpmetrics._tools.intervals.reweighed_curves import UnseenPair
 
 _FEW_CELLS = 16
+_CURVE_OVER_CROSSING = 6  # a formula over a whole curve holds so many times the arrays of a search
 _LEAST_SLAB = 32  # as each slab reads all of a table, which is no smaller than so many resamples
 
 
@@ -54,15 +56,21 @@ class SumsByUnit(NamedTuple):
     squared: Any  # the same under the squares of the weights, if the statistic is of plain sums
 
     @classmethod
-    def of(cls, samples: Samples, statistic: Mergeable, unit: Array, count: int) -> "SumsByUnit":
-        """`unit`, of shape `(rows,)`, is each row's. It lies below `count`."""
+    def of(
+        cls, samples: Samples, statistic: Mergeable, unit: Array, count: int, squares: bool = True
+    ) -> "SumsByUnit":
+        """`unit`, of shape `(rows,)`, is each row's. It lies below `count`.
+
+        Without `squares`, a weight says how many rows of weight 1 a row stands for. Those are their
+        own squares.
+        """
         if statistic.additive and statistic.cells <= _FEW_CELLS:
-            return _row_by_row(samples, statistic, unit, count)
+            return _row_by_row(samples, statistic, unit, count, squares)
         ops = samples.ops
 
         def build(units: Samples, arrange: Any) -> SumsByUnit:
             parts = squared = ops.runner.compiled(build_all, units, [statistic])[0]
-            if units.weight is not None and statistic.additive:
+            if squares and units.weight is not None and statistic.additive:
                 heavier = units.scaled(units.weight)
                 squared = ops.runner.compiled(build_all, heavier, [statistic])[0]
             return cls(parts, squared if statistic.additive else None)
@@ -83,7 +91,9 @@ def grouping_of(ops: Backend, codes: Array, count: int) -> Grouping:
     return Grouping(ids, count)
 
 
-def _row_by_row(samples: Samples, statistic: Mergeable, unit: Array, count: int) -> SumsByUnit:
+def _row_by_row(
+    samples: Samples, statistic: Mergeable, unit: Array, count: int, squares: bool
+) -> SumsByUnit:
     """Build the statistic of each row alone, and add those up. The rows need not be moved."""
     ops, depth = samples.ops, len(samples.batch)
     width = math.prod(samples.batch) * math.prod(samples.pred.shape[depth + 1 :])
@@ -92,7 +102,7 @@ def _row_by_row(samples: Samples, statistic: Mergeable, unit: Array, count: int)
     def of_block(rows: slice) -> SumsByUnit:
         index = (*[slice(None)] * depth, rows, None, ...)
         alone = samples.rearranged((*samples.batch, rows.stop - rows.start), lambda x: x[index])
-        return ops.runner.compiled(_added_by_unit, alone, statistic, unit[rows], count)
+        return ops.runner.compiled(_added_by_unit, alone, statistic, unit[rows], count, squares)
 
     total, *others = ops.runner.map(of_block, blocks_of(samples.size, step))
     for other in others:
@@ -100,7 +110,9 @@ def _row_by_row(samples: Samples, statistic: Mergeable, unit: Array, count: int)
     return total
 
 
-def _added_by_unit(alone: Samples, statistic: Mergeable, unit: Array, count: int) -> SumsByUnit:
+def _added_by_unit(
+    alone: Samples, statistic: Mergeable, unit: Array, count: int, squares: bool
+) -> SumsByUnit:
     """`alone` has the rows as its last batch axis, with one row in each slice."""
     ops, xp, depth = alone.ops, alone.xp, len(alone.batch) - 1
 
@@ -109,7 +121,7 @@ def _added_by_unit(alone: Samples, statistic: Mergeable, unit: Array, count: int
 
     (of_rows,) = build_all(alone, [statistic])
     parts = squared = map_leaves(by_unit, of_rows)
-    if alone.weight is not None:
+    if squares and alone.weight is not None:
         weight = alone.weight[..., 0]
         squared = map_leaves(lambda x: by_unit(x * padded_like(weight, x)), of_rows)
     return SumsByUnit(parts, squared)
@@ -180,35 +192,39 @@ class MetricByUnit:
                 elements, least = elements + math.prod(self.batch) * (rows + statistic.cells), 1
             else:
                 first = arrays_in(table)[0]
-                elements += math.prod(first.shape) // first.shape[len(self.batch)]
+                line = math.prod(first.shape) // first.shape[len(self.batch)]
+                is_searched = statistic.problems and statistic.question.has_crossing
+                elements += -(-line // _CURVE_OVER_CROSSING) if is_searched else line
         return max(self.ops.runner.slab_size // elements, least)
 
     def under(self, weights: Array, unseen: UnseenPair | None = None) -> list[list[Array]]:
         """The result under `weights`, `(resamples, units)`.
 
-        If it rests on a sweep and there are `unseen` rows, two more follow, as in `curves.answers`.
+        If it rests on a sweep and there are `unseen` rows, two more follow: with those rows in the
+        worst place, and in the best.
         """
-        return [self._result(values, weights.shape[0]) for values in self._values(weights, unseen)]
+        return [self.result(values, weights.shape[0]) for values in self.values(weights, unseen)]
 
-    def noise_alone(self, ones: Array, weights: Array) -> list[Array]:
-        """The result under `weights` if the data, whose weights are `ones`, had no flaw."""
-        (observed,), (resampled,) = self._values(ones, None), self._values(weights, None)
+    def noise_alone(self, observed: list[Any], weights: Array) -> list[Array]:
+        """The result under `weights` if the data, whose `values` are `observed`, had no flaw."""
+        (resampled,) = self.values(weights, None)
         values = [
             statistic.noise_alone(self.ops, value, seen) if statistic.has_noise_floor else value
             for statistic, value, seen in zip(
                 self.plan.statistics, resampled, observed, strict=True
             )
         ]
-        return self._result(values, weights.shape[0])
+        return self.result(values, weights.shape[0])
 
-    def with_unseen_rows(self, ones: Array, amount: Array, per_class: bool) -> list[Array]:
+    def with_unseen_rows(
+        self, ones: Array, values: list[Any], amount: Array, per_class: bool
+    ) -> list[Array]:
         """The result as it is, and then with each of the statistics' `unseen_rows` in turn.
 
-        `ones` are the weights of the data as it is. `amount`, of shape `batch`, is how many copies
-        of the row to add.
+        `ones` are the weights of the data as it is, and `values` its statistics. `amount`, of shape
+        `batch`, is how many copies of the row to add.
         """
         ops, depth = self.ops, len(self.batch)
-        (values,) = self._values(ones, None)
         rows = ops.sum(self.sizes.rows)
         # The other rows make room for the new ones, so that a count keeps its total.
         room, amount = (rows / (rows + amount))[..., None], amount[..., None]
@@ -227,7 +243,7 @@ class MetricByUnit:
         def stack(*each: Array) -> Array:
             return ops.xp.concat(ops.xp.broadcast_arrays(*each), axis=depth)
 
-        return self._result(map_leaves(stack, *trials), len(trials))
+        return self.result(map_leaves(stack, *trials), len(trials))
 
     def _squared(self, at: int, ones: Array, value: Any) -> Any:
         """A statistic of all the rows under squared weights, or None if it has no unseen rows."""
@@ -239,7 +255,7 @@ class MetricByUnit:
         samples = table.under(ones)
         return build_all(samples.scaled(samples.weight), [statistic])[0]
 
-    def _values(self, weights: Array, unseen: UnseenPair | None) -> list[list[Any]]:
+    def values(self, weights: Array, unseen: UnseenPair | None) -> list[list[Any]]:
         """The value of each statistic, for each of the results of `under`."""
         ops, statistics, compiled = self.ops, self.plan.statistics, self.ops.runner.compiled
         plain = UnitWeights(ops, len(self.batch), weights)
@@ -254,13 +270,15 @@ class MetricByUnit:
         variants = [values.copy() for _ in range(3 if sweeps and unseen is not None else 1)]
         for places in sweeps:
             questions, table = [statistics[at].question for at in places], self._tables[places[0]]
-            found = compiled(curves.answers, table, questions, plain, unseen, self.holds_totals)
+            arguments = table, questions, plain, unseen, self.holds_totals
+            found = compiled(reweighed_curves.answers, *arguments)
             for variant, answers in zip(variants, found, strict=True):
                 for at, answer in zip(places, answers, strict=True):
                     variant[at] = answer
         return variants
 
-    def _result(self, values: Sequence[Any], resamples: int) -> list[Array]:
+    def result(self, values: Sequence[Any], resamples: int) -> list[Array]:
+        """The metric's formula, on the `values` of its statistics."""
         context = Context(self.ops, (*self.batch, resamples))
         return [self.ops.widen(x) for x in arrays_in(value_of(self.plan.formula(context, *values)))]
 

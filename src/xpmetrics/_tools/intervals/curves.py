@@ -1,33 +1,27 @@
-"""The sweep of each unit of rows, at a few hundred thresholds, and its reweighing.
+"""The sweep of each unit of rows, at a few hundred thresholds.
 
 The thresholds are scores of the rows. They lie close together near the top and the bottom of each
 class, where one row can matter, and far apart in between.
 """
 
 import math
+import operator
+from functools import reduce
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend, blocks_of
 from xpmetrics._statistics.questions import (
-    CumulativeSteps,
-    GivenSteps,
     Problems,
-    Question,
-    Steps,
     slices_of,
-)
-from xpmetrics._statistics.reweighing import (
-    UnitWeights,
-    only_greatest,
-    padded_like,
-    typical_weight,
 )
 
 # The thresholds from each end of each class. With a million rows, each has 18% more rows beyond it
 # than the one before.
 _RUNGS = 80
 MOST_STEPS = 8 * _RUNGS
-_PROBES, _ROUNDS = 8, 6  # which place a crossing to four millionths of its step
+_THINNING, _LEAST_THINNED = 16, 1 << 19  # one row in so many is sampled, from so many rows on
+_LEAST_SAMPLED = 1024  # rows of a class; fewer cannot stand for the others
+_SPAN = 1 << 20  # rows
 
 
 # Choosing the thresholds
@@ -41,12 +35,48 @@ class Ladder(NamedTuple):
 
     @classmethod
     def of(cls, ops: Backend, problems: Problems) -> "Ladder":
-        xp, lead, sides = ops.xp, slices_of(problems), []
-        for ordered, count in _sorted_classes(ops, problems):
-            rows = _rungs(ops, xp.broadcast_to(count, lead))
+        lead = slices_of(problems)
+        classes = [
+            (keys, ops.xp.broadcast_to(count, lead))
+            for keys, count in _sorted_classes(ops, problems)
+        ]
+        return cls.of_sorted(ops, classes, problems.score.dtype)
+
+    @classmethod
+    def of_sorted(cls, ops: Backend, classes: list[tuple[Array, Array]], dtype: Any) -> "Ladder":
+        """From each class's sorted keys and number of rows. `dtype` is that of the scores."""
+        sides = []
+        for ordered, count in classes:
+            rows = _rungs(ops, count)
             chosen = ops.take(ordered, ops.as_int(ops.clip(rows - 1, 0.0)))
-            sides.append((ops.scores(chosen, problems.score.dtype), rows))
-        return cls._make(xp.stack(field, axis=-2) for field in zip(*sides, strict=True))
+            sides.append((ops.scores(chosen, dtype), rows))
+        return cls._make(ops.xp.stack(field, axis=-2) for field in zip(*sides, strict=True))
+
+    @classmethod
+    def of_thinned(cls, ops: Backend, problems: Problems) -> "Ladder":
+        """Nearly the ladder of one long problem, with most of its rows unsorted. It reads values.
+
+        The rows near the ends of each class are all taken. Between them, a sample will do.
+        """
+        xp, inner = ops.xp, (_RUNGS // 2, -1 - _RUNGS // 2)  # the rungs where the sample takes over
+        sampled = cls.of(ops, Problems._make(x if x is None else x[::_THINNING] for x in problems))
+        is_rare = sampled.rows[:, -1:] < _LEAST_SAMPLED
+        # All of a rare class lies above these limits, and so is taken whole.
+        limits = xp.where(is_rare, -math.inf, sampled.scores)
+        highs, lows = ([float(limits[side, rung]) for side in range(2)] for rung in inner)
+
+        def outer_rows(rows: slice) -> Array:
+            score, positive = problems.score[rows], problems.positive[rows]
+            of_each = [(score >= highs[side]) | (score <= lows[side]) for side in range(2)]
+            places = ops.true_places((positive & of_each[0]) | (~positive & of_each[1]))
+            return places + int(rows.start)
+
+        blocks = blocks_of(problems.score.shape[0], ops.runner.row_block or _SPAN)
+        chosen = xp.concat(list(ops.runner.map(outer_rows, blocks)))
+        outer = Problems._make(x if x is None else ops.take(x, chosen) for x in problems)
+        first, last = (sampled.rows[:, rung, None] for rung in inner)
+        between = xp.where(is_rare, 0.0, xp.minimum(xp.maximum(sampled.rows, first), last) - first)
+        return cls.of(ops, outer).merge(ops, cls(sampled.scores, between * _THINNING))
 
     def merge(self, ops: Backend, other: "Ladder") -> "Ladder":
         """Nearly the ladder of the rows of both. Each rung stands for the rows since the last."""
@@ -111,6 +141,16 @@ class CurvesByUnit(NamedTuple):
         sums = self.tp + other.tp, self.fp + other.fp, self.squares + other.squares
         return CurvesByUnit(*sums, self.threshold, self.one_score)
 
+    def only(self, ops: Backend, steps: Array) -> "CurvesByUnit":
+        """The table of some rising `steps`. Each takes in the rows of those left out before it."""
+
+        def chosen(x: Array) -> Array:
+            return ops.xp.take(x, steps, axis=x.ndim - 1)
+
+        tp, fp, threshold = map(chosen, (self.tp, self.fp, self.threshold))
+        one_score = None if self.one_score is None else chosen(self.one_score)
+        return CurvesByUnit(tp, fp, self.squares, threshold, one_score)
+
 
 def curves_of(
     ops: Backend, problems: Problems, depth: int, unit: Array, count: int
@@ -124,7 +164,10 @@ def curves_of(
         greatest = ops.xp.max(kept, axis=-1, keepdims=True)
         problems = problems._replace(score=ops.difference(score, greatest))
     if problems.score.shape[-1] > MOST_STEPS:
-        edges = ops.runner.compiled(Ladder.of, ops, problems).edges(ops)
+        ladder = None
+        if problems.score.shape[-1] >= _LEAST_THINNED and not slices_of(problems):
+            ladder = ops.runner.if_free(lambda: Ladder.of_thinned(ops, problems))
+        edges = (ladder or ops.runner.compiled(Ladder.of, ops, problems)).edges(ops)
     return ops.runner.compiled(curves_by_unit, ops, problems, depth, unit, count, edges)
 
 
@@ -142,23 +185,29 @@ def curves_by_unit(
     if edges is None:
         scores, live = ops.widen(problems.score), problems.live
         edges = falling(ops, scores if live is None else xp.where(live, scores, -math.inf))
-    rising, size = -edges, edges.shape[-1] * (1 + has_ranges)
+    size, rows = edges.shape[-1] * (1 + has_ranges), problems.score.shape[-1]
     weight = problems.keep if problems.weight is None else problems.weight
+    steps_of = ops.step_finder(edges, rows)
 
     def of_block(rows: slice) -> Array:
-        negated = -ops.widen(problems.score[..., rows])
-        negated = xp.broadcast_to(negated, (*edges.shape[:-1], negated.shape[-1]))
-        step = ops.clip(ops.count_up_to(rising, negated) - 1, 0)  # the last edge at or above it
-        if has_ranges:
-            is_below = ops.take(rising, step) < negated
-            step = ops.clip(2 * step + 1 + ops.as_int(is_below), None, size - 1)
-        line = 2 * unit[..., rows] + ops.as_int(~problems.positive[..., rows])
-        return line * size + step
+        step = steps_of(problems.score[..., rows])
+        if not has_ranges:  # each score that counts is on an edge
+            step = (step - 1) // 2
+        line = 2 * unit[..., rows] + xp.astype(~problems.positive[..., rows], unit.dtype)
+        return ops.as_int(line) * size + step
 
-    rows = problems.score.shape[-1]
-    blocks = blocks_of(rows, max((ops.runner.row_block or rows) // math.prod(lead), 1 << 10))
-    cell = xp.concat(list(ops.runner.map(of_block, blocks)), axis=-1)
-    cells = ops.scatter_add(cell, weight, count * 2 * size)
+    def of_span(blocks: list[slice]) -> Array:
+        cell = xp.concat(list(ops.runner.map(of_block, blocks)), axis=-1)
+        rows = slice(blocks[0].start, blocks[-1].stop)
+        return ops.scatter_add(
+            cell, None if weight is None else weight[..., rows], count * 2 * size
+        )
+
+    # A block fits the cache. A span of blocks has enough rows to be worth a table of its own.
+    block = max((ops.runner.row_block or rows) // math.prod(lead), 1 << 10)
+    blocks = blocks_of(rows, block)
+    spans = [blocks[at] for at in blocks_of(len(blocks), -(-_SPAN // block))]
+    cells = reduce(operator.add, ops.runner.map(of_span, spans))
     cells = xp.reshape(xp.broadcast_to(cells, (*lead, cells.shape[-1])), (*lead, count, 2, size))
     sums = xp.moveaxis(ops.running_sum(cells), len(lead), depth)
     if problems.weight is None:
@@ -189,138 +238,3 @@ def squares_by_unit(ops: Backend, problems: Problems, depth: int, unit: Array, c
     sums = ops.scatter_add(2 * unit + ops.as_int(~problems.positive), squared, 2 * count)
     sums = xp.reshape(xp.broadcast_to(sums, (*lead, 2 * count)), (*lead, count, 2))
     return xp.moveaxis(sums, len(lead), depth)
-
-
-# Resamples
-
-
-class UnseenPair(NamedTuple):
-    """A positive and a negative row to add to each resample, in the worst place or the best."""
-
-    amounts: tuple[Array, Array]  # each `(*batch, resamples)`, in typical rows of its class
-    per_class: bool  # see `ResultForm`
-
-
-def answers(
-    table: CurvesByUnit,
-    questions: list[Question],
-    weights: UnitWeights,
-    unseen: UnseenPair | None,
-    holds_totals: bool,
-) -> list[list[Any]]:
-    """The answer to each question on each resample: as it is and, if there are `unseen` rows, with
-    those in the worst place and in the best.
-
-    With `holds_totals`, each class keeps its weight in every resample.
-    """
-    ops, xp = weights.ops, weights.ops.xp
-    tp, fp = weights.total(table.tp), weights.total(table.fp)
-    totals = [weights.plain_total(x[..., -1:]) for x in (table.tp, table.fp)]
-    if holds_totals:
-        tp, fp = (
-            x * xp.where(x[..., -1:] > 0, total / x[..., -1:], 0.0)
-            for x, total in zip((tp, fp), totals, strict=True)
-        )
-    found = [_ask(ops, questions, tp, fp, table.threshold, table.one_score)]
-    if unseen is None:
-        return found
-
-    squares = weights.plain_total(table.squares)
-    rows = [
-        typical_weight(ops, total, squares[..., side : side + 1], 0.0)
-        for side, total in enumerate(totals)
-    ]
-    if tp.ndim > weights.depth + 2 and not unseen.per_class:
-        # A mean over classes gets its unseen rows in the one problem that they would move most.
-        shares = [xp.where(x > 0, x / total, 0.0) for x, total in zip(rows, totals, strict=True)]
-        chosen = only_greatest(ops, xp.maximum(*shares)[..., 0])[..., None]
-        rows = [xp.where(chosen, x, 0.0) for x in rows]
-    positive, negative = (
-        x * padded_like(amount, tp) for x, amount in zip(rows, unseen.amounts, strict=True)
-    )
-
-    def at_top(sums: Array, row: Array) -> Array:
-        return xp.concat([row, sums + row, sums[..., -1:] + row], axis=-1)
-
-    def at_bottom(sums: Array, row: Array) -> Array:
-        return xp.concat([xp.zeros_like(row), sums, sums[..., -1:] + row], axis=-1)
-
-    threshold = ops.append(ops.prepend(math.inf, table.threshold), -math.inf)
-    one_score = table.one_score
-    if one_score is not None:
-        one_score = ops.append(ops.prepend(True, one_score), True)
-    for of_positive, of_negative in ((at_bottom, at_top), (at_top, at_bottom)):
-        sums = of_positive(tp, positive), of_negative(fp, negative)
-        found.append(_ask(ops, questions, *sums, threshold, one_score))
-    return found
-
-
-def _ask(
-    ops: Backend,
-    questions: list[Question],
-    tp: Array,
-    fp: Array,
-    threshold: Array,
-    one_score: Array | None,
-) -> list[Any]:
-    steps = CumulativeSteps(ops, tp, fp, lambda: ops.xp.broadcast_to(threshold, tp.shape))
-    return [
-        question.answer(
-            _at_crossing(steps, question, one_score) if question.has_crossing else steps
-        )
-        for question in questions
-    ]
-
-
-def _at_crossing(steps: Steps, question: Question, one_score: Array | None) -> Steps:
-    """Two steps, just before and just after each resample's crossing.
-
-    With many rows, a resample moves the crossing by less than a step of the table. So the rows of a
-    range are taken as evenly spread, and the crossing is found within it. A true tie stays whole.
-    """
-    ops, xp, size = steps.ops, steps.xp, steps.tp.shape[-1]
-    totals = {"positives": steps.positives, "negatives": steps.negatives}
-
-    def count_before(length: int, points: Any) -> Array:
-        """How many of `length` places, for which `points` gives `(tp, fp)`, lie before it."""
-        count, stride = ops.full(tuple(steps.positives.shape), 0, ops.int), 1
-        while stride * _PROBES < length:
-            stride *= _PROBES
-        while stride:
-            places = count + (ops.arange(_PROBES - 1) + 1) * stride - 1
-            tp, fp = points(ops.clip(places, None, length - 1))
-            is_before = ~question.crossed(GivenSteps(ops, tp=tp, fp=fp, **totals))
-            count, stride = count + ops.count(is_before)[..., None] * stride, stride // _PROBES
-        return ops.clip(count, None, length - 1)
-
-    index = count_before(size, lambda at: (ops.take(steps.tp, at), ops.take(steps.fp, at)))
-    earlier = ops.clip(index - 1, 0)
-    starts = [xp.where(index > 0, ops.take(x, earlier), 0.0) for x in (steps.tp, steps.fp)]
-    ends = [ops.take(x, index) for x in (steps.tp, steps.fp)]
-
-    def between(share: Array) -> list[Array]:
-        return [a + (b - a) * share for a, b in zip(starts, ends, strict=True)]
-
-    before, after = xp.zeros_like(ends[0]), xp.ones_like(ends[0])
-    if one_score is not None:
-        parts, is_tie = _PROBES**_ROUNDS, ops.take(one_score, index)
-        part = ops.widen(count_before(parts, lambda at: between(ops.widen(at + 1) / parts)))
-        before, after = (
-            xp.where(is_tie, 0.0, part / parts),
-            xp.where(is_tie, 1.0, (part + 1) / parts),
-        )
-    shares = xp.concat([before, after], axis=-1)
-    (tp, fp), (tp_before, fp_before) = between(shares), between(before)
-    high, low = ops.take(steps.threshold, earlier), ops.take(steps.threshold, index)
-    later = ops.take(steps.threshold, ops.clip(index + 1, None, size - 1))
-    threshold = xp.where(xp.isfinite(high - low), high + (low - high) * shares, low)
-    threshold = xp.where(shares == 1, low, threshold)
-    fields = {
-        "tp_before": tp_before,
-        "fp_before": fp_before,
-        "tp_added": tp - tp_before,
-        "above": high,
-        "below": xp.where(shares == 1, later, threshold),
-    }
-    fields = {name: xp.broadcast_to(x, tp.shape) for name, x in fields.items()}
-    return GivenSteps(ops, tp=tp, fp=fp, threshold=threshold, **fields, **totals)

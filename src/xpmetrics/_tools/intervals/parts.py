@@ -37,15 +37,20 @@ class PartTables(NamedTuple):
 
     @classmethod
     def of(
-        cls, joint: JointPlan, samples: Sequence[Samples], unit: Array, count: int
+        cls,
+        joint: JointPlan,
+        samples: Sequence[Samples],
+        unit: Array,
+        count: int,
+        squares: bool = True,
     ) -> "PartTables":
-        """Those of each metric's `samples`, with no curves yet. `unit` is each row's."""
+        """Those of each metric's `samples`, with no curves yet. See `SumsByUnit.of`."""
         sizes = [UnitSizes.of(own, unit, count) for own in samples]
         built: dict[tuple[int, int], SumsByUnit] = {}  # as metrics may share a statistic
         for own, needs, plan in zip(samples, joint.needs, joint.plans, strict=True):
             for at, statistic in zip(needs.mergeable, plan.mergeable_statistics, strict=True):
                 if (needs.reading, at) not in built:
-                    built[needs.reading, at] = SumsByUnit.of(own, statistic, unit, count)
+                    built[needs.reading, at] = SumsByUnit.of(own, statistic, unit, count, squares)
         return cls(sizes, [[built[x.reading, at] for at in x.mergeable] for x in joint.needs], [])
 
     def merge(self, ops: Backend, joint: JointPlan, other: "PartTables") -> "PartTables":

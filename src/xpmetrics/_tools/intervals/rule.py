@@ -15,7 +15,7 @@ clustering cannot be reweighed, and go to `halves.py`.
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._backend import Array, arrays_in, blocks_of, map_leaves, with_arrays
 from xpmetrics._engine.metric import ConfiguredMetric
@@ -23,14 +23,17 @@ from xpmetrics._engine.plan import Plan
 from xpmetrics._intake import limits
 from xpmetrics._tools.intervals import draws, halves
 from xpmetrics._tools.intervals.by_unit import MetricByUnit, UnitSizes
-from xpmetrics._tools.intervals.curves import UnseenPair
 from xpmetrics._tools.intervals.draws import Resamples, Traits
 from xpmetrics._tools.intervals.influence import Influence, unseen_amount
 from xpmetrics._tools.intervals.limits import comparison, interval
+from xpmetrics._tools.intervals.reweighed_curves import UnseenPair
 from xpmetrics._tools.intervals.units import Units
 from xpmetrics._tools.systems import difference
 
 _WEIGHTS_AT_ONCE = 4096  # resamples
+
+# The result of `MetricByUnit.values` for each system, with every unit at a weight of 1.
+_Observed: TypeAlias = list[list[list[Any]]]
 
 
 class Resampling(NamedTuple):
@@ -105,17 +108,17 @@ def _by_reweighing(reweigher: "_Reweigher", estimates: list[Array], sizes: UnitS
         ops.runner.compiled(Influence.of, ops, x, sizes, units.are_clusters, value.ndim)
         for x, value in zip(left_out, estimates, strict=True)
     ]
+    observed = reweigher.observed(per_class)
     amount = ops.full(first.batch, 1.0)
     if units.are_clusters is not False:
-        amount = unseen_amount(
-            ops, influences, reweigher.shifts_of_one_row(per_class), sizes, units
-        )
-    centres = reweigher.results(reweigher.ones)
-    drawn, tried = reweigher.drawn(amount, per_class), reweigher.tried(amount, per_class)
+        of_one_row = reweigher.shifts_of_one_row(observed, per_class)
+        amount = unseen_amount(ops, influences, of_one_row, sizes, units)
+    drawn, tried = reweigher.drawn(amount, per_class), reweigher.tried(observed, amount, per_class)
+    centres = [variants[0] for variants in reweigher.results_of(observed)]
     has_floor = any(each.has_noise_floor for each in first.plan.statistics)
     noise: Sequence[Array | None] = [None] * len(estimates)
     if has_floor and not (is_paired or per_class):
-        noise = reweigher.noise_alone()
+        noise = reweigher.noise_alone(observed)
 
     summaries: list[Any] = []
     for at, (value, influence) in enumerate(zip(estimates, influences, strict=True)):
@@ -146,6 +149,18 @@ class _Reweigher:
             self._by_slab(weights, lambda some, _: [x.under(some)[0] for x in self.systems])
         )
 
+    def observed(self, per_class: bool) -> _Observed:
+        """The statistics of the data as it is. Among clusters, those with an unseen pair follow."""
+        one = self.ops.full((*self.systems[0].batch, 1), 1.0)
+        pair = None if self.units.are_clusters is False else UnseenPair((one, one), per_class)
+        found: _Observed = self.ops.stored([x.values(self.ones, pair) for x in self.systems])
+        return found
+
+    def results_of(self, observed: _Observed) -> list[list[list[Array]]]:
+        """The results of the `observed` statistics, by system, variant and array."""
+        of_systems = zip(self.systems, observed, strict=True)
+        return self._joined([[[x.result(values, 1) for values in own] for x, own in of_systems]])
+
     def drawn(self, amount: Array, per_class: bool) -> list[list[list[Array]]]:
         """Each system's results on the resamples, by system, variant and array.
 
@@ -162,19 +177,19 @@ class _Reweigher:
 
         return self._on_resamples(of_slab)
 
-    def tried(self, amount: Array, per_class: bool) -> list[list[Array]]:
+    def tried(self, observed: _Observed, amount: Array, per_class: bool) -> list[list[Array]]:
         """Each system's result with `amount` copies of each kind of unseen row of its sums."""
+        of_systems = zip(self.systems, observed, strict=True)
         return self._joined(
-            [[x.with_unseen_rows(self.ones, amount, per_class) for x in self.systems]]
+            [[x.with_unseen_rows(self.ones, own[0], amount, per_class) for x, own in of_systems]]
         )
 
-    def shifts_of_one_row(self, per_class: bool) -> list[Array]:
+    def shifts_of_one_row(self, observed: _Observed, per_class: bool) -> list[Array]:
         """For each array of the result: the most that one unseen row could move it."""
         xp, one = self.ops.xp, self.ops.full(self.systems[0].batch, 1.0)
-        pair = UnseenPair((one[..., None], one[..., None]), per_class)
-        of_sweeps = self._joined([[x.under(self.ones, pair) for x in self.systems]])
+        of_sweeps, of_sums = self.results_of(observed), self.tried(observed, one, per_class)
         shifts = []
-        for (centre, *variants), tried in zip(of_sweeps, self.tried(one, per_class), strict=True):
+        for (centre, *variants), tried in zip(of_sweeps, of_sums, strict=True):
             shifts += [map_leaves(operator.sub, x, centre) for x in (*variants, tried)]
 
         def greatest(*each: Array) -> Array:
@@ -183,9 +198,9 @@ class _Reweigher:
 
         return list(map_leaves(greatest, *shifts))
 
-    def noise_alone(self) -> list[Array]:
+    def noise_alone(self, observed: _Observed) -> list[Array]:
         return self._on_resamples(
-            lambda weights, _: self.systems[0].noise_alone(self.ones, weights)
+            lambda weights, _: self.systems[0].noise_alone(observed[0][0], weights)
         )
 
     def of_halves(self, sizes: UnitSizes) -> list[list[Array]]:

@@ -73,10 +73,10 @@ def dealt(ops: Backend, seed: int, items: int, most: int) -> Array:
 
     def of_block(block: slice) -> Array:
         own_seed, size = seed + (block.start << 16), block.stop - block.start
-        return ops.random_integers(own_seed, ops.full((), most, ops.int), (size,))
+        return ops.random_index(own_seed, most, size)
 
     blocks = blocks_of(items, ops.runner.row_block or items)
-    return ops.xp.concat(list(ops.runner.map(of_block, blocks)))
+    return ops.join(ops.runner.map(of_block, blocks), items)
 
 
 def hashed(ids: Array, count: int) -> Array:
