@@ -49,7 +49,7 @@ def test_the_steps_far_from_the_crossings_do_not_matter(monkeypatch, rows, decim
 @pytest.mark.parametrize("order", ["random", "sorted", "masked"])
 def test_a_thinned_ladder_has_the_ends_and_no_wide_gap(share, order):
     truth, scores = trials(600_000, share)
-    keep = np.arange(scores.size) % 16 != 0 if order == "masked" else None  # all of the sample
+    keep = np.arange(scores.size) % 9 != 0 if order == "masked" else None  # all of the sample
     if order == "sorted":
         truth, scores = truth[scores.argsort()], np.sort(scores)
     with HOST.runner.context():

@@ -28,7 +28,7 @@ from xpmetrics._tools.intervals.units import STORED_BUCKETS, Units, dealt
 _SAMPLED_PAIRS = 1 << 13  # the fewest that each of the three ranges of negative scores is to give
 _WIDEST_STRIDE = 256
 _SAMPLED_OF_A_ROW, _WIDEST_FOR_SUMS = 24, 64
-_EVEN_EDGES = 64
+_EVEN_EDGES, _SPARSE_TOP = 64, 16
 _PAIRS_AT_ONCE = 1 << 20
 
 # A pair of two identities takes the mean of two weights. For each identity to move it as much as in
@@ -117,8 +117,11 @@ class Sieve(NamedTuple):
         sides = positives, sampled if sampled.shape[0] else positives
         counted = [(keys, ops.full((), keys.shape[0])) for keys in sides]
         ladder = Ladder.of_sorted(ops, counted, float_type)
-        # Above the highest sampled negative, only the positives' scores divide the range.
+        # Among the few highest sampled negatives and above them, the rungs lie too far apart. So
+        # evenly spaced positives divide that range.
         even = ops.take(positives, ops.arange(_EVEN_EDGES) * positives.shape[0] // _EVEN_EDGES)
+        if sampled.shape[0] > _SPARSE_TOP:
+            even = even[: 1 + int(ops.count(even < sampled[_SPARSE_TOP]))]
         edges = ops.xp.concat([ladder.edges(ops), ops.scores(even, float_type)])
         return cls(ranges, falling(ops, edges))
 

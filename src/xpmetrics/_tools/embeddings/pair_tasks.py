@@ -132,25 +132,29 @@ def one_pass(
     taken = None
     if is_first and job.resampling is not None and sieve is not None:
         taken = PairTables(ops, job.metrics, job.resampling, sieve)
+    compiled = ops.runner.compiled
     for left, right in patch.tiles():
-        if taken is not None:
-            scored = ops.runner.compiled(tiles.negatives_of, ops, left.factors, right.factors)
-            taken.add(left, right, *scored)  # first, as the count may overwrite the scores
-            if counts is not None and edges is not None:
-                counts = ops.count_at_edges(counts, *scored, edges)
-        elif edges is not None:
-            arguments = ops, counts, left.factors, right.factors, edges
-            counts = ops.runner.compiled(tiles.count_negatives, *arguments)
+        factors = left.factors, right.factors
         if is_first and job.summed:
-            more = _sums_of(ops, job, left, right)
+            scores, is_pair, is_positive = compiled(tiles.scored, ops, *factors)
+            more = _sums_of(ops, job, scores, is_pair, is_positive)
             sums = ops.stored(_merge_sums(ops, job, sums, more) if sums else more)
+        if taken is not None:
+            if job.summed:
+                negatives = scores, is_pair & ~is_positive
+            else:
+                negatives = compiled(tiles.negatives_of, ops, *factors)
+            taken.add(left, right, *negatives)  # first, as the count may overwrite the scores
+            if counts is not None and edges is not None:
+                counts = ops.count_at_edges(counts, *negatives, edges)
+        elif edges is not None:
+            counts = compiled(tiles.count_negatives, ops, counts, *factors, edges)
     return PassResult(counts, sums, None if taken is None else taken.tables())
 
 
-def _sums_of(ops: Backend, job: PairJob, left: Block, right: Block) -> dict[int, PartialResult]:
-    """The partial result of each summed metric on one tile, whose pairs are its rows."""
-    found = ops.runner.compiled(tiles.scored, ops, left.factors, right.factors)
-    score, keep, truth = (ops.xp.reshape(x, (-1,)) for x in found)
+def _sums_of(ops: Backend, job: PairJob, *scored: Array) -> dict[int, PartialResult]:
+    """The partial result of each summed metric on the result of `tiles.scored`: a row a pair."""
+    score, keep, truth = (ops.xp.reshape(x, (-1,)) for x in scored)
     origin = Origin(_ARGUMENTS)
     size = score.shape[0]
     rows = Rows(ops, origin, KnownLabels(), (), size, truth, score, keep=keep, streamed=True)

@@ -19,9 +19,10 @@ from xpmetrics._statistics.questions import (
 # than the one before.
 _RUNGS = 80
 MOST_STEPS = 8 * _RUNGS
-_THINNING, _LEAST_THINNED = 16, 1 << 19  # one row in so many is sampled, from so many rows on
-_LEAST_SAMPLED = 1024  # rows of a class; fewer cannot stand for the others
-_SPAN = 1 << 20  # rows
+_LEAST_THINNED = 1 << 19  # from so many rows on, the thresholds come from a sample
+_SAMPLE = 1 << 16  # rows
+_LEAST_SAMPLED = 1024  # of a class; fewer cannot stand for its other rows
+_SPAN = 1 << 21  # rows
 
 
 # Choosing the thresholds
@@ -59,7 +60,8 @@ class Ladder(NamedTuple):
         The rows near the ends of each class are all taken. Between them, a sample will do.
         """
         xp, inner = ops.xp, (_RUNGS // 2, -1 - _RUNGS // 2)  # the rungs where the sample takes over
-        sampled = cls.of(ops, Problems._make(x if x is None else x[::_THINNING] for x in problems))
+        stride = problems.score.shape[0] // _SAMPLE
+        sampled = cls.of(ops, Problems._make(x if x is None else x[::stride] for x in problems))
         is_rare = sampled.rows[:, -1:] < _LEAST_SAMPLED
         # All of a rare class lies above these limits, and so is taken whole.
         limits = xp.where(is_rare, -math.inf, sampled.scores)
@@ -76,7 +78,7 @@ class Ladder(NamedTuple):
         outer = Problems._make(x if x is None else ops.take(x, chosen) for x in problems)
         first, last = (sampled.rows[:, rung, None] for rung in inner)
         between = xp.where(is_rare, 0.0, xp.minimum(xp.maximum(sampled.rows, first), last) - first)
-        return cls.of(ops, outer).merge(ops, cls(sampled.scores, between * _THINNING))
+        return cls.of(ops, outer).merge(ops, cls(sampled.scores, between * stride))
 
     def merge(self, ops: Backend, other: "Ladder") -> "Ladder":
         """Nearly the ladder of the rows of both. Each rung stands for the rows since the last."""
@@ -193,7 +195,7 @@ def curves_by_unit(
         step = steps_of(problems.score[..., rows])
         if not has_ranges:  # each score that counts is on an edge
             step = (step - 1) // 2
-        line = 2 * unit[..., rows] + xp.astype(~problems.positive[..., rows], unit.dtype)
+        line = unit[..., rows] + count * xp.astype(~problems.positive[..., rows], unit.dtype)
         return ops.as_int(line) * size + step
 
     def of_span(blocks: list[slice]) -> Array:
@@ -208,18 +210,19 @@ def curves_by_unit(
     blocks = blocks_of(rows, block)
     spans = [blocks[at] for at in blocks_of(len(blocks), -(-_SPAN // block))]
     cells = reduce(operator.add, ops.runner.map(of_span, spans))
-    cells = xp.reshape(xp.broadcast_to(cells, (*lead, cells.shape[-1])), (*lead, count, 2, size))
-    sums = xp.moveaxis(ops.running_sum(cells), len(lead), depth)
+    cells = xp.reshape(xp.broadcast_to(cells, (*lead, cells.shape[-1])), (*lead, 2, count, size))
+    sums = ops.running_sum(cells)
+    tp, fp = (xp.moveaxis(sums[..., side, :, :], len(lead), depth) for side in range(2))
     if problems.weight is None:
-        squares = sums[..., -1]
+        squares = xp.stack([tp[..., -1], fp[..., -1]], axis=-1)
     else:
         squares = squares_by_unit(ops, problems, depth, unit, count)
     threshold = xp.expand_dims(xp.broadcast_to(edges, (*lead, edges.shape[-1])), axis=depth)
     if not has_ranges:
-        return CurvesByUnit(sums[..., 0, :], sums[..., 1, :], squares, threshold, None)
+        return CurvesByUnit(tp, fp, squares, threshold, None)
     place = ops.arange(size)
     threshold = xp.take(threshold, place // 2, axis=threshold.ndim - 1)
-    return CurvesByUnit(sums[..., 0, :], sums[..., 1, :], squares, threshold, place % 2 == 1)
+    return CurvesByUnit(tp, fp, squares, threshold, place % 2 == 1)
 
 
 def unit_of_each(ops: Backend, problems: Problems, unit: Array) -> Array:

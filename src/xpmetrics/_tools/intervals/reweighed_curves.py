@@ -20,7 +20,7 @@ from xpmetrics._tools.intervals.curves import CurvesByUnit
 
 _HALVINGS = 18  # which place a crossing to four millionths of its step
 _STRIDE = 16  # steps, in the first and coarse search for the crossings
-_MANY_RESAMPLES = 128  # for fewer, that search costs more than it saves
+_MANY_RESAMPLES = 64  # for fewer, that search costs more than it saves
 
 _CrossingTest: TypeAlias = Callable[[Array, Array], Array]  # `Question.crossed`, of `tp` and `fp`
 
