@@ -1,7 +1,9 @@
 """NumPy's threads change nothing but the time."""
 
+import operator
 import os
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -102,6 +104,21 @@ def test_blas_gets_its_threads_back_when_two_jobs_overlap():
         assert blas_threads() == {1}
         second.__exit__(None, None, None)
         assert blas_threads() == {2}
+
+
+def test_blas_is_limited_and_freed_by_whichever_thread_comes_first_and_last():
+    before = blas_threads()
+    with ThreadPoolExecutor(1) as pool:
+
+        def on_other_thread(step, *arguments):
+            pool.submit(step, *arguments).result()
+
+        for enter, leave in permutations([operator.call, on_other_thread]):
+            job = blas_on_one_thread()
+            enter(job.__enter__)
+            assert blas_threads() == {1}
+            leave(job.__exit__, None, None, None)
+            assert blas_threads() == before
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")

@@ -822,6 +822,6 @@ class Backend:
     def random_index(self, seed: int, count: int, size: int) -> Array:
         """`size` uniform integers below `count`, which is at most 4,096.
 
-        Their type may be narrower than `int`, but the primitives take it as an index.
+        Their type may be as narrow as int16, but the primitives take it as an index.
         """
         return self.random_integers(seed, self.full((), count, self.int), (size,))

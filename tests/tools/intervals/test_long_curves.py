@@ -8,7 +8,7 @@ import pytest
 import xpmetrics as xm
 from xpmetrics._backend import HOST
 from xpmetrics._statistics.questions import Problems
-from xpmetrics._tools.intervals import curves, reweighed_curves
+from xpmetrics._tools.intervals import curves, reweighed_curves, thresholds
 
 CROSSINGS = {
     "eer": xm.equal_error_rate,
@@ -53,7 +53,7 @@ def test_a_thinned_ladder_has_the_ends_and_no_wide_gap(share, order):
     if order == "sorted":
         truth, scores = truth[scores.argsort()], np.sort(scores)
     with HOST.runner.context():
-        ladder = curves.Ladder.of_thinned(HOST, Problems(truth, scores, None, keep))
+        ladder = thresholds.Ladder.of_thinned(HOST, Problems(truth, scores, None, keep))
     for rungs, member in zip(ladder.scores, (truth, ~truth), strict=True):
         own = np.sort(-scores[member if keep is None else member & keep])
         ranks = np.unique(own.searchsorted(-rungs)) + 1
@@ -75,5 +75,46 @@ def test_thinning_and_spans_leave_the_intervals_alike(monkeypatch, is_weighted):
     thinned = reach()
     monkeypatch.setattr(curves, "_SPAN", 1)
     np.testing.assert_allclose(reach(), thinned, 1e-6, 1e-12)
-    monkeypatch.setattr(curves, "_LEAST_THINNED", 10**9)
+    monkeypatch.setattr(thresholds, "_LEAST_THINNED", 10**9)
     np.testing.assert_allclose(reach(), thinned, 0.1, 1e-12)
+
+
+TIES = [45, 46, 47]
+
+
+def rounded_trials(tie):
+    """Scores of some 300 values, the FPR at the value `tie`, and its share of the positives."""
+    truth, scores = trials(200_000, share=0.5)
+    scores = np.round(30 * scores).astype(np.float32)
+    at_tie = (scores[~truth] >= tie).mean()
+    jump = (scores[truth] == tie).mean()
+    return truth, scores, float(at_tie), jump
+
+
+def as_a_stream(metric, truth, scores, **keywords):
+    stream = xm.Accumulator(metric, intervals=True)
+    return stream.update(truth, scores).interval(**keywords)
+
+
+def on_dask(metric, truth, scores, **keywords):
+    da = pytest.importorskip("dask.array")
+    arrays = (da.from_array(x, 70_000) for x in (truth, scores))
+    return xm.bootstrap(metric, *arrays, **keywords).compute()
+
+
+@pytest.mark.parametrize("tool", [xm.bootstrap, as_a_stream, on_dask])
+@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize("tie", TIES)
+def test_an_interval_shows_the_jump_of_a_tie_at_the_crossing(tool, side, tie):
+    truth, scores, at_tie, jump = rounded_trials(tie)
+    found = tool(partial(xm.tpr_at_fpr, max_fpr=at_tie + side * 2e-5), truth, scores, rng=0)
+    # Another sample could as well have that tie on the other side of the limit.
+    reach = found.estimate - found.low if side > 0 else found.high - found.estimate
+    assert jump < reach < 2 * jump
+
+
+def test_every_backend_shows_that_jump(backend):
+    truth, scores, at_tie, jump = rounded_trials(TIES[0])
+    metric = partial(xm.tpr_at_fpr, max_fpr=at_tie + 2e-5)
+    found = backend.call(partial(xm.bootstrap, metric, n_resamples=200, rng=0), truth, scores)
+    assert jump < found.estimate - found.low < 2 * jump

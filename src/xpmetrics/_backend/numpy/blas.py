@@ -1,19 +1,35 @@
 """Holding BLAS to one thread. That is a setting of the whole process, so its users are counted."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 
-@cache
 def _libraries() -> Any:
-    """The loaded libraries that have threads, NumPy's BLAS among them. The search takes 1 ms."""
+    """The loaded libraries that have threads. They are sought again only after a new import."""
+    return _sought(len(sys.modules))
+
+
+@lru_cache(1)
+def _sought(modules: int) -> Any:
+    """The search takes a millisecond, which a small job would feel."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def _let_other_threads_set_limits() -> None:
+    """Give up this thread's control of BLAS, as the limit may be lifted or set again by another.
+
+    From threadpoolctl 3.8 on, a thread that sets a limit is the only one that can change it, until
+    it leaves a `with` block of limits. This is such a block, which changes nothing.
+    """
+    with _libraries().limit(limits=None):
+        pass
 
 
 class _BlasLimit:
@@ -28,6 +44,7 @@ class _BlasLimit:
         with self.lock:
             if not self.users:
                 self.limits = _libraries().limit(limits=1, user_api="blas")
+                _let_other_threads_set_limits()
             self.users += 1
 
     def leave(self) -> None:
@@ -40,6 +57,7 @@ class _BlasLimit:
         limits, self.limits = self.limits, None
         if limits is not None:
             limits.restore_original_limits()
+            _let_other_threads_set_limits()
 
 
 _hold = _BlasLimit()

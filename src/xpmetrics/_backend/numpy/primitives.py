@@ -349,7 +349,7 @@ class NumPy(PortableNumPy):
 
     def step_finder(self, edges: NativeArray, rows: int) -> steps.StepFinder:
         search = super().step_finder(edges, rows)
-        is_worth_a_table = edges.ndim == 1 and edges.size <= 1024 and rows >= BLOCK
+        is_worth_a_table = edges.ndim == 1 and edges.size <= steps.MOST_EDGES and rows >= BLOCK
         return steps.tabulated(edges, rows, search) if is_worth_a_table else search
 
     def true_places(self, mask: NativeArray) -> NativeArray:
@@ -360,7 +360,7 @@ class NumPy(PortableNumPy):
         return [x.take(index, axis=-1) for x in arrays]
 
     def random_index(self, seed: int, count: int, size: int) -> NativeArray:
-        uniform = self.random_uniform(seed, (size,))
+        uniform: NativeArray = self.random_uniform(seed, (size,))
         return np.multiply(uniform, count, out=uniform).astype(np.int16)
 
 

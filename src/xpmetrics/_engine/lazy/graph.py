@@ -29,9 +29,15 @@ def run_lazily(metrics: Sequence[ConfiguredMetric], inputs: Inputs, row_kind: Ro
 class LazyMetrics:
     """Metrics and the chunks to run them on. It raises at once if they cannot be distributed."""
 
-    def __init__(self, metrics: Sequence[ConfiguredMetric], parts: chunks.Chunks) -> None:
+    def __init__(
+        self,
+        metrics: Sequence[ConfiguredMetric],
+        parts: chunks.Chunks,
+        further: tasks.Further | None = None,
+    ) -> None:
         # A copy, as a worker would get: the caller may change an option before the graph runs.
-        self.job: tasks.Job = cloudpickle.loads(cloudpickle.dumps(tasks.Job(metrics, parts)))
+        job = tasks.Job(metrics, parts, further)
+        self.job: tasks.Job = cloudpickle.loads(cloudpickle.dumps(job))
         self.parts, self.shared = parts, dask.delayed(self.job, traverse=False)
         self._needs_labels = False
         try:
@@ -60,6 +66,10 @@ class LazyMetrics:
 
     def results(self, all_labels: Any) -> Any:
         """The delayed list of each metric's result."""
+        return self.results_and_further(all_labels)[0]
+
+    def results_and_further(self, all_labels: Any) -> tuple[Any, Any]:
+        """The delayed `results`, and the delayed `tasks.further_answers`."""
         parts, shared = self.parts, self.shared
         read = [
             dask.delayed(tasks.read, nout=3)(shared, all_labels, place, start, *part)
@@ -68,7 +78,10 @@ class LazyMetrics:
         sums = in_a_tree(tasks.merge_sums, [summed for summed, _, _ in read], shared, all_labels)
         answers = _sweep_lazily(shared, all_labels, read) if self.example.joint.sweeps else []
         checks = parts.checks + _queries_whole(parts)
-        return dask.delayed(tasks.finish)(shared, all_labels, checks, sums, *answers)
+        return (
+            dask.delayed(tasks.finish)(shared, all_labels, checks, sums, *answers),
+            dask.delayed(tasks.further_answers)(shared, all_labels, sums, *answers),
+        )
 
 
 def _queries_whole(parts: chunks.Chunks) -> list[Any]:

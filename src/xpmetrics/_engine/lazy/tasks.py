@@ -1,11 +1,11 @@
 """What the workers run. They read chunks, cut them into ranges of scores, and answer those."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from operator import and_, itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._backend import HOST, Backend, backend_for
 from xpmetrics._engine import retained
@@ -13,7 +13,7 @@ from xpmetrics._engine.executor import Executor, PartialResult, merge_pairwise
 from xpmetrics._engine.grouping import Grouping, unwrapped
 from xpmetrics._engine.lazy import chunks
 from xpmetrics._engine.metric import ConfiguredMetric
-from xpmetrics._engine.planning import Address
+from xpmetrics._engine.planning import Address, Sweep
 from xpmetrics._intake import masks
 from xpmetrics._intake.containers import is_text
 from xpmetrics._intake.decoders import show
@@ -21,15 +21,24 @@ from xpmetrics._intake.layout import lay_out
 from xpmetrics._intake.row_format import RowFormat
 from xpmetrics._intake.rows import Inputs, Rows, distinct_labels
 from xpmetrics._statistics import ranges
-from xpmetrics._statistics.questions import each_slice, slices_of, stack_slices
+from xpmetrics._statistics.questions import Question, each_slice, slices_of, stack_slices
 
 _GOLDEN_SHARE = 0.618034  # its multiples spread evenly over [0, 1)
+
+# From the metrics' questions about a sweep, some more that are to share its sort.
+Further: TypeAlias = Callable[[list[Question]], list[Question]]
 
 
 class Job:
     """What every task needs to know. Plans are made again wherever a task runs."""
 
-    def __init__(self, metrics: Sequence[ConfiguredMetric], parts: chunks.Chunks) -> None:
+    def __init__(
+        self,
+        metrics: Sequence[ConfiguredMetric],
+        parts: chunks.Chunks,
+        further: Further | None = None,
+    ) -> None:
+        self._further = further
         self.metrics, self.arguments = metrics, metrics[0].metric.arguments
         self.row_kind, self.count, self._inputs = parts.row_kind, len(parts.parts), parts.example
         example = HOST.runner.run_task(self.row_kind.lay_out, parts.example, self.arguments, True)
@@ -59,6 +68,11 @@ class Job:
             ops, self.arguments, self._columns, weight_kind=kind, all_labels=all_labels
         )
         return Executor(self.metrics, rows)
+
+    def questions(self, sweep: Sweep) -> list[Question]:
+        """The metrics' questions about the sweep, and then the further ones."""
+        own = list(sweep.questions.values())
+        return own if self._further is None else own + self._further(own)
 
 
 class _Problem(NamedTuple):
@@ -211,9 +225,7 @@ def ask_ranges(
             by_problem.setdefault((place, at), []).append(problem)
 
     def ask(ops: Backend, place: int, at: int, parts: list[_Problem]) -> list[list[Any]]:
-        questions = list(
-            job.example(ops, all_labels).joint.sweeps[parts[0].sweep].questions.values()
-        )
+        questions = job.questions(job.example(ops, all_labels).joint.sweeps[parts[0].sweep])
         pairs, dtype = [part.pair for part in parts], parts[0].dtype
         return ranges.ask_range(
             ops, at, pairs, cuts[place].keys, all_totals[place], dtype, questions
@@ -231,20 +243,13 @@ def finish(
     """Each metric's result. `checks` is only here so that Dask runs them first."""
     if sums is None:
         raise ValueError(f"{job.arguments[1]} is empty")
-    by_problem: dict[int, list[Any]] = {}
-    for (place, _), parts in sorted((x for some in found for x in some.items()), key=itemgetter(0)):
-        by_problem.setdefault(place, []).append(parts)
 
     def work(ops: Backend) -> list[Any]:
-        executor, problems = (
-            job.example(ops, all_labels, sums.float_weights),
-            iter(by_problem.values()),
-        )
+        executor = job.example(ops, all_labels, sums.float_weights)
         answers: dict[Address, Any] = {}
-        for sweep, lead in zip(executor.joint.sweeps, sums.leads, strict=True):
-            questions = list(sweep.questions.values())
-            slices = [_combine(ops, questions, next(problems)) for _ in range(math.prod(lead))]
-            answers.update(zip(sweep.questions, stack_slices(ops, lead, slices), strict=True))
+        sweeps = executor.joint.sweeps
+        for sweep, own in zip(sweeps, _answers(ops, job, sweeps, sums, found), strict=True):
+            answers.update(zip(sweep.questions, own, strict=False))  # but not the further ones
         for at, held in sums.held.items():
             samples, use = (
                 retained.as_samples(ops, held, job.format.batch),
@@ -259,6 +264,32 @@ def finish(
 
     finished: list[Any] = backend_for(sums.marker).runner.run(work)
     return finished
+
+
+def further_answers(job: Job, all_labels: Any, sums: _Sums | None, *found: dict[Any, Any]) -> Any:
+    """For each sweep, the answers to the job's further questions. None if there are no rows."""
+
+    def work(ops: Backend, sums: _Sums) -> list[list[Any]]:
+        sweeps = job.example(ops, all_labels).joint.sweeps
+        answers = zip(sweeps, _answers(ops, job, sweeps, sums, found), strict=True)
+        return [own[len(sweep.questions) :] for sweep, own in answers]
+
+    return sums and backend_for(sums.marker).runner.run_task(lambda ops: work(ops, sums))
+
+
+def _answers(
+    ops: Backend, job: Job, sweeps: list[Sweep], sums: _Sums, found: Sequence[dict[Any, Any]]
+) -> list[list[Any]]:
+    """For each sweep, the answer to each of `job.questions`, from the results of `ask_ranges`."""
+    by_problem: dict[int, list[Any]] = {}
+    for (place, _), parts in sorted((x for some in found for x in some.items()), key=itemgetter(0)):
+        by_problem.setdefault(place, []).append(parts)
+    problems, answers = iter(by_problem.values()), []
+    for sweep, lead in zip(sweeps, sums.leads, strict=True):
+        questions = job.questions(sweep)
+        slices = [_combine(ops, questions, next(problems)) for _ in range(math.prod(lead))]
+        answers.append(list(stack_slices(ops, lead, slices)))
+    return answers
 
 
 def _combine(ops: Backend, questions: list[Any], by_range: list[list[list[Any]]]) -> list[Any]:

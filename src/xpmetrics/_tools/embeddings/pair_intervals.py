@@ -20,15 +20,17 @@ from xpmetrics._backend import HOST, Array, Backend, NativeArray
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake.rows import KnownLabels, Origin, Rows
 from xpmetrics._tools.embeddings.tiles import Block, positive_cells
-from xpmetrics._tools.intervals.curves import Ladder, curves_by_unit, falling
+from xpmetrics._tools.intervals.curves import curves_by_unit
 from xpmetrics._tools.intervals.parts import PartTables, fractional_plan, samples_of_each
 from xpmetrics._tools.intervals.rule import Resampling
+from xpmetrics._tools.intervals.thresholds import Ladder, falling
 from xpmetrics._tools.intervals.units import STORED_BUCKETS, Units, dealt
 
 _SAMPLED_PAIRS = 1 << 13  # the fewest that each of the three ranges of negative scores is to give
 _WIDEST_STRIDE = 256
-_SAMPLED_OF_A_ROW, _WIDEST_FOR_SUMS = 24, 64
+_SAMPLED_OF_EACH, _WIDEST_FOR_SUMS = 24, 64  # see `widest_stride`
 _EVEN_EDGES, _SPARSE_TOP = 64, 16
+_FEW_VALUES = 512
 _PAIRS_AT_ONCE = 1 << 20
 
 # A pair of two identities takes the mean of two weights. For each identity to move it as much as in
@@ -41,7 +43,8 @@ _EXCESS_FROM = math.log(2.5)
 class Identities(Units):
     """Units with two weights each: first those for their positive pairs, and then for the negative.
 
-    A table of sums has a line for each weight. That of a sweep keeps the classes apart anyway.
+    A table of sums has a line for each weight. That of a sweep has one for each unit, and
+    `reweighed_curves.py` gives each of its two classes its own half of the weights.
     """
 
     def random_weights(self, ops: Backend, seed: int, resamples: int) -> Array:
@@ -82,10 +85,10 @@ def widest_stride(negatives: int, has_sums: bool) -> int:
 
     The sample's noise widens an interval. A sweep hardly feels it beside that of its positive
     pairs. But a sum may be of the negative pairs alone, as the false accepts are. So it takes some
-    dozens of each row's pairs. A row has about as many as the root of the number of all pairs.
+    dozens of each embedding's pairs, whose number is about the root of that of all the pairs.
     """
     stride = min(negatives // _SAMPLED_PAIRS, _WIDEST_STRIDE)
-    for_sums = min(math.isqrt(negatives) // _SAMPLED_OF_A_ROW, _WIDEST_FOR_SUMS)
+    for_sums = min(math.isqrt(negatives) // _SAMPLED_OF_EACH, _WIDEST_FOR_SUMS)
     return min(stride, for_sums) if has_sums else stride
 
 
@@ -122,6 +125,10 @@ class Sieve(NamedTuple):
         even = ops.take(positives, ops.arange(_EVEN_EDGES) * positives.shape[0] // _EVEN_EDGES)
         if sampled.shape[0] > _SPARSE_TOP:
             even = even[: 1 + int(ops.count(even < sampled[_SPARSE_TOP]))]
+        # Scores of few values, such as those of binary codes, get an edge for each.
+        values = ops.distinct(positives)
+        if values.shape[0] <= min(_FEW_VALUES, positives.shape[0] // 2):
+            even = values
         edges = ops.xp.concat([ladder.edges(ops), ops.scores(even, float_type)])
         return cls(ranges, falling(ops, edges))
 
@@ -183,7 +190,7 @@ class PairTables:
         )
         joint = fractional_plan(self.metrics, rows)
         samples = samples_of_each(joint, rows)
-        new = PartTables.of(joint, samples, line, 2 * count, squares=False)
+        new = PartTables.of(joint, samples, line, 2 * count, are_repeats=True)
         unit = ops.xp.where(line < count, line, line - count)
         for sweep in joint.sweeps:
             problems = sweep.problems(samples[sweep.metrics[0]])

@@ -140,6 +140,7 @@ def one_pass(
             more = _sums_of(ops, job, scores, is_pair, is_positive)
             sums = ops.stored(_merge_sums(ops, job, sums, more) if sums else more)
         if taken is not None:
+            negatives: tuple[Array, Array | None]  # the scores, and a mask
             if job.summed:
                 negatives = scores, is_pair & ~is_positive
             else:

@@ -57,20 +57,25 @@ class SumsByUnit(NamedTuple):
 
     @classmethod
     def of(
-        cls, samples: Samples, statistic: Mergeable, unit: Array, count: int, squares: bool = True
+        cls,
+        samples: Samples,
+        statistic: Mergeable,
+        unit: Array,
+        count: int,
+        are_repeats: bool = False,
     ) -> "SumsByUnit":
         """`unit`, of shape `(rows,)`, is each row's. It lies below `count`.
 
-        Without `squares`, a weight says how many rows of weight 1 a row stands for. Those are their
-        own squares.
+        If the weights `are_repeats`, each says how many rows of weight 1 its row stands for. Then
+        `squared` equals `parts`.
         """
         if statistic.additive and statistic.cells <= _FEW_CELLS:
-            return _row_by_row(samples, statistic, unit, count, squares)
+            return _row_by_row(samples, statistic, unit, count, are_repeats)
         ops = samples.ops
 
         def build(units: Samples, arrange: Any) -> SumsByUnit:
             parts = squared = ops.runner.compiled(build_all, units, [statistic])[0]
-            if squares and units.weight is not None and statistic.additive:
+            if not are_repeats and units.weight is not None and statistic.additive:
                 heavier = units.scaled(units.weight)
                 squared = ops.runner.compiled(build_all, heavier, [statistic])[0]
             return cls(parts, squared if statistic.additive else None)
@@ -92,7 +97,7 @@ def grouping_of(ops: Backend, codes: Array, count: int) -> Grouping:
 
 
 def _row_by_row(
-    samples: Samples, statistic: Mergeable, unit: Array, count: int, squares: bool
+    samples: Samples, statistic: Mergeable, unit: Array, count: int, are_repeats: bool
 ) -> SumsByUnit:
     """Build the statistic of each row alone, and add those up. The rows need not be moved."""
     ops, depth = samples.ops, len(samples.batch)
@@ -102,7 +107,7 @@ def _row_by_row(
     def of_block(rows: slice) -> SumsByUnit:
         index = (*[slice(None)] * depth, rows, None, ...)
         alone = samples.rearranged((*samples.batch, rows.stop - rows.start), lambda x: x[index])
-        return ops.runner.compiled(_added_by_unit, alone, statistic, unit[rows], count, squares)
+        return ops.runner.compiled(_added_by_unit, alone, statistic, unit[rows], count, are_repeats)
 
     total, *others = ops.runner.map(of_block, blocks_of(samples.size, step))
     for other in others:
@@ -111,7 +116,7 @@ def _row_by_row(
 
 
 def _added_by_unit(
-    alone: Samples, statistic: Mergeable, unit: Array, count: int, squares: bool
+    alone: Samples, statistic: Mergeable, unit: Array, count: int, are_repeats: bool
 ) -> SumsByUnit:
     """`alone` has the rows as its last batch axis, with one row in each slice."""
     ops, xp, depth = alone.ops, alone.xp, len(alone.batch) - 1
@@ -121,7 +126,7 @@ def _added_by_unit(
 
     (of_rows,) = build_all(alone, [statistic])
     parts = squared = map_leaves(by_unit, of_rows)
-    if squares and alone.weight is not None:
+    if not are_repeats and alone.weight is not None:
         weight = alone.weight[..., 0]
         squared = map_leaves(lambda x: by_unit(x * padded_like(weight, x)), of_rows)
     return SumsByUnit(parts, squared)

@@ -1,127 +1,16 @@
-"""The sweep of each unit of rows, at a few hundred thresholds.
-
-The thresholds are scores of the rows. They lie close together near the top and the bottom of each
-class, where one row can matter, and far apart in between.
-"""
+"""The sweep of each unit of rows, at the thresholds that `thresholds.py` chooses."""
 
 import math
 import operator
+from collections.abc import Iterable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xpmetrics._backend import Array, Backend, blocks_of
-from xpmetrics._statistics.questions import (
-    Problems,
-    slices_of,
-)
+from xpmetrics._statistics.questions import Problems, Question, slices_of
+from xpmetrics._tools.intervals.thresholds import MOST_STEPS, edges_of, falling
 
-# The thresholds from each end of each class. With a million rows, each has 18% more rows beyond it
-# than the one before.
-_RUNGS = 80
-MOST_STEPS = 8 * _RUNGS
-_LEAST_THINNED = 1 << 19  # from so many rows on, the thresholds come from a sample
-_SAMPLE = 1 << 16  # rows
-_LEAST_SAMPLED = 1024  # of a class; fewer cannot stand for its other rows
-_SPAN = 1 << 21  # rows
-
-
-# Choosing the thresholds
-
-
-class Ladder(NamedTuple):
-    """Some scores of each class, from its highest down. Both are `(..., 2, rungs)`."""
-
-    scores: Array
-    rows: Array  # how many rows of the class lie at or above each
-
-    @classmethod
-    def of(cls, ops: Backend, problems: Problems) -> "Ladder":
-        lead = slices_of(problems)
-        classes = [
-            (keys, ops.xp.broadcast_to(count, lead))
-            for keys, count in _sorted_classes(ops, problems)
-        ]
-        return cls.of_sorted(ops, classes, problems.score.dtype)
-
-    @classmethod
-    def of_sorted(cls, ops: Backend, classes: list[tuple[Array, Array]], dtype: Any) -> "Ladder":
-        """From each class's sorted keys and number of rows. `dtype` is that of the scores."""
-        sides = []
-        for ordered, count in classes:
-            rows = _rungs(ops, count)
-            chosen = ops.take(ordered, ops.as_int(ops.clip(rows - 1, 0.0)))
-            sides.append((ops.scores(chosen, dtype), rows))
-        return cls._make(ops.xp.stack(field, axis=-2) for field in zip(*sides, strict=True))
-
-    @classmethod
-    def of_thinned(cls, ops: Backend, problems: Problems) -> "Ladder":
-        """Nearly the ladder of one long problem, with most of its rows unsorted. It reads values.
-
-        The rows near the ends of each class are all taken. Between them, a sample will do.
-        """
-        xp, inner = ops.xp, (_RUNGS // 2, -1 - _RUNGS // 2)  # the rungs where the sample takes over
-        stride = problems.score.shape[0] // _SAMPLE
-        sampled = cls.of(ops, Problems._make(x if x is None else x[::stride] for x in problems))
-        is_rare = sampled.rows[:, -1:] < _LEAST_SAMPLED
-        # All of a rare class lies above these limits, and so is taken whole.
-        limits = xp.where(is_rare, -math.inf, sampled.scores)
-        highs, lows = ([float(limits[side, rung]) for side in range(2)] for rung in inner)
-
-        def outer_rows(rows: slice) -> Array:
-            score, positive = problems.score[rows], problems.positive[rows]
-            of_each = [(score >= highs[side]) | (score <= lows[side]) for side in range(2)]
-            places = ops.true_places((positive & of_each[0]) | (~positive & of_each[1]))
-            return places + int(rows.start)
-
-        blocks = blocks_of(problems.score.shape[0], ops.runner.row_block or _SPAN)
-        chosen = xp.concat(list(ops.runner.map(outer_rows, blocks)))
-        outer = Problems._make(x if x is None else ops.take(x, chosen) for x in problems)
-        first, last = (sampled.rows[:, rung, None] for rung in inner)
-        between = xp.where(is_rare, 0.0, xp.minimum(xp.maximum(sampled.rows, first), last) - first)
-        return cls.of(ops, outer).merge(ops, cls(sampled.scores, between * stride))
-
-    def merge(self, ops: Backend, other: "Ladder") -> "Ladder":
-        """Nearly the ladder of the rows of both. Each rung stands for the rows since the last."""
-        xp = ops.xp
-        gaps = [x.rows - ops.prepend(0.0, x.rows[..., :-1]) for x in (self, other)]
-        keys, order = ops.sort_order(ops.keys(xp.concat([self.scores, other.scores], axis=-1)))
-        passed = ops.running_sum(ops.take(xp.concat(gaps, axis=-1), order))
-        rows = _rungs(ops, passed[..., -1])
-        chosen = ops.take(keys, ops.count_up_to(passed, rows - 0.5))
-        return Ladder(ops.scores(chosen, ops.float), rows)
-
-    def edges(self, ops: Backend) -> Array:
-        """The scores of both classes, falling: `(..., 2 * rungs)`."""
-        return falling(ops, ops.xp.reshape(self.scores, (*self.scores.shape[:-2], -1)))
-
-
-def _sorted_classes(ops: Backend, problems: Problems) -> list[tuple[Array, Array]]:
-    """For each class: its sorted keys, perhaps padded at the end, and the number of its rows."""
-    xp, live = ops.xp, problems.live
-    if not slices_of(problems):
-        sides = ops.sort_classes(problems.score, problems.positive, None, live)
-        return [(keys, ops.widen(ops.asarray(count))) for keys, count, _ in sides]
-    keys = ops.keys(problems.score)
-    members = (x if live is None else x & live for x in (problems.positive, ~problems.positive))
-    return [(ops.sort(xp.where(x, keys, ops.last_key(keys))), ops.sum(x)) for x in members]
-
-
-def _rungs(ops: Backend, count: Array) -> Array:
-    """Rising ranks from 1 to `count`, `(..., 2 * _RUNGS)`, with gaps that grow from both ends."""
-    xp, place = ops.xp, ops.widen(ops.arange(_RUNGS))
-    count = count[..., None]
-    half = xp.ceil(count / 2)
-    from_top = xp.minimum(xp.maximum(place + 1, xp.floor(half ** (place / (_RUNGS - 1)))), half)
-    from_bottom = xp.minimum(count + 1 - xp.flip(from_top, axis=-1), count)
-    return xp.concat([from_top, from_bottom], axis=-1)
-
-
-def falling(ops: Backend, scores: Array) -> Array:
-    """The scores of each slice in the widest float, from the highest down."""
-    return ops.scores(ops.sort(ops.keys(scores)), scores.dtype)
-
-
-# The table
+_SPAN = 1 << 21  # the rows that are counted into one table, before the tables are added up
 
 
 class CurvesByUnit(NamedTuple):
@@ -155,9 +44,14 @@ class CurvesByUnit(NamedTuple):
 
 
 def curves_of(
-    ops: Backend, problems: Problems, depth: int, unit: Array, count: int
+    ops: Backend,
+    problems: Problems,
+    questions: Iterable[Question],
+    depth: int,
+    unit: Array,
+    count: int,
 ) -> CurvesByUnit:
-    """`curves_by_unit` with a step for each row if they are few, and else with their ladder."""
+    """`curves_by_unit` with a step for each row if they are few, and else with `edges_of` them."""
     score, live, edges = problems.score, problems.live, None
     if ops.kind(score) == "integer" and ops.exceeds_float(score):
         # Counted from the greatest, such as the latest time, large integers stay apart as floats.
@@ -166,10 +60,7 @@ def curves_of(
         greatest = ops.xp.max(kept, axis=-1, keepdims=True)
         problems = problems._replace(score=ops.difference(score, greatest))
     if problems.score.shape[-1] > MOST_STEPS:
-        ladder = None
-        if problems.score.shape[-1] >= _LEAST_THINNED and not slices_of(problems):
-            ladder = ops.runner.if_free(lambda: Ladder.of_thinned(ops, problems))
-        edges = (ladder or ops.runner.compiled(Ladder.of, ops, problems)).edges(ops)
+        edges = edges_of(ops, problems, questions)
     return ops.runner.compiled(curves_by_unit, ops, problems, depth, unit, count, edges)
 
 
@@ -187,14 +78,15 @@ def curves_by_unit(
     if edges is None:
         scores, live = ops.widen(problems.score), problems.live
         edges = falling(ops, scores if live is None else xp.where(live, scores, -math.inf))
-    size, rows = edges.shape[-1] * (1 + has_ranges), problems.score.shape[-1]
+    size, length = edges.shape[-1] * (1 + has_ranges), problems.score.shape[-1]
     weight = problems.keep if problems.weight is None else problems.weight
-    steps_of = ops.step_finder(edges, rows)
+    steps_of = ops.step_finder(edges, length)
 
     def of_block(rows: slice) -> Array:
         step = steps_of(problems.score[..., rows])
         if not has_ranges:  # each score that counts is on an edge
             step = (step - 1) // 2
+        # Twice the count fits even the narrow type of `Backend.random_index`.
         line = unit[..., rows] + count * xp.astype(~problems.positive[..., rows], unit.dtype)
         return ops.as_int(line) * size + step
 
@@ -206,8 +98,8 @@ def curves_by_unit(
         )
 
     # A block fits the cache. A span of blocks has enough rows to be worth a table of its own.
-    block = max((ops.runner.row_block or rows) // math.prod(lead), 1 << 10)
-    blocks = blocks_of(rows, block)
+    block = max((ops.runner.row_block or length) // math.prod(lead), 1 << 10)
+    blocks = blocks_of(length, block)
     spans = [blocks[at] for at in blocks_of(len(blocks), -(-_SPAN // block))]
     cells = reduce(operator.add, ops.runner.map(of_span, spans))
     cells = xp.reshape(xp.broadcast_to(cells, (*lead, cells.shape[-1])), (*lead, 2, count, size))

@@ -1,7 +1,7 @@
 """The default method on Dask inputs. Each chunk gives small tables, which merge in a tree.
 
 A sweep takes two rounds, as its thresholds must be the same in every chunk. The first merges the
-chunks' ladders, and the second counts each chunk's rows at those thresholds.
+chunks' ladders and finds any crossing. The second counts each chunk's rows at those thresholds.
 """
 
 from functools import reduce
@@ -19,11 +19,12 @@ from xpmetrics._intake import keys
 from xpmetrics._intake.rows import Inputs
 from xpmetrics._statistics.questions import Problems
 from xpmetrics._tools.intervals import rule
-from xpmetrics._tools.intervals.curves import CurvesByUnit, Ladder, curves_by_unit
+from xpmetrics._tools.intervals.curves import CurvesByUnit, curves_by_unit
 from xpmetrics._tools.intervals.parts import PartTables, fractional_plan, samples_of_each
 from xpmetrics._tools.intervals.replicas import as_values
 from xpmetrics._tools.intervals.rule import Resampling
 from xpmetrics._tools.intervals.settings import BootstrapSettings
+from xpmetrics._tools.intervals.thresholds import Ladder, around_crossings, with_scores
 from xpmetrics._tools.intervals.units import STORED_BUCKETS, Units, buckets_of_clusters
 from xpmetrics._tools.selection import Selection, given
 from xpmetrics._tools.systems import difference
@@ -52,9 +53,10 @@ def resample_lazily(
         inputs._replace(columns={**inputs.columns, **further}), selection.row_kind(axis)
     )
     split, taken = split.without(list(further))
-    systems = [LazyMetrics(metrics, split)]
+    systems = [LazyMetrics(metrics, split, around_crossings)]
     if rival is not None:
-        systems.append(LazyMetrics(metrics, split.with_prediction(*taken[chunks.RIVAL])))
+        of_rival = split.with_prediction(*taken[chunks.RIVAL])
+        systems.append(LazyMetrics(metrics, of_rival, around_crossings))
         _require_one_shape(*(x.job for x in systems))
     for metric, plan in zip(metrics, systems[0].example.joint.plans, strict=True):
         rule.refuse_unfit(metric, plan)
@@ -68,8 +70,11 @@ def resample_lazily(
     if cluster_keys:
         by_chunk = zip(*(taken[name][0] for name in cluster_keys), strict=True)
         ids = [own if len(own) > 1 else own[0] for own in by_chunk]
-    tables = [_tables(system, labels, ids, resampling.seed + _DEALING) for system in systems]
-    estimates = [system.results(labels) for system in systems]
+    tables, estimates = [], []
+    for system in systems:
+        estimate, at_crossings = system.results_and_further(labels)
+        tables.append(_tables(system, labels, ids, resampling.seed + _DEALING, at_crossings))
+        estimates.append(estimate)
     arguments = [x.shared for x in systems], labels, tables, estimates, clusters is not None
     found = dask.delayed(_finish)(*arguments, *resampling)
     return dask.delayed(_packed)(found, [item.key for item in selection.items], selection.single)
@@ -105,7 +110,9 @@ def _require_one_shape(a: Job, b: Job) -> None:
         raise ValueError("y_pred_a and y_pred_b must have the same shape")
 
 
-def _tables(system: LazyMetrics, labels: Any, ids: list[Any], seed: int) -> tuple[Any, Any]:
+def _tables(
+    system: LazyMetrics, labels: Any, ids: list[Any], seed: int, at_crossings: Any
+) -> tuple[Any, Any]:
     """The delayed `_Summary` of all the chunks, and the curves of each sweep."""
     job, parts = system.shared, system.parts
     read = [
@@ -115,7 +122,9 @@ def _tables(system: LazyMetrics, labels: Any, ids: list[Any], seed: int) -> tupl
     summary = in_a_tree(_merge_summaries, [first for first, _ in read], job, labels)
     if not system.example.joint.sweeps:
         return summary, []
-    edges = dask.delayed(_edges)(summary)
+    # Only a crossing makes the second round wait for the estimates' sort.
+    questions = [x for sweep in system.example.joint.sweeps for x in sweep.questions.values()]
+    edges = dask.delayed(_edges)(summary, at_crossings if around_crossings(questions) else None)
     curves = [dask.delayed(_curves)(job, edges, held) for _, held in read]
     return summary, in_a_tree(_merge_curves, curves)
 
@@ -174,8 +183,14 @@ def _merge_summaries(job: Job, labels: Any, *parts: _Summary | None) -> Any:
     return _run(work, *filled) if (filled := [x for x in parts if x is not None]) else None
 
 
-def _edges(summary: _Summary | None) -> Any:
-    return summary and _run(lambda ops, *ladders: [x.edges(ops) for x in ladders], *summary.ladders)
+def _edges(summary: _Summary | None, at_crossings: list[list[Any]] | None) -> Any:
+    """The thresholds of each sweep. `at_crossings` holds their answers to `around_crossings`."""
+
+    def work(ops: Backend, *ladders: Ladder) -> list[Array]:
+        answers = zip(ladders, at_crossings or [[] for _ in ladders], strict=True)
+        return [with_scores(ops, ladder.edges(ops), own) for ladder, own in answers]
+
+    return summary and _run(work, *summary.ladders)
 
 
 def _curves(job: Job, edges: list[Array], held: _Held | None) -> Any:

@@ -23,10 +23,11 @@ from xpmetrics._tools.intervals.by_unit import (
     UnitSizes,
     table_key,
 )
-from xpmetrics._tools.intervals.curves import MOST_STEPS, curves_of
+from xpmetrics._tools.intervals.curves import curves_of
 from xpmetrics._tools.intervals.parts import fractional_plan
 from xpmetrics._tools.intervals.rule import Resampling
 from xpmetrics._tools.intervals.strata import Clusters, stratum_of_rows
+from xpmetrics._tools.intervals.thresholds import MOST_STEPS
 from xpmetrics._tools.intervals.units import Units, bucket_count, dealt
 
 
@@ -82,7 +83,7 @@ class _Tables:
 
     def __init__(self, rows: Rows, reading: Reading, unit: Array, count: int) -> None:
         self._read = ReadRows(rows.whole(), reading, reuse_sorts=False, defer=True)
-        self._unit, self._count = unit, count
+        self._statistics, self._unit, self._count = reading.statistics, unit, count
         self._samples = self._read.balanced(self._read.samples, lambda x: x)
         self._built: dict[Any, Table] = {}
 
@@ -101,7 +102,9 @@ class _Tables:
                 self._built[key] = SumsByUnit.of(samples, statistic, self._unit, self._count)
             else:
                 problems, depth = statistic.problems(samples), len(samples.batch)
-                self._built[key] = curves_of(samples.ops, problems, depth, self._unit, self._count)
+                questions = [x.question for x in self._statistics if table_key(x) == key]
+                arguments = problems, questions, depth, self._unit, self._count
+                self._built[key] = curves_of(samples.ops, *arguments)
         return self._built[key]
 
     def _rows(self, strata: Array | None) -> ReweighedRows:

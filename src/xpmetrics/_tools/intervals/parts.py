@@ -42,7 +42,7 @@ class PartTables(NamedTuple):
         samples: Sequence[Samples],
         unit: Array,
         count: int,
-        squares: bool = True,
+        are_repeats: bool = False,
     ) -> "PartTables":
         """Those of each metric's `samples`, with no curves yet. See `SumsByUnit.of`."""
         sizes = [UnitSizes.of(own, unit, count) for own in samples]
@@ -50,7 +50,9 @@ class PartTables(NamedTuple):
         for own, needs, plan in zip(samples, joint.needs, joint.plans, strict=True):
             for at, statistic in zip(needs.mergeable, plan.mergeable_statistics, strict=True):
                 if (needs.reading, at) not in built:
-                    built[needs.reading, at] = SumsByUnit.of(own, statistic, unit, count, squares)
+                    built[needs.reading, at] = SumsByUnit.of(
+                        own, statistic, unit, count, are_repeats
+                    )
         return cls(sizes, [[built[x.reading, at] for at in x.mergeable] for x in joint.needs], [])
 
     def merge(self, ops: Backend, joint: JointPlan, other: "PartTables") -> "PartTables":

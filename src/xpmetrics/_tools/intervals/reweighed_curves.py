@@ -227,7 +227,10 @@ def _at_crossing(
         before = xp.where(is_tie, 0.0, share)
         after = xp.where(is_tie, 1.0, share + 0.5**_HALVINGS)
 
-    high, low, later = (ops.take(threshold, ops.clip(step + x, 0, size + 1)) for x in range(3))
+    # The thresholds of the step before, of this one and of the next. Step -1 has the first.
+    high, low, later = (
+        ops.take(threshold, ops.clip(step + 1 + x, 0, size + 1)) for x in (-1, 0, 1)
+    )
 
     def point(share: Array) -> dict[str, Array]:
         tp, fp = between(share)
@@ -256,7 +259,8 @@ def _first_step_crossed(
         step = ops.clip(steps_in(share) - 1, 0)
         return is_crossed(*(ops.take(x.sums, step) + x.at_top for x in (positives, negatives)))
 
-    # The search is for the share of the steps that lie before the crossing.
+    # The search is for the share of the steps that lie before the crossing. It ends with strides of
+    # at most one step, so it can reach each count from 0 to `size`.
     none = ops.xp.zeros_like(positives.at_top)
     passed = steps_in(_bisected(ops, is_crossed_within, none, size.bit_length()))
     return ops.xp.where(is_crossed(positives.at_top, negatives.at_top), -1, passed)

@@ -32,7 +32,8 @@ from xpmetrics._tools.systems import difference
 
 _WEIGHTS_AT_ONCE = 4096  # resamples
 
-# The result of `MetricByUnit.values` for each system, with every unit at a weight of 1.
+# The statistics' values with every unit at a weight of 1, by system, variant and statistic. The
+# first variant is the data as it is.
 _Observed: TypeAlias = list[list[list[Any]]]
 
 

@@ -10,10 +10,11 @@ from xpmetrics._engine.planning import Sweep
 from xpmetrics._intake.samples import Samples
 from xpmetrics._tools.intervals import rule
 from xpmetrics._tools.intervals.by_unit import ReweighedRows, grouping_of
-from xpmetrics._tools.intervals.curves import CurvesByUnit, Ladder, curves_by_unit, curves_of
+from xpmetrics._tools.intervals.curves import CurvesByUnit, curves_by_unit, curves_of
 from xpmetrics._tools.intervals.parts import fractional_plan
 from xpmetrics._tools.intervals.replicas import as_values
 from xpmetrics._tools.intervals.rule import Resampling
+from xpmetrics._tools.intervals.thresholds import edges_of
 from xpmetrics._tools.intervals.units import STORED_BUCKETS, Units
 from xpmetrics._tools.results import Interval
 from xpmetrics._tools.streams import buckets
@@ -55,16 +56,16 @@ def _bucket_of_rows(samples: Samples) -> Array:
 def _of_rows(samples: Samples, sweep: Sweep, group_count: int | None) -> CurvesByUnit:
     """The curves of an exact stream."""
     ops, depth = samples.ops, len(samples.batch)
+    questions = list(sweep.questions.values())
     if group_count is None:
-        return curves_of(
-            ops, sweep.problems(samples), depth, _bucket_of_rows(samples), STORED_BUCKETS
-        )
+        problems, unit = sweep.problems(samples), _bucket_of_rows(samples)
+        return curves_of(ops, problems, questions, depth, unit, STORED_BUCKETS)
     shared_fields = []
 
     def of_groups(groups: Samples, arrange: Any) -> Any:
         # With a ladder however few their rows, all the groups have as many steps.
         problems, unit = sweep.problems(groups), ops.as_int(groups.columns[buckets.BUCKET])
-        edges = Ladder.of(ops, problems).edges(ops)
+        edges = edges_of(ops, problems, questions)
         *own, one_score = curves_by_unit(ops, problems, depth + 1, unit, STORED_BUCKETS, edges)
         shared_fields.append(one_score)
         return own
