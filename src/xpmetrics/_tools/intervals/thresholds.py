@@ -24,19 +24,13 @@ _LEAST_SAMPLED = 1024  # of a class; fewer cannot stand for its other rows
 
 def edges_of(ops: Backend, problems: Problems, questions: Iterable[Question]) -> Array:
     """The falling thresholds for these questions about the problems, `(..., edges)`."""
-    xp, compiled, ladder = ops.xp, ops.runner.compiled, None
+    compiled, ladder = ops.runner.compiled, None
     if problems.score.shape[-1] >= _LEAST_THINNED and not slices_of(problems):
         ladder = ops.runner.if_free(lambda: Ladder.of_thinned(ops, problems))
     edges = (ladder or compiled(Ladder.of, ops, problems)).edges(ops)
-    if not (about_ties := around_crossings(questions)):
-        return edges
-    found = []
-    for scores in compiled(answer, ops, problems, about_ties):
-        # Without a tie, the rows are as evenly spread here as anywhere, and the top edge stands in.
-        above, _, below = (x[..., None] for x in scores)
-        is_tied = ops.count((problems.score <= above) & (problems.score >= below)) > len(scores)
-        found.append([xp.where(is_tied, x, edges[..., 0]) for x in scores])
-    return with_scores(ops, edges, found)
+    if about_ties := around_crossings(questions):
+        return with_scores(ops, edges, compiled(answer, ops, problems, about_ties))
+    return edges
 
 
 # Ties at a crossing
