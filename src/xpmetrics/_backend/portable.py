@@ -588,6 +588,7 @@ class Backend:
         Step `2 * i + 1` is for a score on edge `i`, and `2 * i` for one between that and the edge
         before. Of equal edges the last counts. A score beyond the edges counts as on the nearest.
         The edges are `(..., n)`, in the widest float. About `rows` scores will be asked in all.
+        The steps' type may be as narrow as int16.
         """
         rising, last = -edges, 2 * edges.shape[-1] - 1
 

@@ -43,6 +43,6 @@ def tabulated(edges: NativeArray, rows: int, search: StepFinder) -> StepFinder:
         steps = take_unchecked(table, cells_of(scores))
         unsettled = np.flatnonzero(steps == _UNSETTLED)
         steps[unsettled] = search(scores[unsettled])
-        return steps.astype(np.int64)
+        return steps
 
     return steps_of

@@ -13,7 +13,7 @@ from xpmetrics._intake.decoders import dense_ranks
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._statistics.base import Mergeable, Statistic
-from xpmetrics._statistics.sweep import by_sort
+from xpmetrics._statistics.sweep import by_score, by_sort
 from xpmetrics._tools.intervals import rule
 from xpmetrics._tools.intervals.by_unit import (
     MetricByUnit,
@@ -23,7 +23,7 @@ from xpmetrics._tools.intervals.by_unit import (
     UnitSizes,
     table_key,
 )
-from xpmetrics._tools.intervals.curves import curves_of
+from xpmetrics._tools.intervals.curves import CurvesByUnit, curves_of
 from xpmetrics._tools.intervals.parts import fractional_plan
 from xpmetrics._tools.intervals.rule import Resampling
 from xpmetrics._tools.intervals.strata import Clusters, stratum_of_rows
@@ -89,6 +89,12 @@ class _Tables:
 
     @cached_property
     def sizes(self) -> UnitSizes:
+        table = self._built.get(by_score)
+        if self._samples.weight is None and isinstance(table, CurvesByUnit):
+            # That table has counted each unit's rows already, which saves a pass over them.
+            rows = table.tp[..., -1] + table.fp[..., -1]
+            if tuple(rows.shape) == (*self._samples.batch, self._count):
+                return UnitSizes(rows, rows)
         return UnitSizes.of(self._read.samples, self._unit, self._count)
 
     def table(self, statistic: Statistic, strata: Array | None) -> Table:

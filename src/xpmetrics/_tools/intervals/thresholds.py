@@ -24,13 +24,19 @@ _LEAST_SAMPLED = 1024  # of a class; fewer cannot stand for its other rows
 
 def edges_of(ops: Backend, problems: Problems, questions: Iterable[Question]) -> Array:
     """The falling thresholds for these questions about the problems, `(..., edges)`."""
-    compiled, ladder = ops.runner.compiled, None
+    xp, compiled, ladder = ops.xp, ops.runner.compiled, None
     if problems.score.shape[-1] >= _LEAST_THINNED and not slices_of(problems):
         ladder = ops.runner.if_free(lambda: Ladder.of_thinned(ops, problems))
     edges = (ladder or compiled(Ladder.of, ops, problems)).edges(ops)
-    if about_ties := around_crossings(questions):
-        return with_scores(ops, edges, compiled(answer, ops, problems, about_ties))
-    return edges
+    if not (about_ties := around_crossings(questions)):
+        return edges
+    found = []
+    for scores in compiled(answer, ops, problems, about_ties):
+        # Without a tie they would only make the curve less smooth, so the top edge stands in.
+        at_crossing = xp.astype(ops.asarray(scores[1]), problems.score.dtype)
+        is_tie = ops.count(problems.score == at_crossing[..., None]) > 1
+        found.append([xp.where(is_tie, x, edges[..., 0]) for x in scores])
+    return with_scores(ops, edges, found)
 
 
 # Ties at a crossing
