@@ -338,6 +338,18 @@ def test_the_sample_leaves_the_interval_of_a_false_accept_rate_narrow(monkeypatc
     assert 0.9 < sampled / width() < 2
 
 
+def test_pairs_of_few_scores_have_an_edge_at_each(monkeypatch):
+    labels, embeddings = faces(100, 6)
+    codes = np.sign(embeddings @ np.random.default_rng(0).normal(size=(embeddings.shape[1], 512)))
+    sieves, tables = [], pair_intervals.PairTables.tables
+    monkeypatch.setattr(
+        pair_intervals.PairTables, "tables", lambda self: sieves.append(self.sieve) or tables(self)
+    )
+    xm.evaluate_pairs("eer", labels, codes, similarity="dot", confidence_level=0.95, rng=0)
+    is_positive = np.triu(labels[:, None] == labels, 1)
+    assert np.isin((codes @ codes.T)[is_positive], sieves[0].edges).all()
+
+
 def test_pairs_on_dask_and_against_a_gallery():
     da = pytest.importorskip("dask.array")
     labels, embeddings = faces(100, 6)

@@ -268,13 +268,15 @@ def finish(
 
 def further_answers(job: Job, all_labels: Any, sums: _Sums | None, *found: dict[Any, Any]) -> Any:
     """For each sweep, the answers to the job's further questions. None if there are no rows."""
+    if sums is None:
+        return None
 
-    def work(ops: Backend, sums: _Sums) -> list[list[Any]]:
+    def work(ops: Backend) -> list[list[Any]]:
         sweeps = job.example(ops, all_labels).joint.sweeps
         answers = zip(sweeps, _answers(ops, job, sweeps, sums, found), strict=True)
         return [own[len(sweep.questions) :] for sweep, own in answers]
 
-    return sums and backend_for(sums.marker).runner.run_task(lambda ops: work(ops, sums))
+    return backend_for(sums.marker).runner.run_task(work)
 
 
 def _answers(

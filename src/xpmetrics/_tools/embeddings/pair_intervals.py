@@ -120,17 +120,22 @@ class Sieve(NamedTuple):
         sides = positives, sampled if sampled.shape[0] else positives
         counted = [(keys, ops.full((), keys.shape[0])) for keys in sides]
         ladder = Ladder.of_sorted(ops, counted, float_type)
-        # Among the few highest sampled negatives and above them, the rungs lie too far apart. So
-        # evenly spaced positives divide that range.
-        even = ops.take(positives, ops.arange(_EVEN_EDGES) * positives.shape[0] // _EVEN_EDGES)
-        if sampled.shape[0] > _SPARSE_TOP:
-            even = even[: 1 + int(ops.count(even < sampled[_SPARSE_TOP]))]
-        # Scores of few values, such as those of binary codes, get an edge for each.
-        values = ops.distinct(positives)
-        if values.shape[0] <= min(_FEW_VALUES, positives.shape[0] // 2):
-            even = values
-        edges = ops.xp.concat([ladder.edges(ops), ops.scores(even, float_type)])
-        return cls(ranges, falling(ops, edges))
+        further = ops.scores(_dividing_positives(ops, positives, sampled), float_type)
+        return cls(ranges, falling(ops, ops.xp.concat([ladder.edges(ops), further])))
+
+
+def _dividing_positives(ops: Backend, positives: Array, sampled: Array) -> Array:
+    """The keys of the positive pairs that are to be edges beside the ladder. Both are sorted."""
+    # Scores of few values, such as those of binary codes, get an edge for each.
+    values = ops.distinct(positives)
+    if values.shape[0] <= min(_FEW_VALUES, positives.shape[0] // 2):
+        return values
+    # Among the few highest sampled negatives and above them, the rungs lie too far apart. So evenly
+    # spaced positives divide that range.
+    even = ops.take(positives, ops.arange(_EVEN_EDGES) * positives.shape[0] // _EVEN_EDGES)
+    if sampled.shape[0] <= _SPARSE_TOP:
+        return even
+    return even[: 1 + int(ops.count(even < sampled[_SPARSE_TOP]))]
 
 
 class _TakenPairs(NamedTuple):

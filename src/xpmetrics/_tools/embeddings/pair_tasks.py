@@ -135,16 +135,17 @@ def one_pass(
     compiled = ops.runner.compiled
     for left, right in patch.tiles():
         factors = left.factors, right.factors
+        scored = None
         if is_first and job.summed:
-            scores, is_pair, is_positive = compiled(tiles.scored, ops, *factors)
-            more = _sums_of(ops, job, scores, is_pair, is_positive)
+            scored = compiled(tiles.scored, ops, *factors)
+            more = _sums_of(ops, job, *scored)
             sums = ops.stored(_merge_sums(ops, job, sums, more) if sums else more)
         if taken is not None:
             negatives: tuple[Array, Array | None]  # the scores, and a mask
-            if job.summed:
-                negatives = scores, is_pair & ~is_positive
-            else:
+            if scored is None:
                 negatives = compiled(tiles.negatives_of, ops, *factors)
+            else:
+                negatives = tiles.only_negatives(*scored)
             taken.add(left, right, *negatives)  # first, as the count may overwrite the scores
             if counts is not None and edges is not None:
                 counts = ops.count_at_edges(counts, *negatives, edges)

@@ -101,7 +101,11 @@ def negatives_of(ops: Backend, left: Factors, right: Factors) -> tuple[Array, Ar
 
     if ops.runner.if_free(is_all_negative):
         return _scores(ops, left, right), None
-    scores, counts, is_positive = scored(ops, left, right)
+    return only_negatives(*scored(ops, left, right))
+
+
+def only_negatives(scores: Array, counts: Array, is_positive: Array) -> tuple[Array, Array]:
+    """From the result of `scored`: the scores, and a mask of the negative pairs."""
     return scores, counts & ~is_positive
 
 

@@ -124,7 +124,8 @@ def _tables(
         return summary, []
     # Only a crossing makes the second round wait for the estimates' sort.
     questions = [x for sweep in system.example.joint.sweeps for x in sweep.questions.values()]
-    edges = dask.delayed(_edges)(summary, at_crossings if around_crossings(questions) else None)
+    has_crossing = any(question.has_crossing for question in questions)
+    edges = dask.delayed(_edges)(summary, at_crossings if has_crossing else None)
     curves = [dask.delayed(_curves)(job, edges, held) for _, held in read]
     return summary, in_a_tree(_merge_curves, curves)
 
@@ -158,7 +159,7 @@ def _read(job: Job, labels: Any, seed: int, ids: Any, *arrays: Any) -> Any:
         if not rows.size:
             return None, None
         if ids is None:
-            unit = ops.random_integers(seed, ops.full((), STORED_BUCKETS, ops.int), (rows.size,))
+            unit = ops.random_index(seed, STORED_BUCKETS, rows.size)
         else:
             unit, _ = buckets_of_clusters(rows, ids, may_wait=True)
         joint = fractional_plan(job.metrics, rows)

@@ -95,17 +95,13 @@ def answers(
         found = {at: map_leaves(itemgetter((..., variant)), x) for at, x in at_crossings.items()}
         if len(found) == len(questions):
             return list(found.values())
-        steps = _steps(ops, positives.sums, negatives.sums, table.threshold)
+        tp, fp, scores = positives.sums, negatives.sums, table.threshold
         if variant:
-            tp, fp = positives.whole(ops, variant), negatives.whole(ops, variant)
-            steps = _steps(ops, tp, fp, threshold)
+            tp, fp, scores = positives.whole(ops, variant), negatives.whole(ops, variant), threshold
+        steps = CumulativeSteps(ops, tp, fp, lambda: ops.xp.broadcast_to(scores, tp.shape))
         return [found[at] if at in found else x.answer(steps) for at, x in enumerate(questions)]
 
     return [of_variant(variant) for variant in range(positives.at_top.shape[-1])]
-
-
-def _steps(ops: Backend, tp: Array, fp: Array, threshold: Array) -> Steps:
-    return CumulativeSteps(ops, tp, fp, lambda: ops.xp.broadcast_to(threshold, tp.shape))
 
 
 def _accepted(
