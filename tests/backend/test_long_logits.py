@@ -47,6 +47,45 @@ def test_an_infinite_logit_takes_the_whole_probability(backend):
     assert backend.call(xm.log_loss, LABELS, logits, from_logits=True) == 0
 
 
+def test_a_row_with_no_possible_rival_has_no_loss(backend):
+    logits = np.where(OWN, LOGITS, -np.inf)
+    assert backend.call(xm.log_loss, LABELS, logits, from_logits=True) == 0
+
+
+@pytest.mark.parametrize("lead", [0, 30])
+def test_equal_rivals_whose_roundings_all_add_up_in_pytorch(lead):
+    """One rival stands out, and the many others lie below it by a distance of up to 14."""
+    torch = pytest.importorskip("torch")
+    rng, rows, others = np.random.default_rng(0), 400, 250_000
+    top_rival = rng.normal(0, 6, rows).astype(np.float32)
+    own, rest = top_rival + lead, top_rival - rng.uniform(0, 14, rows).astype(np.float32)
+    odds = sum(n * np.exp(x.astype(float) - own) for n, x in ((1, top_rival), (others, rest)))
+    for some in np.split(np.arange(rows), 20):
+        logits = torch.from_numpy(rest[some, None]).repeat(1, others + 2)
+        logits[:, 0], logits[:, 1] = torch.from_numpy(own[some]), torch.from_numpy(top_rival[some])
+        found = xm.losses.log_loss(np.zeros(some.size, int), logits, from_logits=True)
+        np.testing.assert_allclose(found, np.log1p(odds[some]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_tensors_of_16_bits_are_worked_on_in_float32(dtype):
+    torch = pytest.importorskip("torch")
+    narrow = torch.tensor(LOGITS).to(getattr(torch, dtype)).requires_grad_()
+    wide = narrow.detach().float().requires_grad_()
+    assert summed(narrow.detach()).item() == pytest.approx(summed(wide).item(), rel=1e-6)
+    (found,), (expected,) = (torch.autograd.grad(summed(x), x) for x in (narrow, wide))
+    torch.testing.assert_close(found, expected.to(narrow.dtype))
+
+
+def test_a_retained_graph_gives_its_gradient_twice():
+    torch = pytest.importorskip("torch")
+    logits = torch.tensor(LOGITS, requires_grad=True)
+    loss = summed(logits)
+    for _ in range(2):
+        loss.backward(retain_graph=True)
+    np.testing.assert_allclose(logits.grad, 2 * gradient_of_the_sum(), rtol=1e-5, atol=1e-37)
+
+
 def test_nan_is_named_unless_its_row_is_masked():
     logits = LOGITS.copy()
     logits[7, 100] = np.nan

@@ -113,12 +113,17 @@ class Runner:
 
     # Reading values
 
+    @property
+    def reads_without_waiting(self) -> bool:
+        """Whether the values lie in the host's memory, and are there as soon as asked for."""
+        return False
+
     def checks_at_once(self, may_wait: bool) -> bool:
         """Whether a bad value raises where it is met, or is noted for the end of the call."""
         return may_wait and self.can_read
 
     def if_free(self, shortcut: Callable[[], T]) -> T | None:
-        """Return the result of a shortcut that reads values, or None where reading would wait."""
+        """Return the result of a shortcut that reads NumPy's arrays, or None on other backends."""
         return None
 
     def quick_or_sure(

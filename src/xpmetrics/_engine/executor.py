@@ -172,8 +172,8 @@ def build(
     """
     runner, factor = rows.ops.runner, class_factor_of(reading, rows)
     if (trusting := reading.without_checks) and not keep_samples and _may_trust(reading, rows):
-        unchecked = runner.if_free(lambda: build(trusting, rows))
-        if unchecked and rows.ops.all(rows.ops.xp.isfinite(unchecked.values[0].total)):
+        unchecked = build(trusting, rows)
+        if rows.ops.all(rows.ops.xp.isfinite(unchecked.values[0].total)):
             return unchecked
 
     def of_block(block: Rows, may_bracket: bool = True) -> ReadingResult:
@@ -233,10 +233,13 @@ def _build_subsets(reading: Reading, rows: Rows, split: Splitter) -> ReadingResu
 
 def _may_trust(reading: Reading, rows: Rows) -> bool:
     """Whether a finite sum would prove these rows good. See `Reading.without_checks`."""
-    spared = reading.statistics[0].checks
-    # A weight of 0 would hide a bad value. A mask may do so, but then a term of both inputs needs
-    # the decoders to make its rows harmless.
-    if rows.weight is not None or (rows.keep is not None and "truth" in spared):
+    runner, spared = rows.ops.runner, reading.statistics[0].checks
+    # A weight of 0 would hide a bad value.
+    if not runner.reads_without_waiting or rows.weight is not None:
+        return False
+    # A mask may do so. But then a term of both inputs, or a derivative, needs the decoders to make
+    # the masked rows harmless.
+    if rows.keep is not None and ("truth" in spared or runner.differentiates):
         return False
     are_floats = [rows.ops.kind(rows.array(name)) == "float" for name in spared]
     return all(are_floats) and rows.labels.names is None

@@ -20,6 +20,8 @@ from xpmetrics._backend.jax_registry import register_results
 from xpmetrics._backend.portable import Backend, EdgeGrid
 from xpmetrics._backend.standard import NativeArray
 
+# On a CPU, XLA adds the numbers of a smaller array one by one, which costs float32 over 1e-6.
+_SUMMED_IN_A_TREE = 1 << 14
 _BYTE_WINDOW = 128
 
 register_results()
@@ -127,6 +129,8 @@ class _TunedJax(PortableJax):
     """The tuned primitives that both the exact pass and the pass for derivatives can use."""
 
     def sum_in_type(self, x: NativeArray) -> NativeArray:
+        if x.size < _SUMMED_IN_A_TREE:
+            return self.sum(x)
         # Widening comes last, since on a CPU XLA stores the whole array that it is to sum.
         total: NativeArray = jnp.sum(x, axis=-1)
         return self.widen(total)
@@ -140,7 +144,7 @@ class _TunedJax(PortableJax):
     def softmax_of_labels(
         self, logits: NativeArray, labels: NativeArray
     ) -> tuple[NativeArray, NativeArray]:
-        if logits.shape[-1] < 8 * softmax.STRETCH:
+        if logits.shape[-1] < 8 * softmax.STRETCH or logits.size < _SUMMED_IN_A_TREE:
             return super().softmax_of_labels(logits, labels)
         return softmax.of_labels(self, logits, labels)
 
@@ -155,13 +159,13 @@ class _TunedJax(PortableJax):
         return self.as_int(counts)
 
     def is_number(self, x: NativeArray) -> NativeArray:
-        # A sum of sizes is NaN only if one of them is, and XLA takes it without storing a mask.
+        # A sum of squares is NaN only if one of them is, and XLA takes it without storing them.
         # (On a CPU, JAX 0.10 loses NaN in a long maximum.) Without the barrier, a CPU would store
         # the float32 copy for others to share. With it, a GPU could not take this sum in the same
         # pass as a softmax's maximum.
         x = lax.platform_dependent(x, cpu=lax.optimization_barrier, default=lambda same: same)
         x = self.working_float(x)
-        total = jnp.sum(jnp.abs(x), axis=-1)
+        total = jnp.sum(x * x, axis=-1)
         return (total == total)[..., None]
 
     def running_max(self, x: NativeArray) -> NativeArray:

@@ -81,7 +81,8 @@ def _summed_in_stretches(
     in_range: NativeArray = jnp.minimum(columns, classes - 1)
     near = _powers(ops, ops.take(logits, in_range), shift)
     near = jnp.where((columns == labels) | (columns >= classes), 0.0, near)
-    return jnp.sum(far, axis=-1) + jnp.sum(near, axis=-1)
+    total: NativeArray = ops.sum(far) + ops.sum(near)
+    return total.astype(powers.dtype)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -100,8 +101,8 @@ def _derivative(
     That takes one pass, with no stretches. The shift is a constant.
     """
     logits, shift, labels = at
-    has_no_slope = (labels == ops.arange(logits.shape[-1])) | jnp.isinf(logits)
-    slopes = jnp.where(has_no_slope, 0.0, _powers(ops, logits, shift)) * along[0].astype(
-        shift.dtype
-    )
+    # Under an infinite shift, each power is a constant 0 or 1.
+    has_no_slope = (labels == ops.arange(logits.shape[-1])) | jnp.isinf(shift)
+    tangent = along[0].astype(shift.dtype)
+    slopes = jnp.where(has_no_slope, 0.0, _powers(ops, logits, shift)) * tangent
     return _with_derivative(ops, *at), jnp.sum(slopes, axis=-1)

@@ -146,12 +146,8 @@ class NumPy(PortableNumPy):
         self, logits: NativeArray, labels: NativeArray
     ) -> tuple[NativeArray, NativeArray]:
         if logits.ndim == 2 and labels.size and self.kind(logits) == "float":
-            return softmax.of_labels(self, self.row_kernels(logits), logits, labels)
+            return softmax.of_labels(self, logits, labels)
         return super().softmax_of_labels(logits, labels)
-
-    def row_kernels(self, logits: NativeArray) -> softmax.RowKernels:
-        """Return the functions that pass over this matrix of logits fastest."""
-        return softmax.NUMPY_KERNELS
 
     def is_number(self, x: NativeArray) -> NativeArray:
         if x.shape[-1] < _LONG_ROW or x.size <= BLOCK:  # a mask that fits the cache is faster

@@ -121,6 +121,7 @@ class HostRunner(Runner):
     slab_size = 1 << 17
     tile_side = 1 << 10
     keeps_state_on_host = True
+    reads_without_waiting = True
 
     def checks_at_once(self, may_wait: bool) -> bool:
         return True

@@ -1,8 +1,6 @@
 """The log-sum-exp of rows of logits on the CPU, with no temporary as large as they are."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,36 +9,21 @@ from xpmetrics._backend.portable import Backend
 from xpmetrics._backend.runner import blocks_of
 from xpmetrics._backend.standard import NativeArray
 
-
-class RowKernels(NamedTuple):
-    """The functions that pass over a matrix of logits, and how many logits they take at a time."""
-
-    largest: Callable[[NativeArray], NativeArray]  # of each row
-    exp: Callable[[NativeArray, NativeArray], Any]  # into the second array
-    multiply: Callable[[NativeArray, NativeArray, NativeArray], Any]  # into the third
-    add_up: Callable[[NativeArray], NativeArray]  # each row, in a tree, so float32 keeps its digits
-    at_a_time: int  # logits
-    task_size: int | None  # logits for each of our threads; None if the passes have their own
-
-
-NUMPY_KERNELS = RowKernels(
-    largest=partial(np.max, axis=1),
-    exp=np.exp,
-    multiply=np.multiply,
-    add_up=partial(np.add.reduce, axis=1),
-    at_a_time=BLOCK // 2,
-    task_size=8 * BLOCK,
-)
+_TASK = 8 * BLOCK  # the logits that a thread takes at a time
+# The powers to add in float32 before going on in float64. The roundings of equal terms add up, so a
+# longer sum could be off by 1e-6.
+_NARROW_TERMS = 8
+_LEAST_WIDTH = 64  # NumPy adds shorter rows to each other slowly
 
 
 def of_labels(
-    ops: Backend, kernels: RowKernels, logits: NativeArray, labels: NativeArray
+    ops: Backend, logits: NativeArray, labels: NativeArray
 ) -> tuple[NativeArray, NativeArray]:
     """`Backend.softmax_of_labels` of a matrix of floats."""
 
     def of_task(rows: slice) -> tuple[NativeArray, NativeArray]:
         some, columns = logits[rows], labels[rows]
-        top: NativeArray = ops.working_float(kernels.largest(some))
+        top: NativeArray = ops.working_float(some.max(axis=1))
         if not np.isfinite(top).all():
             return _joined(
                 Backend.softmax_of_labels(ops, some[few], columns[few])
@@ -48,44 +31,32 @@ def of_labels(
             )
         shift, rivals = ops.softmax_shift(top), np.empty(len(some))
         row_numbers = np.arange(len(some))
-        for few, powers in _exponentials(kernels, some, shift):
+        for few, powers in _exponentials(some, shift):
             powers[row_numbers[: len(powers)], columns[few]] = 0
-            rivals[few] = kernels.add_up(powers)
+            rivals[few] = _sum_of_each_row(powers)
         own, top = ops.widen(some[row_numbers, columns]), ops.widen(top)
         # exp(logit - top) = exp(logit - shift) * exp(shift - top)
         gap: NativeArray = ops.widen(shift) - top
         return own - top, rivals * np.exp(gap)
 
-    return _joined(ops.runner.map(of_task, _rows_by(logits, kernels.task_size)))
+    return _joined(ops.runner.map(of_task, _rows_by(logits, _TASK)))
 
 
-def scaled_softmax(
-    ops: Backend,
-    kernels: RowKernels,
-    logits: NativeArray,
-    top: NativeArray,
-    scale: NativeArray,
-    out: NativeArray,
-) -> None:
-    """Fill `out` with exp(logits - top) * scale, which is the gradient of a sum of those powers.
-
-    `logits` and `out` are `(rows, classes)`. `top` and `scale` are `(rows,)`.
-    """
-    shift = ops.softmax_shift(top)
-    gap: NativeArray = ops.widen(shift) - ops.widen(top)
-    factor = (scale * np.exp(gap)).astype(out.dtype)
-
-    def fill(rows: slice) -> None:
-        for few, powers in _exponentials(kernels, logits[rows], shift[rows]):
-            kernels.multiply(powers, factor[rows][few, None], out[rows][few])
-
-    list(ops.runner.map(fill, _rows_by(logits, kernels.task_size)))
+def _sum_of_each_row(powers: NativeArray) -> NativeArray:
+    """In float64, but for sums of `_NARROW_TERMS` in long rows, which leave less to be widened."""
+    count, classes = powers.shape
+    width = classes // _NARROW_TERMS
+    if width < _LEAST_WIDTH:
+        return powers.sum(axis=1, dtype=np.float64)
+    folded = powers[:, : _NARROW_TERMS * width].reshape(count, _NARROW_TERMS, width).sum(axis=1)
+    rest = powers[:, _NARROW_TERMS * width :]
+    return folded.sum(axis=1, dtype=np.float64) + rest.sum(axis=1, dtype=np.float64)
 
 
-def _rows_by(logits: NativeArray, size: int | None) -> list[slice]:
-    """Cut the rows into ranges of about `size` logits each. None gives one range."""
+def _rows_by(logits: NativeArray, size: int) -> list[slice]:
+    """Cut the rows into ranges of about `size` logits each."""
     count, classes = logits.shape
-    return blocks_of(count, count if size is None else max(1, size // classes))
+    return blocks_of(count, max(1, size // classes))
 
 
 def _joined(parts: Iterator[tuple[NativeArray, NativeArray]]) -> tuple[NativeArray, NativeArray]:
@@ -93,19 +64,16 @@ def _joined(parts: Iterator[tuple[NativeArray, NativeArray]]) -> tuple[NativeArr
     return own, rivals
 
 
-def _exponentials(
-    kernels: RowKernels, logits: NativeArray, shift: NativeArray
-) -> Iterator[tuple[slice, NativeArray]]:
+def _exponentials(logits: NativeArray, shift: NativeArray) -> Iterator[tuple[slice, NativeArray]]:
     """Yield ranges of rows, each with its exp(logits - shift).
 
     All share one buffer, which so stays in cache. Use each before asking for the next.
     """
-    ranges = _rows_by(logits, kernels.at_a_time)
+    ranges = _rows_by(logits, BLOCK // 2)
     is_shifted = shift.any()
     buffer = np.empty(logits[ranges[0]].shape, shift.dtype)
     for rows in ranges:
         powers, given = buffer[: rows.stop - rows.start], logits[rows]
         if is_shifted or given.dtype != powers.dtype:
             given = np.subtract(given.astype(powers.dtype, copy=False), shift[rows, None], powers)
-        kernels.exp(given, powers)
-        yield rows, powers
+        yield rows, np.exp(given, powers)

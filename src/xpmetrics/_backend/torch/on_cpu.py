@@ -7,9 +7,9 @@ import torch
 
 from xpmetrics._backend.numpy import NumPy
 from xpmetrics._backend.numpy.arrays import BLOCK
-from xpmetrics._backend.numpy.softmax import NUMPY_KERNELS, RowKernels
 from xpmetrics._backend.portable import Backend
 from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.torch.exponentials import softmax_sums
 from xpmetrics._backend.tree import map_arrays
 
 
@@ -48,15 +48,9 @@ def with_rising_strides(x: NativeArray) -> NativeArray:
     return x if min(x.strides, default=1) > 0 else x.copy()
 
 
-# PyTorch's exponential and sum take less than half the time of NumPy's, on threads of its own.
-_TORCH_KERNELS = RowKernels(
-    largest=lambda x: torch.from_numpy(x).amax(dim=1).numpy(),
-    exp=lambda x, out: torch.exp(torch.from_numpy(x), out=torch.from_numpy(out)),
-    multiply=lambda a, b, out: torch.mul(*map(torch.from_numpy, (a, b)), out=torch.from_numpy(out)),
-    add_up=lambda x: torch.from_numpy(x).sum(dim=1).numpy(),
-    at_a_time=4 * BLOCK,
-    task_size=None,
-)
+def _is_tensor_memory(x: NativeArray) -> bool:
+    """Whether a tensor can share the array's memory."""
+    return bool(x.flags.writeable and min(x.strides) > 0 and x.itemsize <= 8)
 
 
 class NumPyForTensors(TakesTensors, NumPy):
@@ -65,10 +59,16 @@ class NumPyForTensors(TakesTensors, NumPy):
     def asarray(self, value: Any) -> NativeArray:
         return value if type(value) is np.ndarray else super().asarray(value)
 
-    def row_kernels(self, logits: NativeArray) -> RowKernels:
-        is_tensor_memory = logits.flags.writeable and min(logits.strides) > 0
-        suits = logits.size >= BLOCK and logits.dtype.char in "fd" and is_tensor_memory
-        return _TORCH_KERNELS if suits else NUMPY_KERNELS
+    def softmax_of_labels(
+        self, logits: NativeArray, labels: NativeArray
+    ) -> tuple[NativeArray, NativeArray]:
+        """PyTorch's passes take less than half the time of NumPy's, on threads of its own."""
+        is_large_matrix = logits.ndim == 2 and logits.size >= BLOCK and self.kind(logits) == "float"
+        if is_large_matrix and _is_tensor_memory(logits):
+            sums = softmax_sums(self.to_tensor(logits), self.to_tensor(self.as_int(labels)))
+            if sums is not None:
+                return sums.own.numpy(), sums.rivals.numpy()
+        return super().softmax_of_labels(logits, labels)
 
     def run_on_tensors(self, work: Any, *inputs: Any) -> Any:
         """Call `work` on the inputs as NumPy arrays, and return its arrays as tensors."""

@@ -87,6 +87,10 @@ class PortableTorch(Backend):
 class _BorrowingRunner(_TorchRunner):
     """It lends the tensors' memory to NumPy or CuPy if PyTorch need not see the operations."""
 
+    @property
+    def reads_without_waiting(self) -> bool:
+        return bool(self.ops.tensors[0].is_cpu) and not _is_recording()
+
     def run(
         self,
         work: Callable[..., Any],
@@ -140,7 +144,7 @@ class Torch(PortableTorch):
     def softmax_of_labels(
         self, logits: NativeArray, labels: NativeArray
     ) -> tuple[NativeArray, NativeArray]:
-        is_matrix = logits.ndim == 2 and logits.dtype in (torch.float32, torch.float64)
+        is_matrix = logits.ndim == 2 and logits.is_floating_point()
         if (
             is_matrix
             and logits.is_cpu
