@@ -295,7 +295,7 @@ class _UsersMetric(Metric):
         return f"<metric {self.name}, {self._made_by[0].__name__}>"
 
     def _measure(self, arguments: dict[str, Any]) -> Any:
-        return measure(self.function, {name: arguments[name] for name in self.parameters})
+        return measure(self.function, arguments)
 
 
 class MetricOfValues(_UsersMetric):

@@ -53,18 +53,17 @@ def test_a_row_with_no_possible_rival_has_no_loss(backend):
 
 
 @pytest.mark.parametrize("lead", [0, 30])
-def test_equal_rivals_whose_roundings_all_add_up_in_pytorch(lead):
-    """One rival stands out, and the many others lie below it by a distance of up to 14."""
-    torch = pytest.importorskip("torch")
-    rng, rows, others = np.random.default_rng(0), 400, 250_000
-    top_rival = rng.normal(0, 6, rows).astype(np.float32)
-    own, rest = top_rival + lead, top_rival - rng.uniform(0, 14, rows).astype(np.float32)
-    odds = sum(n * np.exp(x.astype(float) - own) for n, x in ((1, top_rival), (others, rest)))
-    for some in np.split(np.arange(rows), 20):
-        logits = torch.from_numpy(rest[some, None]).repeat(1, others + 2)
-        logits[:, 0], logits[:, 1] = torch.from_numpy(own[some]), torch.from_numpy(top_rival[some])
-        found = xm.losses.log_loss(np.zeros(some.size, int), logits, from_logits=True)
-        np.testing.assert_allclose(found, np.log1p(odds[some]), rtol=1e-6)
+@pytest.mark.parametrize(("rows", "others"), [(20, 126), (2, 2_000), (20, 40_000)])
+def test_equal_rivals_whose_roundings_all_add_up(backend, lead, rows, others):
+    """One rival stands out, and all the others lie at one distance below it."""
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        top_rival = rng.normal(0, 6, rows).astype(np.float32)
+        own, rest = top_rival + lead, top_rival - rng.uniform(0, 19, rows).astype(np.float32)
+        odds = sum(n * np.exp(x.astype(float) - own) for n, x in ((1, top_rival), (others, rest)))
+        logits = np.column_stack([own, top_rival, rest[:, None].repeat(others, axis=1)])
+        found = backend.call(xm.losses.log_loss, np.zeros(rows, int), logits, from_logits=True)
+        np.testing.assert_allclose(found, np.log1p(odds), rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -94,6 +93,17 @@ def test_nan_is_named_unless_its_row_is_masked():
     kept = np.arange(ROWS) != 7
     found = xm.log_loss(LABELS, logits, from_logits=True, where=kept)
     assert found == pytest.approx(xm.log_loss(LABELS[kept], LOGITS[kept], from_logits=True))
+
+
+def test_nan_beside_a_gradient_is_named_unless_its_row_is_masked():
+    torch = pytest.importorskip("torch")
+    logits = torch.tensor(LOGITS)
+    logits[7, 100] = np.nan
+    with pytest.raises(ValueError, match=r"NaN.*\(7, 100\)"):
+        summed(logits.requires_grad_())
+    kept = np.arange(ROWS) != 7
+    xm.log_loss(LABELS, logits, from_logits=True, normalize=False, where=kept).backward()
+    np.testing.assert_allclose(logits.grad, gradient_of_the_sum() * kept[:, None], atol=1e-6)
 
 
 def test_derivatives_in_pytorch():

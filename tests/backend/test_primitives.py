@@ -268,3 +268,9 @@ def test_a_random_index_is_uniform_and_serves_as_an_index(backend):
     taken, counts = primitive(backend, work, np.arange(7))
     np.testing.assert_array_equal(np.bincount(taken), counts)
     np.testing.assert_allclose(counts, 1000, 0.15)
+
+
+def test_is_index(backend):
+    integers = np.array([-(2**31), -1, 0, 4, 5, 2**31 - 1])
+    found = primitive(backend, lambda ops, x: ops.is_index(ops.as_int(x), 5), integers)
+    np.testing.assert_array_equal(found, [False, False, True, True, False, False])

@@ -1,5 +1,6 @@
 """Tensors that need no gradient take NumPy's or CuPy's road, and come back as tensors."""
 
+import pickle
 import weakref
 
 import numpy as np
@@ -94,6 +95,34 @@ def test_a_stream_lets_go_of_each_graph():
     del hidden
     assert seen() is None
     assert not stream.compute()["log_loss"].requires_grad
+
+
+@pytest.mark.parametrize("metric", ["mean_squared_error", "roc_auc_score"])
+def test_a_stream_that_has_had_tensors_gives_tensors(metric):
+    empty = xm.Accumulator(metric)
+    of_tensors, of_arrays = empty.update(TRUTH, torch.tensor(SCORE)), empty.update(TRUTH, SCORE)
+    expected = of_arrays.update(TRUTH, SCORE).compute()
+    for stream in (
+        of_tensors.update(TRUTH, SCORE),
+        of_arrays.update(TRUTH, torch.tensor(SCORE)),
+        of_tensors.merge(of_arrays),
+        of_arrays.merge(of_tensors),
+        pickle.loads(pickle.dumps(of_tensors.merge(of_tensors))),
+        xm.Accumulator(metric, like=torch.tensor(SCORE)).merge(of_arrays).update(TRUTH, SCORE),
+    ):
+        assert torch.is_tensor(found := stream.compute())
+        assert found.item() == pytest.approx(expected, rel=1e-12)
+    assert not torch.is_tensor(of_arrays.merge(of_arrays).compute())
+
+
+@pytest.mark.parametrize("metric", [xm.mean_squared_error, xm.mean_absolute_error])
+def test_bad_values_beside_a_gradient_are_named_unless_masked(metric):
+    pred = torch.tensor([1.0, np.nan, 3.0], requires_grad=True)
+    with pytest.raises(ValueError, match="found nan at position 1"):
+        metric(torch.zeros(3), pred)
+    metric(torch.zeros(3), pred, where=[True, False, True]).backward()
+    assert pred.grad.isfinite().all()
+    assert pred.grad[1] == 0
 
 
 def test_plain_tensors_inside_a_transform_and_results_that_can_be_resized():

@@ -42,30 +42,48 @@ def backend_for(prediction: Any, *others: Any) -> Backend:
     """
     if type(prediction) in _HOST_TYPES and are_plain(others):
         return PortableNumPy() if _portable.get() else HOST
-    libraries, arrays = [], []
-    for x in (prediction, *others):
-        library = None if type(x) in _HOST_TYPES else _library(x)
-        if library is not None:
-            libraries.append(library)
-            arrays.append(x)
-    if not arrays:
-        return PortableNumPy() if _portable.get() else HOST
-    library, lead = libraries[0], arrays[0]
-    if libraries.count(library) < len(libraries):
-        mixed = " and ".join(sorted(set(libraries)))
-        raise TypeError(f"one call cannot mix {mixed} arrays: convert one kind")
-    traced = library == "jax" and any(isinstance(x, sys.modules["jax"].core.Tracer) for x in arrays)
-    if lead is not prediction and not traced:
+    library, arrays = _foreign_among((prediction, *others))
+    if arrays and arrays[0] is not prediction and not _is_any_traced(library, arrays):
         if not all(map(_is_in_host_memory, arrays)):
             raise TypeError(
                 f"the prediction is on the host, but another input is a {library} array on a "
                 "device: move the prediction there, or that input to the host"
             )
         return backend_for(None)
+    return _backend_of(library, arrays)
+
+
+def backend_for_state(arrays: Sequence[Any]) -> Backend:
+    """Return the backend of the first array that is not NumPy's, so a state stays on its device."""
+    return _backend_of(*_foreign_among(arrays))
+
+
+def _foreign_among(values: Iterable[Any]) -> tuple[str | None, list[Any]]:
+    """The one library other than NumPy that some values are arrays of, and those values."""
+    library, arrays = None, []
+    for value in values:
+        if type(value) not in _HOST_TYPES and (own := _library(value)) is not None:
+            if library is not None and own != library:
+                mixed = " and ".join(sorted((library, own)))
+                raise TypeError(f"one call cannot mix {mixed} arrays: convert one kind")
+            library = own
+            arrays.append(value)
+    return library, arrays
+
+
+def _is_any_traced(library: str | None, arrays: list[Any]) -> bool:
+    return library == "jax" and any(isinstance(x, sys.modules["jax"].core.Tracer) for x in arrays)
+
+
+def _backend_of(library: str | None, arrays: list[Any]) -> Backend:
+    """The backend for the result of `_foreign_among`, on the device of the first array."""
+    if library is None:
+        return PortableNumPy() if _portable.get() else HOST
+    lead = arrays[0]
     if library == "jax":
         from xpmetrics._backend.jax import Jax, PortableJax
 
-        return (PortableJax if _portable.get() else Jax)(lead, traced)
+        return (PortableJax if _portable.get() else Jax)(lead, _is_any_traced(library, arrays))
     if library == "cupy":
         from xpmetrics._backend.cupy import cupy_backend
 
@@ -87,12 +105,6 @@ def _torch_backend(portable: bool) -> Callable[[list[Any]], Backend]:
     from xpmetrics._backend.torch import PortableTorch, Torch
 
     return PortableTorch if portable else Torch
-
-
-def backend_for_state(arrays: Sequence[Any]) -> Backend:
-    """Return the backend of the first array that is not NumPy's, so a state stays on its device."""
-    foreign = [x for x in arrays if type(x) not in _HOST_TYPES and _library(x)]
-    return backend_for(*foreign or [None])
 
 
 @contextmanager
@@ -130,6 +142,8 @@ def is_foreign(value: Any) -> bool:
 
 def foreign_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
     """Those of the named arrays that are not NumPy's."""
+    if are_plain(arrays.values()):
+        return {}
     return {name: x for name, x in arrays.items() if type(x) not in _HOST_TYPES}
 
 

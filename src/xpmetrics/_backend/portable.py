@@ -330,6 +330,10 @@ class Backend:
         """False at NaN. The last axis may have been reduced, with `all`, to a length of 1."""
         return x == x
 
+    def is_index(self, integers: Array, count: int) -> Array:
+        """Whether each of the int64 lies in `0..count-1`."""
+        return (integers >= 0) & (integers < count)
+
     def all(self, mask: Array) -> Array:
         return self.xp.all(mask)
 

@@ -241,8 +241,11 @@ class Runner:
 # Finding the work of an earlier call again
 
 
-class Key(tuple[Any, ...]):
-    """The result of `key_of`. An object that remembers its key can give it as its `key_parts`."""
+class Key(frozenset[Any]):
+    """The result of `key_of`. An object that remembers its key can give it as its `key_parts`.
+
+    It is a set of one tuple because a frozen set, unlike a tuple, works out its hash only once.
+    """
 
 
 class NoKey:
@@ -263,7 +266,7 @@ def key_of(recipe: Any, *, with_arrays: bool = True) -> Key | None:
     could mean something else at the next call. Small NumPy arrays count only `with_arrays`.
     """
     try:
-        return Key(_frozen(recipe, with_arrays))
+        return Key([_frozen(recipe, with_arrays)])
     except _HasNoKey:
         return None
 
@@ -271,10 +274,8 @@ def key_of(recipe: Any, *, with_arrays: bool = True) -> Key | None:
 def _frozen(value: Any, with_arrays: bool) -> tuple[Any, ...]:
     """The value's type, followed by what tells it from the other values of that type."""
     kind = type(value)
-    if kind in _EXACT_TYPES:
+    if kind in _EXACT_TYPES or kind is Key:
         return kind, value
-    if kind is Key:
-        return tuple(value)
     if kind is dict:
         value = (*value, *value.values())
     elif kind is not tuple and hasattr(kind, "key_parts"):

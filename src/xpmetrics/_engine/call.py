@@ -20,14 +20,9 @@ _LONG_OPTION = 10_000  # a list of so many is data on the host, not a few traced
 
 def measure(function: Callable[..., T] | Metric, arguments: dict[str, Any]) -> T:
     """The body of a metric's function, which passes on its `locals()`."""
-    metric, options = metric_of(function), arguments.copy()
-    (truth, pred), take = metric.arguments, options.pop
-    columns = {name: take(name) for name in metric.columns}
-    arrays = take(truth), take(pred), take("sample_weight"), take("where")
-    inputs = Inputs(*arrays, columns, options["ignore_index"])
-    if metric.ignores_truth:
-        inputs = inputs.truth_optional()
-    result: T = run([metric.with_options(options)], inputs)[0]
+    metric = metric_of(function)
+    inputs = metric.inputs_in(arguments)
+    result: T = run([metric.with_options(arguments)], inputs)[0]
     return result
 
 

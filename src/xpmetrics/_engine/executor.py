@@ -94,17 +94,13 @@ class Executor:
         With `split`, the mergeable statistics have a last batch axis of subsets. With
         `keep_samples`, every metric gets its samples.
         """
-        built = [
-            _build_subsets(reading.in_parts, self.rows, split)
-            if split is not None
-            else build(
-                reading.in_parts,
-                self.rows,
-                may_wait,
-                keep_samples=keep_samples or bool(reading.unmerged),
-            )
-            for reading in self.joint.readings
-        ]
+        built = []
+        for reading in self.joint.readings:
+            if split is None:
+                keeps = keep_samples or bool(reading.unmerged)
+                built.append(build(reading.in_parts, self.rows, may_wait, keep_samples=keeps))
+            else:
+                built.append(_build_subsets(reading.in_parts, self.rows, split))
         results, samples = [], []
         for needs in self.joint.needs:
             validities, values, read = built[needs.reading]
@@ -170,21 +166,27 @@ def build(
 
     With `may_wait`, a bad value raises at once, even where that takes a wait for the device.
     """
-    runner, factor = rows.ops.runner, class_factor_of(reading, rows)
+    factor = class_factor_of(reading, rows)
     if (trusting := reading.without_checks) and not keep_samples and _may_trust(reading, rows):
         unchecked = build(trusting, rows)
         if rows.ops.all(rows.ops.xp.isfinite(unchecked.values[0].total)):
             return unchecked
+    if keep_samples or rows.is_one_block():
+        settings = _BlockSettings(not rows.streamed, may_wait, True, keep_samples)
+        return _run_block(reading, rows.whole(), factor, settings)
+    return _build_from_many_rows(reading, rows, factor, may_wait)
+
+
+def _build_from_many_rows(
+    reading: Reading, rows: Rows, factor: Decoder | None, may_wait: bool
+) -> ReadingResult:
+    """Merge the statistics of blocks, or sort only near a crossing, or else take all at once."""
 
     def of_block(block: Rows, may_bracket: bool = True) -> ReadingResult:
         is_all = block.size == rows.size and not rows.streamed
-        settings = _BlockSettings(is_all, may_wait, may_bracket, keep_samples)
-        if may_wait:  # a compiled program cannot raise
-            return _build_block(reading, block, factor, settings)
-        return runner.compiled(_build_block, reading, block, factor, settings)
+        settings = _BlockSettings(is_all, may_wait, may_bracket, keep_samples=False)
+        return _run_block(reading, block, factor, settings)
 
-    if rows.is_one_block() or keep_samples:
-        return of_block(rows.whole())
     if not reading.unmerged:
         # Merging two values must cost less than reading a block.
         least = 2 * sum(each.cells for each in reading.statistics)
@@ -196,7 +198,7 @@ def build(
             least = max(least, _ROWS_WITHOUT_COLUMNS)
         blocks = rows.blocks(least)
         merge = partial(_merge_results, rows.ops, reading.statistics)
-        return merge_pairwise(merge, runner.map(of_block, blocks))
+        return merge_pairwise(merge, rows.ops.runner.map(of_block, blocks))
     if _may_bracket_as_read(reading, rows):
         found = _build_in_brackets(reading, rows, factor)
         return found or of_block(rows.whole(), may_bracket=False)
@@ -208,6 +210,14 @@ class _BlockSettings(NamedTuple):
     may_wait: bool
     may_bracket: bool
     keep_samples: bool
+
+
+def _run_block(
+    reading: Reading, block: Rows, factor: Decoder | None, settings: _BlockSettings
+) -> ReadingResult:
+    if settings.may_wait:  # a compiled program cannot raise
+        return _build_block(reading, block, factor, settings)
+    return block.ops.runner.compiled(_build_block, reading, block, factor, settings)
 
 
 def _build_block(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
 from xpmetrics._backend import BoundedCache, Key, NoKey, key_of, listening
@@ -16,6 +17,7 @@ from xpmetrics._intake.decisions import Decision
 from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.lookalikes import UNLABELLED, may_be_unlabelled
 from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Inputs
 
 Prediction: TypeAlias = Literal["label", "score", "llr", "probability", "value", "cluster"]
 
@@ -70,6 +72,24 @@ class Metric:
         truth, pred, *_ = self.parameters
         return truth, pred
 
+    @cached_property
+    def option_names(self) -> list[str]:
+        """Its parameters that have no value per row. `axis` and `ignore_index` are among them."""
+        per_row = (*self.arguments, "sample_weight", "where", *self.columns)
+        return [name for name in self.parameters if name not in per_row]
+
+    @cached_property
+    def _pick_options(self) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+        return itemgetter(*self.option_names)
+
+    def inputs_in(self, given: Mapping[str, Any]) -> Inputs:
+        """The arrays among the arguments of a call."""
+        truth, pred = self.arguments
+        weight, keep, ignore_index = given["sample_weight"], given["where"], given["ignore_index"]
+        columns = {name: given[name] for name in self.columns} if self.columns else {}
+        inputs = Inputs(given[truth], given[pred], weight, keep, columns, ignore_index)
+        return inputs.truth_optional() if self.ignores_truth else inputs
+
     @property
     def required_columns(self) -> tuple[str, ...]:
         return () if self.by_query or self.has_optional_columns else self.columns
@@ -85,8 +105,7 @@ class Metric:
 
     def configure(self, decision: Decision | None = None, /, **given: Any) -> "ConfiguredMetric":
         """With these options, `axis` and `class_weight`, and its defaults for the others."""
-        per_row = (*self.arguments, "sample_weight", "where", *self.columns)
-        defaults = {name: x.default for name, x in self.parameters.items() if name not in per_row}
+        defaults = {name: self.parameters[name].default for name in self.option_names}
         for name in given.keys() - defaults.keys():
             raise TypeError(f"{self.name}() got an unexpected keyword argument {name!r}")
         options = defaults | given
@@ -96,26 +115,28 @@ class Metric:
         return self.with_options(options, decision)
 
     def with_options(
-        self, options: dict[str, Any], decision: Decision | None = None
+        self, given: Mapping[str, Any], decision: Decision | None = None
     ) -> "ConfiguredMetric":
-        """`options` holds every one, and is taken over. `decision` is what a tool knows.
+        """`given` holds every option, and may hold more. `decision` is what a tool knows.
 
         The options are checked once, and the result is found again by their values and types.
         """
-        key = key_of((self.key_parts, decision, *options, *options.values()), with_arrays=False)
+        values = self._pick_options(given)
+        key = key_of((self.key_parts, decision, *values), with_arrays=False)
         if key is None:
-            return self._checking(options, decision)
+            return self._checking(values, decision)
         if (configured := _configured.get(key)) is None:
             warnings: list[Any] = []
             with listening(warnings):
                 # Copies, as the caller may later change a list that the planner closes over.
-                configured = self._checking(*deepcopy((options, decision)))._replace(key=key)
+                configured = self._checking(*deepcopy((values, decision)))._replace(key=key)
             if not warnings:  # else the next call must give them too
                 _configured.put(key, configured)
         return configured
 
-    def _checking(self, options: dict[str, Any], decision: Decision | None) -> "ConfiguredMetric":
+    def _checking(self, values: tuple[Any, ...], decision: Decision | None) -> "ConfiguredMetric":
         """Take out the shared keywords, and let the metric's planner check the others."""
+        options = dict(zip(self.option_names, values, strict=True))
         axis, class_weight = options.pop("axis"), options.pop("class_weight", None)
         from_logits, ignore_index = (
             options.pop("from_logits", None),
@@ -167,7 +188,7 @@ class ConfiguredMetric(NamedTuple):
     key: Key | None = None  # by which its plans are found again; None if they must not be kept
 
     @property
-    def key_parts(self) -> tuple[Any, ...]:
+    def key_parts(self) -> tuple[Any, ...] | Key:
         """All that its plans follow from, beside the rows. See `key_of`."""
         parts = self.metric, self.options, self.row_kind, self.class_weight, self.decision
         return parts if self.key is None else self.key

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from xpmetrics._backend import BoundedCache, key_of, listening
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake.decoders import ignored
-from xpmetrics._intake.outline import LabelQuery, Outline
+from xpmetrics._intake.outline import LabelQuery, Outline, shapes_and_types
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics.base import Mergeable, Statistic
@@ -153,19 +153,18 @@ def joint_plan(
     A caller that only ever plans these metrics may bring its `own_cache`. That also takes metrics
     with no key, such as a user's, whose functions a cache of the whole process must not keep.
     """
-    outline = Outline.of(rows)
     keys = () if own_cache is not None else tuple([metric.key for metric in metrics])
-    if (outline_key := outline.key) is None or None in keys:
-        return JointPlan(metrics, outline)
+    if None in keys or not rows.labels.are_plain_numbers:
+        return JointPlan(metrics, Outline.of(rows))
     cache = PLANS if own_cache is None else own_cache
-    key: Hashable = (keys, outline_key)
+    key: Hashable = (keys, shapes_and_types(rows))
     with_answers = key
     while (found := cache.get(with_answers)) is not None:
         if isinstance(found, JointPlan):
             return found
         search, arguments = found
         with_answers = with_answers, search(rows, *arguments)
-    return _plan_and_keep(metrics, outline, cache, key)
+    return _plan_and_keep(metrics, Outline.of(rows), cache, key)
 
 
 def _plan_and_keep(

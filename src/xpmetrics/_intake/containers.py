@@ -10,7 +10,6 @@ import numpy as np
 
 from xpmetrics._backend import (
     HOST,
-    PLAIN_DTYPES,
     Array,
     Backend,
     NativeArray,
@@ -37,8 +36,6 @@ def to_array(ops: Backend, name: str, value: Any) -> tuple[Any, NativeArray | No
     `name` is the caller's name for the value, for errors.
     """
     hidden = None
-    if type(value) is np.ndarray and value.dtype in PLAIN_DTYPES:
-        return ops.asarray(value), None
     value = data_of(value)
     if type(value) is not np.ndarray:
         if is_sparse(value):

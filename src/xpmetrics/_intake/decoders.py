@@ -287,7 +287,7 @@ class Classes:
             places = labels - self.codes.start if self.codes.start else labels
             if self.discovered and validator.rows.keep is None and ops.kind(values) != "float":
                 return places
-            known = (places >= 0) & (places < count)
+            known = ops.is_index(places, count)
         else:
             table, order = map(ops.asarray, self._table)
             flat = ops.xp.searchsorted(table, ops.xp.reshape(labels, (-1,)))
@@ -409,7 +409,7 @@ def _check_limit(limit: int | None, values: Array, role: Role, validator: Valida
     if limit is not None:
         labels = integers(values, role, validator)
         hint = f" (0 to {limit - 1}, as num_classes={limit})"
-        validator.require(role, Rule.KNOWN, (labels >= 0) & (labels < limit), values, hint)
+        validator.require(role, Rule.KNOWN, validator.ops.is_index(labels, limit), values, hint)
 
 
 def equals(ops: Backend, labels: Array, code: int) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import PLAIN_DTYPES, Array, Backend
 from xpmetrics._intake import containers, masks, options
 from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._intake.rows import Inputs, KnownLabels, Origin, Rows
@@ -223,6 +223,9 @@ def _layout_of(
 ) -> _Layout:
     """Check the shapes of the named inputs, and work out how to reshape each."""
     shapes, (truth_name, pred_name) = dict(named_shapes), arguments
+    for name, shape in named_shapes:
+        if not shape:
+            raise ValueError(f"{name} must have a value per row, but is a scalar")
     axes = SampleAxes.of(shapes[truth_name], shapes[pred_name], axis, arguments)
     with_columns = list(arguments)
     if "where" in shapes and axes.is_mask_of_cells(shapes["where"], shapes[truth_name]):
@@ -308,13 +311,14 @@ def _as_arrays(
     refuse_misaligned(given, axis)
     arrays, hidden, texts = {}, {}, {}
     for name, value in given.items():
+        if type(value) is np.ndarray and value.dtype in PLAIN_DTYPES:
+            arrays[name] = ops.asarray(value)
+            continue
         array, mask = containers.to_array(ops, name, value)
         if containers.is_text(array):
             texts[name] = array
         elif containers.is_sparse(array) and not _can_stay_sparse(ops, name, array, axis):
             array = ops.asarray(array.toarray())
-        if array.ndim == 0:
-            raise ValueError(f"{name} must have a value per row, but is a scalar")
         arrays[name] = array
         if mask is not None:
             hidden[name] = ops.asarray(mask)

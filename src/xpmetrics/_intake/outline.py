@@ -20,8 +20,8 @@ from xpmetrics._intake.rows import (
 # A function that searches rows for their labels, and its arguments after the rows.
 LabelQuery: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
 
-# Shared by all outlines whose labels have no names. `Outline.key` knows it by its identity.
-NUMERIC_LABELS = KnownLabels()
+# Shared by all outlines whose labels have no names, so that a plan keeps nothing of one call's.
+_NUMERIC_LABELS = KnownLabels()
 
 
 # The outline
@@ -64,7 +64,7 @@ class LabelSearch:
 class Outline(NamedTuple):
     """`Rows` without their arrays or their backend: shapes and types. A planner sees only this."""
 
-    # These two come first, as `key` is made of all the others.
+    # These two come first, as `shapes_and_types` gives all the others.
     labels: KnownLabels
     search: LabelSearch | None  # None if the labels must not be looked for in the rows
     arguments: tuple[str, str]  # the caller's names for the truth and the prediction
@@ -86,33 +86,9 @@ class Outline(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows) -> "Outline":
-        origin, labels, type_of = rows.origin, rows.labels, rows.ops.number_type
-        is_numeric = labels.names is None and labels.all_labels is None and not labels.column_names
-        return cls(
-            NUMERIC_LABELS if is_numeric else labels,
-            LabelSearch(rows) if rows.shows_all_labels else None,
-            origin.arguments,
-            rows.batch,
-            0 if rows.streamed else rows.size,
-            origin.item,
-            rows.truth_columns,
-            rows.pred_columns,
-            type_of(rows.truth),
-            type_of(rows.pred),
-            None if rows.weight is None else type_of(rows.weight),
-            tuple([(name, type_of(x)) for name, x in rows.columns.items()]) if rows.columns else (),
-            origin.was_column,
-            origin.is_example,
-            rows.streamed,
-            not rows.ops.runner.can_read,
-            False,  # `is_logits`, which a planner sets through `as_logits`
-            rows.class_weight is not None,
-        )
-
-    @property
-    def key(self) -> tuple[Any, ...] | None:
-        """Equal for equal outlines. None with the names of labels, which are the user's data."""
-        return self[2:] if self.labels is NUMERIC_LABELS else None
+        labels = _NUMERIC_LABELS if rows.labels.are_plain_numbers else rows.labels
+        search = LabelSearch(rows) if rows.shows_all_labels else None
+        return cls(labels, search, *shapes_and_types(rows))
 
     @property
     def has_whole_weights(self) -> bool:
@@ -126,6 +102,29 @@ class Outline(NamedTuple):
 
     def as_logits(self, from_logits: bool = True) -> "Outline":
         return self._replace(is_logits=True) if from_logits else self
+
+
+def shapes_and_types(rows: Rows) -> tuple[Any, ...]:
+    """The fields of the rows' `Outline` from `arguments` on. A plan is found again by these."""
+    origin, type_of = rows.origin, rows.ops.number_type
+    return (
+        origin.arguments,
+        rows.batch,
+        0 if rows.streamed else rows.size,
+        origin.item,
+        rows.truth_columns,
+        rows.pred_columns,
+        type_of(rows.truth),
+        type_of(rows.pred),
+        None if rows.weight is None else type_of(rows.weight),
+        tuple([(name, type_of(x)) for name, x in rows.columns.items()]) if rows.columns else (),
+        origin.was_column,
+        origin.is_example,
+        rows.streamed,
+        not rows.ops.runner.can_read,
+        False,  # `is_logits`, which a planner sets through `as_logits`
+        rows.class_weight is not None,
+    )
 
 
 # Shapes that a planner can insist on

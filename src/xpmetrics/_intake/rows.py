@@ -33,7 +33,7 @@ class Inputs(NamedTuple):
 
     @property
     def arrays(self) -> tuple[Any, ...]:
-        return (*self[:4], *self.columns.values())
+        return (*self[:4], *self.columns.values()) if self.columns else self[:4]
 
     def holding(self, arrays: Sequence[Any]) -> "Inputs":
         """Return these inputs with other arrays, given in the order of the property `arrays`.
@@ -62,11 +62,11 @@ class Inputs(NamedTuple):
     def by_name(self, arguments: tuple[str, str]) -> dict[str, Any]:
         """Return the inputs that were given, under the caller's names for them."""
         given = {arguments[0]: self.truth, arguments[1]: self.pred}
-        for name, value in (
-            ("sample_weight", self.weight),
-            ("where", self.keep),
-            *self.columns.items(),
-        ):
+        if self.weight is not None:
+            given["sample_weight"] = self.weight
+        if self.keep is not None:
+            given["where"] = self.keep
+        for name, value in self.columns.items():
             if value is not None:
                 given[name] = value
         return given
@@ -122,6 +122,11 @@ class KnownLabels:
     keys: NativeArray | None = field(default=None, compare=False)
     # The answers of the searches at the end of this module.
     found: dict[Any, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def are_plain_numbers(self) -> bool:
+        """Whether it holds no names or list of labels, which are the user's data."""
+        return self.names is None and self.all_labels is None and not self.column_names
 
 
 @spec

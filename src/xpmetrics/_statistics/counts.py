@@ -1,6 +1,6 @@
 """Weight per class. Counts are floats, which are exact up to 2**53."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -120,13 +120,13 @@ class Counts(_OfClassCounts):
             listed = (samples.truth < self.classes) & (samples.pred < self.classes)
             samples = samples.among(listed)
         hits, misses, false_alarms = self._margins(samples, samples.weight_or_mask)
-        seen = hits + misses + false_alarms
-        if samples.weight is not None:
-            of_each = (
-                ops.scatter_add(x, samples.keep, size) for x in (samples.truth, samples.pred)
-            )
-            seen = cast(Array, sum(of_each))
+        if samples.weight is None:
+            seen = hits + misses + false_alarms
+        else:
+            as_truth = ops.scatter_add(samples.truth, samples.keep, size)
+            seen = as_truth + ops.scatter_add(samples.pred, samples.keep, size)
         counts = self._seen_as(ops, ClassCounts(hits, misses, false_alarms, seen, samples.mass()))
+        # The last column, which is dropped, is that of the other labels.
         parts = [samples.per_slice(x[..., :-1]) for x in counts[:-1]]
         return ClassCounts._make([*parts, counts.weight])
 
@@ -147,7 +147,8 @@ class Counts(_OfClassCounts):
             return cells[..., :: size + 1], ops.sum(wrong), ops.sum(wrong, -2)
         # Wrong rows go to a second set of cells, so one pass counts both the hits and the misses.
         offset = ops.as_int(truth != pred) * size
-        of_truth, of_pred = (ops.scatter_add(x + offset, weight, 2 * size) for x in (truth, pred))
+        of_truth = ops.scatter_add(truth + offset, weight, 2 * size)
+        of_pred = ops.scatter_add(pred + offset, weight, 2 * size)
         return of_truth[..., :size], of_truth[..., size:], of_pred[..., size:]
 
 

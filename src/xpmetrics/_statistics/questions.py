@@ -82,12 +82,13 @@ class cached(Generic[T]):
     """`functools.cached_property` without its lock, which in Python 3.11 all threads share."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute = compute
+        self.compute, self.name = compute, compute.__name__
 
     def __get__(self, owner: Any, kind: Any = None) -> T:
         if owner is None:  # it was read from the class, as by `help`
             return cast(T, self)
-        value = vars(owner)[self.compute.__name__] = self.compute(owner)
+        value = self.compute(owner)
+        setattr(owner, self.name, value)
         return value
 
 

@@ -76,10 +76,10 @@ def _summed_in_stretches(
     powers = _powers(ops, logits, shift)
     sums = lax.reduce_window(powers, np.zeros((), powers.dtype), lax.add, window, window, padding)
     own_stretch = labels // STRETCH
-    far = jnp.where(ops.arange(sums.shape[-1]) == own_stretch, 0.0, sums)
+    far: NativeArray = jnp.where(ops.arange(sums.shape[-1]) == own_stretch, 0.0, sums)
     columns = own_stretch * STRETCH + ops.arange(STRETCH)
     in_range: NativeArray = jnp.minimum(columns, classes - 1)
-    near = _powers(ops, ops.take(logits, in_range), shift)
+    near: NativeArray = _powers(ops, ops.take(logits, in_range), shift)
     near = jnp.where((columns == labels) | (columns >= classes), 0.0, near)
     total: NativeArray = ops.sum(far) + ops.sum(near)
     return total.astype(powers.dtype)

@@ -22,7 +22,7 @@ from xpmetrics._backend.portable import Backend, EdgeGrid, Kind, Runs
 from xpmetrics._backend.runner import Runner, blocks_of
 from xpmetrics._backend.standard import NativeArray
 
-_FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)
+_FLOAT, _INT, _UNSIGNED = np.dtype(np.float64), np.dtype(np.int64), np.dtype(np.uint64)
 _SELECTS_BELOW = 3  # a selection beats a sort for less than one key in so many
 _FEW_RUNS = 16  # of equal labels; a product for each is quick, however the matrix lies in memory
 _LONG_ROW = 64  # NumPy reduces shorter ones slowly
@@ -163,6 +163,9 @@ class NumPy(PortableNumPy):
 
     def masked(self, keep: NativeArray, values: NativeArray, otherwise: Any) -> NativeArray:
         return masked(keep, values, otherwise)
+
+    def is_index(self, integers: NativeArray, count: int) -> NativeArray:
+        return integers.view(_UNSIGNED) < count  # read so, a negative number is huge
 
     def all(self, mask: NativeArray) -> NativeArray:
         # For few values, looking for a zero byte is faster than any call into NumPy.

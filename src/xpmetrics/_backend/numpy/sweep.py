@@ -1,7 +1,8 @@
 """The sweep's primitives on the CPU: sorting each class, and finding places in sorted keys."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -47,14 +48,16 @@ def sort_classes(
         weight = keep if weight is None else weight
         scores, positive, weight = tallied(table, scores, positive, weight)
     live = keep if weight is None else weight > 0
-    example = ops.keys(scores[:0])
-    padding = np.array([ops.last_key(example)], example.dtype)
     if weight is None and scores.size <= BLOCK // 2:
         keys: NativeArray = ops.keys(scores)
-        classes = [np.concatenate([keys.compress(m), padding]) for m in _members(positive, live)]
-        for keys in classes:
-            keys.sort()
-        return [(keys, keys.size - 1, None) for keys in classes]
+        sides: list[tuple[NativeArray, NativeArray, NativeArray | None]] = []
+        for member in _members(positive, live):
+            own = np.concatenate([keys.compress(member), _padding(keys.dtype)])
+            own.sort()
+            sides.append((own, own.size - 1, None))
+        return sides
+
+    padding = _padding(ops.keys(scores[:0]).dtype)
 
     def keys_at(rows: slice) -> NativeArray:
         return ops.keys(scores[rows])
@@ -65,10 +68,16 @@ def sort_classes(
         sort_in_place(*(keys[1:-1] for keys in classes))
         return [(keys[1:], keys.size - 2, None) for keys in classes]
     if padding.itemsize == 4 and _fits_float32(weight):
-        sides = _sort_packed(split, keys_at, weight, padding)
+        weighed = _sort_packed(split, keys_at, weight, padding)
     else:
-        sides = _sort_by_order(split, keys_at, weight, padding)
-    return [(keys, keys.size - 1, accumulate_in_place(weights)) for keys, weights in sides]
+        weighed = _sort_by_order(split, keys_at, weight, padding)
+    return [(keys, keys.size - 1, accumulate_in_place(weights)) for keys, weights in weighed]
+
+
+@cache
+def _padding(dtype: np.dtype[Any]) -> NativeArray:
+    """A vector of just `Backend.last_key`, for keys of this type."""
+    return np.array([np.inf if dtype.kind == "f" else np.iinfo(dtype).max], dtype)
 
 
 def _members(positive: NativeArray, live: NativeArray | None) -> tuple[NativeArray, NativeArray]:

@@ -90,11 +90,9 @@ def _ranks_on_grid(
     size, highest = stop - start, int(grid.first) + stop - 1
     in_steps = keys * (-1 / float(grid.step))
     floors = np.floor(in_steps)
-    edges_above = highest - floors.astype(np.intp)  # from 0 to `size`, and rising
-    # Of several scores in one place the last is written last, and its rank counts them all.
-    reached = np.zeros(size + 1, np.int32)
-    reached[edges_above] = np.arange(1, keys.size + 1, dtype=np.int32)
-    through = np.maximum.accumulate(reached[:-1])
+    edges_above = floors.astype(np.intp)
+    np.subtract(highest, edges_above, out=edges_above)  # from 0 to `size`, and rising
+    through = np.bincount(edges_above, minlength=size + 1)[:-1].cumsum()
     on_edge = edges_above[floors == in_steps]
     over = through.copy() if on_edge.size else through
     np.subtract.at(over, on_edge, 1)

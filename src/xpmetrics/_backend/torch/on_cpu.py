@@ -77,7 +77,7 @@ class NumPyForTensors(TakesTensors, NumPy):
 
     def _own_tensor(self, x: NativeArray) -> NativeArray:
         """A tensor in NumPy's memory could not be resized, so any but a scalar is copied."""
-        if isinstance(x, np.float64):
+        if not x.ndim and x.dtype == np.float64:
             return torch.from_numpy(np.array(x))
         tensor = x if isinstance(x, torch.Tensor) else self.to_tensor(x)
         return tensor.clone() if tensor.ndim else tensor

@@ -100,10 +100,13 @@ class _BorrowingRunner(_TorchRunner):
         recipe: Any = None,
     ) -> Any:
         tensors, device = self.ops.tensors, self.ops.device
-        if not tensors[0].is_cpu and device.type in _WITHOUT_FLOAT64 and not _is_recording():
+        if _is_recording():
+            return super().run(work, *inputs)
+        is_cpu = tensors[0].is_cpu
+        if not is_cpu and device.type in _WITHOUT_FLOAT64:
             return _run_on_host(tensors, work, inputs, calls_user)
-        if not calls_user and not _is_recording() and all(map(_is_plain_memory, tensors)):
-            if tensors[0].is_cpu:
+        if not calls_user and all(map(_is_plain_memory, tensors)):
+            if is_cpu:
                 return NUMPY_FOR_TENSORS.run_on_tensors(work, *inputs)
             if _suit_cupy(tensors):
                 from xpmetrics._backend.torch.on_gpu import run_on_gpu

@@ -3,7 +3,7 @@
 Each is a metric's name, a hyphen, and the name of a part, as in `log_loss-sum_0`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple, get_type_hints
 
@@ -23,6 +23,7 @@ class StatisticNames:
         self.statistic = statistic
         self._tree = _filled(statistic.value_type, sums)
         self.sums = _flattened(self._tree)
+        self._is_flat_tuple = self._tree == tuple(self.sums)
         # What rounding has dropped from each sum, so that a long stream cannot drift.
         self.residues = [next(residues) for _ in self.sums] if statistic.additive else []
 
@@ -30,8 +31,10 @@ class StatisticNames:
         """The statistic's value, in the form that its `build` gives."""
         return _looked_up(self._tree, arrays)
 
-    def arrays_of(self, value: Any) -> list[Array]:
+    def arrays_of(self, value: Any) -> Sequence[Array]:
         """Those of such a value, in the order of `sums`."""
+        if self._is_flat_tuple:
+            return tuple(value)
         if self.statistic.value_type is None and isinstance(value, tuple):
             name = type(self.statistic).__name__
             raise TypeError(f"{name}.build gives a {type(value).__name__}: set its value_type")

@@ -4,14 +4,24 @@ Between steps the arrays are as `Runner.store` leaves them. JAX stores each floa
 words, and its state has two more kinds of array: the seal of `seal.py`, and the derivatives. No
 derivative passes through integers, so under a trace each sum of a differentiable metric has zeros
 of its shape beside it, which carry its derivative.
+
+The state of CPU tensors stays in NumPy, as to convert every array at every update would cost more
+than the update. An `example` tensor beside it tells `compute` to return tensors.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Backend, Kept, backend_for_state, foreign_arrays, safe_from_narrowing
+from xpmetrics._backend import (
+    Backend,
+    Kept,
+    backend_for_state,
+    foreign_arrays,
+    is_foreign,
+    safe_from_narrowing,
+)
 from xpmetrics._intake.samples import MIXED_STATE
 from xpmetrics._tools.streams.names import WEIGHT_KIND
 from xpmetrics._tools.streams.seal import is_broken, plain_seal, seal_of
@@ -23,55 +33,54 @@ def run(
     setup: Setup, work: Callable[..., Any], states: list[State], *inputs: Any, recipe: Any = None
 ) -> Any:
     """`work(ops, *states, *inputs)`, with the states loaded."""
-    arrays = list(inputs)
-    # NumPy arrays need no help to reach a backend, and a small update would feel their passage.
-    passed = [foreign_arrays(state) for state in states]
-    for some, state in zip(passed, states, strict=True):
-        arrays += some.values()
-        if len(some) < len(state):
+    arrays, passed = list(inputs), []
+    for state in states:
+        # NumPy arrays need no help to reach a backend, and a small update would feel their passage.
+        passed.append(foreign := foreign_arrays(state))
+        arrays += foreign.values()
+        if len(foreign) < len(state):
             recipe = None  # as `work` then depends on more than the runner sees
 
     def loading(ops: Backend, *arrays: Any) -> Any:
         supply, loaded = iter(arrays[len(inputs) :]), []
-        for some, state in zip(passed, states, strict=True):
-            loaded.append(load(ops, setup, state | dict(zip(some, supply, strict=False))))
+        for foreign, state in zip(passed, states, strict=True):
+            moved = state | dict(zip(foreign, supply, strict=False)) if foreign else state
+            loaded.append(load(ops, setup, moved))
         return work(ops, *loaded, *arrays[: len(inputs)])
 
     runner = backend_for_state(arrays).runner
     return runner.run(loading, *arrays, differentiable=bool(setup.differentiable), recipe=recipe)
 
 
-def run_beside(state: State, inputs: Sequence[Any], work: Callable[..., Any]) -> Any:
-    """`work(ops, *arrays)` on the backend that `run` takes for this state and these inputs."""
-    arrays = [*inputs, state.get(WEIGHT_KIND)]
-    return backend_for_state(arrays).runner.run(work, *arrays)
-
-
-def store(ops: Backend, setup: Setup, state: State) -> tuple[State, Kept]:
-    """The state as a result of `run`, for `stored_in`."""
+def store(ops: Backend, setup: Setup, state: State, rest: Any, has_example: bool) -> Any:
+    """The state as a result of `run`, for `stored_in`. `rest` comes along, and is not narrowed."""
     runner = ops.runner
     if runner.keeps_state_on_host:
-        # For CPU tensors, to convert every array at every update would cost more than the update.
-        # So only one becomes a tensor, which is enough for `compute` to know to return tensors.
-        return {WEIGHT_KIND: state[WEIGHT_KIND]}, Kept(state)
+        example = None if has_example else ops.full((), 0.0)  # a runner of tensors converts it
+        return example, Kept((state, rest))
     stored = {name: runner.store(x) for name, x in state.items()}
     if runner.stores_words:
         stored[setup.seal_name] = seal_of(stored)
     if not runner.can_read:
         for name, derivative in _derivative_names(setup, state).items():
             stored[derivative] = runner.derivatives_of(state[name])
-    return dict(sorted(stored.items())), Kept({})
+    return dict(sorted(stored.items())), Kept((None, rest))
 
 
-def stored_in(result: tuple[State, Kept]) -> State:
-    exported, kept = result
-    return {**kept.tree, **exported}
+def stored_in(result: Any, earlier_example: Any) -> tuple[State, Any, Any]:
+    """From the result of `store`: the state, its example or None, and the `rest`."""
+    converted, kept = result
+    on_host, rest = kept.tree
+    if on_host is None:
+        return converted, None, rest
+    return on_host, converted if is_foreign(converted) else earlier_example, rest
 
 
 def load(ops: Backend, setup: Setup, stored: State) -> State:
-    """The float64 arrays of a stored state. `stored` is taken over."""
+    """The float64 arrays of a stored state."""
     runner, derivatives, broken = ops.runner, {}, None
     if setup.seal_name in stored:
+        stored = stored.copy()
         broken = is_broken(stored.pop(setup.seal_name))
         names = _derivative_names(setup, stored)
         derivatives = {name: stored.pop(own) for name, own in names.items() if own in stored}

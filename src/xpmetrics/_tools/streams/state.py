@@ -30,6 +30,7 @@ State: TypeAlias = dict[str, Array]
 Held: TypeAlias = dict[str, retained.Chunks]  # the rows of an exact stream
 
 _NO_ROWS = Validity(weight=0.0)
+_WEIGHT = Validity._fields.index("weight")
 _UNFIT = "these rows do not fit the earlier ones: their classes differ"
 
 
@@ -46,8 +47,11 @@ def add(
     executor = Executor(setup.metrics, rows, setup.plans)
     split = None if grouping is None else grouping.split
     results, samples = executor.build_part(split=split, keep_samples=setup.intervals)
-    columns = {} if grouping is None else {GROUPS: grouping.codes}  # to hold beside the rows
-    bad_ids: Any = 0 if grouping is None else ops.as_int(ops.asarray(grouping.has_bad_id)) * BAD_ID
+    columns: dict[str, Array] = {}  # to hold beside the rows
+    bad_ids: Any = 0
+    if grouping is not None:
+        columns[GROUPS] = grouping.codes
+        bad_ids = ops.as_int(ops.asarray(grouping.has_bad_id)) * BAD_ID
     if setup.intervals:
         if clusters is None and rows.origin.ids_by_item and rows.origin.pooled:
             # The elements of an item are not independent, so each item is a cluster of its own.
@@ -104,7 +108,7 @@ def _is_unweighted(setup: Setup, before: State, rows: Rows) -> bool:
     """Whether it is known, with no wait for a device, that no row so far has had a weight."""
     if rows.weight is not None or setup.has_class_weight:
         return False
-    return bool(rows.ops.runner.if_free(lambda: before[WEIGHT_KIND] == 0))
+    return rows.ops.runner.reads_without_waiting and not before[WEIGHT_KIND]
 
 
 def merge(ops: Backend, setup: Setup, names: StateNames, a: State, b: State) -> State:
@@ -146,7 +150,7 @@ def totals(ops: Backend, state: State, names: MetricNames) -> PartialResult:
 
 def _add_checks(ops: Backend, state: State, names: list[str], found: Validity) -> None:
     if found is CLEAN:  # the usual case on the host, in which only the weight grows
-        weight = names[Validity._fields.index("weight")]
+        weight = names[_WEIGHT]
         state[weight] = state[weight] + CLEAN.weight
         return
     for name, merge_field, value in zip(names, VALIDITY_MERGES, found, strict=True):
@@ -165,16 +169,17 @@ def _add_value(
 ) -> None:
     """With `is_exact`, both are whole numbers, whose sum leaves no residue."""
     arrays = place.arrays_of(value)
-    for name, array in zip(place.sums, arrays, strict=True):
-        if array.shape != state[name].shape:
-            raise ValueError(_UNFIT)
     if not place.residues:
+        if any(x.shape != state[name].shape for name, x in zip(place.sums, arrays, strict=True)):
+            raise ValueError(_UNFIT)
         merged = place.statistic.merge(ops, place.value_in(state), value)
         state.update(zip(place.sums, place.arrays_of(merged), strict=True))
         return
     for name, residue, b in zip(place.sums, place.residues, arrays, strict=True):
-        # Knuth's two-sum: the last line adds exactly what `a + b` lost to rounding.
         a = state[name]
+        if a.shape != b.shape:
+            raise ValueError(_UNFIT)
+        # Knuth's two-sum: the last line adds exactly what `a + b` lost to rounding.
         state[name] = total = a + b
         if not is_exact:
             part_of_b = total - a

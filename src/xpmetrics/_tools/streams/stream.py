@@ -9,6 +9,7 @@ import numpy as np
 from xpmetrics._backend import (
     Backend,
     Kept,
+    are_plain,
     arrays_in,
     backend_for,
     backend_for_state,
@@ -21,8 +22,9 @@ from xpmetrics._tools.intervals.rule import Resampling
 from xpmetrics._tools.results import Bounds
 from xpmetrics._tools.streams import buckets, held_arrays, saving, seen_queries, state
 from xpmetrics._tools.streams.intervals import intervals_of_stream
+from xpmetrics._tools.streams.names import WEIGHT_KIND
 from xpmetrics._tools.streams.results import NO_DATA, Results
-from xpmetrics._tools.streams.running import as_leaves, run, run_beside, store, stored_in
+from xpmetrics._tools.streams.running import as_leaves, run, store, stored_in
 from xpmetrics._tools.streams.seen_queries import SeenQueries
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import Held, State
@@ -45,6 +47,7 @@ class Stream(NamedTuple):
     queries: SeenQueries | None
     state: State  # as `running.store` leaves it; empty until the first batch
     held: Held
+    example: Any = None  # a tensor, if the state lies in NumPy although the rows were tensors
 
     @classmethod
     def of(cls, setup: Setup) -> "Stream":
@@ -53,7 +56,7 @@ class Stream(NamedTuple):
     def shaped_like(self, like: Any) -> "Stream":
         """With no rows, but with the state that predictions like this one need."""
         shaped = self._adding(lambda ops, x: (self.setup.rows_like(ops, x), None, None), like)
-        return self._replace(format=shaped.format, state=shaped.state)
+        return self._replace(format=shaped.format, state=shaped.state, example=shaped.example)
 
     def emptied(self) -> "Stream":
         """With no rows, and a state of the same shapes on the host."""
@@ -63,13 +66,16 @@ class Stream(NamedTuple):
     def updated(self, inputs: Inputs, groups: Any, clusters: Any) -> "Stream":
         setup = self.setup
 
-        def rows_of(ops: Backend, y_pred: Any, groups: Any, clusters: Any, *others: Any) -> Batch:
-            batch = inputs.holding([others[0], y_pred, *others[1:]])
+        def rows_of(
+            ops: Backend, y_pred: Any, groups: Any, clusters: Any, y_true: Any, *others: Any
+        ) -> Batch:
+            batch = inputs.holding((y_true, y_pred, *others))
             rows = setup.row_kind.lay_out(ops, batch, setup.arguments, streamed=True)
             return rows, groups, clusters
 
         # The prediction comes first, as the first array that is not on the host picks the device.
-        arrays = map(detached, (inputs.pred, groups, clusters, inputs.truth, *inputs.arrays[2:]))
+        given = inputs.pred, groups, clusters, inputs.truth, *inputs.arrays[2:]
+        arrays = [x if x is None else detached(x) for x in given]
         return self._adding(rows_of, *arrays, recipe=(setup, self.format, tuple(inputs.columns)))
 
     def merged(self, other: "Stream") -> "Stream":
@@ -77,7 +83,10 @@ class Stream(NamedTuple):
             return other if self.format is None else self
         self.format.require_fit(other.format)
         queries = seen_queries.joined(self.queries, other.queries)
-        return self._merged([self.state, other.state], other.held, queries)
+        # The result lies where this stream does, or if that is NumPy's, where the other does.
+        is_numpys = self.example is None and are_plain(self.state.values())
+        example = other.example if is_numpys else self.example
+        return self._merged([self.state, other.state], other.held, queries, example)
 
     def reduced_over(self, axis_name: Any) -> "Stream":
         self._require_data()
@@ -87,7 +96,7 @@ class Stream(NamedTuple):
         per_device = [
             dict(zip(self.state, own, strict=True)) for own in zip(*gathered, strict=True)
         ]
-        return self._merged(per_device, {}, self.queries)
+        return self._merged(per_device, {}, self.queries, None)
 
     def values(self) -> Computed:
         return self._results(lambda results: results.values(self.held))
@@ -132,59 +141,67 @@ class Stream(NamedTuple):
 
     def _adding(self, rows_of: Callable[..., Batch], *inputs: Any, recipe: Any = None) -> "Stream":
         """With the batch that `rows_of(ops, *inputs)` lays out."""
-        setup = self.setup
+        setup, has_example = self.setup, self.example is not None
 
-        def work(ops: Backend, before: State, *arrays: Any) -> tuple[Any, ...] | None:
+        def work(ops: Backend, before: State, *arrays: Any) -> Any:
             rows, groups, clusters = rows_of(ops, *arrays)
             if not rows.size:
                 return None
             own_format = RowFormat.of(rows)
             row_format = self.format or own_format
-            row_format.require_fit(own_format)
+            if own_format != row_format:
+                row_format.require_fit(own_format)
             names, grouping = setup.state_names(row_format), setup.grouping(rows, groups)
             after, more = state.add(setup, names, before, rows, grouping, clusters)
-            state.refuse_growth_in_trace(ops, more)
-            rest = row_format, ops.stored(more), SeenQueries.of(rows)
-            return store(ops, setup, after), Kept(rest)
+            if more:
+                state.refuse_growth_in_trace(ops, more)
+                more = ops.stored(more)
+            rest = row_format, more, SeenQueries.of(rows)
+            return store(ops, setup, after, rest, has_example)
 
         found = run(setup, work, [self.state], *inputs, recipe=recipe)
         if found is None:
             return self
-        stored, kept = found
-        row_format, more, new_queries = kept.tree
+        stored, example, (row_format, more, new_queries) = stored_in(found, self.example)
         queries = seen_queries.joined(self.queries, new_queries)
+        held = self._held_with(more, len(row_format.batch), inputs) if more else self.held
+        return Stream(setup, row_format, queries, stored, held, example)
 
-        # The held rows differ at each update, so they join in a step of their own, with no recipe.
-        def hold(ops: Backend, *arrays: Any) -> Kept:
-            depth = len(row_format.batch)
+    def _held_with(self, more: Held, depth: int, inputs: tuple[Any, ...]) -> Held:
+        """The held rows differ at each update, so they join in a step that has no recipe."""
+
+        def work(ops: Backend, *arrays: Any) -> Kept:
             return Kept(ops.hand_out(state.merge_held(ops, depth, self.held, more)))
 
-        held = run_beside(self.state, inputs, hold).tree if more else self.held
-        return Stream(setup, row_format, queries, stored_in(stored), held)
+        arrays = [*inputs, self.state.get(WEIGHT_KIND), self.example]
+        held: Held = backend_for_state(arrays).runner.run(work, *arrays).tree
+        return held
 
-    def _merged(self, parts: list[State], more: Held, queries: SeenQueries | None) -> "Stream":
+    def _merged(
+        self, parts: list[State], more: Held, queries: SeenQueries | None, example: Any
+    ) -> "Stream":
         setup, row_format = self.setup, self._require_data()
 
-        def work(ops: Backend, *parts: State) -> tuple[Any, Kept]:
-            added = more
+        def work(ops: Backend, *given: Any) -> Any:
+            states, added = given[:-1], more  # the last is the example
             if setup.intervals and more:  # their buckets turn as those of the second state do
-                turned = partial(buckets.turned_rows, ops, turn=buckets.turn_for(ops, *parts))
+                turned = partial(buckets.turned_rows, ops, turn=buckets.turn_for(ops, *states))
                 added = {name: tuple(map(turned, chunks)) for name, chunks in more.items()}
             held = ops.hand_out(state.merge_held(ops, len(row_format.batch), self.held, added))
             merge = partial(state.merge, ops, setup, setup.state_names(row_format))
-            return store(ops, setup, reduce(merge, parts)), Kept(held)
+            return store(ops, setup, reduce(merge, states), held, example is not None)
 
-        stored, held = run(setup, work, parts)
-        return Stream(setup, row_format, queries, stored_in(stored), held.tree)
+        stored, new_example, held = stored_in(run(setup, work, parts, example), example)
+        return Stream(setup, row_format, queries, stored, held, new_example)
 
     def _results(self, read: Callable[[Results], list[Any]]) -> Computed:
         row_format, setup = self._require_data(), self.setup
 
-        def work(ops: Backend, fixed: State) -> tuple[Any, list[Any]]:
+        def work(ops: Backend, fixed: State, example: Any) -> tuple[Any, list[Any]]:
             ids = None if setup.group_count is None else ops.arange(setup.group_count)
             return ids, read(Results(ops, setup, row_format, fixed))
 
-        return Computed(*run(setup, work, [self.state]))
+        return Computed(*run(setup, work, [self.state], self.example))
 
     def _require_data(self) -> RowFormat:
         if self.format is None:
