@@ -130,6 +130,11 @@ def is_lazy(*values: Any) -> bool:
     return False
 
 
+def is_sparse(value: Any) -> bool:
+    """Whether it is one of SciPy's sparse matrices."""
+    return hasattr(value, "tocsr")
+
+
 def are_plain(values: Iterable[Any]) -> bool:
     """A quick test that there are only NumPy arrays and Python's own values."""
     return _HOST_TYPES.issuperset(map(type, values))

@@ -16,12 +16,9 @@ from xpmetrics._backend import (
     are_plain,
     backend_for,
     is_foreign,
+    is_sparse,
 )
 from xpmetrics._intake.alignment import data_of
-
-
-def is_sparse(value: Any) -> bool:
-    return hasattr(value, "tocsr")
 
 
 def is_text(array: object) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Array, Backend, NativeArray, is_foreign, warn_caller
+from xpmetrics._backend import HOST, Array, Backend, NativeArray, is_foreign, is_sparse, warn_caller
 from xpmetrics._intake import containers, decoders, limits, masks, options
 from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._intake.decoders import Classes
@@ -54,7 +54,7 @@ class LabelledPoints(Labellings):
 
     def _prepared(self, ops: Backend, inputs: Inputs, streamed: bool) -> Inputs:
         points = inputs.truth
-        if containers.is_sparse(points) and points.shape[0] * points.shape[1] > limits.SPARSE_CELLS:
+        if is_sparse(points) and points.shape[0] * points.shape[1] > limits.SPARSE_CELLS:
             raise ValueError(
                 f"a sparse matrix is made dense, and its shape {points.shape} is over the limit of "
                 f"{limits.SPARSE_CELLS:,} cells: reduce its columns first"

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import PLAIN_DTYPES, Array, Backend
+from xpmetrics._backend import PLAIN_DTYPES, Array, Backend, is_sparse
 from xpmetrics._intake import containers, masks, options
 from xpmetrics._intake.alignment import refuse_misaligned
 from xpmetrics._intake.rows import Inputs, KnownLabels, Origin, Rows
@@ -317,7 +317,7 @@ def _as_arrays(
         array, mask = containers.to_array(ops, name, value)
         if containers.is_text(array):
             texts[name] = array
-        elif containers.is_sparse(array) and not _can_stay_sparse(ops, name, array, axis):
+        elif is_sparse(array) and not _can_stay_sparse(ops, name, array, axis):
             array = ops.asarray(array.toarray())
         arrays[name] = array
         if mask is not None:

@@ -6,8 +6,7 @@ from numbers import Integral
 from operator import and_
 from typing import Any
 
-from xpmetrics._backend import Array, Backend
-from xpmetrics._intake.containers import is_sparse
+from xpmetrics._backend import Array, Backend, is_sparse
 from xpmetrics._intake.decoders import equals
 
 

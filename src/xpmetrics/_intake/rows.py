@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, NativeArray, blocks_of
+from xpmetrics._backend import Array, Backend, NativeArray, blocks_of, is_sparse
 from xpmetrics._intake.alignment import data_of, is_data_array, may_be_labelled, refuse_misaligned
-from xpmetrics._intake.containers import is_sparse
 from xpmetrics._intake.spec import spec
 
 _FAR = 1 << 62  # a float of this size or more is no label

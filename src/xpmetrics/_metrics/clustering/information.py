@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import HOST, Array, is_foreign
+from xpmetrics._backend import HOST, Array, is_foreign, is_sparse
 from xpmetrics._engine.call import measure
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.metric import planner_of
@@ -78,7 +78,7 @@ def mutual_info_score(
 
 def _as_rows(table: Any) -> dict[str, Any]:
     """The arguments that make a weighted row of each cell of the matrix."""
-    if containers.is_sparse(table):
+    if is_sparse(table):
         cells = table.tocoo()
         return {"labels_true": cells.row, "labels_pred": cells.col, "sample_weight": cells.data}
     xp, device = np, "cpu"
