@@ -199,3 +199,19 @@ def test_two_processes_give_what_one_gives(tmp_path, monkeypatch):
     while not ranks.join():
         pass
     assert [process.exitcode for process in ranks.processes] == [0, 0]
+
+
+@pytest.mark.parametrize("metric", ["mean_squared_error", "roc_auc_score"])
+def test_a_stream_cannot_mix_tensors_with_another_library(metric):
+    truth, score = [0, 1, 1], [0.1, 0.7, 0.4]
+    other = pytest.importorskip("jax.numpy").asarray(score)
+    empty = xm.Accumulator(metric)
+    of_tensors, of_others = empty.update(truth, torch.tensor(score)), empty.update(truth, other)
+    for step in (
+        lambda: of_tensors.update(truth, other),
+        lambda: of_others.update(truth, torch.tensor(score)),
+        lambda: of_tensors.merge(of_others),
+        lambda: of_others.merge(of_tensors),
+    ):
+        with pytest.raises(TypeError, match="cannot mix jax and torch"):
+            step()

@@ -116,6 +116,19 @@ def test_derivatives_in_pytorch():
     np.testing.assert_allclose(second, second_derivative_along_the_direction(), atol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("label", [0, 1, 3])
+def test_second_derivatives_where_the_top_logit_is_tied_in_pytorch(dtype, label):
+    torch = pytest.importorskip("torch")
+    logits = torch.tensor([[1, 1, 1, -0.5]], dtype=getattr(torch, dtype))
+    found = torch.autograd.functional.hessian(
+        lambda x: xm.log_loss([label], x, from_logits=True), logits
+    )
+    share = softmax([1, 1, 1, -0.5])
+    expected = torch.tensor(np.diag(share) - np.outer(share, share)).to(logits.dtype)
+    torch.testing.assert_close(found.reshape(4, 4), expected)
+
+
 @pytest.mark.parametrize("create_graph", [False, True])
 def test_a_hook_on_the_logits_runs_once(create_graph):
     torch = pytest.importorskip("torch")

@@ -17,6 +17,7 @@ from xpmetrics._backend.dispatch import (
     is_sparse,
     is_traced,
     portable_only,
+    require_one_library,
     safe_from_narrowing,
 )
 from xpmetrics._backend.jax_registry import named_result, register_map, register_pytree
@@ -70,6 +71,7 @@ __all__ = [
     "portable_only",
     "register_map",
     "register_pytree",
+    "require_one_library",
     "safe_from_narrowing",
     "select_backend",
     "warn_caller",

@@ -58,6 +58,11 @@ def backend_for_state(arrays: Sequence[Any]) -> Backend:
     return _backend_of(*_foreign_among(arrays))
 
 
+def require_one_library(*values: Any) -> None:
+    """Raise `TypeError` if there are arrays of two libraries other than NumPy."""
+    _foreign_among(values)
+
+
 def _foreign_among(values: Iterable[Any]) -> tuple[str | None, list[Any]]:
     """The one library other than NumPy that some values are arrays of, and those values."""
     library, arrays = None, []

@@ -247,8 +247,8 @@ def _may_trust(reading: Reading, rows: Rows) -> bool:
     # A weight of 0 would hide a bad value.
     if not runner.reads_without_waiting or rows.weight is not None:
         return False
-    # A mask may do so. But then a term of both inputs, or a derivative, needs the decoders to make
-    # the masked rows harmless.
+    # A masked row is allowed to hold a bad value. But a term of both inputs, or a derivative, needs
+    # the decoders to make such a row harmless.
     if rows.keep is not None and ("truth" in spared or runner.differentiates):
         return False
     are_floats = [rows.ops.kind(rows.array(name)) == "float" for name in spared]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from xpmetrics._backend import BoundedCache, key_of, listening
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake.decoders import ignored
-from xpmetrics._intake.outline import LabelQuery, Outline, shapes_and_types
+from xpmetrics._intake.outline import LabelQuery, Outline
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._statistics.base import Mergeable, Statistic
@@ -157,7 +157,7 @@ def joint_plan(
     if None in keys or not rows.labels.are_plain_numbers:
         return JointPlan(metrics, Outline.of(rows))
     cache = PLANS if own_cache is None else own_cache
-    key: Hashable = (keys, shapes_and_types(rows))
+    key: Hashable = (keys, Outline.shapes_and_types(rows))
     with_answers = key
     while (found := cache.get(with_answers)) is not None:
         if isinstance(found, JointPlan):

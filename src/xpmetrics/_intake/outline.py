@@ -84,11 +84,34 @@ class Outline(NamedTuple):
     is_logits: bool  # the caller has said so of the prediction
     has_class_weight: bool
 
+    @staticmethod
+    def shapes_and_types(rows: Rows) -> tuple[Any, ...]:
+        """The fields from `arguments` on, in their order. A plan is found again by these."""
+        origin, type_of = rows.origin, rows.ops.number_type
+        return (
+            origin.arguments,
+            rows.batch,
+            0 if rows.streamed else rows.size,
+            origin.item,
+            rows.truth_columns,
+            rows.pred_columns,
+            type_of(rows.truth),
+            type_of(rows.pred),
+            None if rows.weight is None else type_of(rows.weight),
+            tuple([(name, type_of(x)) for name, x in rows.columns.items()]) if rows.columns else (),
+            origin.was_column,
+            origin.is_example,
+            rows.streamed,
+            not rows.ops.runner.can_read,
+            False,  # `is_logits`, which a planner sets through `as_logits`
+            rows.class_weight is not None,
+        )
+
     @classmethod
     def of(cls, rows: Rows) -> "Outline":
         labels = _NUMERIC_LABELS if rows.labels.are_plain_numbers else rows.labels
         search = LabelSearch(rows) if rows.shows_all_labels else None
-        return cls(labels, search, *shapes_and_types(rows))
+        return cls(labels, search, *cls.shapes_and_types(rows))
 
     @property
     def has_whole_weights(self) -> bool:
@@ -102,29 +125,6 @@ class Outline(NamedTuple):
 
     def as_logits(self, from_logits: bool = True) -> "Outline":
         return self._replace(is_logits=True) if from_logits else self
-
-
-def shapes_and_types(rows: Rows) -> tuple[Any, ...]:
-    """The fields of the rows' `Outline` from `arguments` on. A plan is found again by these."""
-    origin, type_of = rows.origin, rows.ops.number_type
-    return (
-        origin.arguments,
-        rows.batch,
-        0 if rows.streamed else rows.size,
-        origin.item,
-        rows.truth_columns,
-        rows.pred_columns,
-        type_of(rows.truth),
-        type_of(rows.pred),
-        None if rows.weight is None else type_of(rows.weight),
-        tuple([(name, type_of(x)) for name, x in rows.columns.items()]) if rows.columns else (),
-        origin.was_column,
-        origin.is_example,
-        rows.streamed,
-        not rows.ops.runner.can_read,
-        False,  # `is_logits`, which a planner sets through `as_logits`
-        rows.class_weight is not None,
-    )
 
 
 # Shapes that a planner can insist on

@@ -6,7 +6,7 @@ searching, block by block, and only where a formula can change: at the positives
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from xpmetrics._backend import Array, Backend, Runs, map_leaves
@@ -99,33 +99,32 @@ class SortedClasses:
 
     def ask(self, questions: Sequence[Question]) -> list[list[Any]]:
         """For each question, the partial answers of the pieces of the sweep."""
-        parts: list[list[Any]] = []
-        scans, joined = [], 1  # the questions that take all the steps, and their blocks at once
-        for question in questions:
-            if question.is_at_crossing:
-                parts.append([question.ask(self.around(question.crossed))])
-            else:
-                parts.append([])
-                scans.append((question, parts[-1]))
-                joined = max(joined, question.blocks_at_once(self.ops))
-        if not scans:
-            return parts
-        runner, positives = self.ops.runner, self.positive.rows
-        size, step = positives.shape[0], joined * runner.step_block
+        scans = [question for question in questions if not question.is_at_crossing]
 
-        def ask_block(start: int) -> list[Any]:
-            if size:
-                steps: Steps = _StepsAtRuns(
-                    self, self.ops.runs(positives, start, min(start + step, size))
-                )
-            else:
-                steps = self._no_positives()
-            return [question.ask(steps) for question, _ in scans]
+        def ask_block(make: Callable[[], Any]) -> list[Any]:
+            steps = make()
+            return [question.ask(steps) for question in scans]
 
-        for of_block in runner.map(ask_block, range(0, size or 1, step)):
-            for (_, own), part in zip(scans, of_block, strict=True):
-                own.append(part)
-        return parts
+        blocks = self.blocks(max(x.blocks_at_once(self.ops) for x in scans)) if scans else []
+        scanned = zip(*self.ops.runner.map(ask_block, blocks), strict=True)
+        return [
+            [question.ask(self.around(question.crossed))]
+            if question.is_at_crossing
+            else list(next(scanned))
+            for question in questions
+        ]
+
+    def blocks(self, joined: int = 1) -> list[Callable[[], Steps]]:
+        """Return a function for each block of the positives, which makes the steps at them.
+
+        The functions may be called on any thread. Each block is `joined` of the usual ones.
+        """
+        size, step = self.positive.rows.shape[0], joined * self.ops.runner.step_block
+        # `blocks_of` is written out, since the smallest calls come this way.
+        blocks: list[Callable[[], Steps]] = [
+            partial(self._block, at, min(at + step, size)) for at in range(0, size, step)
+        ]
+        return blocks or [self._no_positives]
 
     def _no_positives(self) -> Steps:
         """Return a step that adds nothing, so that every question has a piece to answer."""
@@ -133,6 +132,9 @@ class SortedClasses:
         steps.tp_added = self.ops.full((1,), 0.0)
         steps.distinct = self.ops.full((1,), False, self.ops.xp.bool)
         return steps
+
+    def _block(self, start: int, stop: int) -> Steps:
+        return _StepsAtRuns(self, self.ops.runs(self.positive.rows, start, stop))
 
     def at(self, keys: Array) -> Steps:
         """The steps at the given rising keys."""

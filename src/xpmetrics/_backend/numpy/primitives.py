@@ -165,7 +165,7 @@ class NumPy(PortableNumPy):
         return masked(keep, values, otherwise)
 
     def is_index(self, integers: NativeArray, count: int) -> NativeArray:
-        return integers.view(_UNSIGNED) < count  # read so, a negative number is huge
+        return integers.view(_UNSIGNED) < count  # read so, a negative int64 is huge
 
     def all(self, mask: NativeArray) -> NativeArray:
         # For few values, looking for a zero byte is faster than any call into NumPy.

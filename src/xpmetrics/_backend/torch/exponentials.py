@@ -57,9 +57,10 @@ def softmax_sums(
 def _shift_for(top_rival: NativeArray) -> NativeArray:
     """A whole number that leaves the top rival between 3 and 4, however far the own logit leads.
 
-    Among some 100,000 classes, the rivals that make up the sum then lie within about 8 of 0,
-    where their powers are right to 5e-7. A row with no finite rival gets a finite shift too, so
-    that its sum is 0 and not NaN.
+    The rivals that make up the sum lie up to ln(classes) below the top one, which is about 11 for a
+    large vocabulary. This keeps them within 8 of 0, and the top one under 4, as float32 rounds
+    twice as coarsely from each power of 2 on. A row with no finite rival gets a finite shift too,
+    so that its sum is 0 and not NaN.
     """
     return top_rival.nan_to_num().floor_().sub_(_TOP_RIVAL_AT)
 

@@ -147,16 +147,10 @@ class Torch(PortableTorch):
     def softmax_of_labels(
         self, logits: NativeArray, labels: NativeArray
     ) -> tuple[NativeArray, NativeArray]:
-        is_matrix = logits.ndim == 2 and logits.is_floating_point()
-        if (
-            is_matrix
-            and logits.is_cpu
-            and not _is_recording()
-            and _is_dense(logits)
-            and len(logits)
-        ):
-            return softmax.of_labels(logits, labels, super().softmax_of_labels)
-        return super().softmax_of_labels(logits, labels)
+        is_matrix = logits.ndim == 2 and len(logits) > 0 and logits.is_floating_point()
+        suits = is_matrix and logits.is_cpu and not _is_recording() and _is_dense(logits)
+        found = softmax.of_labels(logits, labels) if suits else None
+        return found or super().softmax_of_labels(logits, labels)
 
 
 def _suit_cupy(tensors: list[NativeArray]) -> bool:

@@ -23,6 +23,7 @@ class StatisticNames:
         self.statistic = statistic
         self._tree = _filled(statistic.value_type, sums)
         self.sums = _flattened(self._tree)
+        # Most values are a tuple of arrays, which an update then need not take apart.
         self._is_flat_tuple = self._tree == tuple(self.sums)
         # What rounding has dropped from each sum, so that a long stream cannot drift.
         self.residues = [next(residues) for _ in self.sums] if statistic.additive else []

@@ -6,7 +6,8 @@ derivative passes through integers, so under a trace each sum of a differentiabl
 of its shape beside it, which carry its derivative.
 
 The state of CPU tensors stays in NumPy, as to convert every array at every update would cost more
-than the update. An `example` tensor beside it tells `compute` to return tensors.
+than the update. Beside it lies a "marker": one tensor, whose value means nothing. It makes later
+steps run on the backend of tensors, so that `compute` returns tensors.
 """
 
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from xpmetrics._backend import (
     backend_for_state,
     foreign_arrays,
     is_foreign,
+    require_one_library,
     safe_from_narrowing,
 )
 from xpmetrics._intake.samples import MIXED_STATE
@@ -28,9 +30,16 @@ from xpmetrics._tools.streams.seal import is_broken, plain_seal, seal_of
 from xpmetrics._tools.streams.setup import Setup
 from xpmetrics._tools.streams.state import State
 
+_MARKER = "marker"
+
 
 def run(
-    setup: Setup, work: Callable[..., Any], states: list[State], *inputs: Any, recipe: Any = None
+    setup: Setup,
+    work: Callable[..., Any],
+    states: list[State],
+    *inputs: Any,
+    marker: Any = None,
+    recipe: Any = None,
 ) -> Any:
     """`work(ops, *states, *inputs)`, with the states loaded."""
     arrays, passed = list(inputs), []
@@ -48,32 +57,37 @@ def run(
             loaded.append(load(ops, setup, moved))
         return work(ops, *loaded, *arrays[: len(inputs)])
 
-    runner = backend_for_state(arrays).runner
+    runner = backend_for_state([marker, *arrays]).runner
     return runner.run(loading, *arrays, differentiable=bool(setup.differentiable), recipe=recipe)
 
 
-def store(ops: Backend, setup: Setup, state: State, rest: Any, has_example: bool) -> Any:
-    """The state as a result of `run`, for `stored_in`. `rest` comes along, and is not narrowed."""
+def store(ops: Backend, setup: Setup, state: State, findings: Any, has_marker: bool) -> Any:
+    """The result of a step that changes the state, for `stored_in` to read outside `run`.
+
+    Its first part is a dict of arrays for the runner to convert. Its second part passes as it is: a
+    state that stays in NumPy, and the step's other `findings`.
+    """
     runner = ops.runner
     if runner.keeps_state_on_host:
-        example = None if has_example else ops.full((), 0.0)  # a runner of tensors converts it
-        return example, Kept((state, rest))
+        return {} if has_marker else {_MARKER: ops.full((), 0.0)}, Kept((state, findings))
     stored = {name: runner.store(x) for name, x in state.items()}
     if runner.stores_words:
         stored[setup.seal_name] = seal_of(stored)
     if not runner.can_read:
         for name, derivative in _derivative_names(setup, state).items():
             stored[derivative] = runner.derivatives_of(state[name])
-    return dict(sorted(stored.items())), Kept((None, rest))
+    return dict(sorted(stored.items())), Kept(({}, findings))
 
 
-def stored_in(result: Any, earlier_example: Any) -> tuple[State, Any, Any]:
-    """From the result of `store`: the state, its example or None, and the `rest`."""
+def stored_in(result: Any, earlier_marker: Any) -> tuple[State, Any, Any]:
+    """From the result of `store`: the state, its marker or None, and the findings."""
     converted, kept = result
-    on_host, rest = kept.tree
-    if on_host is None:
-        return converted, None, rest
-    return on_host, converted if is_foreign(converted) else earlier_example, rest
+    in_numpy, findings = kept.tree
+    if not in_numpy:
+        require_one_library(earlier_marker, converted[WEIGHT_KIND])
+        return converted, None, findings
+    has_new_marker = _MARKER in converted and is_foreign(converted[_MARKER])
+    return in_numpy, converted[_MARKER] if has_new_marker else earlier_marker, findings
 
 
 def load(ops: Backend, setup: Setup, stored: State) -> State:

@@ -14,6 +14,7 @@ from xpmetrics._backend import (
     backend_for,
     backend_for_state,
     detached,
+    require_one_library,
 )
 from xpmetrics._engine.conclusion import NoRowsError
 from xpmetrics._intake.row_format import RowFormat
@@ -47,7 +48,7 @@ class Stream(NamedTuple):
     queries: SeenQueries | None
     state: State  # as `running.store` leaves it; empty until the first batch
     held: Held
-    example: Any = None  # a tensor, if the state lies in NumPy although the rows were tensors
+    marker: Any = None  # for the state of CPU tensors: see `running.py`
 
     @classmethod
     def of(cls, setup: Setup) -> "Stream":
@@ -56,7 +57,7 @@ class Stream(NamedTuple):
     def shaped_like(self, like: Any) -> "Stream":
         """With no rows, but with the state that predictions like this one need."""
         shaped = self._adding(lambda ops, x: (self.setup.rows_like(ops, x), None, None), like)
-        return self._replace(format=shaped.format, state=shaped.state, example=shaped.example)
+        return self._replace(format=shaped.format, state=shaped.state, marker=shaped.marker)
 
     def emptied(self) -> "Stream":
         """With no rows, and a state of the same shapes on the host."""
@@ -83,10 +84,11 @@ class Stream(NamedTuple):
             return other if self.format is None else self
         self.format.require_fit(other.format)
         queries = seen_queries.joined(self.queries, other.queries)
+        require_one_library(*self.state.values(), other.marker)
         # The result lies where this stream does, or if that is NumPy's, where the other does.
-        is_numpys = self.example is None and are_plain(self.state.values())
-        example = other.example if is_numpys else self.example
-        return self._merged([self.state, other.state], other.held, queries, example)
+        is_numpys = self.marker is None and are_plain(self.state.values())
+        marker = other.marker if is_numpys else self.marker
+        return self._merged([self.state, other.state], other.held, queries, marker)
 
     def reduced_over(self, axis_name: Any) -> "Stream":
         self._require_data()
@@ -141,7 +143,7 @@ class Stream(NamedTuple):
 
     def _adding(self, rows_of: Callable[..., Batch], *inputs: Any, recipe: Any = None) -> "Stream":
         """With the batch that `rows_of(ops, *inputs)` lays out."""
-        setup, has_example = self.setup, self.example is not None
+        setup, has_marker = self.setup, self.marker is not None
 
         def work(ops: Backend, before: State, *arrays: Any) -> Any:
             rows, groups, clusters = rows_of(ops, *arrays)
@@ -156,16 +158,16 @@ class Stream(NamedTuple):
             if more:
                 state.refuse_growth_in_trace(ops, more)
                 more = ops.stored(more)
-            rest = row_format, more, SeenQueries.of(rows)
-            return store(ops, setup, after, rest, has_example)
+            findings = row_format, more, SeenQueries.of(rows)
+            return store(ops, setup, after, findings, has_marker)
 
         found = run(setup, work, [self.state], *inputs, recipe=recipe)
         if found is None:
             return self
-        stored, example, (row_format, more, new_queries) = stored_in(found, self.example)
+        stored, marker, (row_format, more, new_queries) = stored_in(found, self.marker)
         queries = seen_queries.joined(self.queries, new_queries)
         held = self._held_with(more, len(row_format.batch), inputs) if more else self.held
-        return Stream(setup, row_format, queries, stored, held, example)
+        return Stream(setup, row_format, queries, stored, held, marker)
 
     def _held_with(self, more: Held, depth: int, inputs: tuple[Any, ...]) -> Held:
         """The held rows differ at each update, so they join in a step that has no recipe."""
@@ -173,35 +175,35 @@ class Stream(NamedTuple):
         def work(ops: Backend, *arrays: Any) -> Kept:
             return Kept(ops.hand_out(state.merge_held(ops, depth, self.held, more)))
 
-        arrays = [*inputs, self.state.get(WEIGHT_KIND), self.example]
+        arrays = [*inputs, self.state.get(WEIGHT_KIND), self.marker]
         held: Held = backend_for_state(arrays).runner.run(work, *arrays).tree
         return held
 
     def _merged(
-        self, parts: list[State], more: Held, queries: SeenQueries | None, example: Any
+        self, parts: list[State], more: Held, queries: SeenQueries | None, marker: Any
     ) -> "Stream":
         setup, row_format = self.setup, self._require_data()
 
-        def work(ops: Backend, *given: Any) -> Any:
-            states, added = given[:-1], more  # the last is the example
+        def work(ops: Backend, *states: State) -> Any:
+            added = more
             if setup.intervals and more:  # their buckets turn as those of the second state do
                 turned = partial(buckets.turned_rows, ops, turn=buckets.turn_for(ops, *states))
                 added = {name: tuple(map(turned, chunks)) for name, chunks in more.items()}
             held = ops.hand_out(state.merge_held(ops, len(row_format.batch), self.held, added))
             merge = partial(state.merge, ops, setup, setup.state_names(row_format))
-            return store(ops, setup, reduce(merge, states), held, example is not None)
+            return store(ops, setup, reduce(merge, states), held, marker is not None)
 
-        stored, new_example, held = stored_in(run(setup, work, parts, example), example)
-        return Stream(setup, row_format, queries, stored, held, new_example)
+        stored, new_marker, held = stored_in(run(setup, work, parts, marker=marker), marker)
+        return Stream(setup, row_format, queries, stored, held, new_marker)
 
     def _results(self, read: Callable[[Results], list[Any]]) -> Computed:
         row_format, setup = self._require_data(), self.setup
 
-        def work(ops: Backend, fixed: State, example: Any) -> tuple[Any, list[Any]]:
+        def work(ops: Backend, fixed: State) -> tuple[Any, list[Any]]:
             ids = None if setup.group_count is None else ops.arange(setup.group_count)
             return ids, read(Results(ops, setup, row_format, fixed))
 
-        return Computed(*run(setup, work, [self.state], self.example))
+        return Computed(*run(setup, work, [self.state], marker=self.marker))
 
     def _require_data(self) -> RowFormat:
         if self.format is None:
