@@ -47,6 +47,15 @@ def test_an_infinite_logit_takes_the_whole_probability(backend):
     assert backend.call(xm.log_loss, LABELS, logits, from_logits=True) == 0
 
 
+def test_equal_infinite_logits_share_the_probability(backend):
+    logits = LOGITS.copy()
+    logits[0, [0, 7, 2_000]], logits[1], logits[6, LABELS[6] - 1] = np.inf, -np.inf, np.inf
+    expected = xm.losses.log_loss(LABELS, LOGITS, from_logits=True)
+    expected[[0, 1, 6]] = np.log(3), np.log(CLASSES), np.inf
+    found = backend.call(xm.losses.log_loss, LABELS, logits, from_logits=True)
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
 def test_a_row_with_no_possible_rival_has_no_loss(backend):
     logits = np.where(OWN, LOGITS, -np.inf)
     assert backend.call(xm.log_loss, LABELS, logits, from_logits=True) == 0
@@ -179,6 +188,28 @@ def test_derivatives_in_jax():
     np.testing.assert_allclose(second, second_derivative_along_the_direction(), atol=1e-6)
     nothing_likely = np.full_like(LOGITS, -np.inf)
     assert not derivatives(nothing_likely, DIRECTION)[1].any()
+
+
+def test_an_infinite_logit_puts_no_nan_into_the_derivatives_in_jax():
+    jax = pytest.importorskip("jax")
+    logits = LOGITS.copy()
+    logits[0, :2], logits[1] = np.inf, -np.inf
+    gradient = jax.grad(summed)
+    second = jax.jit(jax.grad(lambda x: (gradient(x) * DIRECTION).sum()))(logits)
+    assert not second[:2].any()
+    np.testing.assert_allclose(second[2:], second_derivative_along_the_direction()[2:], atol=1e-6)
+
+
+def test_long_rows_under_vmap_and_across_devices_in_jax():
+    jax = pytest.importorskip("jax")
+    logits = np.stack([LOGITS, LOGITS])
+    logits[1, 0, :2] = np.inf
+    expected, mapped = list(map(summed, logits)), jax.vmap(summed)
+    np.testing.assert_allclose(jax.jit(mapped)(logits), expected, rtol=1e-6)
+    mesh, each = jax.sharding.Mesh(jax.devices()[:2], "cards"), jax.sharding.PartitionSpec("cards")
+    across = jax.shard_map(lambda x: summed(x[0])[None], mesh=mesh, in_specs=each, out_specs=each)
+    count = mesh.size
+    np.testing.assert_allclose(jax.jit(across)(logits[-count:]), expected[-count:], rtol=1e-6)
 
 
 def test_the_sum_that_a_gpu_takes_in_jax_gives_the_same(monkeypatch):

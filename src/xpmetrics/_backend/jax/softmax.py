@@ -46,10 +46,22 @@ def of_labels(
     return own[..., 0], rivals * jnp.exp(-gap)[..., 0]
 
 
-def _powers(ops: Backend, logits: NativeArray, shift: NativeArray) -> NativeArray:
-    """Return exp(logits - shift) in the logits' working type."""
-    shifted: NativeArray = ops.subtract_logits(ops.working_float(logits), shift)
-    return jnp.exp(shifted)
+@jax.custom_jvp
+def _powers(logits: NativeArray, shift: NativeArray) -> NativeArray:
+    """Return exp(logits - shift) in the type of `shift`. An infinite shift may give NaN.
+
+    With a guard against that, XLA on a CPU would store all the powers before it sums them.
+    """
+    return jnp.exp(logits.astype(shift.dtype) - shift)
+
+
+@_powers.defjvp
+def _derivative_of_powers(
+    at: tuple[NativeArray, ...], along: tuple[NativeArray, ...]
+) -> tuple[NativeArray, NativeArray]:
+    """The shift is a constant. Where it is infinite there is no slope, so NaN goes no further."""
+    powers, shift = _powers(*at), at[1]
+    return powers, jnp.where(jnp.isinf(shift), 0.0, powers) * along[0].astype(shift.dtype)
 
 
 def _sum_of_rivals(
@@ -65,7 +77,8 @@ def _summed_with_a_mask(
 ) -> NativeArray:
     """A GPU takes this sum as it reads the logits, but would store the powers for the stretches."""
     is_own = labels == ops.arange(logits.shape[-1])
-    return jnp.sum(jnp.where(is_own, 0.0, _powers(ops, logits, shift)), axis=-1)
+    shifted: NativeArray = ops.subtract_logits(ops.working_float(logits), shift)
+    return jnp.sum(jnp.where(is_own, 0.0, jnp.exp(shifted)), axis=-1)
 
 
 def _summed_in_stretches(
@@ -73,16 +86,33 @@ def _summed_in_stretches(
 ) -> NativeArray:
     classes, window = logits.shape[-1], (*[1] * (logits.ndim - 1), STRETCH)
     padding = [*[(0, 0)] * (logits.ndim - 1), (0, -classes % STRETCH)]
-    powers = _powers(ops, logits, shift)
+    powers = _powers(logits, shift)
     sums = lax.reduce_window(powers, np.zeros((), powers.dtype), lax.add, window, window, padding)
     own_stretch = labels // STRETCH
     far: NativeArray = jnp.where(ops.arange(sums.shape[-1]) == own_stretch, 0.0, sums)
     columns = own_stretch * STRETCH + ops.arange(STRETCH)
     in_range: NativeArray = jnp.minimum(columns, classes - 1)
-    near: NativeArray = _powers(ops, ops.take(logits, in_range), shift)
+    near: NativeArray = _powers(ops.take(logits, in_range), shift)
     near = jnp.where((columns == labels) | (columns >= classes), 0.0, near)
     total: NativeArray = ops.sum(far) + ops.sum(near)
-    return total.astype(powers.dtype)
+    return _mended_at_infinity(ops, total.astype(powers.dtype), logits, shift, labels)
+
+
+def _mended_at_infinity(
+    ops: Backend, total: NativeArray, logits: NativeArray, shift: NativeArray, labels: NativeArray
+) -> NativeArray:
+    """Where the top logit is infinite, `total` must be the number of rivals that equal it."""
+    is_finite: NativeArray = ~jnp.isinf(shift[..., 0])
+    if ops.runner.differentiates:  # no slope passes through such a total, so any number will do
+        return jnp.where(is_finite, total, 1.0)
+
+    def mended() -> NativeArray:
+        is_rival = labels != ops.arange(logits.shape[-1])
+        is_equal_rival = is_rival & (ops.working_float(logits) == shift)
+        count: NativeArray = ops.count(is_equal_rival)
+        return jnp.where(is_finite, total, count.astype(total.dtype))
+
+    return ops.runner.quick_or_sure(lambda: total, lambda _: is_finite, mended)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -104,5 +134,5 @@ def _derivative(
     # Under an infinite shift, each power is a constant 0 or 1.
     has_no_slope = (labels == ops.arange(logits.shape[-1])) | jnp.isinf(shift)
     tangent = along[0].astype(shift.dtype)
-    slopes = jnp.where(has_no_slope, 0.0, _powers(ops, logits, shift)) * tangent
+    slopes = jnp.where(has_no_slope, 0.0, _powers(logits, shift)) * tangent
     return _with_derivative(ops, *at), jnp.sum(slopes, axis=-1)
