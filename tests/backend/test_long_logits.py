@@ -35,6 +35,7 @@ def summed(logits):
     return xm.log_loss(LABELS, logits, from_logits=True, normalize=False)
 
 
+@pytest.mark.core
 def test_each_loss(backend):
     expected = -log_softmax(LOGITS.astype(float), axis=1)[OWN]
     expected[4] = np.where(OWN, 0, shares())[4].sum()

@@ -30,8 +30,10 @@ def of_labels(
     top: NativeArray = jnp.max(lax.stop_gradient(logits), axis=-1, keepdims=True)
     top = ops.working_float(top)
     shift = ops.softmax_shift(top)
-    sum_of_rivals = _with_derivative if ops.runner.differentiates else _sum_of_rivals
-    rivals: NativeArray = ops.widen(sum_of_rivals(ops, logits, shift, labels[..., None]))
+    rivals: NativeArray = _sum_of_rivals(ops, lax.stop_gradient(logits), shift, labels[..., None])
+    if ops.runner.differentiates:
+        rivals = _with_derivative(rivals, logits, shift, labels[..., None])
+    rivals = ops.widen(rivals)
     top = ops.widen(top)
     own: NativeArray = ops.widen(ops.take(logits, labels[..., None]))
     if ops.runner.differentiates:
@@ -115,24 +117,28 @@ def _mended_at_infinity(
     return ops.runner.quick_or_sure(lambda: total, lambda _: is_finite, mended)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
+@jax.custom_jvp
 def _with_derivative(
-    ops: Backend, logits: NativeArray, shift: NativeArray, labels: NativeArray
+    total: NativeArray, logits: NativeArray, shift: NativeArray, labels: NativeArray
 ) -> NativeArray:
-    return _sum_of_rivals(ops, logits, shift, labels)
+    """The `total` of `_sum_of_rivals`, with its derivative in the logits.
+
+    It takes no backend, as JAX keeps this rule beyond the trace, and a backend holds a tracer.
+    """
+    return total
 
 
 @_with_derivative.defjvp
 def _derivative(
-    ops: Backend, at: tuple[NativeArray, ...], along: tuple[NativeArray, ...]
+    at: tuple[NativeArray, ...], along: tuple[NativeArray, ...]
 ) -> tuple[NativeArray, NativeArray]:
     """Return the sum and its tangent: the sum of each rival's power times its logit's tangent.
 
     That takes one pass, with no stretches. The shift is a constant.
     """
-    logits, shift, labels = at
+    _, logits, shift, labels = at
+    columns = lax.broadcasted_iota(labels.dtype, logits.shape, logits.ndim - 1)
     # Under an infinite shift, each power is a constant 0 or 1.
-    has_no_slope = (labels == ops.arange(logits.shape[-1])) | jnp.isinf(shift)
-    tangent = along[0].astype(shift.dtype)
-    slopes = jnp.where(has_no_slope, 0.0, _powers(logits, shift)) * tangent
-    return _with_derivative(ops, *at), jnp.sum(slopes, axis=-1)
+    has_no_slope = (labels == columns) | jnp.isinf(shift)
+    slopes = jnp.where(has_no_slope, 0.0, _powers(logits, shift)) * along[1].astype(shift.dtype)
+    return _with_derivative(*at), jnp.sum(slopes, axis=-1)
