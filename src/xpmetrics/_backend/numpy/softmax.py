@@ -10,10 +10,7 @@ from xpmetrics._backend.runner import blocks_of
 from xpmetrics._backend.standard import NativeArray
 
 _TASK = 8 * BLOCK  # the logits that a thread takes at a time
-# The powers to add in float32 before going on in float64. The roundings of equal terms add up, so a
-# longer sum could be off by 1e-6.
-_NARROW_TERMS = 8
-_LEAST_WIDTH = 64  # NumPy adds shorter rows to each other slowly
+_LONG_ROW = 256  # logits
 
 
 def of_labels(
@@ -23,7 +20,7 @@ def of_labels(
 
     def of_task(rows: slice) -> tuple[NativeArray, NativeArray]:
         some, columns = logits[rows], labels[rows]
-        top: NativeArray = ops.working_float(some.max(axis=1))
+        top: NativeArray = ops.working_float(_largest_of_each_row(some))
         if not np.isfinite(top).all():
             return _joined(
                 Backend.softmax_of_labels(ops, some[few], columns[few])
@@ -42,15 +39,18 @@ def of_labels(
     return _joined(ops.runner.map(of_task, _rows_by(logits, _TASK)))
 
 
+def _largest_of_each_row(logits: NativeArray) -> NativeArray:
+    """NaN counts as the largest. On short rows, `argmax` is several times as fast as `max`."""
+    if logits.shape[1] >= _LONG_ROW:
+        return logits.max(axis=1)
+    return logits[np.arange(len(logits)), logits.argmax(axis=1)]
+
+
 def _sum_of_each_row(powers: NativeArray) -> NativeArray:
-    """In float64, but for sums of `_NARROW_TERMS` in long rows, which leave less to be widened."""
-    count, classes = powers.shape
-    width = classes // _NARROW_TERMS
-    if width < _LEAST_WIDTH:
-        return powers.sum(axis=1, dtype=np.float64)
-    folded = powers[:, : _NARROW_TERMS * width].reshape(count, _NARROW_TERMS, width).sum(axis=1)
-    rest = powers[:, _NARROW_TERMS * width :]
-    return folded.sum(axis=1, dtype=np.float64) + rest.sum(axis=1, dtype=np.float64)
+    """A long row is summed in a tree, so float32 keeps its digits. A short one takes float64."""
+    if powers.shape[1] >= _LONG_ROW:
+        return np.add.reduce(powers, axis=1)
+    return np.vecdot(powers, np.ones(powers.shape[1]))
 
 
 def _rows_by(logits: NativeArray, size: int) -> list[slice]:

@@ -70,4 +70,4 @@ def _sum_of_each_row(powers: NativeArray) -> NativeArray:
     stretches, rest = divmod(powers.shape[1], _STRETCH)
     whole, tail = powers.split([stretches * _STRETCH, rest], dim=1)
     sums = whole.unflatten(1, (stretches, _STRETCH)).sum(dim=2)
-    return torch.cat([sums, tail], dim=1).sum(dim=1, dtype=torch.float64)
+    return sums.sum(dim=1, dtype=torch.float64) + tail.sum(dim=1, dtype=torch.float64)

@@ -12,6 +12,8 @@ from xpmetrics._backend.standard import NativeArray
 from xpmetrics._backend.torch.exponentials import softmax_sums
 from xpmetrics._backend.tree import map_arrays
 
+_LONG_ROW = 256  # logits; NumPy is as fast on shorter rows
+
 
 class TakesTensors(Backend):
     """A mixin that makes a backend take and give tensors. List it first among the bases."""
@@ -62,9 +64,9 @@ class NumPyForTensors(TakesTensors, NumPy):
     def softmax_of_labels(
         self, logits: NativeArray, labels: NativeArray
     ) -> tuple[NativeArray, NativeArray]:
-        """PyTorch's passes take less than half the time of NumPy's, on threads of its own."""
-        is_large_matrix = logits.ndim == 2 and logits.size >= BLOCK and self.kind(logits) == "float"
-        if is_large_matrix and _is_tensor_memory(logits):
+        """PyTorch's passes over long rows take half the time of NumPy's, on threads of its own."""
+        is_large = logits.ndim == 2 and logits.size >= BLOCK and logits.shape[1] >= _LONG_ROW
+        if is_large and self.kind(logits) == "float" and _is_tensor_memory(logits):
             sums = softmax_sums(self.to_tensor(logits), self.to_tensor(self.as_int(labels)))
             if sums is not None:
                 return sums.own.numpy(), sums.rivals.numpy()
