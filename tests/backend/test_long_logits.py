@@ -63,7 +63,7 @@ def test_a_row_with_no_possible_rival_has_no_loss(backend):
 
 
 @pytest.mark.parametrize("lead", [0, 30])
-@pytest.mark.parametrize(("rows", "others"), [(20, 126), (2, 2_000), (20, 40_000)])
+@pytest.mark.parametrize(("rows", "others"), [(20, 126), (600, 257), (2, 2_000), (20, 40_000)])
 def test_equal_rivals_whose_roundings_all_add_up(backend, lead, rows, others):
     """One rival stands out, and all the others lie at one distance below it."""
     rng = np.random.default_rng(0)

@@ -11,6 +11,9 @@ from xpmetrics._backend.standard import NativeArray
 
 _TASK = 8 * BLOCK  # the logits that a thread takes at a time
 _LONG_ROW = 256  # logits
+# The powers to add in float32 before going on in float64. The roundings of equal terms add up, so a
+# longer sum could be off by over 1e-6.
+_NARROW_TERMS = 8
 
 
 def of_labels(
@@ -26,11 +29,8 @@ def of_labels(
                 Backend.softmax_of_labels(ops, some[few], columns[few])
                 for few in _rows_by(some, BLOCK)
             )
-        shift, rivals = ops.softmax_shift(top), np.empty(len(some))
-        row_numbers = np.arange(len(some))
-        for few, powers in _exponentials(some, shift):
-            powers[row_numbers[: len(powers)], columns[few]] = 0
-            rivals[few] = _sum_of_each_row(powers)
+        shift, row_numbers = ops.softmax_shift(top), np.arange(len(some))
+        rivals = _sums_of_rivals(some, columns, shift)
         own, top = ops.widen(some[row_numbers, columns]), ops.widen(top)
         # exp(logit - top) = exp(logit - shift) * exp(shift - top)
         gap: NativeArray = ops.widen(shift) - top
@@ -46,11 +46,27 @@ def _largest_of_each_row(logits: NativeArray) -> NativeArray:
     return logits[np.arange(len(logits)), logits.argmax(axis=1)]
 
 
-def _sum_of_each_row(powers: NativeArray) -> NativeArray:
-    """A long row is summed in a tree, so float32 keeps its digits. A short one takes float64."""
-    if powers.shape[1] >= _LONG_ROW:
-        return np.add.reduce(powers, axis=1)
-    return np.vecdot(powers, np.ones(powers.shape[1]))
+def _sums_of_rivals(logits: NativeArray, labels: NativeArray, shift: NativeArray) -> NativeArray:
+    """Each row's sum of exp(logit - shift) outside the column of its label, in float64."""
+    count, classes = logits.shape
+    # A long row is folded onto itself, which leaves fewer numbers to be widened. Zeros pad it.
+    folds = _NARROW_TERMS if classes >= _LONG_ROW else 1
+    width, ones = -(-classes // folds), np.ones(folds, shift.dtype)
+    ranges, is_shifted = _rows_by(logits, BLOCK // 2), shift.any()
+    buffer = np.zeros((ranges[0].stop, folds * width), shift.dtype)  # shared, so it stays in cache
+    folded = np.empty((count, width), shift.dtype)
+    row_numbers = np.arange(len(buffer))
+    for rows in ranges:
+        given = logits[rows]
+        padded = buffer[: len(given)] if folds > 1 else folded[rows]
+        powers = padded[:, :classes]
+        if is_shifted or given.dtype != powers.dtype:
+            given = np.subtract(given.astype(powers.dtype, copy=False), shift[rows, None], powers)
+        np.exp(given, powers)
+        powers[row_numbers[: len(powers)], labels[rows]] = 0
+        if folds > 1:
+            np.matmul(ones, padded.reshape(-1, folds, width), out=folded[rows])
+    return folded.sum(axis=1, dtype=np.float64)
 
 
 def _rows_by(logits: NativeArray, size: int) -> list[slice]:
@@ -62,18 +78,3 @@ def _rows_by(logits: NativeArray, size: int) -> list[slice]:
 def _joined(parts: Iterator[tuple[NativeArray, NativeArray]]) -> tuple[NativeArray, NativeArray]:
     own, rivals = map(np.concatenate, zip(*parts, strict=True))
     return own, rivals
-
-
-def _exponentials(logits: NativeArray, shift: NativeArray) -> Iterator[tuple[slice, NativeArray]]:
-    """Yield ranges of rows, each with its exp(logits - shift).
-
-    All share one buffer, which so stays in cache. Use each before asking for the next.
-    """
-    ranges = _rows_by(logits, BLOCK // 2)
-    is_shifted = shift.any()
-    buffer = np.empty(logits[ranges[0]].shape, shift.dtype)
-    for rows in ranges:
-        powers, given = buffer[: rows.stop - rows.start], logits[rows]
-        if is_shifted or given.dtype != powers.dtype:
-            given = np.subtract(given.astype(powers.dtype, copy=False), shift[rows, None], powers)
-        yield rows, np.exp(given, powers)
