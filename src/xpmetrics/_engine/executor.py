@@ -172,7 +172,8 @@ def build(
         if rows.ops.all(rows.ops.xp.isfinite(unchecked.values[0].total)):
             return unchecked
     if keep_samples or rows.is_one_block():
-        settings = _BlockSettings(not rows.streamed, may_wait, True, keep_samples)
+        is_all, may_bracket = not rows.streamed, True
+        settings = _BlockSettings(is_all, may_wait, may_bracket, keep_samples)
         return _run_block(reading, rows.whole(), factor, settings)
     return _build_from_many_rows(reading, rows, factor, may_wait)
 

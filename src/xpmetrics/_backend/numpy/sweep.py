@@ -1,8 +1,7 @@
 """The sweep's primitives on the CPU: sorting each class, and finding places in sorted keys."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -48,16 +47,14 @@ def sort_classes(
         weight = keep if weight is None else weight
         scores, positive, weight = tallied(table, scores, positive, weight)
     live = keep if weight is None else weight > 0
+    example = ops.keys(scores[:0])
+    padding = np.array([ops.last_key(example)], example.dtype)
     if weight is None and scores.size <= BLOCK // 2:
         keys: NativeArray = ops.keys(scores)
-        sides: list[tuple[NativeArray, NativeArray, NativeArray | None]] = []
-        for member in _members(positive, live):
-            own = np.concatenate([keys.compress(member), _padding(keys.dtype)])
-            own.sort()
-            sides.append((own, own.size - 1, None))
-        return sides
-
-    padding = _padding(ops.keys(scores[:0]).dtype)
+        classes = [np.concatenate([keys.compress(m), padding]) for m in _members(positive, live)]
+        for keys in classes:
+            keys.sort()
+        return [(keys, keys.size - 1, None) for keys in classes]
 
     def keys_at(rows: slice) -> NativeArray:
         return ops.keys(scores[rows])
@@ -68,16 +65,10 @@ def sort_classes(
         sort_in_place(*(keys[1:-1] for keys in classes))
         return [(keys[1:], keys.size - 2, None) for keys in classes]
     if padding.itemsize == 4 and _fits_float32(weight):
-        weighed = _sort_packed(split, keys_at, weight, padding)
+        sides = _sort_packed(split, keys_at, weight, padding)
     else:
-        weighed = _sort_by_order(split, keys_at, weight, padding)
-    return [(keys, keys.size - 1, accumulate_in_place(weights)) for keys, weights in weighed]
-
-
-@cache
-def _padding(dtype: np.dtype[Any]) -> NativeArray:
-    """A vector of just `Backend.last_key`, for keys of this type."""
-    return np.array([np.inf if dtype.kind == "f" else np.iinfo(dtype).max], dtype)
+        sides = _sort_by_order(split, keys_at, weight, padding)
+    return [(keys, keys.size - 1, accumulate_in_place(weights)) for keys, weights in sides]
 
 
 def _members(positive: NativeArray, live: NativeArray | None) -> tuple[NativeArray, NativeArray]:

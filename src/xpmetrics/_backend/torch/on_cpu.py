@@ -64,7 +64,7 @@ class NumPyForTensors(TakesTensors, NumPy):
     def softmax_of_labels(
         self, logits: NativeArray, labels: NativeArray
     ) -> tuple[NativeArray, NativeArray]:
-        """PyTorch's passes over long rows take half the time of NumPy's, on threads of its own."""
+        """PyTorch's passes, on threads of its own, are up to twice as fast over long rows."""
         is_large = logits.ndim == 2 and logits.size >= BLOCK and logits.shape[1] >= _LONG_ROW
         if is_large and self.kind(logits) == "float" and _is_tensor_memory(logits):
             sums = softmax_sums(self.to_tensor(logits), self.to_tensor(self.as_int(labels)))

@@ -106,6 +106,6 @@ def buckets_of_clusters(rows: Rows, clusters: Any, may_wait: bool) -> tuple[Arra
         of_names = np.array([int.from_bytes(x[:4], "little") & _WORD for x in digests], np.int64)
         numbers = ops.take(ops.asarray(of_names), ops.clip(numbers, 0, len(digests) - 1))
     # The usual small ids each get a bucket to themselves, as two that share one count as one.
-    is_small = (numbers >= 0) & (numbers < STORED_BUCKETS)
+    is_small = ops.is_index(numbers, STORED_BUCKETS)
     bucket = ops.xp.where(is_small, numbers, hashed(numbers, STORED_BUCKETS))
     return bucket, ops.as_int(ops.asarray(validity.faults != 0)) * BAD_ID

@@ -151,8 +151,7 @@ class Stream(NamedTuple):
                 return None
             own_format = RowFormat.of(rows)
             row_format = self.format or own_format
-            if own_format != row_format:
-                row_format.require_fit(own_format)
+            row_format.require_fit(own_format)
             names, grouping = setup.state_names(row_format), setup.grouping(rows, groups)
             after, more = state.add(setup, names, before, rows, grouping, clusters)
             if more:
