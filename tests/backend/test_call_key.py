@@ -57,13 +57,12 @@ def test_arrays_count_by_shape_and_type_and_not_by_value():
     assert call_key("metric", [np.zeros(2)], "here") in keys
 
 
-def test_the_cache_keeps_what_was_used_last():
+def test_the_cache_keeps_its_newest_entries():
     cache = BoundedCache(2)
     cache.put("a", 1)
     cache.put("b", 2)
-    cache.get("a")
     cache.put("c", 3)
-    assert [cache.get(key) for key in "abc"] == [1, None, 3]
+    assert [cache.get(key) for key in "abc"] == [None, 2, 3]
 
 
 def test_threads_share_a_cache():

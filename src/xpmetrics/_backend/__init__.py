@@ -23,13 +23,21 @@ from xpmetrics._backend.dispatch import (
 from xpmetrics._backend.jax_registry import named_result, register_map, register_pytree
 from xpmetrics._backend.numpy import HOST
 from xpmetrics._backend.numpy.tiles import floats_between
-from xpmetrics._backend.portable import PLAIN_DTYPES, Backend, EdgeGrid, NumberType, Runs
+from xpmetrics._backend.portable import (
+    PLAIN_DTYPES,
+    Backend,
+    EdgeGrid,
+    NumberType,
+    Runs,
+    SortedClass,
+)
 from xpmetrics._backend.runner import (
     BoundedCache,
     Key,
     NoKey,
     blocks_of,
     key_of,
+    key_of_options,
     listening,
     warn_caller,
 )
@@ -51,6 +59,7 @@ __all__ = [
     "NoKey",
     "NumberType",
     "Runs",
+    "SortedClass",
     "are_plain",
     "arrays_in",
     "backend_for",
@@ -64,6 +73,7 @@ __all__ = [
     "is_sparse",
     "is_traced",
     "key_of",
+    "key_of_options",
     "listening",
     "map_arrays",
     "map_leaves",

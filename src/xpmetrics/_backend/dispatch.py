@@ -27,6 +27,7 @@ _ARRAY_TYPES = [
     ("torch", "torch", "Tensor"),
 ]
 _library_of_type: dict[type, str] = {}
+_types_in_memory = set(_HOST_TYPES)  # and those of `_library_of_type`: none is Dask's
 _portable = ContextVar("portable", default=False)
 
 
@@ -127,12 +128,10 @@ def portable_only() -> Iterator[None]:
 
 def is_lazy(*values: Any) -> bool:
     """Whether any of `values` is a Dask collection."""
-    for value in values:
-        is_known = type(value) in _HOST_TYPES or type(value) in _library_of_type
-        # A `DataArray` has the method whatever it holds.
-        if not is_known and hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
-            return True
-    return False
+    if _types_in_memory.issuperset(map(type, values)):
+        return False
+    # A `DataArray` has the method whatever it holds.
+    return any(hasattr(x, "__dask_graph__") and x.__dask_graph__() is not None for x in values)
 
 
 def is_sparse(value: Any) -> bool:
@@ -195,6 +194,7 @@ def _library(value: Any) -> str | None:
         name = _find_library(value)
         if name is not None and name != "jax":  # a tracer's type says nothing of what it stands for
             _library_of_type[type(value)] = name
+            _types_in_memory.add(type(value))
     return name
 
 

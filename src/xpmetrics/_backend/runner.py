@@ -4,7 +4,6 @@ Work that depends only on options and shapes is done once. The end of this file 
 cache by which it is found again.
 """
 
-import itertools
 import sys
 import threading
 import warnings
@@ -122,8 +121,8 @@ class Runner:
         """Whether a bad value raises where it is met, or is noted for the end of the call."""
         return may_wait and self.can_read
 
-    def if_free(self, shortcut: Callable[[], T]) -> T | None:
-        """Return the result of a shortcut that reads NumPy's arrays, or None on other backends."""
+    def if_free(self, shortcut: Callable[..., T], *arguments: Any) -> T | None:
+        """Return `shortcut(*arguments)`, which reads NumPy's arrays, or None on other backends."""
         return None
 
     def quick_or_sure(
@@ -271,6 +270,12 @@ def key_of(recipe: Any, *, with_arrays: bool = True) -> Key | None:
         return None
 
 
+def key_of_options(values: tuple[Any, ...]) -> Hashable | None:
+    """Like `key_of` without arrays. Most options are names, flags or None, and need no copy."""
+    kinds = tuple(map(type, values))
+    return (kinds, values) if _EXACT_TYPES.issuperset(kinds) else key_of(values, with_arrays=False)
+
+
 def _frozen(value: Any, with_arrays: bool) -> tuple[Any, ...]:
     """The value's type, followed by what tells it from the other values of that type."""
     kind = type(value)
@@ -307,35 +312,31 @@ def call_key(recipe: Any, arrays: Iterable[Array | None], placement: Hashable) -
 
 
 class BoundedCache(Generic[T]):
-    """A mapping that keeps only the `size` entries that were used last. Any thread may use it."""
+    """A mapping that keeps only its `size` newest entries. Any thread may use it.
+
+    It does not note which entries are used, as lookups are the common case and must be quick. An
+    entry that is still needed is made once more after `size` others have been.
+    """
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._entries: dict[Hashable, list[Any]] = {}  # a value, and when it was last used
-        self._clock = itertools.count()
+        self._entries: dict[Hashable, T] = {}
         self._lock = threading.Lock()
+        # It gives the value, or None. It takes no lock, as one lookup in a dict is atomic.
+        self.get: Callable[[Hashable], T | None] = self._entries.get
 
     def __len__(self) -> int:
         return len(self._entries)
 
     def values(self) -> list[T]:
         with self._lock:
-            return [value for value, _ in self._entries.values()]
-
-    def get(self, key: Hashable) -> T | None:
-        """Return the value, or None. It takes no lock, as one lookup in a dict is atomic."""
-        if (entry := self._entries.get(key)) is None:
-            return None
-        entry[1] = next(self._clock)
-        value: T = entry[0]
-        return value
+            return list(self._entries.values())
 
     def put(self, key: Hashable, value: T) -> None:
         with self._lock:
-            self._entries[key] = [value, next(self._clock)]
+            self._entries[key] = value
             while len(self._entries) > self.size:
-                oldest, _ = min(self._entries.items(), key=lambda item: item[1][1])
-                del self._entries[oldest]
+                del self._entries[next(iter(self._entries))]
 
     def clear(self) -> None:
         with self._lock:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from xpmetrics._backend import Backend, backend_for, is_lazy
+from xpmetrics._backend import Backend, BoundedCache, are_plain, backend_for, is_lazy
 from xpmetrics._engine.executor import Executor
 from xpmetrics._engine.metric import ConfiguredMetric, Metric, metric_of
 from xpmetrics._engine.plan import Plan, Planner
@@ -18,32 +18,107 @@ T = TypeVar("T")
 _LONG_OPTION = 10_000  # a list of so many is data on the host, not a few traced numbers
 
 
+class PreparedCall(Generic[T]):
+    """Work on rows, with all that is known of it before there are any arrays.
+
+    `work(rows, *others)` gets the inputs laid out, and any further arrays of the call, such as its
+    groups. Of `inputs`, only the names of the columns and `ignore_index` are kept. `arguments` are
+    the caller's names for the truth and the prediction. `options` are those that `work` closes over
+    and that may be arrays, or lists or dicts of them. `on_dask` takes the place of `work` for Dask
+    inputs. `Runner.run` explains the other keywords.
+    """
+
+    def __init__(
+        self,
+        work: Callable[..., T],
+        inputs: Inputs,
+        row_kind: RowKind,
+        arguments: tuple[str, str],
+        *,
+        options: Iterable[Any] = (),
+        on_dask: Callable[[Inputs], T] | None = None,
+        differentiable: bool = False,
+        calls_user: bool = False,
+        recipe: Any = None,
+    ) -> None:
+        self.work, self.on_dask, self.row_kind, self.arguments = work, on_dask, row_kind, arguments
+        self.input_count = len(inputs.arrays)
+        self.blank = inputs.holding([None] * self.input_count)
+        self.leader = 0 if row_kind.follows_truth else 1  # the array that picks the backend
+        self.in_options = [x for option in options if option is not None for x in _parts(option)]
+        self.differentiable, self.calls_user = differentiable, calls_user
+        self.recipe = recipe and (recipe, tuple(inputs.columns), inputs.ignore_index)
+
+    def run(self, arrays: Sequence[Any]) -> T:
+        """Do the work on `arrays`, which are those of `Inputs.arrays` and then any others."""
+        if not are_plain(arrays):
+            if self.on_dask is not None and is_lazy(*arrays):
+                return self.on_dask(self.blank.holding(arrays))
+            if may_be_labelled():
+                inputs = self.blank.holding(arrays).unlabelled(self.arguments, self.row_kind.axis)
+                arrays = (*inputs.arrays, *map(data_of, arrays[self.input_count :]))
+        result: T = backend_for(arrays[self.leader], *arrays, *self.in_options).runner.run(
+            self._lay_out_and_work,
+            *arrays,
+            differentiable=self.differentiable,
+            calls_user=self.calls_user,
+            recipe=self.recipe,
+        )
+        return result
+
+    def _lay_out_and_work(self, ops: Backend, *arrays: Any) -> T:
+        """The runner may have swapped the backend and the arrays for faster ones."""
+        rows = self.row_kind.lay_out(ops, self.blank.holding(arrays), self.arguments)
+        return self.work(rows, *arrays[self.input_count :])
+
+
+def _parts(option: Any) -> Any:
+    """The values within an option that may be arrays of a backend."""
+    if isinstance(option, dict):
+        return option.values()
+    return option if isinstance(option, list | tuple) and len(option) < _LONG_OPTION else [option]
+
+
+# The calls of metrics
+
+
+_calls: BoundedCache[PreparedCall[list[Any]]] = BoundedCache(256)  # by `Metric.options_key`
+
+
 def measure(function: Callable[..., T] | Metric, arguments: dict[str, Any]) -> T:
     """The body of a metric's function, which passes on its `locals()`."""
     metric = metric_of(function)
-    inputs = metric.inputs_in(arguments)
-    result: T = run([metric.with_options(arguments)], inputs)[0]
+    key = metric.options_key(arguments)
+    if (call := _calls.get(key)) is None:
+        configured = metric.with_options(arguments)
+        call = _call_of([configured], metric.inputs_in(arguments))
+        if configured.key is not None:
+            _calls.put(key, call)
+    result: T = call.run(metric.arrays_in(arguments))[0]
     return result
 
 
 def run(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]:
     """The result of each metric on the same inputs. They must agree on what a row is."""
+    return _call_of(metrics, inputs).run(inputs.arrays)
+
+
+def _call_of(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> PreparedCall[list[Any]]:
     row_kind = shared_row_kind(metrics)
-    if is_lazy(*inputs.arrays):
+
+    def on_dask(inputs: Inputs) -> list[Any]:
         from xpmetrics._engine.lazy import run_lazily  # which imports Dask
 
         return run_lazily(metrics, inputs, row_kind)
-    options, differentiable = [], False
-    for each in metrics:
-        options += each.array_options
-        differentiable |= each.metric.differentiable
-    return on_rows(
+
+    return PreparedCall(
         lambda rows: Executor(metrics, rows).run(),
         inputs,
         row_kind,
         metrics[0].metric.arguments,
-        options=options,
-        differentiable=differentiable,
+        options=[option for each in metrics for option in each.array_options],
+        on_dask=on_dask,
+        differentiable=any(each.metric.differentiable for each in metrics),
         recipe=metrics,
     )
 
@@ -55,6 +130,9 @@ def shared_row_kind(metrics: Sequence[ConfiguredMetric]) -> RowKind:
     return row_kind
 
 
+# The calls of the tools, and of other public functions
+
+
 def on_rows(
     work: Callable[..., T],
     inputs: Inputs,
@@ -62,49 +140,16 @@ def on_rows(
     arguments: tuple[str, str],
     *others: Any,
     name: str | None = None,
-    options: Iterable[Any] = (),
-    differentiable: bool = False,
-    calls_user: bool = False,
-    recipe: Any = None,
+    **traits: Any,
 ) -> T:
-    """`work(rows, *others)`, with the inputs laid out on the backend of the prediction.
+    """Run a `PreparedCall`, with `traits` as its keywords, on the inputs and the `others`.
 
-    `arguments` are the caller's names for the truth and the prediction. `others` are further arrays
-    of the call, such as its groups. `options` are those that `work` closes over and that may be
-    arrays, or lists or dicts of them. Dask inputs are refused in the `name` of the public function.
-    `Runner.run` explains the other keywords.
+    Dask inputs are refused in the `name` of the public function.
     """
-    if may_be_labelled():
-        inputs, others = inputs.unlabelled(arguments, row_kind.axis), tuple(map(data_of, others))
-    arrays, in_options = inputs.arrays, []
+    arrays = (*inputs.arrays, *others)
     if name is not None:
-        refuse_lazy(name, *arrays, *others)
-    for option in options:
-        if option is not None:
-            in_options += _parts(option)
-
-    def lay_out_and_work(ops: Backend, *values: Any) -> T:
-        rows = row_kind.lay_out(ops, inputs.holding(values), arguments)
-        return work(rows, *values[len(arrays) :])
-
-    result: T = backend_for(
-        inputs.truth if row_kind.follows_truth else inputs.pred, *arrays, *others, *in_options
-    ).runner.run(
-        lay_out_and_work,
-        *arrays,
-        *others,
-        differentiable=differentiable,
-        calls_user=calls_user,
-        recipe=None if recipe is None else (recipe, tuple(inputs.columns), inputs.ignore_index),
-    )
-    return result
-
-
-def _parts(option: Any) -> Any:
-    """The values within an option that may be arrays of a backend."""
-    if isinstance(option, dict):
-        return option.values()
-    return option if isinstance(option, list | tuple) and len(option) < _LONG_OPTION else [option]
+        refuse_lazy(name, *arrays)
+    return PreparedCall(work, inputs, row_kind, arguments, **traits).run(arrays)
 
 
 def run_planner(rows: Rows, name: str, planner: Planner) -> Any:

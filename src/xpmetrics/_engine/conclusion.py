@@ -68,7 +68,7 @@ def conclude(
     plan: Plan,
     validity: Validity,
     values: Sequence[Any],
-    quiet: bool,
+    quiet: bool = False,
     subsets: tuple[int, ...] = (),
 ) -> Any:
     """Apply the formula. On a device, this is where a metric waits to learn of bad input.
@@ -86,11 +86,16 @@ def conclude(
     if plan.ragged and speaks:
         # Its formula reads values, so it must not meet bad ones.
         _objections(rows, name, plan, validity, context)
-    result = _within(ops, plan.formula(context, *values), *metric.range(plan))
-    if speaks:
-        if plan.undefined is not None:
+    result, (low, high) = plan.formula(context, *values), metric.range(plan)
+    # NumPy's scalars are floats, which are free to look at. One in its range is not NaN either.
+    if not (isinstance(result, float) and low <= result <= high):
+        result = _within(ops, result, low, high)
+        if speaks and plan.undefined is not None:
             for leaf in arrays_in(result):
                 context.warn(leaf != leaf, f"{name} is undefined (NaN): {plan.undefined}")
+    if validity is CLEAN and not (context.warnings or context.refusals):
+        return result
+    if speaks:
         is_spoilt, messages = _objections(rows, name, plan, validity, context)
         for message in messages:
             warn(message, UserWarning if isinstance(message, Caution) else UndefinedMetricWarning)
@@ -110,7 +115,7 @@ def _within(ops: Backend, result: Any, low: float, high: float) -> Any:
     A range with an open end holds by construction.
     """
     result = result[()] if type(result) is np.ndarray else result
-    if high - low == math.inf or (isinstance(result, float) and low <= result <= high):
+    if high - low == math.inf:
         return result
     if isinstance(result, OperatingPoint):
         return result._replace(value=_within(ops, result.value, low, high))

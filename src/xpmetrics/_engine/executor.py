@@ -4,6 +4,7 @@ A call, groups, intervals, a stream, Dask and the embeddings all take these step
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -14,6 +15,7 @@ from xpmetrics._engine.planning import Address, PlanCache, Reading, joint_plan
 from xpmetrics._intake.class_weight import class_factor
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Decoder, Samples, Validity
+from xpmetrics._intake.spec import spec
 from xpmetrics._statistics import brackets
 from xpmetrics._statistics.base import Statistic
 from xpmetrics._statistics.questions import Problems
@@ -62,11 +64,13 @@ class Executor:
 
     def run(self) -> list[Any]:
         """Each metric's result on these rows."""
-        built, results = [build(reading, self.rows) for reading in self.joint.readings], []
-        for place, needs in enumerate(self.joint.needs):
+        rows, joint, built, results = self.rows, self.joint, [], []
+        for reading in joint.readings:
+            built.append(build(reading, rows))
+        for place, needs in enumerate(joint.needs):
             validities, values, _ = built[needs.reading]
-            own = [values[at] for at in needs.statistics]
-            results.append(self.conclude(place, validities[needs.reader], own))
+            validity, own = validities[needs.reader], [values[at] for at in needs.statistics]
+            results.append(conclude(rows, joint.metrics[place], joint.plans[place], validity, own))
         return results
 
     def conclude(
@@ -98,7 +102,7 @@ class Executor:
         for reading in self.joint.readings:
             if split is None:
                 keeps = keep_samples or bool(reading.unmerged)
-                built.append(build(reading.in_parts, self.rows, may_wait, keep_samples=keeps))
+                built.append(build(reading.in_parts, self.rows, _Settings(may_wait, keeps)))
             else:
                 built.append(_build_subsets(reading.in_parts, self.rows, split))
         results, samples = [], []
@@ -159,35 +163,33 @@ def read_samples(
     return samples, validities
 
 
-def build(
-    reading: Reading, rows: Rows, may_wait: bool = False, *, keep_samples: bool = False
-) -> ReadingResult:
-    """The statistics of a reading. They are built block by block if they can, to bound the memory.
+@spec
+class _Settings:
+    may_wait: bool = False  # a bad value raises at once, even if that takes a wait for the device
+    keep_samples: bool = False
+    may_bracket: bool = True
 
-    With `may_wait`, a bad value raises at once, even where that takes a wait for the device.
-    """
+
+_USUAL = _Settings()
+
+
+def build(reading: Reading, rows: Rows, settings: _Settings = _USUAL) -> ReadingResult:
+    """Build the statistics of a reading: block by block if they can, to bound the memory."""
     factor = class_factor_of(reading, rows)
-    if (trusting := reading.without_checks) and not keep_samples and _may_trust(reading, rows):
+    trusting = reading.without_checks
+    if trusting and not settings.keep_samples and _may_trust(reading, rows):
         unchecked = build(trusting, rows)
         if rows.ops.all(rows.ops.xp.isfinite(unchecked.values[0].total)):
             return unchecked
-    if keep_samples or rows.is_one_block():
-        is_all, may_bracket = not rows.streamed, True
-        settings = _BlockSettings(is_all, may_wait, may_bracket, keep_samples)
+    if settings.keep_samples or rows.is_one_block():
         return _run_block(reading, rows.whole(), factor, settings)
-    return _build_from_many_rows(reading, rows, factor, may_wait)
+    return _build_from_many_rows(reading, rows, factor, settings)
 
 
 def _build_from_many_rows(
-    reading: Reading, rows: Rows, factor: Decoder | None, may_wait: bool
+    reading: Reading, rows: Rows, factor: Decoder | None, settings: _Settings
 ) -> ReadingResult:
     """Merge the statistics of blocks, or sort only near a crossing, or else take all at once."""
-
-    def of_block(block: Rows, may_bracket: bool = True) -> ReadingResult:
-        is_all = block.size == rows.size and not rows.streamed
-        settings = _BlockSettings(is_all, may_wait, may_bracket, keep_samples=False)
-        return _run_block(reading, block, factor, settings)
-
     if not reading.unmerged:
         # Merging two values must cost less than reading a block.
         least = 2 * sum(each.cells for each in reading.statistics)
@@ -197,24 +199,18 @@ def _build_from_many_rows(
             and all(each.spares_columns for each in reading.statistics)
         ):
             least = max(least, _ROWS_WITHOUT_COLUMNS)
-        blocks = rows.blocks(least)
+        of_block = partial(_run_block, reading, factor=factor, settings=settings)
         merge = partial(_merge_results, rows.ops, reading.statistics)
-        return merge_pairwise(merge, rows.ops.runner.map(of_block, blocks))
+        return merge_pairwise(merge, rows.ops.runner.map(of_block, rows.blocks(least)))
     if _may_bracket_as_read(reading, rows):
-        found = _build_in_brackets(reading, rows, factor)
-        return found or of_block(rows.whole(), may_bracket=False)
-    return of_block(rows.whole())
-
-
-class _BlockSettings(NamedTuple):
-    is_all: bool  # the block holds all the rows, so its statistics will not be merged
-    may_wait: bool
-    may_bracket: bool
-    keep_samples: bool
+        if (found := _build_in_brackets(reading, rows, factor)) is not None:
+            return found
+        settings = replace(settings, may_bracket=False)
+    return _run_block(reading, rows.whole(), factor, settings)
 
 
 def _run_block(
-    reading: Reading, block: Rows, factor: Decoder | None, settings: _BlockSettings
+    reading: Reading, block: Rows, factor: Decoder | None, settings: _Settings
 ) -> ReadingResult:
     if settings.may_wait:  # a compiled program cannot raise
         return _build_block(reading, block, factor, settings)
@@ -222,11 +218,10 @@ def _run_block(
 
 
 def _build_block(
-    reading: Reading, block: Rows, factor: Decoder | None, settings: _BlockSettings
+    reading: Reading, block: Rows, factor: Decoder | None, settings: _Settings
 ) -> ReadingResult:
     samples, validities = read_samples(reading, block, factor, may_wait=settings.may_wait)
-    statistics = reading.for_whole_slices(block.size) if settings.is_all else reading.statistics
-    values = build_all(samples, statistics, may_bracket=settings.may_bracket)
+    values = reading.schedule_for(block).build(samples, may_bracket=settings.may_bracket)
     return ReadingResult(validities, values, samples if settings.keep_samples else None)
 
 

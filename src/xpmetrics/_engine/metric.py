@@ -1,14 +1,14 @@
 """A metric as an object, with its options, and the registry of the built-in ones."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
-from xpmetrics._backend import BoundedCache, Key, NoKey, key_of, listening
+from xpmetrics._backend import BoundedCache, Key, NoKey, key_of_options, listening
 from xpmetrics._engine import names
 from xpmetrics._engine.plan import UNBOUNDED, Plan, Planner, Range
 from xpmetrics._intake import options as checks
@@ -17,7 +17,7 @@ from xpmetrics._intake.decisions import Decision
 from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.lookalikes import UNLABELLED, may_be_unlabelled
 from xpmetrics._intake.outline import Outline
-from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.rows import Inputs, input_names
 
 Prediction: TypeAlias = Literal["label", "score", "llr", "probability", "value", "cluster"]
 
@@ -75,20 +75,27 @@ class Metric:
     @cached_property
     def option_names(self) -> list[str]:
         """Its parameters that have no value per row. `axis` and `ignore_index` are among them."""
-        per_row = (*self.arguments, "sample_weight", "where", *self.columns)
+        per_row = input_names(self.arguments, self.columns)
         return [name for name in self.parameters if name not in per_row]
 
     @cached_property
     def _pick_options(self) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
         return itemgetter(*self.option_names)
 
+    @cached_property
+    def _pick_arrays(self) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+        return itemgetter(*input_names(self.arguments, self.columns))
+
     def inputs_in(self, given: Mapping[str, Any]) -> Inputs:
         """The arrays among the arguments of a call."""
-        truth, pred = self.arguments
-        weight, keep, ignore_index = given["sample_weight"], given["where"], given["ignore_index"]
-        columns = {name: given[name] for name in self.columns} if self.columns else {}
-        inputs = Inputs(given[truth], given[pred], weight, keep, columns, ignore_index)
+        truth, pred, weight, keep, *others = self._pick_arrays(given)
+        columns = dict(zip(self.columns, others, strict=True))
+        inputs = Inputs(truth, pred, weight, keep, columns, given["ignore_index"])
         return inputs.truth_optional() if self.ignores_truth else inputs
+
+    def arrays_in(self, given: Mapping[str, Any]) -> tuple[Any, ...]:
+        """The `arrays` of `inputs_in(given)`. They are as given, unless the truth is missing."""
+        return self.inputs_in(given).arrays if self.ignores_truth else self._pick_arrays(given)
 
     @property
     def required_columns(self) -> tuple[str, ...]:
@@ -121,18 +128,24 @@ class Metric:
 
         The options are checked once, and the result is found again by their values and types.
         """
-        values = self._pick_options(given)
-        key = key_of((self.key_parts, decision, *values), with_arrays=False)
+        values, key = self._pick_options(given), self.options_key(given, decision)
         if key is None:
             return self._checking(values, decision)
         if (configured := _configured.get(key)) is None:
             warnings: list[Any] = []
             with listening(warnings):
                 # Copies, as the caller may later change a list that the planner closes over.
-                configured = self._checking(*deepcopy((values, decision)))._replace(key=key)
+                configured = self._checking(*deepcopy((values, decision)))
             if not warnings:  # else the next call must give them too
+                configured = configured._replace(key=Key([key]))
                 _configured.put(key, configured)
         return configured
+
+    def options_key(
+        self, given: Mapping[str, Any], decision: Decision | None = None
+    ) -> Hashable | None:
+        """What `with_options` finds its result again by, or None if that must not be kept."""
+        return key_of_options((self.key_parts, decision, *self._pick_options(given)))
 
     def _checking(self, values: tuple[Any, ...], decision: Decision | None) -> "ConfiguredMetric":
         """Take out the shared keywords, and let the metric's planner check the others."""

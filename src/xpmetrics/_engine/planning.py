@@ -4,8 +4,9 @@ Planning sees an `Outline` of the rows, so nothing here holds their arrays.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._backend import BoundedCache, key_of, listening
@@ -14,14 +15,16 @@ from xpmetrics._intake.decoders import ignored
 from xpmetrics._intake.outline import LabelQuery, Outline
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Reader, Samples
+from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Mergeable, Statistic
 from xpmetrics._statistics.questions import Problems, Question
-from xpmetrics._statistics.sweep import by_sort
+from xpmetrics._statistics.sweep import Schedule, by_sort
 
 # The place of a reading, and that of a statistic within it.
 Address: TypeAlias = tuple[int, int]
 
 _CLASS_NUMBERS = range(-1, 1 << 16)  # other labels may be ids, and so the user's data
+_KEY_OF_METRIC = attrgetter("key")
 
 
 @dataclass(repr=False)
@@ -31,6 +34,19 @@ class Reading:
     readers: list[Reader]  # they give the same samples, but each checks in its own way
     statistics: list[Statistic]
     class_weight: Any = field(default=None, compare=False)
+    size: int = 0  # the rows of each slice, or 0 if they come in parts
+
+    def schedule_for(self, block: Rows) -> Schedule:
+        """How to build the statistics of a block of the rows, which may be all of them."""
+        return self._of_all_rows if 0 < block.size == self.size else self._of_some_rows
+
+    @cached_property
+    def _of_all_rows(self) -> Schedule:
+        return Schedule(self.for_whole_slices(self.size))
+
+    @cached_property
+    def _of_some_rows(self) -> Schedule:
+        return Schedule(self.statistics)
 
     @cached_property
     def mergeable(self) -> list[Mergeable]:
@@ -44,7 +60,7 @@ class Reading:
     @cached_property
     def in_parts(self) -> "Reading":
         """With only the statistics that each part of the rows adds to."""
-        return Reading(self.readers, list(self.mergeable), self.class_weight)
+        return replace(self, statistics=list(self.mergeable))
 
     @cached_property
     def without_checks(self) -> "Reading | None":
@@ -58,7 +74,7 @@ class Reading:
         if not spared or reader.pred is ignored:
             return None
         truth = ignored if "truth" in spared else reader.truth
-        return Reading([reader._replace(truth=truth, pred=ignored)], self.statistics)
+        return replace(self, readers=[reader._replace(truth=truth, pred=ignored)])
 
     def for_whole_slices(self, rows: int) -> list[Statistic]:
         """The statistics, or cheaper stand-ins for slices of so many rows that are not merged."""
@@ -68,7 +84,8 @@ class Reading:
         ]
 
 
-class Needs(NamedTuple):
+@spec
+class Needs:
     """Where one metric finds what it takes: its reading, and its reader and statistics there."""
 
     reading: int
@@ -100,7 +117,7 @@ class JointPlan:
                 weights = id(metric.class_weight)
             place = _index_in(reading_keys, (weights, plan.reader.reading_key))
             if place == len(self.readings):
-                self.readings.append(Reading([], [], metric.class_weight))
+                self.readings.append(Reading([], [], metric.class_weight, rows.size))
             reading = self.readings[place]
             statistics = [_index_in(reading.statistics, each) for each in plan.statistics]
             in_parts = [at for at, each in enumerate(reading.statistics) if each.mergeable]
@@ -137,10 +154,17 @@ def _index_in(items: list[Any], item: Any) -> int:
     return items.index(item)
 
 
-# Under a key lies a plan, or else the query about the labels that the planners made next. Its
-# answer then extends the key. So the AUC of two vectors takes two steps: "what is the span of the
-# labels?", and then, under (key, (0, 1)), the plan.
-PlanCache: TypeAlias = BoundedCache[JointPlan | LabelQuery]
+class _Query:
+    """What the planners asked next about the labels. It is hashed by its identity."""
+
+    def __init__(self, query: LabelQuery) -> None:
+        self.search, self.arguments = query
+
+
+# Under a key lies a plan, or else a query. That query and its answer are then the next key. So the
+# AUC of two vectors takes two steps: "what is the span of the labels?", and then, under
+# (query, (0, 1)), the plan.
+PlanCache: TypeAlias = BoundedCache[JointPlan | _Query]
 
 PLANS: PlanCache = BoundedCache(512)
 
@@ -153,18 +177,19 @@ def joint_plan(
     A caller that only ever plans these metrics may bring its `own_cache`. That also takes metrics
     with no key, such as a user's, whose functions a cache of the whole process must not keep.
     """
-    keys = () if own_cache is not None else tuple([metric.key for metric in metrics])
+    keys = () if own_cache is not None else tuple(map(_KEY_OF_METRIC, metrics))
     if None in keys or not rows.labels.are_plain_numbers:
         return JointPlan(metrics, Outline.of(rows))
     cache = PLANS if own_cache is None else own_cache
-    key: Hashable = (keys, Outline.shapes_and_types(rows))
-    with_answers = key
-    while (found := cache.get(with_answers)) is not None:
-        if isinstance(found, JointPlan):
-            return found
-        search, arguments = found
-        with_answers = with_answers, search(rows, *arguments)
-    return _plan_and_keep(metrics, Outline.of(rows), cache, key)
+    key: Hashable = (
+        keys,
+        rows.layout_key or Outline.shapes_and_types(rows),
+        rows.ops.runner.can_read,
+    )
+    found = cache.get(key)
+    while isinstance(found, _Query):
+        found = cache.get((found, found.search(rows, *found.arguments)))
+    return found or _plan_and_keep(metrics, Outline.of(rows), cache, key)
 
 
 def _plan_and_keep(
@@ -180,8 +205,9 @@ def _plan_and_keep(
     # A plan that warned is made again at the next call, so that it warns again.
     if not warnings and all(map(_tells_no_label, answers.values())):
         for query, answer in answers.items():
-            cache.put(key, query)
-            key = key, answer
+            if not isinstance(asked := cache.get(key), _Query):
+                cache.put(key, asked := _Query(query))
+            key = asked, answer
         cache.put(key, plan)
     return plan
 

@@ -94,10 +94,14 @@ def _numeric(ops: Backend, name: str, array: Array) -> Array:
     return array
 
 
+def not_an_array(name: str, value: Any) -> TypeError:
+    return TypeError(f"{name} must be an array or a sequence, not {type(value).__name__}")
+
+
 def _as_numpy(name: str, value: Any) -> NativeArray:
     """Convert a sequence, a column or a tensor to NumPy, refusing what would merge integers."""
     if value is None or isinstance(value, str | bytes | set | dict):
-        raise TypeError(f"{name} must be an array or a sequence, not {type(value).__name__}")
+        raise not_an_array(name, value)
     if hasattr(value, "detach"):
         return backend_for(value).to_host(value)
     try:

@@ -24,16 +24,23 @@ from xpmetrics._intake.spec import spec
 
 def score(values: Array, role: Role, validator: Validator) -> Array:
     """Accept any number but NaN, and leave it in its own type, to be ranked."""
-    _refuse_text(role, validator)
+    if validator.rows.labels.names is not None:
+        _refuse_text(role, validator)
     if validator.ops.kind(values) == "float":
-        rows = validator.rows
-        # With columns, a backend may check each row as a whole, which is faster.
-        has_whole_rows = rows.kept_cells is None and values.ndim > len(rows.batch) + 1
-        ok = validator.ops.is_number(values) if has_whole_rows else values == values
-        if validator.immediate and ok.shape != values.shape and not validator.ops.all(ok):
-            ok = values == values  # the error names the cell
+        ok = values == values if values.ndim == 1 else _are_numbers(values, validator)
         validator.require(role, Rule.NUMBER, ok, values)
     return values
+
+
+def _are_numbers(values: Array, validator: Validator) -> Array:
+    """False at NaN. With columns, a backend may check each row as a whole, which is faster."""
+    ops, rows = validator.ops, validator.rows
+    if rows.kept_cells is not None or values.ndim == len(rows.batch) + 1:
+        return values == values
+    ok = ops.is_number(values)
+    if validator.immediate and ok.shape != values.shape and not ops.all(ok):
+        return values == values  # the error names the cell
+    return ok
 
 
 def unbounded(values: Array, role: Role, validator: Validator) -> Array:
@@ -345,25 +352,30 @@ class BinaryLabels:
         """Two of these give the same booleans if they have one positive, however they check."""
         return self.positive
 
+    @property
+    def _fits_booleans(self) -> bool:
+        """Whether False and True are its two classes, so that booleans need no check."""
+        return self.positive in (0, 1) and self.negative in ("signed", "same", 1 - self.positive)
+
     def __call__(self, values: Array, role: Role, validator: Validator) -> Array:
         ops, negative = validator.ops, self.negative
-        is_standard = self.positive in (0, 1) and negative in ("signed", "same", 1 - self.positive)
+        kind = ops.kind(values)
+        if self.discovered and role is Role.TRUTH and kind == "integer" and self.limit is None:
+            return values == self.positive  # the planner has seen that all are 0 or 1
         positive = equals(ops, values, self.positive)
-        if ops.kind(values) == "bool" and is_standard:
+        if kind == "bool" and self._fits_booleans:
             return positive
         _check_limit(self.limit, values, role, validator)
         if self.refuses_padding:
             refuse_padding(values, role, validator)
-        if self.discovered and role is Role.TRUTH and ops.kind(values) == "integer":
-            return positive
         if isinstance(negative, int):
             ok = positive | equals(ops, values, negative)
-            if ops.kind(values) == "float" and not (validator.immediate and ops.all(ok)):
+            if kind == "float" and not (validator.immediate and ops.all(ok)):
                 # A continuous value deserves the more telling error.
                 integers(values, role, validator)
             validator.require(role, Rule.KNOWN, ok, values, self.hint)
         elif negative == "any":
-            if ops.kind(values) == "float":
+            if kind == "float":
                 integers(values, role, validator)
         elif values.shape[-1]:
             self._require_one_negative(positive, values, role, validator)

@@ -2,17 +2,17 @@
 
 import math
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import PLAIN_DTYPES, Array, Backend, is_sparse
+from xpmetrics._backend import Array, Backend, Key, is_sparse
 from xpmetrics._intake import containers, masks, options
 from xpmetrics._intake.alignment import refuse_misaligned
-from xpmetrics._intake.rows import Inputs, KnownLabels, Origin, Rows
+from xpmetrics._intake.rows import Inputs, KnownLabels, Origin, Rows, input_names
 from xpmetrics._intake.spec import spec
 from xpmetrics._types import Axis
 
@@ -205,39 +205,82 @@ class SampleAxes(NamedTuple):
 # Laying out the arrays
 
 
-class _Layout(NamedTuple):
-    """The part of `lay_out` that follows from the shapes alone."""
+@spec
+class _Layout:
+    """The part of `lay_out` that follows from the shapes and types alone."""
 
     origin: Origin
     batch: Shape
     size: int
-    reshapings: dict[str, Reshaping]  # of the inputs whose shape changes
+    reshapings: dict[int, Reshaping]  # of the inputs whose shape changes, by their place
+    key: Key  # see `Rows.layout_key`
+
+    def reshaped(self, ops: Backend, arrays: Sequence[Any]) -> list[Any]:
+        """Reshape the arrays of the inputs, or masks of the same shapes. None stays None."""
+        return [
+            x if x is None or at not in self.reshapings else self.reshapings[at].apply(ops.xp, x)
+            for at, x in enumerate(arrays)
+        ]
 
 
 @lru_cache(maxsize=256)
 def _layout_of(
-    named_shapes: tuple[tuple[str, Shape], ...],
+    backend: type,
+    shapes_and_dtypes: tuple[tuple[Shape, Any] | None, ...],
+    columns: tuple[str, ...],
     axis: Axis,
     arguments: tuple[str, str],
     streamed: bool,
+    row_limit: int | None,
 ) -> _Layout:
-    """Check the shapes of the named inputs, and work out how to reshape each."""
-    shapes, (truth_name, pred_name) = dict(named_shapes), arguments
-    for name, shape in named_shapes:
+    """Check the shapes of `Inputs.arrays`, and work out how to reshape each.
+
+    `backend` is the class of their backend, which says whose dtypes they have.
+    """
+    names, shapes, dtypes = input_names(arguments, columns), {}, {}
+    for name, described in zip(names, shapes_and_dtypes, strict=True):
+        if described is not None:
+            # PyTorch's shapes are of a subclass, which would show in the messages.
+            shapes[name], dtypes[name] = tuple(described[0]), described[1]
+    axes, batch, fitted = _fit(shapes, axis, arguments)
+    if 0 in (*batch, *fitted[axes.pred_name].shape[len(batch) + 1 :]) or not (
+        axes.size or streamed
+    ):
+        raise ValueError(f"{axes.pred_name} is empty: it has shape {axes.pred_shape}")
+    if row_limit is not None and math.prod(axes.pred_shape) > row_limit:
+        raise ValueError(
+            f"{axes.pred_name} has shape {axes.pred_shape}, but one call on this backend takes at "
+            f"most {row_limit:,} elements: use Dask, or an Accumulator (with bins, for a rank "
+            "metric)"
+        )
+    was_column = axes.pooled is None and axes.pred_shape[axes.depth + 1 :] == (1,)
+    changed = {
+        at: fitted[name]
+        for at, name in enumerate(names)
+        if name in fitted and fitted[name] != Reshaping(shapes[name])
+    }
+    one_row = [(name, x.shape[len(batch) + 1 :], dtypes[name]) for name, x in fitted.items()]
+    # In a stream, one plan serves batches of every size.
+    key = Key([(backend, arguments, was_column, batch, None if streamed else axes.size, *one_row)])
+    return _Layout(Origin(arguments, axes.pooled, was_column), batch, axes.size, changed, key)
+
+
+def _fit(
+    shapes: dict[str, Shape], axis: Axis, arguments: tuple[str, str]
+) -> tuple[SampleAxes, Shape, dict[str, Reshaping]]:
+    """Return where the samples lie, the batch shape, and the reshaping of each named input."""
+    for name in arguments:
+        if name not in shapes:
+            raise containers.not_an_array(name, None)
+    for name, shape in shapes.items():
         if not shape:
             raise ValueError(f"{name} must have a value per row, but is a scalar")
-    axes = SampleAxes.of(shapes[truth_name], shapes[pred_name], axis, arguments)
-    with_columns = list(arguments)
-    if "where" in shapes and axes.is_mask_of_cells(shapes["where"], shapes[truth_name]):
+    truth, pred = (shapes[name] for name in arguments)
+    axes, with_columns = SampleAxes.of(truth, pred, axis, arguments), list(arguments)
+    if "where" in shapes and axes.is_mask_of_cells(shapes["where"], truth):
         with_columns.append("where")
-    fitted = {name: axes.fitting(name, shape, name in with_columns) for name, shape in named_shapes}
-    batch = axes.batch({name: each.shape for name, each in fitted.items()})
-    columns = fitted[pred_name].shape[len(batch) + 1 :]
-    if 0 in (*batch, *columns) or not (axes.size or streamed):
-        raise ValueError(f"{pred_name} is empty: it has shape {axes.pred_shape}")
-    was_column = axes.pooled is None and axes.pred_shape[axes.depth + 1 :] == (1,)
-    changed = {name: each for name, each in fitted.items() if each != Reshaping(shapes[name])}
-    return _Layout(Origin(arguments, axes.pooled, was_column), batch, axes.size, changed)
+    fitted = {name: axes.fitting(name, x, name in with_columns) for name, x in shapes.items()}
+    return axes, axes.batch({name: each.shape for name, each in fitted.items()}), fitted
 
 
 def lay_out(
@@ -253,86 +296,83 @@ def lay_out(
     `arguments` are the caller's names for the truth and the prediction. See `RowKind` for
     `masks_cells`.
     """
-    truth_name, pred_name = arguments
-    axis = _whole_numbers(axis)
-    arrays, hidden, labels = _as_arrays(ops, inputs, axis, arguments)
-    shapes = tuple([(name, tuple(array.shape)) for name, array in arrays.items()])
-    origin, batch, size, reshapings = _layout_of(shapes, axis, arguments, streamed)
-    limit = ops.runner.row_limit
-    if limit is not None and math.prod(shape := tuple(arrays[pred_name].shape)) > limit:
-        raise ValueError(
-            f"{pred_name} has shape {shape}, but one call on this backend takes at most "
-            f"{limit:,} elements: use Dask, or an Accumulator (with bins, for a rank metric)"
-        )
-    for name, reshaping in reshapings.items():
-        arrays[name] = reshaping.apply(ops.xp, arrays[name])
-        if name in hidden:
-            hidden[name] = reshaping.apply(ops.xp, hidden[name])
-
-    truth, pred = arrays[truth_name], arrays[pred_name]
-    kept = []  # the masks from `where`, `ignore_index` and masked arrays
-    numeric_keep = None
-    if (where := arrays.get("where")) is not None:
-        numeric_keep = None if ops.kind(where) == "bool" else where
-        kept.append(where if numeric_keep is None else where != 0)
-    if inputs.ignore_index is not None:
-        kept.append(masks.not_ignored(ops, truth, labels.names, inputs.ignore_index))
-    if hidden:
-        by_cell = masks_cells if truth.shape[-1:] == pred.shape[-1:] else ()
-        kept += masks.not_hidden(ops, list(hidden.values()), len(batch), by_cell)
-    keep, kept_cells = masks.combine(ops, kept, len(batch)) if kept else (None, None)
-    columns = {name: arrays[name] for name in inputs.columns if name in arrays}
-    weight = arrays.get("sample_weight")
-    return Rows(
+    axis, names = _whole_numbers(axis), tuple(inputs.columns)
+    backend: type = type(ops)
+    arrays: Sequence[Any] = inputs.arrays
+    hidden: Sequence[Any] = ()
+    if ops.takes_as_given(arrays):
+        labels = KnownLabels()
+    else:
+        arrays, hidden, labels = _as_arrays(ops, inputs, axis, arguments)
+    described = tuple([x if x is None else (x.shape, x.dtype) for x in arrays])
+    layout = _layout_of(backend, described, names, axis, arguments, streamed, ops.runner.row_limit)
+    if layout.reshapings:
+        arrays, hidden = layout.reshaped(ops, arrays), layout.reshaped(ops, hidden)
+    truth, pred, weight, where = arrays[:4]
+    columns = _given(names, arrays[4:]) if names else {}
+    rows = Rows(
         ops,
-        origin,
+        layout.origin,
         labels,
-        batch,
-        size,
+        layout.batch,
+        layout.size,
         truth,
         pred,
         weight,
-        keep,
+        None,
         columns,
         streamed,
-        kept_cells,
-        numeric_keep=numeric_keep,
     )
+    if where is not None or hidden or inputs.ignore_index is not None:
+        rows = masks.applied(rows, where, inputs.ignore_index, hidden, masks_cells)
+    rows.layout_key = layout.key  # type: ignore[misc]  # only new rows are ever given one
+    return rows
+
+
+def _given(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Array]:
+    return {name: x for name, x in zip(names, arrays, strict=True) if x is not None}
 
 
 def _as_arrays(
     ops: Backend, inputs: Inputs, axis: Axis, arguments: tuple[str, str]
-) -> tuple[dict[str, Array], dict[str, Array], KnownLabels]:
-    """Convert the inputs to arrays of the backend, with strings replaced by their numbers.
+) -> tuple[list[Any], list[Any], KnownLabels]:
+    """Convert `inputs.arrays` to arrays of the backend, with strings replaced by their numbers.
 
-    Return the arrays by name, the masks of those that were masked arrays, and the strings.
+    Return those, the mask of each that was a masked array (or `[]` if none was), and the strings.
     """
     given = inputs.by_name(arguments)
     refuse_misaligned(given, axis)
-    arrays, hidden, texts = {}, {}, {}
+    arrays: dict[Any, Array] = {}
+    hidden: dict[Any, Array] = {}
     for name, value in given.items():
-        if type(value) is np.ndarray and value.dtype in PLAIN_DTYPES:
-            arrays[name] = ops.asarray(value)
-            continue
         array, mask = containers.to_array(ops, name, value)
-        if containers.is_text(array):
-            texts[name] = array
-        elif is_sparse(array) and not _can_stay_sparse(ops, name, array, axis):
+        if is_sparse(array) and not _can_stay_sparse(ops, name, array, axis):
             array = ops.asarray(array.toarray())
         arrays[name] = array
         if mask is not None:
             hidden[name] = ops.asarray(mask)
-    if not texts:
-        return arrays, hidden, KnownLabels()
-    labels = KnownLabels(_number_strings(ops, arrays, *arguments), arguments[1] in texts)
-    for name in inputs.columns:
+    labels = KnownLabels()
+    if any(map(containers.is_text, arrays.values())):
+        labels = _number_all_strings(ops, arrays, arguments, inputs.columns)
+    named = zip(input_names(arguments, inputs.columns), inputs.arrays, strict=True)
+    names = [None if value is None else name for name, value in named]
+    return [arrays.get(x) for x in names], [hidden.get(x) for x in names] if hidden else [], labels
+
+
+def _number_all_strings(
+    ops: Backend, arrays: dict[str, Array], arguments: tuple[str, str], columns: Iterable[str]
+) -> KnownLabels:
+    """Replace the strings of the labels and of the columns, in place. Refuse them elsewhere."""
+    is_text_pred = containers.is_text(arrays[arguments[1]])
+    labels = KnownLabels(_number_strings(ops, arrays, *arguments), is_text_pred)
+    for name in columns:
         if (names := _number_strings(ops, arrays, name)) is not None:
             labels.column_names[name] = names
-    if "sample_weight" in texts:
+    if containers.is_text(arrays.get("sample_weight")):
         raise TypeError("sample_weight must hold numbers, not strings")
-    if "where" in texts:
+    if containers.is_text(arrays.get("where")):
         raise TypeError("where must be a boolean mask, not strings")
-    return arrays, hidden, labels
+    return labels
 
 
 def _can_stay_sparse(ops: Backend, name: str, matrix: Any, axis: Axis) -> bool:

@@ -1,6 +1,7 @@
 """What is left out of the rows: by `where`, by `ignore_index`, and by a masked array's own mask."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import reduce
 from numbers import Integral
 from operator import and_
@@ -8,6 +9,28 @@ from typing import Any
 
 from xpmetrics._backend import Array, Backend, is_sparse
 from xpmetrics._intake.decoders import equals
+from xpmetrics._intake.rows import Rows
+
+
+def applied(
+    rows: Rows,
+    where: Array | None,
+    ignore_index: Any,
+    hidden: Sequence[Array | None],
+    masks_cells: Collection[bool],
+) -> Rows:
+    """Return the rows with their masks. `where`, and the masks of masked arrays, are laid out."""
+    ops, depth, kept, numeric_keep = rows.ops, len(rows.batch), [], None
+    if where is not None:
+        numeric_keep = None if ops.kind(where) == "bool" else where
+        kept.append(where if numeric_keep is None else where != 0)
+    if ignore_index is not None:
+        kept.append(not_ignored(ops, rows.truth, rows.labels.names, ignore_index))
+    if hidden:
+        by_cell = masks_cells if rows.truth.shape[-1:] == rows.pred.shape[-1:] else ()
+        kept += not_hidden(ops, [x for x in hidden if x is not None], depth, by_cell)
+    keep, kept_cells = combine(ops, kept, depth)
+    return replace(rows, keep=keep, kept_cells=kept_cells, numeric_keep=numeric_keep)
 
 
 def combine(ops: Backend, masks: Sequence[Array], depth: int) -> tuple[Array | None, Array | None]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, NativeArray, blocks_of, is_sparse
+from xpmetrics._backend import Array, Backend, Key, NativeArray, blocks_of, is_sparse
 from xpmetrics._intake.alignment import data_of, is_data_array, may_be_labelled, refuse_misaligned
 from xpmetrics._intake.spec import spec
 
@@ -60,15 +60,13 @@ class Inputs(NamedTuple):
 
     def by_name(self, arguments: tuple[str, str]) -> dict[str, Any]:
         """Return the inputs that were given, under the caller's names for them."""
-        given = {arguments[0]: self.truth, arguments[1]: self.pred}
-        if self.weight is not None:
-            given["sample_weight"] = self.weight
-        if self.keep is not None:
-            given["where"] = self.keep
-        for name, value in self.columns.items():
-            if value is not None:
-                given[name] = value
-        return given
+        truth, pred, *optional = zip(input_names(arguments, self.columns), self.arrays, strict=True)
+        return dict([truth, pred, *[(name, x) for name, x in optional if x is not None]])
+
+
+def input_names(arguments: tuple[str, str], columns: Iterable[str]) -> tuple[str, ...]:
+    """The caller's name for each of `Inputs.arrays`."""
+    return (*arguments, "sample_weight", "where", *columns)
 
 
 def _is_scalar(value: Any) -> bool:
@@ -154,6 +152,9 @@ class Rows:
     kept_cells: Array | None = None  # if a row of a truth with columns may be masked in part
     class_weight: Any = field(default=None, compare=False)
     numeric_keep: Array | None = None  # `where` as numbers, which are yet to be checked
+    # From `lay_out`: a key that settles the shapes and types, so that a plan is quick to find.
+    # `replace` does not copy it, as the changed rows may have others.
+    layout_key: Key | None = field(default=None, init=False, compare=False)
 
     @property
     def truth_columns(self) -> int | None:
@@ -256,17 +257,14 @@ def label_span(rows: Rows, *sources: str) -> tuple[int, int]:
 
     `sources` names the arrays to search, as for `Rows.array`.
     """
-    key = ("span", sources)
-    if key not in rows.labels.found:
-        ops = rows.ops
-        is_plain = sources == ("truth",) and rows.keep is None
-        if is_plain and (plain := ops.runner.if_free(lambda: _plain_span(rows))):
-            low, high = plain
-        else:
-            low, high = ops.read_pair(*_unread_span(rows, sources))
-        rows.labels.found[key] = (low, high) if low <= high else (0, 0)
-    found: tuple[int, int] = rows.labels.found[key]
-    return found
+    key, known = ("span", sources), rows.labels.found
+    span: tuple[int, int] | None = known.get(key)
+    if span is None:
+        if sources == ("truth",) and rows.keep is None:
+            span = rows.ops.runner.if_free(_plain_span, rows)
+        low, high = span or rows.ops.read_pair(*_unread_span(rows, sources))
+        span = known[key] = (low, high) if low <= high else (0, 0)
+    return span
 
 
 def are_column_numbers(rows: Rows, count: int) -> bool:
@@ -277,7 +275,7 @@ def are_column_numbers(rows: Rows, count: int) -> bool:
     """
     key = ("columns", count)
     if key not in rows.labels.found:
-        at_no_cost = rows.ops.runner.if_free(lambda: label_span(rows, "truth"))
+        at_no_cost = rows.ops.runner.if_free(label_span, rows, "truth")
         low, high = at_no_cost or _unread_span(rows, ("truth",))
         rows.labels.found[key] = bool((low >= 0) & (high < count))
     found: bool = rows.labels.found[key]

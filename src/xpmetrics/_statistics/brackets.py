@@ -78,10 +78,9 @@ class Bracket(NamedTuple):
         outside = map_leaves(lambda *parts: ops.sum(xp.stack(parts)), *(x.outside for x in cuts))
         tp, positives_below, fp, negatives_below = outside
         # In the order of a running sum, so that the last step accepts exactly the whole.
-        positives = tp + classes.frame.positives + positives_below
-        classes.frame = RangeFrame(
-            positives, fp + classes.frame.negatives + negatives_below, tp, fp
-        )
+        positives = tp + classes.positive.total + positives_below
+        negatives = fp + classes.negative.total + negatives_below
+        classes = classes.within(RangeFrame(positives, negatives, tp, fp))
         missed = []
         for question in self.questions.values():
             if self.first is not None:

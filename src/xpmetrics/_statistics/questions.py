@@ -127,6 +127,14 @@ class Steps:
     def fnr(self) -> Array:
         return self.ops.divide(self.positives - self.tp, self.positives)
 
+    def mean_over_positives(self, values: Array, out_of: Array | None) -> tuple[Array, Array]:
+        """Return the numerator and the denominator of the positives' mean of `values / out_of`.
+
+        The numerators of the pieces of a sweep add up, and their denominators are equal.
+        """
+        terms = values if out_of is None else self.ops.divide(values, out_of)
+        return self.ops.sum(self.tp_added * terms), _per_slice(self.positives)
+
     def only(self, index: Array) -> "Steps":
         """Return each slice's step at `index`, of shape `(...)`. Its fields are `(..., 1)`."""
         return PickedSteps(self, index)
@@ -296,6 +304,8 @@ class MeanOverPositives(Question):
     options: tuple[Any, ...] = ()
     # The term for the lower limit on bins, if that is not had by putting a bin's negatives first.
     floor: Callable[..., Array] | None = None
+    # If the term is a part of some total of the problem: that total, by which it is divided.
+    out_of: Callable[[Steps], Array] | None = None
 
     def limits(self) -> tuple[Question, Question]:
         worst, best = super().limits()
@@ -304,8 +314,8 @@ class MeanOverPositives(Question):
         return worst, best
 
     def ask(self, steps: Steps) -> tuple[Array, Array]:
-        total = steps.ops.sum(steps.tp_added * self.term(steps, *self.options))
-        return total, _per_slice(steps.positives)
+        out_of = None if self.out_of is None else self.out_of(steps)
+        return steps.mean_over_positives(self.term(steps, *self.options), out_of)
 
     def combine(self, ops: Backend, parts: Sequence[tuple[Array, Array]]) -> Array:
         total = parts[0][0]

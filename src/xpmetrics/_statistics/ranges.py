@@ -15,9 +15,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, NativeArray
+from xpmetrics._backend import Array, Backend, NativeArray, SortedClass
 from xpmetrics._statistics.questions import Problems, Question
-from xpmetrics._statistics.sorted_classes import RangeFrame, SortedClass, SortedClasses
+from xpmetrics._statistics.sorted_classes import RangeFrame, SortedClasses
 
 
 class ClassRows(NamedTuple):
@@ -52,9 +52,7 @@ class RangeTotals(NamedTuple):
         running = np.cumulative_sum(self.weights, axis=1, include_initial=True)
         above = self.lowest[:stretch].min(initial=math.inf)
         below = self.highest[stretch + 1 :].max(initial=-math.inf)
-        return RangeFrame._make(
-            map(ops.asarray, (*running[:, -1], *running[:, stretch], above, below))
-        )
+        return RangeFrame(*map(ops.asarray, (*running[:, -1], *running[:, stretch], above, below)))
 
 
 def sort_pair(ops: Backend, problems: Problems) -> Pair:
@@ -178,7 +176,7 @@ def ask_range(
     answers: list[list[Any]] = [[] for _ in questions]
     for stretch, pair in enumerate(stretches, 2 * index):
         sides = [_side(ops, run) for run in pair]
-        classes = SortedClasses(ops, sides, dtype, totals.frame(ops, stretch))
+        classes = SortedClasses(ops, sides, dtype).within(totals.frame(ops, stretch))
         for known, question, new in zip(answers, questions, classes.ask(questions), strict=True):
             known += [question.shrink(ops, part) for part in new]
     return answers
@@ -195,4 +193,6 @@ def _side(ops: Backend, run: ClassRows) -> SortedClass:
     cumulative = None
     if run.weight is not None:
         cumulative = ops.prepend(0.0, ops.running_sum(ops.append(run.weight, 0.0)))
-    return SortedClass(ops.append(run.keys, ops.last_key(run.keys)), run.keys.shape[0], cumulative)
+    return ops.sorted_class(
+        ops.append(run.keys, ops.last_key(run.keys)), run.keys.shape[0], cumulative
+    )

@@ -6,53 +6,33 @@ searching, block by block, and only where a formula can change: at the positives
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
-from xpmetrics._backend import Array, Backend, Runs, map_leaves
+from xpmetrics._backend import Array, Backend, Runs, SortedClass, blocks_of, map_leaves
 from xpmetrics._statistics.questions import Problems, Question, Steps, cached
 
 _PROBES = 256  # each round of a search narrows its window by this factor
 _FEW_KEYS = 1024  # to try all at once costs less than another round of probes
 
 
-class SortedClass(NamedTuple):
-    """The rows of one class by falling score, as `Backend.sort_classes` gives them."""
-
-    keys: Array  # (length,), rising, and perhaps padded at the end
-    # The number of keys before the padding. The name hides the `count` method of tuples.
-    count: Array | int  # type: ignore[assignment]
-    cumulative: Array | None  # (..., length + 1), the weight before each key; None without weights
-
-    @property
-    def rows(self) -> Array:
-        """The keys to search: without the padding, if its start is known on the host."""
-        return self.keys[: self.count] if isinstance(self.count, int) else self.keys
-
-    def weight_before(self, ops: Backend, index: Array) -> Array:
-        """Return the weight of the first `index` rows, for each element of `index`."""
-        if self.cumulative is not None:
-            return ops.take(self.cumulative, index)
-        if isinstance(self.count, int):
-            return ops.widen(index)
-        return ops.at_most(index, self.count)
-
-    def weight(self, ops: Backend) -> Array:
-        if self.cumulative is not None:
-            return self.cumulative[-1]
-        return ops.full((), self.count) if isinstance(self.count, int) else ops.widen(self.count)
+def weight_before(ops: Backend, side: SortedClass, index: Array) -> Array:
+    """Return the weight that a class has before its key at each element of `index`."""
+    if side.cumulative is not None:
+        weight = ops.take(side.cumulative, index)
+    else:
+        weight = ops.widen(index) if isinstance(side.count, int) else ops.at_most(index, side.count)
+    return weight if side.ahead is None else weight + side.ahead
 
 
 class RangeFrame(NamedTuple):
-    """What the steps of a range of scores need to know of the rest of their problem.
-
-    The defaults are for a range that is the whole problem.
-    """
+    """What the steps of a range of scores need to know of the rest of their problem."""
 
     positives: Array  # the weight of each class in the whole problem
     negatives: Array
-    tp: Array | None = None  # the weight of each class above the range
-    fp: Array | None = None
+    tp: Array  # the weight of each class above the range
+    fp: Array
     above: Array | float = math.inf  # the nearest scores outside the range
     below: Array | float = -math.inf
 
@@ -75,38 +55,62 @@ class _Window(NamedTuple):
 class SortedClasses:
     """The two sorted classes of one problem, or of a range of its scores, of type `dtype`."""
 
-    def __init__(
-        self,
-        ops: Backend,
-        sides: Sequence[SortedClass],
-        dtype: Any,
-        frame: RangeFrame | None = None,
-    ) -> None:
+    above: Array | float = math.inf  # the nearest scores outside these rows
+    below: Array | float = -math.inf
+
+    def __init__(self, ops: Backend, sides: Sequence[SortedClass], dtype: Any) -> None:
         self.ops, self.dtype = ops, dtype
         self.positive, self.negative = sides
-        self.frame = frame or RangeFrame(self.positive.weight(ops), self.negative.weight(ops))
 
     @classmethod
     def of(cls, ops: Backend, problems: Problems) -> "SortedClasses":
         """Sort one problem, whose arrays have the shape `(rows,)`."""
         is_positive, score, weight, keep = problems
-        positive, negative = ops.sort_classes(score, is_positive, weight, keep)
-        return cls(ops, (SortedClass(*positive), SortedClass(*negative)), score.dtype)
+        return cls(ops, ops.sort_classes(score, is_positive, weight, keep), score.dtype)
+
+    def within(self, frame: RangeFrame) -> "SortedClasses":
+        """Return these classes as one range of the scores of a larger problem."""
+        positive = replace(self.positive, total=frame.positives, ahead=frame.tp)
+        negative = replace(self.negative, total=frame.negatives, ahead=frame.fp)
+        classes = SortedClasses(self.ops, (positive, negative), self.dtype)
+        classes.above, classes.below = frame.above, frame.below
+        return classes
 
     def answers(self, questions: Sequence[Question]) -> list[Any]:
-        asked = zip(questions, self.ask(questions), strict=True)
-        return [question.combine(self.ops, parts) for question, parts in asked]
+        """Return the answer to each question. The questions share the steps of each block."""
+        size = self.positive.rows.shape[0]
+        if size > self.ops.runner.step_block:
+            asked = zip(questions, self.ask(questions), strict=True)
+            return [question.combine(self.ops, parts) for question, parts in asked]
+        answers, steps = [], None
+        for question in questions:
+            if question.is_at_crossing:
+                answers.append(question.answer(self.around(question.crossed)))
+                continue
+            if steps is None:
+                are_few = (
+                    self.positive.cumulative is None
+                    and isinstance(self.positive.count, int)
+                    and 0 < size <= _FEW_KEYS
+                )
+                steps = _StepsAtRows(self) if are_few else self._at_runs(0, size)
+            answers.append(question.answer(steps))
+        return answers
 
     def ask(self, questions: Sequence[Question]) -> list[list[Any]]:
-        """For each question, the partial answers of the pieces of the sweep."""
+        """For each question, the partial answers of the blocks of the sweep, asked on threads."""
+        ops, size = self.ops, self.positive.rows.shape[0]
         scans = [question for question in questions if not question.is_at_crossing]
 
-        def ask_block(make: Callable[[], Any]) -> list[Any]:
-            steps = make()
+        def ask_block(rows: slice) -> list[Any]:
+            steps = self._at_runs(rows.start, rows.stop)
             return [question.ask(steps) for question in scans]
 
-        blocks = self.blocks(max(x.blocks_at_once(self.ops) for x in scans)) if scans else []
-        scanned = zip(*self.ops.runner.map(ask_block, blocks), strict=True)
+        blocks = []
+        if scans:
+            step = max(each.blocks_at_once(ops) for each in scans) * ops.runner.step_block
+            blocks = blocks_of(size, step) or [slice(0, 0)]
+        scanned = zip(*ops.runner.map(ask_block, blocks), strict=True)
         return [
             [question.ask(self.around(question.crossed))]
             if question.is_at_crossing
@@ -114,31 +118,19 @@ class SortedClasses:
             for question in questions
         ]
 
-    def blocks(self, joined: int = 1) -> list[Callable[[], Steps]]:
-        """Return a function for each block of the positives, which makes the steps at them.
-
-        The functions may be called on any thread. Each block is `joined` of the usual ones.
-        """
-        size, step = self.positive.rows.shape[0], joined * self.ops.runner.step_block
-        # `blocks_of` is written out, since the smallest calls come this way.
-        blocks: list[Callable[[], Steps]] = [
-            partial(self._block, at, min(at + step, size)) for at in range(0, size, step)
-        ]
-        return blocks or [self._no_positives]
-
-    def _no_positives(self) -> Steps:
-        """Return a step that adds nothing, so that every question has a piece to answer."""
+    def _at_runs(self, start: int, stop: int) -> Steps:
+        """Return the steps at the scores of the positives from `start` to `stop`."""
+        if start < stop:
+            return _StepsAtRuns(self, self.ops.runs(self.positive.rows, start, stop))
+        # With no positives, one step that adds nothing gives every question a piece to answer.
         steps = self.at(self.positive.keys)
         steps.tp_added = self.ops.full((1,), 0.0)
         steps.distinct = self.ops.full((1,), False, self.ops.xp.bool)
         return steps
 
-    def _block(self, start: int, stop: int) -> Steps:
-        return _StepsAtRuns(self, self.ops.runs(self.positive.rows, start, stop))
-
     def at(self, keys: Array) -> Steps:
         """The steps at the given rising keys."""
-        return _SearchedSteps(self, keys, lambda: self.ops.locate(self.positive.rows, keys))
+        return _SearchedSteps(self, keys)
 
     def around(self, reached: Callable[[Steps], Array]) -> Steps:
         """A few steps, among which is the first where the monotone condition is `reached`."""
@@ -201,12 +193,10 @@ class ReweighedClasses:
         weights = [ops.take(problems.weight, rows) for _, rows in self._classes]
         sums = [ops.prepend(0.0, ops.running_sum(weight)) for weight in weights]
         sides = [
-            SortedClass(keys, keys.shape[0], x)
-            for (keys, _), x in zip(self._classes, sums, strict=True)
+            SortedClass(keys, keys.shape[0], cumulative, keys, total=cumulative[..., -1:])
+            for (keys, _), cumulative in zip(self._classes, sums, strict=True)
         ]
-        classes = SortedClasses(
-            ops, sides, self.dtype, RangeFrame(sums[0][..., -1:], sums[1][..., -1:])
-        )
+        classes = SortedClasses(ops, sides, self.dtype)
 
         @cache
         def at_positives() -> Steps:
@@ -232,7 +222,7 @@ class ReweighedClasses:
             keys, places = map_leaves(lambda x: ops.take(x, index), (self._keys, self._of_all))
             return _located(classes, keys, places)
 
-        start, width = ops.full(tuple(classes.frame.positives.shape), 0, ops.int), size
+        start, width = ops.full(tuple(classes.positive.total.shape), 0, ops.int), size
         probes = max(8, min(size // 64, _FEW_KEYS))  # far fewer than the rows
         while width > probes:
             stride = -(-width // probes)
@@ -243,8 +233,8 @@ class ReweighedClasses:
 
 def _located(classes: SortedClasses, keys: Array, places: list[tuple[Array, Array]]) -> Steps:
     """Return the steps at `keys`, whose `places` in the two classes are known already."""
-    steps = _SearchedSteps(classes, keys, lambda: places[0])
-    steps._in_negatives = places[1]
+    steps = _SearchedSteps(classes, keys)
+    steps._in_positives, steps._in_negatives = places
     return steps
 
 
@@ -254,15 +244,9 @@ class _SearchedSteps(Steps):
     `_in_positives` and `_in_negatives` count a class's rows before, and up to, each key.
     """
 
-    def __init__(
-        self,
-        classes: SortedClasses,
-        keys: Array,
-        locate_positives: Callable[[], tuple[Array, Array]],
-    ) -> None:
+    def __init__(self, classes: SortedClasses, keys: Array) -> None:
         self.ops, self._classes, self._keys = classes.ops, classes, keys
-        self._locate_positives, self._frame = locate_positives, classes.frame
-        self.positives, self.negatives = self._frame.positives, self._frame.negatives
+        self.positives, self.negatives = classes.positive.total, classes.negative.total
 
     def only(self, index: Array) -> Steps:
         """Searching again for one key is less work than any field of all the steps."""
@@ -272,34 +256,30 @@ class _SearchedSteps(Steps):
 
     @cached
     def _in_positives(self) -> tuple[Array, Array]:
-        return self._locate_positives()
+        return self.ops.locate(self._classes.positive.rows, self._keys)
 
     @cached
     def _in_negatives(self) -> tuple[Array, Array]:
         return self.ops.locate(self._classes.negative.rows, self._keys)
 
-    def _weight(self, side: SortedClass, index: Array, offset: Array | None) -> Array:
-        weight = side.weight_before(self.ops, index)
-        return weight if offset is None else weight + offset
-
     @cached
     def tp_before(self) -> Array:
-        return self._weight(self._classes.positive, self._in_positives[0], self._frame.tp)
+        return weight_before(self.ops, self._classes.positive, self._in_positives[0])
 
     @cached
     def tp(self) -> Array:
-        return self._weight(self._classes.positive, self._in_positives[1], self._frame.tp)
+        return weight_before(self.ops, self._classes.positive, self._in_positives[1])
 
     @cached
     def fp_before(self) -> Array:
-        return self._weight(self._classes.negative, self._in_negatives[0], self._frame.fp)
+        return weight_before(self.ops, self._classes.negative, self._in_negatives[0])
 
     @cached
     def fp(self) -> Array:
         before, through = self._in_negatives
         if through is before:  # a backend's way to say that no negative ties with these keys
             return self.fp_before
-        return self._weight(self._classes.negative, through, self._frame.fp)
+        return weight_before(self.ops, self._classes.negative, through)
 
     @cached
     def tp_added(self) -> Array:
@@ -312,12 +292,12 @@ class _SearchedSteps(Steps):
     @cached
     def above(self) -> Array:
         places = (self._in_positives[0] - 1, self._in_negatives[0] - 1)
-        return self.xp.minimum(*self._scores_at(places, self._frame.above))
+        return self.xp.minimum(*self._scores_at(places, self._classes.above))
 
     @cached
     def below(self) -> Array:
         places = (self._in_positives[1], self._in_negatives[1])
-        return self.xp.maximum(*self._scores_at(places, self._frame.below))
+        return self.xp.maximum(*self._scores_at(places, self._classes.below))
 
     def _scores_at(self, places: tuple[Array, Array], otherwise: Array | float) -> list[Array]:
         """Return each class's scores at its `places`, with `otherwise` where those lie outside."""
@@ -333,14 +313,44 @@ class _StepsAtRuns(_SearchedSteps):
     """A step for each run of equal positives. A long tie may be cut into several runs."""
 
     def __init__(self, classes: SortedClasses, runs: Runs) -> None:
-        super().__init__(classes, runs.keys, runs.ties)
-        self._bounds = runs.bounds
+        super().__init__(classes, runs.keys)
+        self._bounds, self._ties = runs.bounds, runs.ties
+
+    @cached
+    def _in_positives(self) -> tuple[Array, Array]:
+        return self._ties()
 
     @cached
     def tp_added(self) -> Array:
-        passed = self._classes.positive.weight_before(self.ops, self._bounds)
+        # The weight ahead of the range would cancel, and only cost digits.
+        passed = weight_before(self.ops, replace(self._classes.positive, ahead=None), self._bounds)
         return passed[1:] - passed[:-1]
 
     @cached
     def distinct(self) -> Array:
         return self._bounds[:-1] == self._in_positives[0]
+
+
+class _StepsAtRows(_SearchedSteps):
+    """A step for each of a few positives that weigh 1 each, so that ties need not be looked for."""
+
+    def __init__(self, classes: SortedClasses) -> None:
+        keys, negative = classes.positive.rows, classes.negative
+        _SearchedSteps.__init__(self, classes, keys)
+        # Every question reads these, and to put them off would cost as much as to compute them.
+        before, through = self._in_negatives = self.ops.locate(negative.rows, keys)
+        self.fp = self.fp_before = weight_before(self.ops, negative, before)
+        if through is not before:
+            self.fp = weight_before(self.ops, negative, through)
+
+    def mean_over_positives(self, values: Array, out_of: Array | None) -> tuple[Array, Array]:
+        """To divide last keeps a sum of counts exact, so that an AUC is rounded only once."""
+        return self.ops.sum(values), self.positives if out_of is None else self.positives * out_of
+
+    @cached
+    def tp_added(self) -> Array:
+        return self.ops.full(tuple(self._keys.shape), 1.0)
+
+    @cached
+    def distinct(self) -> Array:
+        return self.ops.arange(self._keys.shape[0]) == self._in_positives[0]

@@ -68,36 +68,53 @@ def by_value(samples: Samples, values: Array) -> Problems:
 # Building statistics
 
 
-def build_all(
-    samples: Samples,
-    statistics: Sequence[Statistic],
-    sorts: dict[Any, Any] | None = None,
-    may_bracket: bool = True,
-) -> list[Any]:
-    """Return the value of each statistic, of any kind, sharing sorts and `prepare` among them.
+class Schedule:
+    """Statistics of any kind, grouped so that they share their sorts and their `prepare`.
 
-    For a series of calls on the same rows under other weights, as in a bootstrap, pass the same
-    dict as `sorts` each time. The first call leaves its sorts there for the later ones.
+    The grouping needs no rows, so a plan keeps it for its later calls.
     """
-    values: list[Any] = [None] * len(statistics)
-    prepared: dict[Any, Samples] = {None: samples}
-    for place, statistic in enumerate(statistics):
-        if statistic.problems is None:
+
+    def __init__(self, statistics: Sequence[Statistic]) -> None:
+        self._count = len(statistics)
+        self._unsorted = [(at, each) for at, each in enumerate(statistics) if not each.problems]
+        # For each sort: what to sort, and the places and the questions of its statistics.
+        self._sorted = [
+            (make_problems, places, [statistics[at].question for at in places])
+            for make_problems, places in by_sort(statistics).items()
+        ]
+
+    def build(
+        self, samples: Samples, sorts: dict[Any, Any] | None = None, may_bracket: bool = True
+    ) -> list[Any]:
+        """Return the value of each statistic.
+
+        For a series of calls on the same rows under other weights, as in a bootstrap, pass the same
+        dict as `sorts` each time. The first call leaves its sorts there for the later ones.
+        """
+        values: list[Any] = [None] * self._count
+        prepared: dict[Any, Samples] = {None: samples}
+        for place, statistic in self._unsorted:
             if statistic.prepare not in prepared:
                 prepared[statistic.prepare] = statistic.prepared(samples)
             values[place] = statistic.build(prepared[statistic.prepare])
-    for make_problems, places in by_sort(statistics).items():
-        problems = make_problems(samples)
-        questions = [statistics[at].question for at in places]
-        if sorts is None:
-            answers = answer(samples.ops, problems, questions, may_bracket=may_bracket)
-        else:
-            if make_problems not in sorts:
-                sorts[make_problems] = _sort_for_reuse(samples.ops, problems)
-            answers = sorts[make_problems].answers(problems, questions)
-        for place, found in zip(places, answers, strict=True):
-            values[place] = found
-    return values
+        for make_problems, places, questions in self._sorted:
+            problems = make_problems(samples)
+            if sorts is None:
+                answers = answer(samples.ops, problems, questions, may_bracket)
+            else:
+                if make_problems not in sorts:
+                    sorts[make_problems] = _sort_for_reuse(samples.ops, problems)
+                answers = sorts[make_problems].answers(problems, questions)
+            for at, place in enumerate(places):
+                values[place] = answers[at]
+        return values
+
+
+def build_all(
+    samples: Samples, statistics: Sequence[Statistic], sorts: dict[Any, Any] | None = None
+) -> list[Any]:
+    """`Schedule.build`, for statistics whose schedule is not kept."""
+    return Schedule(statistics).build(samples, sorts)
 
 
 def by_sort(statistics: Sequence[Statistic]) -> dict[Callable[[Samples], Problems], list[int]]:
@@ -117,15 +134,24 @@ def answer(
 ) -> list[Any]:
     """Return the answer to each question, as arrays of the shape `slices_of(problems)`."""
     lead, size = slices_of(problems), problems.score.shape[-1]
-    slices = math.prod(lead)
-    if ops.runner.sorts_by_class(slices, size):
-        if not lead:
-            return _answer_by_class(ops, problems, questions, may_bracket)
-        answers = ops.runner.map(lambda one: answer(ops, one, questions), each_slice(problems))
+    if not ops.runner.sorts_by_class(math.prod(lead), size):
+        return _answer_by_blocks_of_slices(ops, problems, questions)
+    if lead:
+        answers = ops.runner.map(partial(answer, ops, questions=questions), each_slice(problems))
         return list(stack_slices(ops, lead, answers))
+    if may_bracket and is_worth_bracketing(ops, size, questions):
+        return _answer_in_brackets(ops, problems, questions)
+    return SortedClasses.of(ops, problems).answers(questions)
+
+
+def _answer_by_blocks_of_slices(
+    ops: Backend, problems: Problems, questions: Sequence[Question]
+) -> list[Any]:
+    """Sort the slices together in one array, or if there are too many, a block at a time."""
+    lead, size = slices_of(problems), problems.score.shape[-1]
+    slices = math.prod(lead)
     if ops.runner.sort_block is None or slices * size <= ops.runner.sort_block:
         return _answer_by_rows(ops, problems, questions)
-    # There are too many slices to sort at once, so they go a block of slices at a time.
     step = max(1, ops.runner.sort_block // 2 // size)
     flat = [None if x is None else _flatten(ops, x, lead) for x in problems]
 
@@ -157,22 +183,19 @@ def is_worth_bracketing(ops: Backend, size: int, questions: Sequence[Question]) 
     return least is not None and size >= least and all(each.has_crossing for each in questions)
 
 
-def _answer_by_class(
-    ops: Backend, problems: Problems, questions: Sequence[Question], may_bracket: bool
+def _answer_in_brackets(
+    ops: Backend, problems: Problems, questions: Sequence[Question]
 ) -> list[Any]:
-    """For one problem of shape `(rows,)`: try brackets if they may pay, or else sort each class."""
+    """For one problem of shape `(rows,)`. If the brackets fail, each class is sorted whole."""
     size = problems.score.shape[0]
-    if may_bracket and is_worth_bracketing(ops, size, questions):
-        step = ops.runner.row_block or size
-        sample = map_leaves(partial(ops.take, index=brackets.sample_places(ops, size)), problems)
+    blocks = blocks_of(size, ops.runner.row_block or size)
+    sample = map_leaves(partial(ops.take, index=brackets.sample_places(ops, size)), problems)
 
-        def read_block(rows: slice) -> tuple[Problems, None]:
-            return map_leaves(lambda x: x[rows], problems), None
+    def read_block(rows: slice) -> tuple[Problems, None]:
+        return map_leaves(lambda x: x[rows], problems), None
 
-        found = brackets.answer(ops, questions, sample, blocks_of(size, step), read_block)
-        if found is not None:
-            return found[0]
-    return SortedClasses.of(ops, problems).answers(questions)
+    found = brackets.answer(ops, questions, sample, blocks, read_block)
+    return SortedClasses.of(ops, problems).answers(questions) if found is None else found[0]
 
 
 def _answer_by_rows(ops: Backend, problems: Problems, questions: Sequence[Question]) -> list[Any]:

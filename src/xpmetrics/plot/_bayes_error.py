@@ -95,8 +95,8 @@ def bayes_error(
 
 def _corners(ctx: Context, found: Sorted) -> Kept:
     """The rates `(fpr, fnr)` of some points on the host, among which is each corner of the hull."""
-    ops, hull, frame = ctx.ops, OnHull(Totals()), found.classes.frame
-    pieces = [hull.shrink(ops, piece) for piece in found.classes.ask([hull])[0]]
+    ops, hull, classes = ctx.ops, OnHull(Totals()), found.classes
+    pieces = [hull.shrink(ops, piece) for piece in classes.ask([hull])[0]]
     fp = np.concat([[0.0], *(to_host(ops, fp) for fp, _, _ in pieces)])
     tp = np.concat([[0.0], *(to_host(ops, tp) for _, tp, _ in pieces)])
-    return Kept((fp / float(frame.negatives), 1 - tp / float(frame.positives)))
+    return Kept((fp / float(classes.negative.total), 1 - tp / float(classes.positive.total)))

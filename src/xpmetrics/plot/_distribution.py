@@ -10,7 +10,7 @@ import xpmetrics as xm
 from xpmetrics._backend import Array, Backend, backend_for
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._intake import limits, options
-from xpmetrics._statistics.sorted_classes import SortedClasses
+from xpmetrics._statistics.sorted_classes import SortedClasses, weight_before
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label
 from xpmetrics.plot._axes import Floats, axes_or_new, finish
 from xpmetrics.plot._curves import row_keywords
@@ -92,7 +92,7 @@ def _shares_from(ops: Backend, classes: SortedClasses, edges: Floats) -> Array:
     for side in (classes.positive, classes.negative):
         rising = -ops.scores(side.keys, classes.dtype)
         count = ops.as_int(ops.xp.searchsorted(rising, ops.asarray(-edges), side="right"))
-        shares.append(side.weight_before(ops, ops.clip(count, None, side.count)) / side.weight(ops))
+        shares.append(weight_before(ops, side, ops.clip(count, None, side.count)) / side.total)
     return ops.xp.stack(shares)
 
 

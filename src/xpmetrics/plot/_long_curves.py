@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend
+from xpmetrics._backend import Array, Backend, SortedClass
 from xpmetrics._engine.call import on_rows, run_plan
 from xpmetrics._engine.conclusion import Context
 from xpmetrics._engine.metric import metric_of
@@ -18,7 +18,7 @@ from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics.families import detection_reader
 from xpmetrics._metrics.ranking.curves import CurvePoints
 from xpmetrics._statistics.base import SAMPLES
-from xpmetrics._statistics.sorted_classes import SortedClass, SortedClasses
+from xpmetrics._statistics.sorted_classes import SortedClasses
 from xpmetrics._statistics.sweep import by_score
 from xpmetrics._types import ArrayLike, Axis
 
@@ -103,7 +103,7 @@ def _points(ops: Backend, classes: SortedClasses, is_whole: bool) -> CurvePoints
 
 
 def _keys_at_shares(ops: Backend, side: SortedClass) -> Array:
-    wanted = ops.asarray(_SHARES) * side.weight(ops)
+    wanted = ops.asarray(_SHARES) * side.total
     if side.cumulative is not None:
         wanted = ops.xp.searchsorted(side.cumulative, wanted, side="right") - 1
     return ops.take(side.keys, ops.clip(ops.clip(ops.as_int(wanted), None, side.count - 1), 0))

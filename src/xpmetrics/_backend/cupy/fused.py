@@ -16,7 +16,7 @@ from xpmetrics._backend.cupy.fusion.search import SortedKeys
 from xpmetrics._backend.cupy.fusion.standard import StandardNamespace
 from xpmetrics._backend.cupy.replay import device
 from xpmetrics._backend.cupy.unfused import CuPyRunner, PortableCuPy
-from xpmetrics._backend.portable import Runs
+from xpmetrics._backend.portable import Runs, SortedClass
 from xpmetrics._backend.runner import T, U
 from xpmetrics._backend.standard import Namespace, NativeArray
 from xpmetrics._backend.tree import arrays_in
@@ -173,7 +173,7 @@ class FusedCuPy(PortableCuPy):
         positive: NativeArray,
         weight: NativeArray | None,
         keep: NativeArray | None,
-    ) -> list[tuple[NativeArray, NativeArray, NativeArray | None]]:
+    ) -> list[SortedClass]:
         """Each class holds just its own rows. Its padding takes no memory and no work."""
         if not scores.size:
             scores, positive = self.full((1,), 0, scores.dtype), self.full((1,), False, bool)
@@ -191,7 +191,9 @@ class FusedCuPy(PortableCuPy):
                 wide: NativeArray = self.widen(weights)
                 sums[side] = padded.cumulative(wide, own)
         return [
-            (padded.padded(own, keys.size, self.last_key(keys)), padded.size_of(own), cumulative)
+            self.sorted_class(
+                padded.padded(own, keys.size, self.last_key(keys)), padded.size_of(own), cumulative
+            )
             for own, cumulative in zip(fillings, sums, strict=True)
         ]
 

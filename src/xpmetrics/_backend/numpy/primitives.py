@@ -18,7 +18,7 @@ from xpmetrics._backend.numpy.arrays import (
 )
 from xpmetrics._backend.numpy.ranks import ranks_among_distinct
 from xpmetrics._backend.numpy.runner import HostRunner, NumPyRunner, map_in_order
-from xpmetrics._backend.portable import Backend, EdgeGrid, Kind, Runs
+from xpmetrics._backend.portable import PLAIN_DTYPES, Backend, EdgeGrid, Kind, Runs, SortedClass
 from xpmetrics._backend.runner import Runner, blocks_of
 from xpmetrics._backend.standard import NativeArray
 
@@ -52,6 +52,12 @@ class PortableNumPy(Backend):
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, np.ndarray)
+
+    def takes_as_given(self, values: Iterable[Any]) -> bool:
+        for x in values:
+            if x is not None and (type(x) is not np.ndarray or x.dtype not in PLAIN_DTYPES):
+                return False
+        return True
 
     def asarray(self, value: Any) -> NativeArray:
         return np.asarray(value)
@@ -111,6 +117,8 @@ class NumPy(PortableNumPy):
 
     def sum(self, x: NativeArray, axis: int = -1) -> NativeArray:
         if x.ndim == 1:
+            if x.dtype is _FLOAT:
+                return np.add.reduce(x)
             if x.dtype.kind == "b":
                 return np.float64(np.count_nonzero(x))
             return np.add.reduce(self.widen(x))
@@ -244,7 +252,7 @@ class NumPy(PortableNumPy):
         positive: NativeArray,
         weight: NativeArray | None,
         keep: NativeArray | None,
-    ) -> list[tuple[NativeArray, NativeArray, NativeArray | None]]:
+    ) -> list[SortedClass]:
         return sweep.sort_classes(self, scores, positive, weight, keep)
 
     def locate(self, keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, NativeArray]:

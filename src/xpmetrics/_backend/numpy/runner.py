@@ -126,8 +126,8 @@ class HostRunner(Runner):
     def checks_at_once(self, may_wait: bool) -> bool:
         return True
 
-    def if_free(self, shortcut: Callable[[], T]) -> T:
-        return shortcut()
+    def if_free(self, shortcut: Callable[..., T], *arguments: Any) -> T:
+        return shortcut(*arguments)
 
     def load(self, stored: NativeArray) -> NativeArray:
         is_ready = type(stored) in (np.float64, np.ndarray) and stored.dtype.kind == "f"

@@ -8,7 +8,7 @@ import numpy as np
 from xpmetrics._backend.numpy.arrays import BLOCK, accumulate_in_place, take_unchecked
 from xpmetrics._backend.numpy.runner import map_in_order, thread_count
 from xpmetrics._backend.numpy.sorting import as_integers, from_integers, sort_in_place, sort_order
-from xpmetrics._backend.portable import Backend, Runs
+from xpmetrics._backend.portable import Backend, Runs, SortedClass
 from xpmetrics._backend.runner import blocks_of
 from xpmetrics._backend.standard import NativeArray
 
@@ -40,21 +40,16 @@ def sort_classes(
     positive: NativeArray,
     weight: NativeArray | None,
     keep: NativeArray | None,
-) -> list[tuple[NativeArray, NativeArray, NativeArray | None]]:
-    """`Backend.sort_classes`. Each class has just its own keys, followed by one of padding."""
+) -> list[SortedClass]:
+    """`Backend.sort_classes`. Each class has just its own keys, and at most one of padding."""
+    if weight is None and scores.size <= BLOCK // 2:
+        return _sort_in_cache(ops, ops.keys(scores), _members(positive, keep))
     table = common_scores(scores)
     if table is not None:
         weight = keep if weight is None else weight
         scores, positive, weight = tallied(table, scores, positive, weight)
     live = keep if weight is None else weight > 0
-    example = ops.keys(scores[:0])
-    padding = np.array([ops.last_key(example)], example.dtype)
-    if weight is None and scores.size <= BLOCK // 2:
-        keys: NativeArray = ops.keys(scores)
-        classes = [np.concatenate([keys.compress(m), padding]) for m in _members(positive, live)]
-        for keys in classes:
-            keys.sort()
-        return [(keys, keys.size - 1, None) for keys in classes]
+    padding = _padding(ops, ops.keys(scores[:0]))
 
     def keys_at(rows: slice) -> NativeArray:
         return ops.keys(scores[rows])
@@ -63,12 +58,31 @@ def sort_classes(
     if weight is None:
         classes = split(keys_at, padding)
         sort_in_place(*(keys[1:-1] for keys in classes))
-        return [(keys[1:], keys.size - 2, None) for keys in classes]
+        return [ops.sorted_class(keys[1:], keys.size - 2) for keys in classes]
     if padding.itemsize == 4 and _fits_float32(weight):
         sides = _sort_packed(split, keys_at, weight, padding)
     else:
         sides = _sort_by_order(split, keys_at, weight, padding)
-    return [(keys, keys.size - 1, accumulate_in_place(weights)) for keys, weights in sides]
+    return [ops.sorted_class(keys, keys.size - 1, accumulate_in_place(x)) for keys, x in sides]
+
+
+def _sort_in_cache(
+    ops: Backend, keys: NativeArray, members: tuple[NativeArray, NativeArray]
+) -> list[SortedClass]:
+    """Sort the keys of each class with no blocks or threads. Only an empty class is padded."""
+    sides = []
+    for member in members:
+        own = keys.compress(member)
+        own.sort()
+        count = own.size
+        total: NativeArray = np.float64(count)
+        sides.append(SortedClass(own if count else _padding(ops, keys), count, None, own, total))
+    return sides
+
+
+def _padding(ops: Backend, keys: NativeArray) -> NativeArray:
+    """Return a vector of one key of this type, which sorts after all others."""
+    return np.array([ops.last_key(keys)], keys.dtype)
 
 
 def _members(positive: NativeArray, live: NativeArray | None) -> tuple[NativeArray, NativeArray]:
@@ -253,7 +267,7 @@ def locate(keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, Native
     """`Backend.locate`. Without a tie, both results are the same object."""
     if needles.size < _MANY_NEEDLES:
         left = keys.searchsorted(needles)
-        is_tied = keys.size and np.count_nonzero(_is_at(keys, left, needles))
+        is_tied = keys.size and b"\1" in _is_at(keys, left, needles).tobytes()  # a fast `any`
         return left, keys.searchsorted(needles, "right") if is_tied else left
     # Only this stretch of the keys can be hit.
     start, stop = keys.searchsorted(needles[0]), keys.searchsorted(needles[-1], "right")

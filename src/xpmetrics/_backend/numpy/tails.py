@@ -6,41 +6,41 @@ import numpy as np
 
 from xpmetrics._backend.numpy.arrays import BLOCK
 from xpmetrics._backend.numpy.runner import map_in_order
-from xpmetrics._backend.portable import EdgeGrid
+from xpmetrics._backend.portable import EdgeGrid, SortedClass
 from xpmetrics._backend.standard import NativeArray
 
 _ROWS_PER_EDGE = 8  # beyond this, to search for the edges is less work than to place each row
 _STRIDE = 32  # edges from one that is searched for first to the next
 
 
-def of_sorted_classes(
-    sides: list[tuple[NativeArray, NativeArray, NativeArray | None]], grids: Sequence[EdgeGrid]
-) -> list[NativeArray]:
+def of_sorted_classes(sides: list[SortedClass], grids: Sequence[EdgeGrid]) -> list[NativeArray]:
     """The tails at each grid, from the two classes as `sort_classes` gives them."""
     found = [np.empty((2, grid.edges.shape[0], 2)) for grid in grids]
 
     def fill(side: int) -> None:
-        keys, count, cumulative = sides[side]
+        keys: NativeArray = sides[side].rows
+        cumulative: NativeArray = sides[side].cumulative
+        count = keys.size
         for grid, tail in zip(grids, found, strict=True):
             edges: NativeArray = grid.edges
             # Only the edges within the scores' range need any work.
             start, stop = 0, 0
             if count:
-                lowest, highest = -np.float64(keys[count - 1]), -np.float64(keys[0])
+                lowest, highest = -np.float64(keys[-1]), -np.float64(keys[0])
                 start = edges.searchsorted(lowest)
                 stop = edges.searchsorted(highest, "right")
             tail[side, :start] = count if cumulative is None else cumulative[-1]
             tail[side, stop:] = 0
             if start == stop:
                 continue
-            if count < _ROWS_PER_EDGE * (stop - start) and _scales_exactly(keys[:count], grid):
-                ranks = _ranks_on_grid(keys[:count], grid, start, stop)
+            if count < _ROWS_PER_EDGE * (stop - start) and _scales_exactly(keys, grid):
+                ranks = _ranks_on_grid(keys, grid, start, stop)
             else:
-                ranks = _ranks_of_edges(keys[:count], edges[start:stop])
+                ranks = _ranks_of_edges(keys, edges[start:stop])
             for column, rank in enumerate(ranks):
                 tail[side, start:stop, column] = rank if cumulative is None else cumulative[rank]
 
-    is_long = sum(count for _, count, _ in sides) > 2 * BLOCK
+    is_long = sum(side.rows.shape[0] for side in sides) > 2 * BLOCK
     list((map_in_order if is_long else map)(fill, (0, 1)))
     return found
 

@@ -13,7 +13,7 @@ from xpmetrics._backend.portable.basics import (
     NumberType,
 )
 from xpmetrics._backend.portable.softmax import Softmax
-from xpmetrics._backend.portable.sweep import EdgeGrid, Runs, Sweeping
+from xpmetrics._backend.portable.sweep import EdgeGrid, Runs, SortedClass, Sweeping
 from xpmetrics._backend.portable.tiles import Tiles
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "Kind",
     "NumberType",
     "Runs",
+    "SortedClass",
 ]
 
 

@@ -74,6 +74,10 @@ class Basics:
         """Whether `value` is an array of this backend's library."""
         return isinstance(value, type(self.full((), 0)))
 
+    def takes_as_given(self, values: Iterable[Any]) -> bool:
+        """Whether each is surely None, or an array of real numbers that needs no `asarray`."""
+        return False
+
     def asarray(self, value: Any) -> Array:
         """Return an array of this library on this device, from one of its own or from the host."""
         if not self.owns(value):

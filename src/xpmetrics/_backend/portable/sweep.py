@@ -1,10 +1,24 @@
 """The primitives of a sweep, which lowers a threshold through the scores of two classes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from xpmetrics._backend.portable.sorting import Sorting
 from xpmetrics._backend.standard import Array
+
+
+@dataclass
+class SortedClass:
+    """The rows of one class by falling score. `Sweeping.sorted_class` fills in the fields."""
+
+    keys: Array  # (length,), rising. They are never empty, and may end in padding.
+    count: Array | int  # the number of keys before the padding
+    cumulative: Array | None  # (..., length + 1), the weight before each key; None without weights
+    rows: Array  # the keys to search: without the padding, if its start is known on the host
+    total: Array  # the weight of the class
+    # If these are only the rows of a range of scores: the weight of the class above that range.
+    ahead: Array | None = None
 
 
 class Runs(NamedTuple):
@@ -30,12 +44,10 @@ class Sweeping(Sorting):
 
     def sort_classes(
         self, scores: Array, positive: Array, weight: Array | None, keep: Array | None
-    ) -> list[tuple[Array, Array, Array | None]]:
-        """Sort the positive and the negative rows apart. All the arguments are `(rows,)`.
+    ) -> list[SortedClass]:
+        """Sort the positive and then the negative rows apart. All the arguments are `(rows,)`.
 
-        For the positives and then the negatives, it returns the sorted keys, the number of rows,
-        and the cumulative weights. Those start at 0, and are None if `weight` is None. `keep` is
-        read only if there are no weights: otherwise a row is left out by a weight of 0.
+        `keep` is read only if there are no weights: otherwise a row is left out by a weight of 0.
 
         Keys past the count are padding. Before it there may be rows of the other class, with no
         weight. Padding both classes to full length costs less than a wait for their sizes.
@@ -44,13 +56,27 @@ class Sweeping(Sorting):
         last = self.last_key(keys)
         if weight is None:
             members = [m if keep is None else m & keep for m in (positive, ~positive)]
-            return [(self.sort(xp.where(m, keys, last)), self.count(m), None) for m in members]
+            return [
+                self.sorted_class(self.sort(xp.where(m, keys, last)), self.count(m))
+                for m in members
+            ]
         live = weight > 0
         keys, order = self.sort_order(xp.where(live, keys, last))
         positive, weight = self.take(positive, order), self.take(weight, order)
         shares = [xp.where(member, weight, 0.0) for member in (positive, ~positive)]
-        count = self.count(live)
-        return [(keys, count, self.prepend(0.0, self.running_sum(share))) for share in shares]
+        count, sums = self.count(live), [self.prepend(0.0, self.running_sum(x)) for x in shares]
+        return [self.sorted_class(keys, count, cumulative) for cumulative in sums]
+
+    def sorted_class(
+        self, keys: Array, count: Array | int, cumulative: Array | None = None
+    ) -> SortedClass:
+        """Return the `SortedClass` of a whole problem with these first three fields."""
+        if cumulative is not None:
+            total = cumulative[-1]
+        else:
+            total = self.full((), count) if isinstance(count, int) else self.widen(count)
+        rows = keys[:count] if isinstance(count, int) else keys
+        return SortedClass(keys, count, cumulative, rows, total)
 
     def runs(self, keys: Array, start: int, stop: int) -> Runs:
         """Cover the sorted `keys[start:stop]` with runs. With static shapes, each row is one run.

@@ -12,7 +12,7 @@ from xpmetrics._backend import backend_for, is_lazy
 from xpmetrics._engine.lazy import frames, indexes
 from xpmetrics._intake.containers import to_array
 from xpmetrics._intake.layout import RowKind, SampleAxes, sample_axes
-from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.rows import Inputs, input_names
 
 _NAMES = ("y_true", "the prediction")
 RIVAL = "the second prediction"  # a column of this name is laid out as a prediction is
@@ -45,7 +45,7 @@ class Chunks(NamedTuple):
 
 def split(inputs: Inputs, row_kind: RowKind) -> Chunks:
     inputs = inputs.unlabelled(_NAMES, row_kind.axis)
-    given, names = inputs.by_name(_NAMES), (*_NAMES, "sample_weight", "where", *inputs.columns)
+    given, names = inputs.by_name(_NAMES), input_names(_NAMES, inputs.columns)
     apart = frames.ordered_by_index(given)
     arrays, keys = _as_arrays(frames.cut_alike(given) if apart else given)
     checks = [check for name in apart for check in indexes.require_rising(name, keys[name])]

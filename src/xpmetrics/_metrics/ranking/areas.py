@@ -36,10 +36,13 @@ _ABSENT = "a class is absent or alone"
 _TINY = 2.0**-1022  # keeps 0 / 0 a number, at a step that adds no positive
 
 
-def negatives_beaten(steps: Steps) -> Array:
-    """Return the share of the negatives that score below each step. A tie counts half."""
-    twice = 2 * steps.negatives
-    return steps.ops.divide(twice - steps.fp - steps.fp_before, twice)
+def _half_wins(steps: Steps) -> Array:
+    """Count 2 for each negative that scores below a step, and 1 for each that ties with it."""
+    return _most_half_wins(steps) - steps.fp - steps.fp_before
+
+
+def _most_half_wins(steps: Steps) -> Array:
+    return 2 * steps.negatives
 
 
 def _standardised_partial_area(steps: Steps, max_fpr: float) -> Array:
@@ -66,7 +69,7 @@ def _least_precision(steps: Steps) -> Array:
     return steps.xp.where(steps.one_score, _precision(steps), least)
 
 
-ROC_AREA = MeanOverPositives(negatives_beaten)
+ROC_AREA = MeanOverPositives(_half_wins, out_of=_most_half_wins)
 PRECISION_AREA = MeanOverPositives(_precision, floor=_least_precision)
 
 

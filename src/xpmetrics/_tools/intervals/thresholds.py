@@ -148,7 +148,7 @@ def _sorted_classes(ops: Backend, problems: Problems) -> list[tuple[Array, Array
     xp, live = ops.xp, problems.live
     if not slices_of(problems):
         sides = ops.sort_classes(problems.score, problems.positive, None, live)
-        return [(keys, ops.widen(ops.asarray(count))) for keys, count, _ in sides]
+        return [(side.keys, ops.asarray(side.total)) for side in sides]
     keys = ops.keys(problems.score)
     members = (x if live is None else x & live for x in (problems.positive, ~problems.positive))
     return [(ops.sort(xp.where(x, keys, ops.last_key(keys))), ops.sum(x)) for x in members]
