@@ -18,11 +18,11 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     """Apply `function` to each array in a tree. Other leaves, such as Python's numbers, stay."""
+    if type(tree) is list:
+        return [map_arrays(function, part) for part in tree]
     # NumPy's strings have a dtype, and a named tuple may have a field of that name.
     if hasattr(tree, "dtype") and not isinstance(tree, (str, tuple)):
         return function(tree)
-    if type(tree) is list:
-        return [map_arrays(function, part) for part in tree]
     if isinstance(tree, dict):
         return {key: map_arrays(function, part) for key, part in tree.items()}
     if isinstance(tree, tuple):

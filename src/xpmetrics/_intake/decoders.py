@@ -26,9 +26,8 @@ def score(values: Array, role: Role, validator: Validator) -> Array:
     """Accept any number but NaN, and leave it in its own type, to be ranked."""
     if validator.rows.labels.names is not None:
         _refuse_text(role, validator)
-    if validator.ops.kind(values) == "float":
-        ok = values == values if values.ndim == 1 else _are_numbers(values, validator)
-        validator.require(role, Rule.NUMBER, ok, values)
+    if not validator.ops.is_free_of_nan(values) and validator.ops.kind(values) == "float":
+        validator.require(role, Rule.NUMBER, _are_numbers(values, validator), values)
     return values
 
 
@@ -361,7 +360,8 @@ class BinaryLabels:
         ops, negative = validator.ops, self.negative
         kind = ops.kind(values)
         if self.discovered and role is Role.TRUTH and kind == "integer" and self.limit is None:
-            return values == self.positive  # the planner has seen that all are 0 or 1
+            is_one = ops.as_bool(values)  # the planner has seen that all are 0 or 1
+            return is_one if self.positive else ~is_one
         positive = equals(ops, values, self.positive)
         if kind == "bool" and self._fits_booleans:
             return positive

@@ -26,6 +26,7 @@ _FLOAT, _INT, _UNSIGNED = np.dtype(np.float64), np.dtype(np.int64), np.dtype(np.
 _SELECTS_BELOW = 3  # a selection beats a sort for less than one key in so many
 _FEW_RUNS = 16  # of equal labels; a product for each is quick, however the matrix lies in memory
 _LONG_ROW = 64  # NumPy reduces shorter ones slowly
+_FEW_VALUES = 4096  # a call into NumPy takes longer than its loop over so many
 _SHORT_DOT = 512  # terms
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
@@ -100,6 +101,9 @@ class NumPy(PortableNumPy):
     def as_int(self, x: NativeArray) -> NativeArray:
         return x if x.dtype is _INT else x.astype(_INT, copy=False)
 
+    def as_bool(self, integers: NativeArray) -> NativeArray:
+        return integers.astype(bool)
+
     def clip(self, x: NativeArray, low: Any = None, high: Any = None) -> NativeArray:
         if low is None or high is None:
             return np.minimum(x, high) if low is None else np.maximum(x, low)
@@ -163,6 +167,13 @@ class NumPy(PortableNumPy):
         top = x.max(axis=-1, keepdims=True)  # it is NaN if any of the row is, and takes no memory
         return top == top
 
+    def is_free_of_nan(self, x: NativeArray) -> bool:
+        if x.dtype.char not in "fd" or not x.size:
+            return False
+        # The maximum is NaN if any value is. `argmax` starts faster, but copies a read-only array.
+        top = x.item(x.argmax()) if x.size < _FEW_VALUES else x.max().item()
+        return bool(top == top)
+
     def count(self, mask: NativeArray) -> NativeArray:
         return np.int64(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(-1)
 
@@ -177,7 +188,7 @@ class NumPy(PortableNumPy):
 
     def all(self, mask: NativeArray) -> NativeArray:
         # For few values, looking for a zero byte is faster than any call into NumPy.
-        if mask.size < 4096:
+        if mask.size < _FEW_VALUES:
             return b"\0" not in mask.tobytes()
         return np.count_nonzero(mask) == mask.size
 

@@ -210,6 +210,9 @@ class Basics:
     def as_int(self, x: Array) -> Array:
         return self.xp.astype(x, self.int, copy=False)
 
+    def as_bool(self, integers: Array) -> Array:
+        return integers != 0
+
     # Arithmetic
 
     def clip(
@@ -252,6 +255,10 @@ class Basics:
     def is_number(self, x: Array) -> Array:
         """False at NaN. The last axis may have been reduced, with `all`, to a length of 1."""
         return x == x
+
+    def is_free_of_nan(self, x: Array) -> bool:
+        """True only if a look that takes no wait and no memory shows floats without a NaN."""
+        return False
 
     def is_index(self, integers: Array, count: int) -> Array:
         """Whether each of the int64 lies in `0..count-1`."""
