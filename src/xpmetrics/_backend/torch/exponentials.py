@@ -41,16 +41,18 @@ def softmax_sums(
     for rows in blocks_of(count, step):
         block = powers[rows] if keep_powers else powers[: rows.stop - rows.start]
         block.copy_(logits[rows]).scatter_(1, labels[rows], -math.inf)
-        top_rival = block.amax(dim=1)
+        top_rival = block.amax(dim=1, keepdim=True)
         shift = _shift_for(top_rival)
-        block.sub_(shift[:, None]).mul_(math.log2(math.e)).exp2_()
-        parts.append((top_rival, shift, _sum_of_each_row(block)))
-    top_rival, shift, total = (torch.cat(each).double() for each in zip(*parts, strict=True))
+        block.sub_(shift).mul_(math.log2(math.e)).exp2_()
+        parts.append(torch.cat([top_rival, shift, *_sums_of_stretches(block)], dim=1))
+    # Each call on a small tensor is slow beside these passes, so the rest takes all rows at once.
+    found = torch.cat(parts).double()
+    top_rival, shift, total = found[:, 0], found[:, 1], found[:, 2:].sum(dim=1)
     own = logits.gather(1, labels)[:, 0].double()
     top = torch.maximum(own, top_rival)
-    if not top.isfinite().all():
+    if not math.isfinite(top.sum()):
         return None
-    unshift = (shift - top).exp()
+    unshift = (shift - top).exp_()
     return SoftmaxSums(own - top, total * unshift, powers if keep_powers else None, unshift)
 
 
@@ -65,9 +67,12 @@ def _shift_for(top_rival: NativeArray) -> NativeArray:
     return top_rival.nan_to_num().floor_().sub_(_TOP_RIVAL_AT)
 
 
-def _sum_of_each_row(powers: NativeArray) -> NativeArray:
-    """In float64. Over a whole row in float32, the roundings of equal powers would add up."""
-    stretches, rest = divmod(powers.shape[1], _STRETCH)
-    whole, tail = powers.split([stretches * _STRETCH, rest], dim=1)
-    sums = whole.unflatten(1, (stretches, _STRETCH)).sum(dim=2)
-    return sums.sum(dim=1, dtype=torch.float64) + tail.sum(dim=1, dtype=torch.float64)
+def _sums_of_stretches(powers: NativeArray) -> tuple[NativeArray, NativeArray]:
+    """Sum each stretch of columns, and the rest: `(rows, stretches)` and `(rows, 1)`.
+
+    Over a whole row in float32, the roundings of equal powers would add up.
+    """
+    classes = powers.shape[1]
+    stretch = min(_STRETCH, classes)
+    rest = powers[:, classes - classes % stretch :]
+    return powers.unfold(1, stretch, stretch).sum(dim=2), rest.sum(dim=1, keepdim=True)
