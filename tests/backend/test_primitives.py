@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from xpmetrics._backend import EdgeGrid, backend_for, map_arrays
+from xpmetrics._backend import HOST, EdgeGrid, backend_for, map_arrays
 
 SHAPES = pytest.mark.parametrize("shape", [(1,), (700,), (3, 300)], ids=str)
 # JAX packs flags 32 to a word, and sums weights in blocks of 16.
@@ -274,3 +274,14 @@ def test_is_index(backend):
     integers = np.array([-(2**31), -1, 0, 4, 5, 2**31 - 1])
     found = primitive(backend, lambda ops, x: ops.is_index(ops.as_int(x), 5), integers)
     np.testing.assert_array_equal(found, [False, False, True, True, False, False])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("size", [1, 70, 10_000])
+def test_the_host_sees_a_nan_wherever_it_lies(dtype, size):
+    for place in {0, size // 2, size - 1}:
+        for nan, step in ((np.nan, 1), (-np.nan, -1), (np.nan, 3)):
+            values = np.full(size * abs(step), np.inf, dtype)[::step]
+            assert HOST.is_free_of_nan(values) == (dtype != "float16")
+            values[place] = nan
+            assert not HOST.is_free_of_nan(values)

@@ -1,15 +1,23 @@
 """Plans are made once and found again, and nothing of a call stays in them."""
 
 import gc
+import subprocess
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 
 import xpmetrics as xm
 from tests.examples import EXAMPLES
+from xpmetrics._backend import HOST
 from xpmetrics._engine import planning
+from xpmetrics._intake.layout import lay_out
+from xpmetrics._intake.outline import Outline
+from xpmetrics._intake.rows import Inputs
 
 TRUTH, SCORE = np.array([0, 1, 1, 0, 1]), np.array([0.1, 0.8, 0.3, 0.4, 0.9])
 
@@ -87,6 +95,63 @@ def test_no_plan_keeps_an_input_alive(name):
     if any(reference() is not None for reference in references):
         gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+def test_no_prepared_call_keeps_an_input_alive():
+    inputs = [x.copy() for x in (TRUTH, SCORE, SCORE, SCORE > 0)]
+    references = list(map(weakref.ref, inputs))
+    # An option that no other test passes makes this the call that is kept.
+    xm.roc_auc_score(*inputs[:2], sample_weight=inputs[2], where=inputs[3], max_fpr=0.987)
+    del inputs
+    assert [reference() for reference in references] == [None] * 4
+
+
+def test_a_prepared_call_takes_inputs_of_any_kind_later():
+    kinds = np.array, list, np.ma.array, lambda x: x[:, None], lambda x: x.astype(">f8")
+    for make_truth, make_score in product(kinds, repeat=2):
+        assert xm.roc_auc_score(make_truth(TRUTH), make_score(SCORE)) == 5 / 6
+    assert xm.roc_auc_score(TRUTH, SCORE, where=SCORE != 0.3) == 1
+    for inputs, name in (((None, SCORE), "y_true"), ((TRUTH, None), "y_score")):
+        with pytest.raises(TypeError, match=f"{name} must be an array"):
+            xm.roc_auc_score(*inputs)
+
+
+def test_the_key_of_a_layout_settles_the_outline():
+    arrays = [
+        np.ones(shape, dtype)
+        for shape in ((2,), (3,), (2, 1), (2, 2), (2, 3), (3, 2))
+        for dtype in (bool, np.int8, np.float32)
+    ]
+    outlines = {}
+    for truth, pred, weight, axis, streamed in product(
+        arrays, arrays, [None, *arrays[:3]], (0, 1, None), (False, True)
+    ):
+        try:
+            rows = lay_out(HOST, Inputs(truth, pred, weight), axis, ("a", "b"), streamed)
+        except ValueError:
+            continue
+        outlines.setdefault(rows.layout_key, set()).add(Outline.shapes_and_types(rows))
+    assert len(outlines) > 500
+    assert {len(alike) for alike in outlines.values()} == {1}
+
+
+def test_changed_rows_lose_the_key_of_their_layout():
+    rows = lay_out(HOST, Inputs(TRUTH, SCORE), 0, ("a", "b"))
+    assert rows.layout_key is not None
+    changed = replace(rows, weight=SCORE), rows.weighted_by("balanced"), rows.first()
+    assert [each.layout_key for each in changed] == [None] * 3
+
+
+def test_a_first_auc_crosses_at_most_24_files():
+    program = """
+import sys, numpy, xpmetrics
+auc, files = xpmetrics.roc_auc_score, set()
+sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+auc(numpy.array([0, 1, 1]), numpy.array([0.1, 0.2, 0.3]))
+sys.setprofile(None)
+print(sum(name.startswith(xpmetrics.__path__[0]) for name in files))
+"""
+    assert 0 < int(subprocess.check_output([sys.executable, "-c", program])) <= 24
 
 
 def test_names_and_ids_of_classes_are_not_kept(plans_made):

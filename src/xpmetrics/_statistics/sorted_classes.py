@@ -15,6 +15,7 @@ from xpmetrics._statistics.questions import Problems, Question, Steps, cached
 
 _PROBES = 256  # each round of a search narrows its window by this factor
 _FEW_KEYS = 1024  # to try all at once costs less than another round of probes
+_FEW_ROWS = 1024  # to give each a step costs less than to look for their ties
 
 
 def weight_before(ops: Backend, side: SortedClass, index: Array) -> Array:
@@ -78,23 +79,17 @@ class SortedClasses:
 
     def answers(self, questions: Sequence[Question]) -> list[Any]:
         """Return the answer to each question. The questions share the steps of each block."""
-        size = self.positive.rows.shape[0]
-        if size > self.ops.runner.step_block:
+        if self.positive.rows.shape[0] > self.ops.runner.step_block:
             asked = zip(questions, self.ask(questions), strict=True)
             return [question.combine(self.ops, parts) for question, parts in asked]
+        # The sweep is one block, as it nearly always is on a device.
         answers, steps = [], None
         for question in questions:
             if question.is_at_crossing:
                 answers.append(question.answer(self.around(question.crossed)))
-                continue
-            if steps is None:
-                are_few = (
-                    self.positive.cumulative is None
-                    and isinstance(self.positive.count, int)
-                    and 0 < size <= _FEW_KEYS
-                )
-                steps = _StepsAtRows(self) if are_few else self._at_runs(0, size)
-            answers.append(question.answer(steps))
+            else:
+                steps = steps or self._at_positives()
+                answers.append(question.answer(steps))
         return answers
 
     def ask(self, questions: Sequence[Question]) -> list[list[Any]]:
@@ -117,6 +112,13 @@ class SortedClasses:
             else list(next(scanned))
             for question in questions
         ]
+
+    def _at_positives(self) -> Steps:
+        """Return the steps at the scores of all the positives."""
+        count = self.positive.count
+        if self.positive.cumulative is None and isinstance(count, int) and 0 < count <= _FEW_ROWS:
+            return _StepsAtRows(self)
+        return self._at_runs(0, self.positive.rows.shape[0])
 
     def _at_runs(self, start: int, stop: int) -> Steps:
         """Return the steps at the scores of the positives from `start` to `stop`."""
@@ -332,11 +334,11 @@ class _StepsAtRuns(_SearchedSteps):
 
 
 class _StepsAtRows(_SearchedSteps):
-    """A step for each of a few positives that weigh 1 each, so that ties need not be looked for."""
+    """A step for each of a few positives that weigh 1 each, even if some of them are tied."""
 
     def __init__(self, classes: SortedClasses) -> None:
         keys, negative = classes.positive.rows, classes.negative
-        _SearchedSteps.__init__(self, classes, keys)
+        super().__init__(classes, keys)
         # Every question reads these, and to put them off would cost as much as to compute them.
         before, through = self._in_negatives = self.ops.locate(negative.rows, keys)
         self.fp = self.fp_before = weight_before(self.ops, negative, before)
