@@ -62,9 +62,20 @@ class Replicates:
         elif acceleration is not None:
             # BCa's bias is the normal quantile of the share of values below the estimate. Ties
             # count half.
-            at = estimate[..., None]
-            below = (ops.sum(values < at) + ops.sum(values <= at)) / 2
+            at, margin = estimate[..., None], self._tie_margin()
+            below = (ops.sum(values < at - margin) + ops.sum(values <= at + margin)) / 2
             self.bias = self._z(below / self.count)
+
+    def _tie_margin(self) -> Array:
+        """How far apart two values may lie that differ only by their rounding, as `(..., 1)`.
+
+        A metric of few rows, such as an AUC, often has one value on many resamples, but its sums
+        round differently on each. That error is a tiny share of the estimate. For a difference of
+        two systems, whose estimate may be 0, it is still a tiny share of the spread.
+        """
+        xp, at = self.ops.xp, self.estimate[..., None]
+        size, distance = (xp.where(xp.isfinite(x), xp.abs(x), 0.0) for x in (at, self.values - at))
+        return size * 2.0**-48 + self.ops.mean(distance * 2.0**-40)[..., None]
 
     def _z(self, share: Array) -> Array:
         """The normal quantile of a share, which is kept off 0 and 1 so that this is finite."""
@@ -92,8 +103,8 @@ class Replicates:
     def comparison(self, confidence_level: float) -> Comparison:
         """The p-value is the level at which the interval would just reach 0."""
         ops = self.ops
-        tails = []
-        for side, beyond in ((1, self.values <= self.unseen), (-1, self.values >= -self.unseen)):
+        tails, zero = [], self.unseen + self._tie_margin()  # up to here, a value counts as 0
+        for side, beyond in ((1, self.values <= zero), (-1, self.values >= -zero)):
             # Counting one more value beyond 0 keeps the p-value from being 0.
             tail = (ops.sum(beyond) + 1) / (self.count + 1)
             if self.acceleration is not None:
