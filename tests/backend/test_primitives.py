@@ -282,6 +282,6 @@ def test_the_host_sees_a_nan_wherever_it_lies(dtype, size):
     for place in {0, size // 2, size - 1}:
         for nan, step in ((np.nan, 1), (-np.nan, -1), (np.nan, 3)):
             values = np.full(size * abs(step), np.inf, dtype)[::step]
-            assert HOST.is_free_of_nan(values) == (dtype != "float16")
+            assert HOST.rules_out_nan(values) == (dtype != "float16")
             values[place] = nan
-            assert not HOST.is_free_of_nan(values)
+            assert not HOST.rules_out_nan(values)

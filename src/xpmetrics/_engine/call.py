@@ -43,21 +43,26 @@ class PreparedCall(Generic[T]):
     ) -> None:
         self.work, self.on_dask, self.row_kind, self.arguments = work, on_dask, row_kind, arguments
         self.input_count = len(inputs.arrays)
-        self.blank = inputs.holding([None] * self.input_count)
-        self.leader = 0 if row_kind.follows_truth else 1  # the array that picks the backend
-        self.in_options = [x for option in options if option is not None for x in _parts(option)]
+        self.empty_inputs = inputs.holding([None] * self.input_count)
+        self.picks_backend = 0 if row_kind.follows_truth else 1  # the place of that array
+        self.option_values = [x for option in options if option is not None for x in _parts(option)]
         self.differentiable, self.calls_user = differentiable, calls_user
-        self.recipe = recipe and (recipe, tuple(inputs.columns), inputs.ignore_index)
+        self.recipe = None
+        if recipe is not None:
+            self.recipe = recipe, tuple(inputs.columns), inputs.ignore_index
 
     def run(self, arrays: Sequence[Any]) -> T:
         """Do the work on `arrays`, which are those of `Inputs.arrays` and then any others."""
         if not are_plain(arrays):
             if self.on_dask is not None and is_lazy(*arrays):
-                return self.on_dask(self.blank.holding(arrays))
+                return self.on_dask(self.empty_inputs.holding(arrays))
             if may_be_labelled():
-                inputs = self.blank.holding(arrays).unlabelled(self.arguments, self.row_kind.axis)
+                inputs = self.empty_inputs.holding(arrays).unlabelled(
+                    self.arguments, self.row_kind.axis
+                )
                 arrays = (*inputs.arrays, *map(data_of, arrays[self.input_count :]))
-        result: T = backend_for(arrays[self.leader], *arrays, *self.in_options).runner.run(
+        ops = backend_for(arrays[self.picks_backend], *arrays, *self.option_values)
+        result: T = ops.runner.run(
             self._lay_out_and_work,
             *arrays,
             differentiable=self.differentiable,
@@ -68,7 +73,7 @@ class PreparedCall(Generic[T]):
 
     def _lay_out_and_work(self, ops: Backend, *arrays: Any) -> T:
         """The runner may have swapped the backend and the arrays for faster ones."""
-        rows = self.row_kind.lay_out(ops, self.blank.holding(arrays), self.arguments)
+        rows = self.row_kind.lay_out(ops, self.empty_inputs.holding(arrays), self.arguments)
         return self.work(rows, *arrays[self.input_count :])
 
 
@@ -140,16 +145,27 @@ def on_rows(
     arguments: tuple[str, str],
     *others: Any,
     name: str | None = None,
-    **traits: Any,
+    options: Iterable[Any] = (),
+    differentiable: bool = False,
+    calls_user: bool = False,
 ) -> T:
-    """Run a `PreparedCall`, with `traits` as its keywords, on the inputs and the `others`.
+    """Make a `PreparedCall`, which explains the keywords, and run it on the inputs and `others`.
 
     Dask inputs are refused in the `name` of the public function.
     """
     arrays = (*inputs.arrays, *others)
     if name is not None:
         refuse_lazy(name, *arrays)
-    return PreparedCall(work, inputs, row_kind, arguments, **traits).run(arrays)
+    call = PreparedCall(
+        work,
+        inputs,
+        row_kind,
+        arguments,
+        options=options,
+        differentiable=differentiable,
+        calls_user=calls_user,
+    )
+    return call.run(arrays)
 
 
 def run_planner(rows: Rows, name: str, planner: Planner) -> Any:

@@ -102,7 +102,8 @@ class Executor:
         for reading in self.joint.readings:
             if split is None:
                 keeps = keep_samples or bool(reading.unmerged)
-                built.append(build(reading.in_parts, self.rows, _Settings(may_wait, keeps)))
+                settings = _BuildSettings(may_wait=may_wait, keep_samples=keeps)
+                built.append(build(reading.in_parts, self.rows, settings))
             else:
                 built.append(_build_subsets(reading.in_parts, self.rows, split))
         results, samples = [], []
@@ -164,16 +165,18 @@ def read_samples(
 
 
 @spec
-class _Settings:
+class _BuildSettings:
+    """What a caller of `build` may ask for."""
+
     may_wait: bool = False  # a bad value raises at once, even if that takes a wait for the device
-    keep_samples: bool = False
-    may_bracket: bool = True
+    keep_samples: bool = False  # the result is to hold the decoded rows too
+    may_bracket: bool = True  # false once brackets have failed on these rows
 
 
-_USUAL = _Settings()
+_USUAL = _BuildSettings()
 
 
-def build(reading: Reading, rows: Rows, settings: _Settings = _USUAL) -> ReadingResult:
+def build(reading: Reading, rows: Rows, settings: _BuildSettings = _USUAL) -> ReadingResult:
     """Build the statistics of a reading: block by block if they can, to bound the memory."""
     factor = class_factor_of(reading, rows)
     trusting = reading.without_checks
@@ -187,7 +190,7 @@ def build(reading: Reading, rows: Rows, settings: _Settings = _USUAL) -> Reading
 
 
 def _build_from_many_rows(
-    reading: Reading, rows: Rows, factor: Decoder | None, settings: _Settings
+    reading: Reading, rows: Rows, factor: Decoder | None, settings: _BuildSettings
 ) -> ReadingResult:
     """Merge the statistics of blocks, or sort only near a crossing, or else take all at once."""
     if not reading.unmerged:
@@ -210,7 +213,7 @@ def _build_from_many_rows(
 
 
 def _run_block(
-    reading: Reading, block: Rows, factor: Decoder | None, settings: _Settings
+    reading: Reading, block: Rows, factor: Decoder | None, settings: _BuildSettings
 ) -> ReadingResult:
     if settings.may_wait:  # a compiled program cannot raise
         return _build_block(reading, block, factor, settings)
@@ -218,10 +221,10 @@ def _run_block(
 
 
 def _build_block(
-    reading: Reading, block: Rows, factor: Decoder | None, settings: _Settings
+    reading: Reading, block: Rows, factor: Decoder | None, settings: _BuildSettings
 ) -> ReadingResult:
     samples, validities = read_samples(reading, block, factor, may_wait=settings.may_wait)
-    values = reading.schedule_for(block).build(samples, may_bracket=settings.may_bracket)
+    values = reading.statistics_for(block).build(samples, may_bracket=settings.may_bracket)
     return ReadingResult(validities, values, samples if settings.keep_samples else None)
 
 

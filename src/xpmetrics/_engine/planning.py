@@ -18,7 +18,7 @@ from xpmetrics._intake.samples import Reader, Samples
 from xpmetrics._intake.spec import spec
 from xpmetrics._statistics.base import Mergeable, Statistic
 from xpmetrics._statistics.questions import Problems, Question
-from xpmetrics._statistics.sweep import Schedule, by_sort
+from xpmetrics._statistics.sweep import GroupedStatistics, by_sort
 
 # The place of a reading, and that of a statistic within it.
 Address: TypeAlias = tuple[int, int]
@@ -36,17 +36,17 @@ class Reading:
     class_weight: Any = field(default=None, compare=False)
     size: int = 0  # the rows of each slice, or 0 if they come in parts
 
-    def schedule_for(self, block: Rows) -> Schedule:
-        """How to build the statistics of a block of the rows, which may be all of them."""
+    def statistics_for(self, block: Rows) -> GroupedStatistics:
+        """What to build from a block of the rows, which may be all of them."""
         return self._of_all_rows if 0 < block.size == self.size else self._of_some_rows
 
     @cached_property
-    def _of_all_rows(self) -> Schedule:
-        return Schedule(self.for_whole_slices(self.size))
+    def _of_all_rows(self) -> GroupedStatistics:
+        return GroupedStatistics(self.for_whole_slices(self.size))
 
     @cached_property
-    def _of_some_rows(self) -> Schedule:
-        return Schedule(self.statistics)
+    def _of_some_rows(self) -> GroupedStatistics:
+        return GroupedStatistics(self.statistics)
 
     @cached_property
     def mergeable(self) -> list[Mergeable]:
@@ -154,17 +154,17 @@ def _index_in(items: list[Any], item: Any) -> int:
     return items.index(item)
 
 
-class _Query:
-    """What the planners asked next about the labels. It is hashed by its identity."""
+class _LabelBranch:
+    """A place in the cache from which the plan depends on a search for the labels."""
 
     def __init__(self, query: LabelQuery) -> None:
         self.search, self.arguments = query
 
 
-# Under a key lies a plan, or else a query. That query and its answer are then the next key. So the
-# AUC of two vectors takes two steps: "what is the span of the labels?", and then, under
-# (query, (0, 1)), the plan.
-PlanCache: TypeAlias = BoundedCache[JointPlan | _Query]
+# Under a key lies a plan, or else a branch. That branch, which is hashed by its identity, and the
+# answer of its search are then the next key. So the AUC of two vectors takes two steps: "what is
+# the span of the labels?", and then, under (branch, (0, 1)), the plan.
+PlanCache: TypeAlias = BoundedCache[JointPlan | _LabelBranch]
 
 PLANS: PlanCache = BoundedCache(512)
 
@@ -187,7 +187,7 @@ def joint_plan(
         rows.ops.runner.can_read,
     )
     found = cache.get(key)
-    while isinstance(found, _Query):
+    while isinstance(found, _LabelBranch):
         found = cache.get((found, found.search(rows, *found.arguments)))
     return found or _plan_and_keep(metrics, Outline.of(rows), cache, key)
 
@@ -205,9 +205,11 @@ def _plan_and_keep(
     # A plan that warned is made again at the next call, so that it warns again.
     if not warnings and all(map(_tells_no_label, answers.values())):
         for query, answer in answers.items():
-            if not isinstance(asked := cache.get(key), _Query):
-                cache.put(key, asked := _Query(query))
-            key = asked, answer
+            branch = cache.get(key)
+            if not isinstance(branch, _LabelBranch):
+                branch = _LabelBranch(query)
+                cache.put(key, branch)
+            key = branch, answer
         cache.put(key, plan)
     return plan
 

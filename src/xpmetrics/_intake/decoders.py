@@ -26,7 +26,7 @@ def score(values: Array, role: Role, validator: Validator) -> Array:
     """Accept any number but NaN, and leave it in its own type, to be ranked."""
     if validator.rows.labels.names is not None:
         _refuse_text(role, validator)
-    if not validator.ops.is_free_of_nan(values) and validator.ops.kind(values) == "float":
+    if not validator.ops.rules_out_nan(values) and validator.ops.kind(values) == "float":
         validator.require(role, Rule.NUMBER, _are_numbers(values, validator), values)
     return values
 

@@ -86,7 +86,11 @@ class Outline(NamedTuple):
 
     @staticmethod
     def shapes_and_types(rows: Rows) -> tuple[Any, ...]:
-        """The fields from `arguments` on, in their order. A plan is found again by these."""
+        """The fields from `arguments` on, in their order.
+
+        A plan is found again by these, or by `Rows.layout_key` in their place. So that key, which
+        `layout.py` makes, must settle any field that is added here.
+        """
         origin, type_of = rows.origin, rows.ops.number_type
         return (
             origin.arguments,

@@ -130,7 +130,8 @@ class Steps:
     def mean_over_positives(self, values: Array, out_of: Array | None) -> tuple[Array, Array]:
         """Return the numerator and the denominator of the positives' mean of `values / out_of`.
 
-        The numerators of the pieces of a sweep add up, and their denominators are equal.
+        `out_of` is the same at every step. The numerators of the pieces of a sweep add up, and
+        their denominators are equal.
         """
         terms = values if out_of is None else self.ops.divide(values, out_of)
         return self.ops.sum(self.tp_added * terms), _per_slice(self.positives)
@@ -304,7 +305,8 @@ class MeanOverPositives(Question):
     options: tuple[Any, ...] = ()
     # The term for the lower limit on bins, if that is not had by putting a bin's negatives first.
     floor: Callable[..., Array] | None = None
-    # If the term is a part of some total of the problem: that total, by which it is divided.
+    # If given, the mean is that of `term / out_of(steps)`. This must be the same at every step, as
+    # the negatives' total is. A sweep may then add the terms up first, and divide only once.
     out_of: Callable[[Steps], Array] | None = None
 
     def limits(self) -> tuple[Question, Question]:

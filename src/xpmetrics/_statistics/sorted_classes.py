@@ -79,7 +79,7 @@ class SortedClasses:
 
     def answers(self, questions: Sequence[Question]) -> list[Any]:
         """Return the answer to each question. The questions share the steps of each block."""
-        if self.positive.rows.shape[0] > self.ops.runner.step_block:
+        if self.positive.searchable.shape[0] > self.ops.runner.step_block:
             asked = zip(questions, self.ask(questions), strict=True)
             return [question.combine(self.ops, parts) for question, parts in asked]
         # The sweep is one block, as it nearly always is on a device.
@@ -94,7 +94,7 @@ class SortedClasses:
 
     def ask(self, questions: Sequence[Question]) -> list[list[Any]]:
         """For each question, the partial answers of the blocks of the sweep, asked on threads."""
-        ops, size = self.ops, self.positive.rows.shape[0]
+        ops, size = self.ops, self.positive.searchable.shape[0]
         scans = [question for question in questions if not question.is_at_crossing]
 
         def ask_block(rows: slice) -> list[Any]:
@@ -118,12 +118,12 @@ class SortedClasses:
         count = self.positive.count
         if self.positive.cumulative is None and isinstance(count, int) and 0 < count <= _FEW_ROWS:
             return _StepsAtRows(self)
-        return self._at_runs(0, self.positive.rows.shape[0])
+        return self._at_runs(0, self.positive.searchable.shape[0])
 
     def _at_runs(self, start: int, stop: int) -> Steps:
         """Return the steps at the scores of the positives from `start` to `stop`."""
         if start < stop:
-            return _StepsAtRuns(self, self.ops.runs(self.positive.rows, start, stop))
+            return _StepsAtRuns(self, self.ops.runs(self.positive.searchable, start, stop))
         # With no positives, one step that adds nothing gives every question a piece to answer.
         steps = self.at(self.positive.keys)
         steps.tp_added = self.ops.full((1,), 0.0)
@@ -258,11 +258,11 @@ class _SearchedSteps(Steps):
 
     @cached
     def _in_positives(self) -> tuple[Array, Array]:
-        return self.ops.locate(self._classes.positive.rows, self._keys)
+        return self.ops.locate(self._classes.positive.searchable, self._keys)
 
     @cached
     def _in_negatives(self) -> tuple[Array, Array]:
-        return self.ops.locate(self._classes.negative.rows, self._keys)
+        return self.ops.locate(self._classes.negative.searchable, self._keys)
 
     @cached
     def tp_before(self) -> Array:
@@ -337,10 +337,10 @@ class _StepsAtRows(_SearchedSteps):
     """A step for each of a few positives that weigh 1 each, even if some of them are tied."""
 
     def __init__(self, classes: SortedClasses) -> None:
-        keys, negative = classes.positive.rows, classes.negative
+        keys, negative = classes.positive.searchable, classes.negative
         super().__init__(classes, keys)
         # Every question reads these, and to put them off would cost as much as to compute them.
-        before, through = self._in_negatives = self.ops.locate(negative.rows, keys)
+        before, through = self._in_negatives = self.ops.locate(negative.searchable, keys)
         self.fp = self.fp_before = weight_before(self.ops, negative, before)
         if through is not before:
             self.fp = weight_before(self.ops, negative, through)

@@ -68,7 +68,7 @@ def by_value(samples: Samples, values: Array) -> Problems:
 # Building statistics
 
 
-class Schedule:
+class GroupedStatistics:
     """Statistics of any kind, grouped so that they share their sorts and their `prepare`.
 
     The grouping needs no rows, so a plan keeps it for its later calls.
@@ -76,9 +76,9 @@ class Schedule:
 
     def __init__(self, statistics: Sequence[Statistic]) -> None:
         self._count = len(statistics)
-        self._unsorted = [(at, each) for at, each in enumerate(statistics) if not each.problems]
+        self._without_sort = [(at, each) for at, each in enumerate(statistics) if not each.problems]
         # For each sort: what to sort, and the places and the questions of its statistics.
-        self._sorted = [
+        self._by_sort = [
             (make_problems, places, [statistics[at].question for at in places])
             for make_problems, places in by_sort(statistics).items()
         ]
@@ -93,11 +93,11 @@ class Schedule:
         """
         values: list[Any] = [None] * self._count
         prepared: dict[Any, Samples] = {None: samples}
-        for place, statistic in self._unsorted:
+        for place, statistic in self._without_sort:
             if statistic.prepare not in prepared:
                 prepared[statistic.prepare] = statistic.prepared(samples)
             values[place] = statistic.build(prepared[statistic.prepare])
-        for make_problems, places, questions in self._sorted:
+        for make_problems, places, questions in self._by_sort:
             problems = make_problems(samples)
             if sorts is None:
                 answers = answer(samples.ops, problems, questions, may_bracket)
@@ -113,8 +113,8 @@ class Schedule:
 def build_all(
     samples: Samples, statistics: Sequence[Statistic], sorts: dict[Any, Any] | None = None
 ) -> list[Any]:
-    """`Schedule.build`, for statistics whose schedule is not kept."""
-    return Schedule(statistics).build(samples, sorts)
+    """`GroupedStatistics.build`, for statistics whose grouping is not kept."""
+    return GroupedStatistics(statistics).build(samples, sorts)
 
 
 def by_sort(statistics: Sequence[Statistic]) -> dict[Callable[[Samples], Problems], list[int]]:

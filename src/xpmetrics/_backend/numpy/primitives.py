@@ -167,7 +167,7 @@ class NumPy(PortableNumPy):
         top = x.max(axis=-1, keepdims=True)  # it is NaN if any of the row is, and takes no memory
         return top == top
 
-    def is_free_of_nan(self, x: NativeArray) -> bool:
+    def rules_out_nan(self, x: NativeArray) -> bool:
         if x.dtype.char not in "fd" or not x.size:
             return False
         # The maximum is NaN if any value is. `argmax` starts faster, but copies a read-only array.

@@ -18,7 +18,7 @@ def of_sorted_classes(sides: list[SortedClass], grids: Sequence[EdgeGrid]) -> li
     found = [np.empty((2, grid.edges.shape[0], 2)) for grid in grids]
 
     def fill(side: int) -> None:
-        keys: NativeArray = sides[side].rows
+        keys: NativeArray = sides[side].searchable
         cumulative: NativeArray = sides[side].cumulative
         count = keys.size
         for grid, tail in zip(grids, found, strict=True):
@@ -40,7 +40,7 @@ def of_sorted_classes(sides: list[SortedClass], grids: Sequence[EdgeGrid]) -> li
             for column, rank in enumerate(ranks):
                 tail[side, start:stop, column] = rank if cumulative is None else cumulative[rank]
 
-    is_long = sum(side.rows.shape[0] for side in sides) > 2 * BLOCK
+    is_long = sum(side.searchable.shape[0] for side in sides) > 2 * BLOCK
     list((map_in_order if is_long else map)(fill, (0, 1)))
     return found
 

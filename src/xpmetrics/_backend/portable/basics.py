@@ -256,8 +256,8 @@ class Basics:
         """False at NaN. The last axis may have been reduced, with `all`, to a length of 1."""
         return x == x
 
-    def is_free_of_nan(self, x: Array) -> bool:
-        """True only if a look that takes no wait and no memory shows floats without a NaN."""
+    def rules_out_nan(self, x: Array) -> bool:
+        """Whether a look that takes no wait and no memory finds no NaN. False proves nothing."""
         return False
 
     def is_index(self, integers: Array, count: int) -> Array:

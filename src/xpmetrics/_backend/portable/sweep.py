@@ -10,13 +10,13 @@ from xpmetrics._backend.standard import Array
 
 @dataclass
 class SortedClass:
-    """The rows of one class by falling score. `Sweeping.sorted_class` fills in the fields."""
+    """The rows of one class by falling score. See also `Sweeping.sorted_class`."""
 
     keys: Array  # (length,), rising. They are never empty, and may end in padding.
     count: Array | int  # the number of keys before the padding
     cumulative: Array | None  # (..., length + 1), the weight before each key; None without weights
-    rows: Array  # the keys to search: without the padding, if its start is known on the host
-    total: Array  # the weight of the class
+    searchable: Array  # the keys without the padding, or all if only a device knows `count`
+    total: Array  # the weight of the class in the whole problem
     # If these are only the rows of a range of scores: the weight of the class above that range.
     ahead: Array | None = None
 
@@ -75,8 +75,8 @@ class Sweeping(Sorting):
             total = cumulative[-1]
         else:
             total = self.full((), count) if isinstance(count, int) else self.widen(count)
-        rows = keys[:count] if isinstance(count, int) else keys
-        return SortedClass(keys, count, cumulative, rows, total)
+        searchable = keys[:count] if isinstance(count, int) else keys
+        return SortedClass(keys, count, cumulative, searchable, total)
 
     def runs(self, keys: Array, start: int, stop: int) -> Runs:
         """Cover the sorted `keys[start:stop]` with runs. With static shapes, each row is one run.
