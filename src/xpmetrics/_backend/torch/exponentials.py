@@ -3,11 +3,15 @@
 They take powers of 2, since `torch.exp` goes to MKL, which is three times as slow as `torch.exp2`
 on an AMD processor. To change the base rounds each exponent by a share of its size. So each row is
 first shifted to bring the exponents that matter near 0: see `_shift_for`.
+
+What has a value for each row is worked out in NumPy. The passes leave the caches cold, and a call
+of PyTorch then takes several times as long to start as one of NumPy.
 """
 
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from xpmetrics._backend.runner import blocks_of
@@ -30,30 +34,31 @@ class SoftmaxSums(NamedTuple):
 def softmax_sums(
     logits: NativeArray, labels: NativeArray, keep_powers: bool = False
 ) -> SoftmaxSums | None:
-    """For float logits `(rows, classes)` and labels `(rows,)`. None if a top one is not finite.
+    """For a tensor of float logits `(rows, classes)`. None if a top one is not finite.
 
-    Without `keep_powers`, the blocks share one buffer, so no temporary is as large as the logits.
+    The labels `(rows,)` and the results are NumPy's arrays. Without `keep_powers`, the blocks share
+    one buffer, so no temporary is as large as the logits.
     """
-    (count, classes), labels, parts = logits.shape, labels[:, None], []
+    count, classes = logits.shape
     step = min(count, max(1, _AT_A_TIME // classes))
     working_type = torch.promote_types(logits.dtype, torch.float32)
     powers = logits.new_empty((count if keep_powers else step, classes), dtype=working_type)
+    own, top_rival, shift, total = np.empty((4, count))
     for rows in blocks_of(count, step):
         block = powers[rows] if keep_powers else powers[: rows.stop - rows.start]
-        block.copy_(logits[rows]).scatter_(1, labels[rows], -math.inf)
-        top_rival = block.amax(dim=1, keepdim=True)
-        shift = _shift_for(top_rival)
-        block.sub_(shift).mul_(math.log2(math.e)).exp2_()
-        parts.append(torch.cat([top_rival, shift, *_sums_of_stretches(block)], dim=1))
-    # Each call on a small tensor is slow beside these passes, so the rest takes all rows at once.
-    found = torch.cat(parts).double()
-    top_rival, shift, total = found[:, 0], found[:, 1], found[:, 2:].sum(dim=1)
-    own = logits.gather(1, labels)[:, 0].double()
-    top = torch.maximum(own, top_rival)
-    if not math.isfinite(top.sum()):
+        cells = block.copy_(logits[rows]).numpy()
+        own_cells = np.arange(len(cells)), labels[rows]
+        own[rows] = cells[own_cells]
+        cells[own_cells] = -math.inf
+        top_rival[rows] = tops = block.amax(dim=1).numpy()
+        shift[rows] = shifts = _shift_for(tops)
+        block.sub_(torch.from_numpy(shifts[:, None])).mul_(math.log2(math.e)).exp2_()
+        total[rows] = _sum_of_each_row(block)
+    top = np.maximum(own, top_rival)
+    if not np.isfinite(top).all():
         return None
-    unshift = (shift - top).exp_()
-    return SoftmaxSums(own - top, total * unshift, powers if keep_powers else None, unshift)
+    unshift = np.exp(shift - top)
+    return SoftmaxSums(own - top, total * unshift, powers.numpy() if keep_powers else None, unshift)
 
 
 def _shift_for(top_rival: NativeArray) -> NativeArray:
@@ -64,15 +69,13 @@ def _shift_for(top_rival: NativeArray) -> NativeArray:
     twice as coarsely from each power of 2 on. A row with no finite rival gets a finite shift too,
     so that its sum is 0 and not NaN.
     """
-    return top_rival.nan_to_num().floor_().sub_(_TOP_RIVAL_AT)
+    return np.floor(np.maximum(top_rival, np.finfo(top_rival.dtype).min)) - _TOP_RIVAL_AT
 
 
-def _sums_of_stretches(powers: NativeArray) -> tuple[NativeArray, NativeArray]:
-    """Sum each stretch of columns, and the rest: `(rows, stretches)` and `(rows, 1)`.
-
-    Over a whole row in float32, the roundings of equal powers would add up.
-    """
+def _sum_of_each_row(powers: NativeArray) -> NativeArray:
+    """In float64. Over a whole row in float32, the roundings of equal powers would add up."""
     classes = powers.shape[1]
     stretch = min(_STRETCH, classes)
-    rest = powers[:, classes - classes % stretch :]
-    return powers.unfold(1, stretch, stretch).sum(dim=2), rest.sum(dim=1, keepdim=True)
+    sums = powers.unfold(1, stretch, stretch).sum(dim=2).numpy()
+    rest = powers[:, classes - classes % stretch :].sum(dim=1).numpy()
+    return sums.sum(axis=1, dtype=np.float64) + rest

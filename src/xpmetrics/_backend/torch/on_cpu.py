@@ -67,9 +67,9 @@ class NumPyForTensors(TakesTensors, NumPy):
         """PyTorch's passes, on threads of its own, are up to twice as fast over long rows."""
         is_large = logits.ndim == 2 and logits.size >= BLOCK and logits.shape[1] >= _LONG_ROW
         if is_large and self.kind(logits) == "float" and _is_tensor_memory(logits):
-            sums = softmax_sums(self.to_tensor(logits), self.to_tensor(self.as_int(labels)))
+            sums = softmax_sums(self.to_tensor(logits), self.as_int(labels))
             if sums is not None:
-                return sums.own.numpy(), sums.rivals.numpy()
+                return sums.own, sums.rivals
         return super().softmax_of_labels(logits, labels)
 
     def run_on_tensors(self, work: Any, *inputs: Any) -> Any:

@@ -21,7 +21,7 @@ _ROUNDING = 2.0**-49  # of a few steps in float64
 
 def of_labels(logits: NativeArray, labels: NativeArray) -> tuple[NativeArray, NativeArray] | None:
     """`Backend.softmax_of_labels` for a matrix of floats, or None if a top logit is not finite."""
-    sums = softmax_sums(logits.detach(), labels, keep_powers=True)
+    sums = softmax_sums(logits.detach(), labels.numpy(), keep_powers=True)
     if sums is None:
         return None
     # Slopes that cancel must meet in at least float32. And `backward` may differentiate up to this
@@ -38,8 +38,9 @@ class _WithGradient(torch.autograd.Function):  # type: ignore[misc]
     def forward(
         ctx: Any, logits: NativeArray, labels: NativeArray, sums: SoftmaxSums
     ) -> tuple[NativeArray, NativeArray]:
-        ctx.save_for_backward(logits, labels, *sums)
-        return sums.own, sums.rivals
+        own, rivals, powers, unshift = map(torch.from_numpy, sums)
+        ctx.save_for_backward(logits, labels, own, rivals, powers, unshift)
+        return own, rivals
 
     @staticmethod
     def backward(
