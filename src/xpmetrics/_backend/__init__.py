@@ -23,14 +23,7 @@ from xpmetrics._backend.dispatch import (
 from xpmetrics._backend.jax_registry import named_result, register_map, register_pytree
 from xpmetrics._backend.numpy import HOST
 from xpmetrics._backend.numpy.tiles import floats_between
-from xpmetrics._backend.portable import (
-    PLAIN_DTYPES,
-    Backend,
-    EdgeGrid,
-    NumberType,
-    Runs,
-    SortedClass,
-)
+from xpmetrics._backend.portable import Backend, EdgeGrid, NumberType, Runs, SortedClass
 from xpmetrics._backend.runner import (
     BoundedCache,
     Key,
@@ -47,7 +40,6 @@ from xpmetrics._backend.tree import Kept, arrays_in, map_arrays, map_leaves, wit
 
 __all__ = [
     "HOST",
-    "PLAIN_DTYPES",
     "Array",
     "Backend",
     "BoundedCache",

@@ -17,7 +17,7 @@ from xpmetrics._engine.subsets import ReadRows
 from xpmetrics._intake.decisions import Decision
 from xpmetrics._intake.items import ItemRows, elements_of, outline_of_elements
 from xpmetrics._intake.outline import Outline
-from xpmetrics._intake.rows import Inputs
+from xpmetrics._intake.rows import Inputs, input_names
 from xpmetrics._intake.samples import Reader, Role, Rule, Validator
 from xpmetrics._metrics.families import of_defined_values
 from xpmetrics._statistics.questions import value_of
@@ -79,7 +79,7 @@ class MeanOverItems(Metric):
     """A metric made by `mean_over_items`."""
 
     def __init__(self, inner: Metric, options: Mapping[str, Any]) -> None:
-        per_row = (*inner.arguments, "sample_weight", "where", "axis", *inner.columns)
+        per_row = (*input_names(inner.arguments, inner.columns), "axis")
         for name in options.keys() - (inner.parameters.keys() - per_row):
             raise TypeError(f"{name} is no option of {inner.name} that a mean over items can set")
         function: Any = self
