@@ -103,12 +103,11 @@ from xpmetrics._metrics.probability.calibration import (
 )
 from xpmetrics._metrics.probability.scoring_rules import (
     brier_score_loss,
-    d2_brier_score,
-    d2_log_loss_score,
     hinge_loss,
     log_loss,
     perplexity,
 )
+from xpmetrics._metrics.probability.skill_scores import d2_brier_score, d2_log_loss_score
 from xpmetrics._metrics.ranking.areas import average_precision_score, roc_auc_score
 from xpmetrics._metrics.ranking.at_thresholds import ThresholdValues, metric_at_thresholds
 from xpmetrics._metrics.ranking.curves import (
@@ -136,17 +135,19 @@ from xpmetrics._metrics.regression.correlation import (
     pearson_corrcoef,
     spearman_corrcoef,
 )
+from xpmetrics._metrics.regression.deviances import (
+    mean_gamma_deviance,
+    mean_poisson_deviance,
+    mean_tweedie_deviance,
+)
 from xpmetrics._metrics.regression.ensembles import crps
 from xpmetrics._metrics.regression.errors import (
     max_error,
     mean_absolute_error,
     mean_absolute_percentage_error,
-    mean_gamma_deviance,
     mean_pinball_loss,
-    mean_poisson_deviance,
     mean_squared_error,
     mean_squared_log_error,
-    mean_tweedie_deviance,
     median_absolute_error,
     root_mean_squared_error,
     root_mean_squared_log_error,

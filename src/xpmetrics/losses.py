@@ -19,7 +19,7 @@ from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.classification.accuracy import pair_reader
 from xpmetrics._metrics.families import NUMBERS
-from xpmetrics._metrics.probability.scoring_rules import RowLoss, brier_of, hinge_of, log_loss_of
+from xpmetrics._metrics.probability.row_losses import RowLoss, brier_of, hinge_of, log_loss_of
 from xpmetrics._statistics.base import FromAllRows
 from xpmetrics._statistics.sums import Sum
 from xpmetrics._types import ArrayLike, Axis, ClassWeight, Label, ResultArray

@@ -15,7 +15,7 @@ from xpmetrics._intake.logits import Transformed, sigmoid
 from xpmetrics._intake.outline import Meaning, Outline, meaning_of
 from xpmetrics._intake.samples import Decoder, Reader, Samples
 from xpmetrics._metrics import terms
-from xpmetrics._metrics.probability.scoring_rules import (
+from xpmetrics._metrics.probability.row_losses import (
     checking_row_sums,
     class_of_probability,
     true_classes,

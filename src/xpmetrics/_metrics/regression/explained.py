@@ -13,7 +13,7 @@ from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.families import NUMBERS, REGRESSION_SCORE, SHARE_SAVED
-from xpmetrics._metrics.regression.errors import tweedie_reader
+from xpmetrics._metrics.regression.deviances import tweedie_reader
 from xpmetrics._metrics.regression.multioutput import Multioutput, MultioutputOrVariance, joiner
 from xpmetrics._statistics.moments import Moments, Spread
 from xpmetrics._statistics.questions import IntegralOverScores, Problems, Steps
