@@ -3,23 +3,70 @@
 import numpy as np
 import pytest
 
-from xpmetrics._backend import HOST
-from xpmetrics._tools.intervals.percentiles import Replicates
+import xpmetrics as xm
+
+TRUTH = np.arange(12) % 2
 
 
-@pytest.mark.parametrize("estimate", [0.0, 1 / 36, 0.75])
-@pytest.mark.parametrize("acceleration", [None, np.float64(0.02)])
-@pytest.mark.parametrize("error", [-1e-16, 1e-16])
-def test_an_error_in_the_last_digit_moves_no_limit_or_p_value(estimate, acceleration, error):
-    values = estimate + np.random.default_rng(0).integers(-3, 5, 999) / 36
+def scores(seed):
+    return np.random.default_rng(seed).normal(size=12) + TRUTH
 
-    def compared(values):
-        return Replicates(HOST, np.float64(estimate), values, acceleration).comparison(0.5)
 
-    np.testing.assert_allclose(compared(values + error), compared(values), atol=1e-12)
+def wins(truth, score):
+    return (score[truth == 1][:, None] > score[truth == 0]).sum(axis=1)
+
+
+def exact_auc(truth, score):
+    return wins(truth, score).sum() / (np.sum(truth == 1) * np.sum(truth == 0))
+
+
+def rounded_auc(dtype):
+    return lambda truth, score: (wins(truth, score) / np.sum(truth == 0)).astype(dtype).mean()
+
+
+AUCS = {
+    "float64": rounded_auc(np.float64),
+    "float32": rounded_auc(np.float32),
+    "built_in": xm.roc_auc_score,
+}
+
+
+@pytest.mark.parametrize("auc", AUCS.values(), ids=AUCS)
+@pytest.mark.parametrize("seed", [2, 5, 8])
+def test_rounding_moves_no_limit(auc, seed):
+    options = {"method": "bca", "stratify": True, "n_resamples": 300, "rng": 0}
+    found, exact = (xm.bootstrap(x, TRUTH, scores(seed), **options) for x in (auc, exact_auc))
+    np.testing.assert_allclose(found, exact, atol=1e-6)
+
+
+@pytest.mark.parametrize("auc", AUCS.values(), ids=AUCS)
+@pytest.mark.parametrize("method", ["percentile", "bca"])
+def test_rounding_moves_no_p_value(auc, method):
+    options = {"method": method, "stratify": True, "n_resamples": 300, "rng": 0}
+    found = xm.compare(auc, TRUTH, scores(2), scores(8), **options)
+    # Whole numbers of wins have no rounding at all.
+    exact = xm.compare(lambda *x: float(wins(*x).sum()), TRUTH, scores(2), scores(8), **options)
+    np.testing.assert_allclose(found[:3], np.divide(exact[:3], 36), atol=1e-6)
+    assert found.pvalue == pytest.approx(exact.pvalue, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["percentile", "bca"])
+@pytest.mark.parametrize("outlier", [1e7, 1e15])
+def test_an_outlier_makes_no_tie_of_the_resamples_that_lack_it(backend, method, outlier):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=50)
+    worse, better = truth + rng.normal(0, 0.5, 50), truth + rng.normal(0, 0.05, 50)
+    worse[0] = outlier
+    arrays = map(backend.array, (truth, worse, better))
+    found = backend.to_numpy(xm.compare("mean_squared_error", *arrays, method=method, rng=0))
+    assert found.low > 0.1
+    assert found.pvalue < 0.002
 
 
 def test_a_small_spread_far_from_zero_is_no_tie():
-    noise = np.random.default_rng(0).exponential(size=999)
-    near, far = (Replicates(HOST, at + 1, at + noise, np.float64(0)) for at in np.array([0, 1e9]))
-    assert near.bias == far.bias > 0.2
+    noise = np.random.default_rng(0).exponential(size=30) ** 2
+    near, far = (
+        xm.bootstrap(lambda _, x, at=at: at + x.mean(), noise, noise, method="bca", rng=0)
+        for at in (0, 1e9)
+    )
+    np.testing.assert_allclose(np.subtract(far[:3], 1e9), near[:3], atol=1e-3)

@@ -34,7 +34,9 @@ def intervals_of_systems(
     `ids` name the rows' clusters. If there `may_be_one` cluster, its interval is the whole range.
     """
     ops, keep = systems[0].ops, in_any_slice(systems[0])
-    estimates = _estimates(selection, systems)
+    of_systems = [Estimates(selection, rows) for rows in systems]
+    refuse_other_classes(of_systems)
+    estimates = difference([each.values for each in of_systems])
     if settings.stratify:
         refuse_strata(selection, systems[0], has_clusters=ids is not None)
     if (kept := None if keep is None else ops.runner.places_of(keep)) is not None:
@@ -56,13 +58,8 @@ def intervals_of_systems(
         results.update(zip(by_rule, found, strict=True))
     if others := [place for place in range(len(selection.items)) if place not in by_rule]:
         own = [estimates[place] for place in others]
-        found = intervals_of_redrawn(selection.only(others), systems, own, clusters, settings)
+        epsilons = [max(each.epsilons[place] for each in of_systems) for place in others]
+        some = selection.only(others)
+        found = intervals_of_redrawn(some, systems, own, epsilons, clusters, settings)
         results.update(zip(others, found, strict=True))
     return [results[place] for place in sorted(results)]
-
-
-def _estimates(selection: Selection, systems: list[Rows]) -> list[Any]:
-    """Each metric on the rows as they are: of the one system, or the difference of the two."""
-    found = [Estimates(selection, rows) for rows in systems]
-    refuse_other_classes(found)
-    return difference([each.values for each in found])

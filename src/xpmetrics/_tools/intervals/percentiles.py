@@ -1,6 +1,9 @@
 """Intervals and p-values from the values of a statistic on resamples, along the last axis."""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._statistics.normal import (
@@ -10,6 +13,9 @@ from xpmetrics._statistics.normal import (
     student_as_normal,
 )
 from xpmetrics._tools.results import Comparison, Interval
+
+_LAST_DIGITS = 8  # in epsilons: a sum and a few divisions are seldom off by more than 2
+_FLOAT32_EPSILON = 2.0**-23
 
 
 def normal_limit(confidence_level: float) -> float:
@@ -34,6 +40,20 @@ def quantile(ops: Backend, ordered: Array, place: Array) -> Array:
     return xp.where(xp.isinf(below) | (below == above), below, between)
 
 
+def rounding_of(ops: Backend, systems: Sequence[Array], epsilon: float) -> Array:
+    """How far rounding may have moved each value of one system, or the difference of two.
+
+    A metric of few rows, such as an AUC, has one value on many resamples, but its sums round
+    differently on each. `systems` hold those values, `(..., resamples)`, and `epsilon` is that of
+    the type that they were computed in. The result has their shape: each resample answers only for
+    itself, as one that holds an outlier may be far greater than the rest.
+    """
+    xp = ops.xp
+    # The last digits of a half float are a large part of an interval, and must not count as ties.
+    share = _LAST_DIGITS * min(epsilon, _FLOAT32_EPSILON)
+    return reduce(add, (xp.where(xp.isfinite(x), xp.abs(x) * share, 0.0) for x in systems))
+
+
 class Replicates:
     """The values of one statistic on the resamples, less those that are NaN.
 
@@ -41,6 +61,7 @@ class Replicates:
     is an `acceleration`, and otherwise percentiles. If the number of resampled `items` is given,
     BCa's are widened as Student's t would be, and always hold the estimate. An `unseen` shift, of
     the shape of `estimate`, takes the place of BCa's corrections: each limit moves out by as much.
+    `rounding` is how far each of the `values` may be off, as `rounding_of` gives it.
     """
 
     def __init__(
@@ -51,6 +72,7 @@ class Replicates:
         acceleration: Array | None,
         items: int | None = None,
         unseen: Array | None = None,
+        rounding: Array | float = 0.0,
     ) -> None:
         self.ops, self.estimate, self.acceleration = ops, estimate, acceleration
         self.items, self.unseen = items, 0.0 if unseen is None else unseen[..., None]
@@ -61,21 +83,10 @@ class Replicates:
             self.bias = self.acceleration = ops.xp.zeros_like(estimate)
         elif acceleration is not None:
             # BCa's bias is the normal quantile of the share of values below the estimate. Ties
-            # count half.
-            at, margin = estimate[..., None], self._tie_margin()
-            below = (ops.sum(values < at - margin) + ops.sum(values <= at + margin)) / 2
+            # count half, also those that rounding has set apart.
+            at = estimate[..., None]
+            below = (ops.sum(values < at - rounding) + ops.sum(values <= at + rounding)) / 2
             self.bias = self._z(below / self.count)
-
-    def _tie_margin(self) -> Array:
-        """How far apart two values may lie that differ only by their rounding, as `(..., 1)`.
-
-        A metric of few rows, such as an AUC, often has one value on many resamples, but its sums
-        round differently on each. That error is a tiny share of the estimate. For a difference of
-        two systems, whose estimate may be 0, it is still a tiny share of the spread.
-        """
-        xp, at = self.ops.xp, self.estimate[..., None]
-        size, distance = (xp.where(xp.isfinite(x), xp.abs(x), 0.0) for x in (at, self.values - at))
-        return size * 2.0**-48 + self.ops.mean(distance * 2.0**-40)[..., None]
 
     def _z(self, share: Array) -> Array:
         """The normal quantile of a share, which is kept off 0 and 1 so that this is finite."""
@@ -103,8 +114,8 @@ class Replicates:
     def comparison(self, confidence_level: float) -> Comparison:
         """The p-value is the level at which the interval would just reach 0."""
         ops = self.ops
-        tails, zero = [], self.unseen + self._tie_margin()  # up to here, a value counts as 0
-        for side, beyond in ((1, self.values <= zero), (-1, self.values >= -zero)):
+        tails = []
+        for side, beyond in ((1, self.values <= self.unseen), (-1, self.values >= -self.unseen)):
             # Counting one more value beyond 0 keeps the p-value from being 0.
             tail = (ops.sum(beyond) + 1) / (self.count + 1)
             if self.acceleration is not None:

@@ -6,7 +6,7 @@ from typing import Any
 from xpmetrics._backend import Array, Backend, arrays_in, map_leaves, with_arrays
 from xpmetrics._engine.conclusion import warn
 from xpmetrics._intake.rows import Rows
-from xpmetrics._tools.intervals.percentiles import Replicates
+from xpmetrics._tools.intervals.percentiles import Replicates, rounding_of
 from xpmetrics._tools.intervals.replicas import ResampledMetrics
 from xpmetrics._tools.intervals.resampling import Resampler, slabs_of
 from xpmetrics._tools.intervals.settings import BootstrapSettings
@@ -19,10 +19,14 @@ def intervals_of_redrawn(
     selection: Selection,
     systems: list[Rows],
     estimates: list[Any],
+    epsilons: list[float],
     clusters: Clusters | None,
     settings: BootstrapSettings,
 ) -> list[Any]:
-    """Each metric's `Interval`, or for two systems its `Comparison`."""
+    """Each metric's `Interval`, or for two systems its `Comparison`.
+
+    `estimates` and `epsilons` have an entry for each metric: see `Estimates`.
+    """
     rows, generator, results = systems[0], settings.generator(), {}
     # All strata take the same seeds, so that a metric gets the interval that it would alone.
     seed = int(generator.integers(1 << 62))
@@ -36,10 +40,10 @@ def intervals_of_redrawn(
                 settings,
                 some.items[at].key,
                 estimates[place],
-                drawn[at],
+                epsilons[place],
+                [system[at] for system in drawn],
                 left_out[at],
                 resampler,
-                paired=len(systems) == 2,
             )
     return [results[place] for place in sorted(results)]
 
@@ -50,17 +54,20 @@ def _replicates(
     systems: list[Rows],
     resampler: Resampler,
     seeds: Any,
-) -> tuple[list[Any], list[Any]]:
-    """Each metric's values on the resamples, along a last axis, and any on the jackknife's."""
+) -> tuple[list[list[Any]], list[Any]]:
+    """The values on the resamples, by system and then by metric, and any on the jackknife's.
+
+    Those are by metric alone, as for two systems they are differences. All lie along a last axis.
+    """
     ops, depth = systems[0].ops, len(systems[0].batch)
     replicas = [ResampledMetrics(selection, rows) for rows in systems]
 
     def statistics(total: int, weights: Callable[[int, int], Array]) -> list[Any]:
-        """Each metric under `total` sets of weights, which `weights(start, stop)` makes."""
+        """Each system's metrics under `total` sets of weights, from `weights(start, stop)`."""
 
         def of_slab(slab: slice) -> list[Any]:
             counts = weights(slab.start, slab.stop)
-            return difference([replica.under(counts) for replica in replicas])
+            return [replica.under(counts) for replica in replicas]
 
         slabs = slabs_of(ops, total, replicas[0].elements)
         each = map if selection.calls_user else ops.runner.map  # a user's code stays on its thread
@@ -75,8 +82,8 @@ def _replicates(
         settings.resamples, lambda at, stop: resampler.draw(int(seeds[at]), stop - at)
     )
     if settings.method == "percentile":
-        return drawn, [None] * len(drawn)
-    return drawn, statistics(resampler.jackknifes, resampler.leave_out)
+        return drawn, [None] * len(selection.items)
+    return drawn, difference(statistics(resampler.jackknifes, resampler.leave_out))
 
 
 def _summarise(
@@ -84,27 +91,31 @@ def _summarise(
     settings: BootstrapSettings,
     name: Any,
     estimate: Any,
-    drawn: Any,
+    epsilon: float,
+    drawn: list[Any],
     left_out: Any,
     resampler: Resampler,
-    *,
-    paired: bool,
 ) -> Any:
-    """One metric's `Interval`, or its `Comparison` if `paired`.
+    """One metric's `Interval`, or its `Comparison` if `drawn` has the values of two systems.
 
-    `estimate`, `drawn` and any `left_out` have the structure of the metric's own result, and so has
-    each field of the answer.
+    `estimate`, each of `drawn` and any `left_out` have the structure of the metric's own result,
+    and so has each field of the answer.
     """
     summaries: list[Any] = []
-    undefined, is_auto = 0, settings.method == "auto"
+    undefined, is_auto, paired = 0, settings.method == "auto", len(drawn) == 2
     jackknifes = arrays_in(left_out) or [None] * len(arrays_in(estimate))
-    for value, resampled, jackknife in zip(
-        arrays_in(estimate), arrays_in(drawn), jackknifes, strict=True
+    for value, jackknife, *systems in zip(
+        arrays_in(estimate), jackknifes, *map(arrays_in, drawn), strict=True
     ):
+        resampled, rounding = systems[0], rounding_of(ops, systems, epsilon)
+        if paired:
+            # Where the systems tie, the limits and the p-value must both see a difference of 0.
+            resampled = systems[0] - systems[1]
+            resampled = ops.xp.where(ops.xp.abs(resampled) <= rounding, 0.0, resampled)
         acceleration = None if jackknife is None else resampler.acceleration(jackknife)
         items = max(resampler.items, 2) if is_auto else None
         unseen = _largest_move(ops, value, jackknife) if is_auto and paired else None
-        replicates = Replicates(ops, value, resampled, acceleration, items, unseen)
+        replicates = Replicates(ops, value, resampled, acceleration, items, unseen, rounding)
         if is_auto:
             _refuse_no_width(name, replicates, settings.level)
         summarise = replicates.comparison if paired else replicates.interval

@@ -42,6 +42,10 @@ class Estimates:
         ]
         self.results = found
         self.values = as_values(rows.ops, found)
+        # For each metric: the epsilon of its result's own type, which is a plain function's choice.
+        self.epsilons = [
+            max(map(rows.ops.epsilon, arrays_in(value_of(result))), default=0.0) for result in found
+        ]
 
 
 def refuse_other_classes(systems: list[Estimates]) -> None:
