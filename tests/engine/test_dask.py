@@ -57,6 +57,7 @@ def test_every_metric_is_exact_or_says_that_it_cannot_be_distributed(example, we
     rows = rows_of(example)
     if weighted:
         unit = 1.0 if example.needs_whole_weights else 0.5
+        # The first two chunks are masked whole, so two empty statistics meet in a merge.
         rows |= {"sample_weight": np.arange(48) % 4 * unit, "where": np.arange(48) > 5}
     static = example.static if weighted or example.per_row() else {}
     metric = partial(example.function, **example.options, **static)
@@ -66,7 +67,7 @@ def test_every_metric_is_exact_or_says_that_it_cannot_be_distributed(example, we
         return metric(y_true, y_pred, **dict(list(rows.items())[2:]))
 
     try:
-        lazy = graph_only(call, chunked(rows, (5, 0, 30, 13)))
+        lazy = graph_only(call, chunked(rows, (2, 3, 0, 30, 13)))
     except TypeError as error:
         refusal = str(error)
     else:

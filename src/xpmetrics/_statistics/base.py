@@ -46,9 +46,9 @@ What `build` gives
 ------------------
 For a `Mergeable`, a float64 array or a named tuple of them. Each has the shape `(*batch, ...)` with
 every batch axis at its full length, which `samples.per_slice` ensures, and no axis of rows. The
-samples may be one block, batch or chunk of the rows. They may be all masked, or in a stream have no
-rows at all, and must then give a value that changes nothing in `merge`. So leave division to the
-formula. Other statistics may give whatever their formula takes.
+samples may be one block, batch, chunk or group of the rows. If none of their rows counts, they must
+give a value that changes nothing in `merge`, even when it meets another such value. So leave
+division to the formula. Other statistics may give whatever their formula takes.
 
 An example
 ----------
@@ -66,8 +66,22 @@ An example
             loss = samples.xp.maximum(self.level * error, (self.level - 1) * error)
             return PinballSums(samples.total(loss), samples.mass())
 
-`sums.Largest` and `moments.Spread` are examples with a `merge` of their own. Such a statistic also
-needs its own `reweighed`, for intervals. One that counts errors should define `unseen_rows`.
+One that counts errors should also define `unseen_rows`.
+
+If to merge is not to add
+-------------------------
+Then define `merge`, and for intervals `reweighed`, which merges many parts at once under random
+weights. Most such values are sums in a scale that follows the rows. For a log-sum-exp, held as a
+`peak` and the `total` of `exp(x - peak)`, bring all the parts to one scale and then weigh the sums:
+
+    def reweighed(self, parts: LogSumExp, weights: UnitWeights) -> LogSumExp:
+        xp = weights.ops.xp
+        peak = weights.largest(parts.peak)  # (*batch, 1), from (*batch, units)
+        scale = xp.where(parts.total > 0, xp.exp(parts.peak - peak), 0.0)  # a part may be empty
+        total = weights.total(parts.total * scale)  # (*batch, resamples)
+        return LogSumExp(weights.for_each(peak), total)
+
+`units.TotalError` and `moments.Spread` are whole examples.
 """
 
 from collections.abc import Callable
@@ -197,6 +211,9 @@ class Mergeable(Statistic):
 
         `parts` has a last batch axis of units, and the result has one of resamples in its place.
         """
+        if not self.additive:
+            name = type(self).__name__
+            raise NotImplementedError(f"{name} has its own merge, so it needs its own reweighed")
         return map_leaves(weights.total, parts)
 
 

@@ -25,7 +25,11 @@ class UnitWeights(NamedTuple):
         return sums if self.factor is None else sums * padded_like(self.factor, sums)
 
     def largest(self, x: Array) -> Array:
-        """Return the largest over the units, as `(*batch, 1, ...)`."""
+        """Return the largest over the units, as `(*batch, 1, ...)`.
+
+        It ignores the weights, even those of 0. That suits a scale that the units are to share, and
+        an extreme, whose interval does not come from its spread over the resamples.
+        """
         return self.ops.xp.max(x, axis=self.depth, keepdims=True)
 
     def plain_total(self, x: Array) -> Array:

@@ -11,6 +11,7 @@ import xpmetrics as xm
 from tests.backends import leaves
 from tests.examples import ALL_EXAMPLES, EXAMPLES, binary_scores
 from xpmetrics._engine.metric import find
+from xpmetrics._statistics import units
 from xpmetrics._tools.intervals import rule
 
 WITH_INTERVALS = [x for x in ALL_EXAMPLES if not (x.is_text or x.is_curve or x.name == "max_error")]
@@ -251,6 +252,12 @@ def test_a_plain_functions_difference_must_survive_a_row_for_the_other_system():
 def test_a_plain_function_with_no_spread_is_refused():
     with pytest.raises(ValueError, match=r"no width.*xpmetrics\.extend"):
         bootstrap(lambda y_true, y_pred: np.mean(y_true == y_pred), TRUTH[:20], TRUTH[:20])
+
+
+def test_a_statistic_with_its_own_merge_is_not_reweighed_as_a_sum(monkeypatch):
+    monkeypatch.delattr(units.TotalError, "reweighed")
+    with pytest.raises(NotImplementedError, match="needs its own reweighed"):
+        bootstrap(xm.r2_score, SCORE, RIVAL)
 
 
 # Over all the metrics

@@ -64,6 +64,14 @@ def test_any_split_merges_in_any_order(example):
 
 
 @every_example
+def test_two_parts_with_no_row_that_counts_merge(example):
+    rows = rows_of(example)
+    first, second = (fed(empty_accumulator(example), [padding(rows, 2)]) for _ in range(2))
+    result = fed(first.merge(second), [padding(rows, 2), rows]).compute()
+    assert_same(result, in_one_call(metric_of(example), with_padding(rows, 6)))
+
+
+@every_example
 def test_batches_of_one_class(example):
     rows = rows_of(example)
     rows = pick(rows, np.argsort(rows["y_true"].reshape(48, -1)[:, 0], stable=True))
