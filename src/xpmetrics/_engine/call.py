@@ -97,7 +97,7 @@ def measure(function: Callable[..., T] | Metric, arguments: dict[str, Any]) -> T
     if (call := _calls.get(key)) is None:
         configured = metric.with_options(arguments)
         call = _call_of([configured], metric.inputs_in(arguments))
-        if configured.key is not None:
+        if configured.key is not None:  # it has none if an option is an array, or gave a warning
             _calls.put(key, call)
     result: T = call.run(metric.arrays_in(arguments))[0]
     return result

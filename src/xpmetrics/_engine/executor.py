@@ -70,7 +70,7 @@ class Executor:
         for place, needs in enumerate(joint.needs):
             validities, values, _ = built[needs.reading]
             validity, own = validities[needs.reader], [values[at] for at in needs.statistics]
-            results.append(conclude(rows, joint.metrics[place], joint.plans[place], validity, own))
+            results.append(self.conclude(place, validity, own))
         return results
 
     def conclude(

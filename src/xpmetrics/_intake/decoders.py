@@ -24,7 +24,7 @@ from xpmetrics._intake.spec import spec
 
 def score(values: Array, role: Role, validator: Validator) -> Array:
     """Accept any number but NaN, and leave it in its own type, to be ranked."""
-    if validator.rows.labels.names is not None:
+    if validator.rows.labels.names is not None:  # with no names, neither input held strings
         _refuse_text(role, validator)
     if not validator.ops.rules_out_nan(values) and validator.ops.kind(values) == "float":
         validator.require(role, Rule.NUMBER, _are_numbers(values, validator), values)

@@ -310,19 +310,8 @@ def lay_out(
         arrays, hidden = layout.reshaped(ops, arrays), layout.reshaped(ops, hidden)
     truth, pred, weight, where = arrays[:4]
     columns = _given(names, arrays[4:]) if names else {}
-    rows = Rows(
-        ops,
-        layout.origin,
-        labels,
-        layout.batch,
-        layout.size,
-        truth,
-        pred,
-        weight,
-        None,
-        columns,
-        streamed,
-    )
+    origin, batch, size, keep = layout.origin, layout.batch, layout.size, None  # masks come below
+    rows = Rows(ops, origin, labels, batch, size, truth, pred, weight, keep, columns, streamed)
     if where is not None or hidden or inputs.ignore_index is not None:
         rows = masks.applied(rows, where, inputs.ignore_index, hidden, masks_cells)
     rows.layout_key = layout.key  # type: ignore[misc]  # only new rows are ever given one

@@ -115,7 +115,7 @@ class SortedClasses:
 
     def _at_positives(self) -> Steps:
         """Return the steps at the scores of all the positives."""
-        count = self.positive.count
+        count = self.positive.count  # an array, not an int, if only a device knows it
         if self.positive.cumulative is None and isinstance(count, int) and 0 < count <= _FEW_ROWS:
             return _StepsAtRows(self)
         return self._at_runs(0, self.positive.searchable.shape[0])

@@ -74,9 +74,10 @@ def _sort_in_cache(
     for member in members:
         own = keys.compress(member)
         own.sort()
-        count = own.size
+        count, cumulative = own.size, None
         total: NativeArray = np.float64(count)
-        sides.append(SortedClass(own if count else _padding(ops, keys), count, None, own, total))
+        padded = own if count else _padding(ops, keys)
+        sides.append(SortedClass(padded, count, cumulative, own, total))
     return sides
 
 
@@ -267,7 +268,7 @@ def locate(keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, Native
     """`Backend.locate`. Without a tie, both results are the same object."""
     if needles.size < _MANY_NEEDLES:
         left = keys.searchsorted(needles)
-        is_tied = keys.size and b"\1" in _is_at(keys, left, needles).tobytes()  # a fast `any`
+        is_tied = keys.size and np.count_nonzero(_is_at(keys, left, needles))  # faster than `any`
         return left, keys.searchsorted(needles, "right") if is_tied else left
     # Only this stretch of the keys can be hit.
     start, stop = keys.searchsorted(needles[0]), keys.searchsorted(needles[-1], "right")

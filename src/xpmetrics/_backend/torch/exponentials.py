@@ -50,8 +50,9 @@ def softmax_sums(
         own_cells = np.arange(len(cells)), labels[rows]
         own[rows] = cells[own_cells]
         cells[own_cells] = -math.inf
-        top_rival[rows] = tops = block.amax(dim=1).numpy()
-        shift[rows] = shifts = _shift_for(tops)
+        tops = block.amax(dim=1).numpy()
+        shifts = _shift_for(tops)  # in the working type, so that the block is not widened
+        top_rival[rows], shift[rows] = tops, shifts
         block.sub_(torch.from_numpy(shifts[:, None])).mul_(math.log2(math.e)).exp2_()
         total[rows] = _sum_of_each_row(block)
     top = np.maximum(own, top_rival)
