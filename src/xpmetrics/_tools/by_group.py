@@ -166,4 +166,6 @@ def _group_by_group(
         return results
     example = next(result for result in results if result is not None)
     nothing = map_leaves(lambda leaf: leaf * math.nan, example)
-    return stack_results(ops, [nothing if x is None else x for x in results], len(rows.batch))
+    results = [nothing if x is None else x for x in results]
+    stacked = None if isinstance(example, dict) else stack_results(ops, results, len(rows.batch))
+    return results if stacked is None else stacked

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xpmetrics._backend import Array, Backend, map_leaves
+from xpmetrics._backend import Array, Backend, arrays_in, map_leaves
 from xpmetrics._intake.rows import Rows
 from xpmetrics._tools.selection import SelectedMetric
 
@@ -56,16 +56,15 @@ def call_on(selected: SelectedMetric, rows: Rows, index: Array | None) -> Any:
     return selected.function(chosen(rows.truth, rows.labels.names), pred, **options)
 
 
-def stack_results(ops: Backend, results: list[Any], axis: int) -> Any:
-    """The results along a new axis, or the list itself if they are not numbers of one shape."""
+def stack_results(ops: Backend, results: list[Any], axis: int) -> Any | None:
+    """The results along a new axis, or None if they are not numbers of one shape."""
 
     def stack(*leaves: Any) -> Array:
         arrays = [ops.widen(ops.asarray(leaf)) for leaf in leaves]
         return ops.xp.stack(arrays, axis=min(axis, arrays[0].ndim))
 
-    if isinstance(results[0], str | dict):
-        return results
     try:
-        return map_leaves(stack, *results)
-    except (ValueError, TypeError, RuntimeError):
-        return results
+        stacked = map_leaves(stack, *results)
+    except (KeyError, ValueError, TypeError, RuntimeError):
+        return None
+    return stacked if arrays_in(stacked) else None

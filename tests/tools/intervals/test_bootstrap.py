@@ -171,3 +171,17 @@ def test_impossible_designs(name, value):
 def test_a_curve_has_no_interval():
     with pytest.raises(TypeError, match="roc_curve"):
         xm.bootstrap("roc_curve", Y, SCORE)
+
+
+def test_a_plain_function_may_return_a_dict():
+    values = np.random.default_rng(0).normal(size=30)
+    named = xm.bootstrap(lambda _, x: {"mean": x.mean(), "spread": x.std()}, values, values, rng=0)
+    alone = xm.bootstrap(lambda _, x: x.std(), values, values, rng=0)
+    assert [field["spread"] for field in named] == list(alone)
+
+
+@pytest.mark.parametrize("function", [lambda _, x: np.unique(x), lambda _, x: "good"])
+def test_a_plain_function_must_return_a_fixed_set_of_numbers(function):
+    values = np.arange(30.0)
+    with pytest.raises(TypeError, match="no fixed set of numbers"):
+        xm.bootstrap(function, values, values, rng=0)

@@ -70,3 +70,35 @@ def test_a_small_spread_far_from_zero_is_no_tie():
         for at in (0, 1e9)
     )
     np.testing.assert_allclose(np.subtract(far[:3], 1e9), near[:3], atol=1e-3)
+
+
+def squared_error(truth, pred):
+    return np.mean((truth - pred) ** 2)
+
+
+def two_systems(dtype=np.float64):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=30)
+    return [(truth + rng.normal(0, spread, 30)).astype(dtype) for spread in (0, 0.5, 0.05)]
+
+
+@pytest.mark.parametrize("method", ["percentile", "bca"])
+@pytest.mark.parametrize(("dtype", "outlier"), [(np.float64, 4e7), (np.float32, 2000)])
+def test_an_outlier_of_both_systems_erases_no_difference(method, dtype, outlier):
+    truth, worse, better = two_systems(dtype)
+    worse[0] = better[0] = outlier
+    found = xm.compare(squared_error, truth, worse, better, method=method, n_resamples=200, rng=0)
+    assert found.low > 0.05
+    assert found.pvalue < 0.02
+
+
+def test_each_part_of_a_result_has_the_rounding_of_its_own_type():
+    def far_from_zero(truth, pred):
+        return 1e7 + squared_error(truth, pred)
+
+    def both(truth, pred):
+        return far_from_zero(truth, pred), np.float32(pred.mean())
+
+    alone, beside = (xm.compare(x, *two_systems(), rng=0) for x in (far_from_zero, both))
+    assert [field[0] for field in beside] == list(alone)
+    assert alone.low > 0

@@ -58,7 +58,9 @@ def intervals_of_systems(
         results.update(zip(by_rule, found, strict=True))
     if others := [place for place in range(len(selection.items)) if place not in by_rule]:
         own = [estimates[place] for place in others]
-        epsilons = [max(each.epsilons[place] for each in of_systems) for place in others]
+        # The systems' predictions, and so their results, may differ in type.
+        coarsest = map_leaves(lambda *x: max(x), *(each.epsilons for each in of_systems))
+        epsilons = [coarsest[place] for place in others]
         some = selection.only(others)
         found = intervals_of_redrawn(some, systems, own, epsilons, clusters, settings)
         results.update(zip(others, found, strict=True))

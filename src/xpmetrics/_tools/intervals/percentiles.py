@@ -1,9 +1,6 @@
 """Intervals and p-values from the values of a statistic on resamples, along the last axis."""
 
 import math
-from collections.abc import Sequence
-from functools import reduce
-from operator import add
 
 from xpmetrics._backend import Array, Backend
 from xpmetrics._statistics.normal import (
@@ -12,10 +9,8 @@ from xpmetrics._statistics.normal import (
     normal_quantile,
     student_as_normal,
 )
+from xpmetrics._tools.intervals.ties import ties_with
 from xpmetrics._tools.results import Comparison, Interval
-
-_LAST_DIGITS = 8  # in epsilons: a sum and a few divisions are seldom off by more than 2
-_FLOAT32_EPSILON = 2.0**-23
 
 
 def normal_limit(confidence_level: float) -> float:
@@ -40,20 +35,6 @@ def quantile(ops: Backend, ordered: Array, place: Array) -> Array:
     return xp.where(xp.isinf(below) | (below == above), below, between)
 
 
-def rounding_of(ops: Backend, systems: Sequence[Array], epsilon: float) -> Array:
-    """How far rounding may have moved each value of one system, or the difference of two.
-
-    A metric of few rows, such as an AUC, has one value on many resamples, but its sums round
-    differently on each. `systems` hold those values, `(..., resamples)`, and `epsilon` is that of
-    the type that they were computed in. The result has their shape: each resample answers only for
-    itself, as one that holds an outlier may be far greater than the rest.
-    """
-    xp = ops.xp
-    # The last digits of a half float are a large part of an interval, and must not count as ties.
-    share = _LAST_DIGITS * min(epsilon, _FLOAT32_EPSILON)
-    return reduce(add, (xp.where(xp.isfinite(x), xp.abs(x) * share, 0.0) for x in systems))
-
-
 class Replicates:
     """The values of one statistic on the resamples, less those that are NaN.
 
@@ -61,7 +42,7 @@ class Replicates:
     is an `acceleration`, and otherwise percentiles. If the number of resampled `items` is given,
     BCa's are widened as Student's t would be, and always hold the estimate. An `unseen` shift, of
     the shape of `estimate`, takes the place of BCa's corrections: each limit moves out by as much.
-    `rounding` is how far each of the `values` may be off, as `rounding_of` gives it.
+    `rounding` is how far each of the `values` may be off, as `ties.rounding_of` gives it.
     """
 
     def __init__(
@@ -85,7 +66,8 @@ class Replicates:
             # BCa's bias is the normal quantile of the share of values below the estimate. Ties
             # count half, also those that rounding has set apart.
             at = estimate[..., None]
-            below = (ops.sum(values < at - rounding) + ops.sum(values <= at + rounding)) / 2
+            is_tied = ties_with(ops, values, at, rounding)
+            below = ops.sum((values < at) & ~is_tied) + ops.sum(is_tied) / 2
             self.bias = self._z(below / self.count)
 
     def _z(self, share: Array) -> Array:
@@ -112,7 +94,7 @@ class Replicates:
         return Interval._make([self.estimate, *map(self._if_defined, parts)])
 
     def comparison(self, confidence_level: float) -> Comparison:
-        """The p-value is the level at which the interval would just reach 0."""
+        """The p-value is about the level at which the interval would just reach 0."""
         ops = self.ops
         tails = []
         for side, beyond in ((1, self.values <= self.unseen), (-1, self.values >= -self.unseen)):

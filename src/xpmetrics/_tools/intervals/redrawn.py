@@ -6,11 +6,12 @@ from typing import Any
 from xpmetrics._backend import Array, Backend, arrays_in, map_leaves, with_arrays
 from xpmetrics._engine.conclusion import warn
 from xpmetrics._intake.rows import Rows
-from xpmetrics._tools.intervals.percentiles import Replicates, rounding_of
+from xpmetrics._tools.intervals.percentiles import Replicates
 from xpmetrics._tools.intervals.replicas import ResampledMetrics
 from xpmetrics._tools.intervals.resampling import Resampler, slabs_of
 from xpmetrics._tools.intervals.settings import BootstrapSettings
 from xpmetrics._tools.intervals.strata import Clusters, by_strata, resampler_for
+from xpmetrics._tools.intervals.ties import rounding_of, ties_with
 from xpmetrics._tools.selection import Selection
 from xpmetrics._tools.systems import difference
 
@@ -19,7 +20,7 @@ def intervals_of_redrawn(
     selection: Selection,
     systems: list[Rows],
     estimates: list[Any],
-    epsilons: list[float],
+    epsilons: list[list[float]],
     clusters: Clusters | None,
     settings: BootstrapSettings,
 ) -> list[Any]:
@@ -91,7 +92,7 @@ def _summarise(
     settings: BootstrapSettings,
     name: Any,
     estimate: Any,
-    epsilon: float,
+    epsilons: list[float],
     drawn: list[Any],
     left_out: Any,
     resampler: Resampler,
@@ -104,14 +105,14 @@ def _summarise(
     summaries: list[Any] = []
     undefined, is_auto, paired = 0, settings.method == "auto", len(drawn) == 2
     jackknifes = arrays_in(left_out) or [None] * len(arrays_in(estimate))
-    for value, jackknife, *systems in zip(
-        arrays_in(estimate), jackknifes, *map(arrays_in, drawn), strict=True
+    for value, epsilon, jackknife, *systems in zip(
+        arrays_in(estimate), epsilons, jackknifes, *map(arrays_in, drawn), strict=True
     ):
         resampled, rounding = systems[0], rounding_of(ops, systems, epsilon)
         if paired:
             # Where the systems tie, the limits and the p-value must both see a difference of 0.
             resampled = systems[0] - systems[1]
-            resampled = ops.xp.where(ops.xp.abs(resampled) <= rounding, 0.0, resampled)
+            resampled = ops.xp.where(ties_with(ops, resampled, 0.0, rounding), 0.0, resampled)
         acceleration = None if jackknife is None else resampler.acceleration(jackknife)
         items = max(resampler.items, 2) if is_auto else None
         unseen = _largest_move(ops, value, jackknife) if is_auto and paired else None

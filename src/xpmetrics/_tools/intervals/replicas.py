@@ -42,10 +42,8 @@ class Estimates:
         ]
         self.results = found
         self.values = as_values(rows.ops, found)
-        # For each metric: the epsilon of its result's own type, which is a plain function's choice.
-        self.epsilons = [
-            max(map(rows.ops.epsilon, arrays_in(value_of(result))), default=0.0) for result in found
-        ]
+        # For each metric and each of its arrays: the epsilon of the type in which it was returned.
+        self.epsilons = [list(map(rows.ops.epsilon, arrays_in(value_of(x)))) for x in found]
 
 
 def refuse_other_classes(systems: list[Estimates]) -> None:
@@ -93,7 +91,9 @@ class ResampledMetrics:
                 found.append(next(planned))
             else:
                 results = [call_on(item, rows, index) for index in self._repeats(counts)]
-                found.append(stack_results(rows.ops, results, len(rows.batch)))
+                if (stacked := stack_results(rows.ops, results, len(rows.batch))) is None:
+                    raise TypeError(f"{item.key} has no fixed set of numbers to give intervals for")
+                found.append(stacked)
         return as_values(rows.ops, found)
 
     def _repeats(self, counts: Array) -> list[Array]:
