@@ -162,7 +162,7 @@ def count_tile(side: int, width: int) -> dict[str, tuple[int, int, int]]:
             tiles.count_negatives(ops, counts, left, right, keys)
         return meter.launches, meter.waits, meter.bytes
 
-    return {name: backend_for(cupy.zeros(1)).runner.run(work, x) for name, x in edges.items()}
+    return {name: backend_for(cupy.zeros(1)).runner.run(work, [x]) for name, x in edges.items()}
 
 
 def traffic() -> None:

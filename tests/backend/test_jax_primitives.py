@@ -24,7 +24,7 @@ def as_on_a_gpu(backend):
 
 
 def run(work, *arrays):
-    return backend_for(*arrays).runner.run(work, *arrays)
+    return backend_for(*arrays).runner.run(work, arrays)
 
 
 def scans(ops, flags, weight):

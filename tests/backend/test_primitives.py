@@ -17,7 +17,7 @@ AROUND_WORDS = pytest.mark.parametrize(
 
 def primitive(backend, work, *arrays):
     """The result of `work(ops, *arrays)`, run as a metric is."""
-    return backend.call(lambda *moved: backend_for(*moved).runner.run(work, *moved), *arrays)
+    return backend.call(lambda *moved: backend_for(*moved).runner.run(work, moved), *arrays)
 
 
 def awkward_scores(dtype, shape):
@@ -115,7 +115,7 @@ def test_flags_are_counted_and_their_stops_found(backend, shape):
         places = ops.xp.reshape(ops.arange(shape[-1] + 1), (*[1] * (len(shape) - 1), -1))
         return ops.flag_counter(flags)(places), ops.last_stops(flags)
 
-    run = backend.bind(lambda flags: backend_for(flags).runner.run(work, flags))
+    run = backend.bind(lambda flags: backend_for(flags).runner.run(work, [flags]))
     for share in (0, 0.01, 0.5, 1):  # at 0.01, most words hold no flag
         flags, stops = flags_and_stops(shape, share)
         np.testing.assert_equal(run(flags), (sums_before(flags), stops))
@@ -129,7 +129,7 @@ def test_class_sums_hold_until_a_tie_ends(backend, shape):
     def work(ops, weight, positive, ends):
         return ops.class_sums(ops.widen(weight), positive, ends)
 
-    run = backend.bind(lambda *arrays: backend_for(*arrays).runner.run(work, *arrays))
+    run = backend.bind(lambda *arrays: backend_for(*arrays).runner.run(work, arrays))
     for share in (0.01, 0.5, 1):
         ends, stops = flags_and_stops(shape, share)
         sums = (sums_before(weight * member) for member in (positive, ~positive))
@@ -285,3 +285,10 @@ def test_the_host_sees_a_nan_wherever_it_lies(dtype, size):
             assert HOST.rules_out_nan(values) == (dtype != "float16")
             values[place] = nan
             assert not HOST.rules_out_nan(values)
+
+
+@pytest.mark.parametrize("size", [1, 17, 1024, 1025])
+def test_a_sum_of_few_counts_is_exact(backend, size):
+    counts = np.arange(size, dtype=np.float32)
+    total = primitive(backend, lambda ops, x: ops.sum_of_few(ops.widen(x)), counts)
+    assert total == size * (size - 1) // 2

@@ -6,6 +6,7 @@ import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -114,6 +115,14 @@ def test_a_prepared_call_takes_inputs_of_any_kind_later():
     for inputs, name in (((None, SCORE), "y_true"), ((TRUTH, None), "y_score")):
         with pytest.raises(TypeError, match=f"{name} must be an array"):
             xm.roc_auc_score(*inputs)
+
+
+def test_a_metric_alone_and_in_a_list_are_told_apart(backend):
+    for _ in range(3):  # a GPU replays a call that it has seen before
+        alone = backend.call(xm.roc_auc_score, TRUTH, SCORE)
+        listed = backend.call(partial(xm.evaluate, ["roc_auc_score"]), TRUTH, SCORE)
+        backend.assert_close(alone, 5 / 6)
+        backend.assert_close(listed["roc_auc_score"], 5 / 6)
 
 
 def test_the_key_of_a_layout_settles_the_outline():

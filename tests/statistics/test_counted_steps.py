@@ -27,6 +27,6 @@ def test_one_step_has_the_fields_of_the_whole_sweep(backend, size):
         ]
 
     arrays = (np.tile(x, (size, 1)) for x in (positive, score))
-    pairs = backend.call(lambda *moved: backend_for(*moved).runner.run(work, *moved), *arrays)
+    pairs = backend.call(lambda *moved: backend_for(*moved).runner.run(work, moved), *arrays)
     for name, (found, expected) in zip(FIELDS.split(), pairs, strict=True):
         np.testing.assert_array_equal(found, expected, err_msg=name)

@@ -42,7 +42,7 @@ def backend_for(prediction: Any, *others: Any) -> Backend:
     fetch one from a device.
     """
     if type(prediction) in _HOST_TYPES and are_plain(others):
-        return PortableNumPy() if _portable.get() else HOST
+        return host_backend()
     library, arrays = _foreign_among((prediction, *others))
     if arrays and arrays[0] is not prediction and not _is_any_traced(library, arrays):
         if not all(map(_is_in_host_memory, arrays)):
@@ -50,8 +50,13 @@ def backend_for(prediction: Any, *others: Any) -> Backend:
                 f"the prediction is on the host, but another input is a {library} array on a "
                 "device: move the prediction there, or that input to the host"
             )
-        return backend_for(None)
+        return host_backend()
     return _backend_of(library, arrays)
+
+
+def host_backend() -> Backend:
+    """Return NumPy's backend."""
+    return PortableNumPy() if _portable.get() else HOST
 
 
 def backend_for_state(arrays: Sequence[Any]) -> Backend:
@@ -84,7 +89,7 @@ def _is_any_traced(library: str | None, arrays: list[Any]) -> bool:
 def _backend_of(library: str | None, arrays: list[Any]) -> Backend:
     """The backend for the result of `_foreign_among`, on the device of the first array."""
     if library is None:
-        return PortableNumPy() if _portable.get() else HOST
+        return host_backend()
     lead = arrays[0]
     if library == "jax":
         from xpmetrics._backend.jax import Jax, PortableJax

@@ -88,7 +88,7 @@ class Runner:
     def run(
         self,
         work: Callable[..., Any],
-        *inputs: Any,
+        inputs: Sequence[Any] = (),
         differentiable: bool = False,
         calls_user: bool = False,
         recipe: Any = None,
@@ -105,7 +105,7 @@ class Runner:
         with self.context():
             return map_arrays(self.ops.export, work(self.ops, *inputs))
 
-    def run_task(self, work: Callable[..., Any], *inputs: Any) -> Any:
+    def run_task(self, work: Callable[..., Any], inputs: Sequence[Any] = ()) -> Any:
         """Like `run`, for one step of a longer job: results are not narrowed for the caller."""
         with self.context():
             return work(self.ops, *inputs)
@@ -347,6 +347,7 @@ class BoundedCache(Generic[T]):
 
 Issued: TypeAlias = list[tuple[str, type[Warning]]]
 
+_PASSED_OVER = ("xpmetrics.", "numpy.")
 _listeners: ContextVar[tuple[Issued, ...]] = ContextVar("listeners", default=())
 
 
@@ -364,10 +365,10 @@ def listening(issued: Issued) -> Iterator[None]:
 
 
 def warn_caller(message: str, category: type[Warning]) -> None:
-    """Warn at the first frame outside this package."""
+    """Warn at the first frame outside this package and NumPy, whose `errstate` wraps a call."""
     for issued in _listeners.get():
         issued.append((message, category))
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("xpmetrics."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_PASSED_OVER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

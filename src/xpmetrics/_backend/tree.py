@@ -3,6 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+_NUMPY_TYPES = frozenset([np.ndarray, np.float64])  # the commonest leaves, tested first for speed
+
 
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Apply `function` to the matching leaves of trees of one structure. Text and None stay."""
@@ -18,6 +22,8 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     """Apply `function` to each array in a tree. Other leaves, such as Python's numbers, stay."""
+    if type(tree) in _NUMPY_TYPES:
+        return function(tree)
     if type(tree) is list:
         return [map_arrays(function, part) for part in tree]
     # NumPy's strings have a dtype, and a named tuple may have a field of that name.

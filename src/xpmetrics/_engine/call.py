@@ -4,10 +4,19 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, Generic, TypeVar
 
-from xpmetrics._backend import Backend, BoundedCache, are_plain, backend_for, is_lazy
+from xpmetrics._backend import (
+    Backend,
+    BoundedCache,
+    are_plain,
+    backend_for,
+    host_backend,
+    is_lazy,
+    key_of_options,
+)
 from xpmetrics._engine.executor import Executor
 from xpmetrics._engine.metric import ConfiguredMetric, Metric, metric_of
 from xpmetrics._engine.plan import Plan, Planner
+from xpmetrics._engine.planning import Plans
 from xpmetrics._intake.alignment import data_of, may_be_labelled
 from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.outline import Outline
@@ -44,8 +53,10 @@ class PreparedCall(Generic[T]):
         self.work, self.on_dask, self.row_kind, self.arguments = work, on_dask, row_kind, arguments
         self.input_count = len(inputs.arrays)
         self.empty_inputs = inputs.holding([None] * self.input_count)
+        self.lay_out = row_kind.prepared(inputs, arguments)
         self.picks_backend = 0 if row_kind.follows_truth else 1  # the place of that array
         self.option_values = [x for option in options if option is not None for x in _parts(option)]
+        self.has_plain_options = are_plain(self.option_values)
         self.differentiable, self.calls_user = differentiable, calls_user
         self.recipe = None
         if recipe is not None:
@@ -53,28 +64,29 @@ class PreparedCall(Generic[T]):
 
     def run(self, arrays: Sequence[Any]) -> T:
         """Do the work on `arrays`, which are those of `Inputs.arrays` and then any others."""
-        if not are_plain(arrays):
-            if self.on_dask is not None and is_lazy(*arrays):
-                return self.on_dask(self.empty_inputs.holding(arrays))
-            if may_be_labelled():
-                inputs = self.empty_inputs.holding(arrays).unlabelled(
-                    self.arguments, self.row_kind.axis
-                )
-                arrays = (*inputs.arrays, *map(data_of, arrays[self.input_count :]))
-        ops = backend_for(arrays[self.picks_backend], *arrays, *self.option_values)
+        if self.has_plain_options and are_plain(arrays):
+            ops = host_backend()
+        elif self.on_dask is not None and is_lazy(*arrays):
+            return self.on_dask(self.empty_inputs.holding(arrays))
+        else:
+            arrays = self._unlabelled(arrays) if may_be_labelled() else arrays
+            ops = backend_for(arrays[self.picks_backend], *arrays, *self.option_values)
         result: T = ops.runner.run(
-            self._lay_out_and_work,
-            *arrays,
-            differentiable=self.differentiable,
-            calls_user=self.calls_user,
-            recipe=self.recipe,
+            self._lay_out_and_work, arrays, self.differentiable, self.calls_user, self.recipe
         )
         return result
 
+    def _unlabelled(self, arrays: Sequence[Any]) -> Sequence[Any]:
+        """With each `DataArray` replaced by its data."""
+        inputs = self.empty_inputs.holding(arrays).unlabelled(self.arguments, self.row_kind.axis)
+        return (*inputs.arrays, *map(data_of, arrays[self.input_count :]))
+
     def _lay_out_and_work(self, ops: Backend, *arrays: Any) -> T:
         """The runner may have swapped the backend and the arrays for faster ones."""
-        rows = self.row_kind.lay_out(ops, self.empty_inputs.holding(arrays), self.arguments)
-        return self.work(rows, *arrays[self.input_count :])
+        count = self.input_count
+        if len(arrays) == count:
+            return self.work(self.lay_out(ops, arrays))
+        return self.work(self.lay_out(ops, arrays[:count]), *arrays[count:])
 
 
 def _parts(option: Any) -> Any:
@@ -87,44 +99,53 @@ def _parts(option: Any) -> Any:
 # The calls of metrics
 
 
-_calls: BoundedCache[PreparedCall[list[Any]]] = BoundedCache(256)  # by `Metric.options_key`
+_calls: BoundedCache[PreparedCall[Any]] = BoundedCache(256)  # by the metric and its options
 
 
 def measure(function: Callable[..., T] | Metric, arguments: dict[str, Any]) -> T:
     """The body of a metric's function, which passes on its `locals()`."""
     metric = metric_of(function)
-    key = metric.options_key(arguments)
+    key = metric, key_of_options(metric.options_in(arguments))
     if (call := _calls.get(key)) is None:
         configured = metric.with_options(arguments)
-        call = _call_of([configured], metric.inputs_in(arguments))
+        call = _call_of([configured], metric.inputs_in(arguments), gives_list=False)
         if configured.key is not None:  # it has none if an option is an array, or gave a warning
             _calls.put(key, call)
-    result: T = call.run(metric.arrays_in(arguments))[0]
+    result: T = call.run(metric.arrays_in(arguments))
     return result
 
 
 def run(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> list[Any]:
     """The result of each metric on the same inputs. They must agree on what a row is."""
-    return _call_of(metrics, inputs).run(inputs.arrays)
+    results: list[Any] = _call_of(metrics, inputs, gives_list=True).run(inputs.arrays)
+    return results
 
 
-def _call_of(metrics: Sequence[ConfiguredMetric], inputs: Inputs) -> PreparedCall[list[Any]]:
-    row_kind = shared_row_kind(metrics)
+def _call_of(
+    metrics: Sequence[ConfiguredMetric], inputs: Inputs, gives_list: bool
+) -> PreparedCall[Any]:
+    """The call that gives a list of the metrics' results, or else the result of the only one."""
+    row_kind, plans = shared_row_kind(metrics), Plans(metrics)
 
-    def on_dask(inputs: Inputs) -> list[Any]:
+    def work(rows: Rows) -> Any:
+        results = Executor(plans, rows).run()
+        return results if gives_list else results[0]
+
+    def on_dask(inputs: Inputs) -> Any:
         from xpmetrics._engine.lazy import run_lazily  # which imports Dask
 
-        return run_lazily(metrics, inputs, row_kind)
+        results = run_lazily(metrics, inputs, row_kind)
+        return results if gives_list else results[0]
 
     return PreparedCall(
-        lambda rows: Executor(metrics, rows).run(),
+        work,
         inputs,
         row_kind,
         metrics[0].metric.arguments,
         options=[option for each in metrics for option in each.array_options],
         on_dask=on_dask,
         differentiable=any(each.metric.differentiable for each in metrics),
-        recipe=metrics,
+        recipe=(metrics, gives_list),
     )
 
 
@@ -176,7 +197,7 @@ def run_planner(rows: Rows, name: str, planner: Planner) -> Any:
 def run_plan(rows: Rows, name: str, plan: Plan) -> Any:
     """The same for a plan at hand, whose formula may close over arrays of this call."""
     configured = ConfiguredMetric(_one_off(name), lambda _: plan, class_weight=rows.class_weight)
-    return Executor([configured], rows).run()[0]
+    return Executor.of([configured], rows).run()[0]
 
 
 @cache

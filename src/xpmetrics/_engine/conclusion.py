@@ -62,51 +62,96 @@ class Context:
             self.refusals.append((bad, message))
 
 
-def conclude(
-    rows: Rows,
-    metric: ConfiguredMetric,
-    plan: Plan,
-    validity: Validity,
-    values: Sequence[Any],
-    quiet: bool = False,
-    subsets: tuple[int, ...] = (),
-) -> Any:
-    """Apply the formula. On a device, this is where a metric waits to learn of bad input.
+class Conclusion:
+    """How one metric's statistics become its result. A joint plan keeps one for each metric."""
 
-    `quiet` neither waits nor warns: bad slices are just NaN, as they are under a trace.
-    """
-    ops, name, context = rows.ops, metric.metric.name, Context(rows.ops, rows.batch + subsets)
-    rows = rows if metric.class_weight is None else rows.weighted_by(metric.class_weight)
-    speaks = not quiet and ops.runner.can_read
-    if plan.may_be_empty:
-        validity = validity._replace(weight=1.0)
-    if (lookalike := plan.reader.lookalike) is not None:
-        objection = context.warn if lookalike.only_warns else context.refuse
-        objection(validity.evidence >= lookalike.enough, lookalike.message)
-    if plan.ragged and speaks:
-        # Its formula reads values, so it must not meet bad ones.
-        _objections(rows, name, plan, validity, context)
-    result, (low, high) = plan.formula(context, *values), metric.range(plan)
-    # NumPy's scalars are floats, which are free to look at. One in its range is not NaN either.
-    if not (isinstance(result, float) and low <= result <= high):
-        result = _within(ops, result, low, high)
-        if speaks and plan.undefined is not None:
-            for leaf in arrays_in(result):
-                context.warn(leaf != leaf, f"{name} is undefined (NaN): {plan.undefined}")
-    if validity is CLEAN and not (context.warnings or context.refusals):
-        return result
-    if speaks:
-        is_spoilt, messages = _objections(rows, name, plan, validity, context)
-        for message in messages:
-            warn(message, UserWarning if isinstance(message, Caution) else UndefinedMetricWarning)
-        if not is_spoilt:
+    def __init__(self, metric: ConfiguredMetric, plan: Plan) -> None:
+        self.name, self.class_weight = metric.metric.name, metric.class_weight
+        self.plan, self.formula, self.lookalike = plan, plan.formula, plan.reader.lookalike
+        self.may_be_empty, self.ragged = plan.may_be_empty, plan.ragged
+        self.low, self.high = metric.range(plan)
+
+    def result(
+        self,
+        rows: Rows,
+        validity: Validity,
+        values: Sequence[Any],
+        quiet: bool = False,
+        subsets: tuple[int, ...] = (),
+    ) -> Any:
+        """Apply the formula. On a device, this is where a metric waits to learn of bad input.
+
+        `quiet` neither waits nor warns: bad slices are just NaN, as they are under a trace.
+        `subsets` extend the batch shape.
+        """
+        ops = rows.ops
+        context, speaks = Context(ops, rows.batch + subsets), not quiet and ops.runner.can_read
+        if self.may_be_empty:
+            validity = validity._replace(weight=1.0)
+        if (lookalike := self.lookalike) is not None:
+            objection = context.warn if lookalike.only_warns else context.refuse
+            objection(validity.evidence >= lookalike.enough, lookalike.message)
+        if self.ragged and speaks:
+            # Its formula reads values, so it must not meet bad ones.
+            self._objections(rows, validity, context)
+        result = self.formula(context, *values)
+        # NumPy's scalars are floats, which are free to look at. One in its range is not NaN either.
+        if not (isinstance(result, float) and self.low <= result <= self.high):
+            result = _within(ops, result, self.low, self.high)
+            if speaks and (why := self.plan.undefined) is not None:
+                for leaf in arrays_in(result):
+                    context.warn(leaf != leaf, f"{self.name} is undefined (NaN): {why}")
+        if validity is CLEAN and not (context.warnings or context.refusals):
             return result
-    spoilt = [bad for bad, _ in context.refusals] + _spoilt_slices(validity)
-    if not spoilt:
-        return result
-    message = "{}: bad values in {}, {} or the weights".format(name, *rows.arguments)
-    bad = reduce(or_, (ops.runner.report(ops.asarray(flag), message) for flag in spoilt))
-    return map_arrays(lambda leaf: _spoil(ops, leaf, bad), result)
+        return self._reported(result, rows, validity, context, speaks)
+
+    def _reported(
+        self, result: Any, rows: Rows, validity: Validity, context: Context, speaks: bool
+    ) -> Any:
+        """Raise or warn of what was flagged, if it `speaks`, and make the bad slices NaN."""
+        if speaks:
+            is_spoilt, messages = self._objections(rows, validity, context)
+            for text in messages:
+                warn(text, UserWarning if isinstance(text, Caution) else UndefinedMetricWarning)
+            if not is_spoilt:
+                return result
+        spoilt = [bad for bad, _ in context.refusals] + _spoilt_slices(validity)
+        if not spoilt:
+            return result
+        ops = rows.ops
+        message = "{}: bad values in {}, {} or the weights".format(self.name, *rows.arguments)
+        bad = reduce(or_, (ops.runner.report(ops.asarray(flag), message) for flag in spoilt))
+        return map_arrays(lambda leaf: _spoil(ops, leaf, bad), result)
+
+    def _objections(
+        self, rows: Rows, validity: Validity, context: Context
+    ) -> tuple[bool, list[str]]:
+        """After one wait: raise, or say whether some slices must be NaN, and what to warn of."""
+        flags = [] if validity is CLEAN else list(_Findings.of(validity, is_batch=bool(rows.batch)))
+        of_validity = len(flags)
+        for bad, _ in context.refusals:
+            flags += ~bad, bad
+        for undefined, _ in context.warnings:
+            flags.append(undefined)
+        holds = _any_of_each(rows.ops, flags)
+        if not of_validity and True not in holds:
+            return False, []
+        spoilt = []
+        if of_validity:
+            rows = rows if self.class_weight is None else rows.weighted_by(self.class_weight)
+            found = _Findings(*holds[:of_validity])
+            spoilt = _spoilt_by_input(rows, self.name, self.plan, validity, found)
+        rest = iter(holds[of_validity:])
+        for _, message in context.refusals:
+            any_passes, any_fails = next(rest), next(rest)
+            if not any_passes:
+                raise ValueError(message)
+            if any_fails:
+                spoilt.append(message)
+        if spoilt:  # what else is undefined there follows from the first cause
+            return True, [f"{self.name} is NaN for some slices or groups: {spoilt[0]}"]
+        messages = [message for _, message in compress(context.warnings, rest)]
+        return False, list(dict.fromkeys(messages))
 
 
 def _within(ops: Backend, result: Any, low: float, high: float) -> Any:
@@ -142,34 +187,6 @@ def _spoil(ops: Backend, leaf: Array, bad: Array) -> Array:
         return ops.xp.where(bad, -1, leaf)  # no count is negative
     # A product, so that the gradient is NaN too.
     return leaf * ops.xp.where(bad, math.nan, ops.full((), 1.0))
-
-
-def _objections(
-    rows: Rows, name: str, plan: Plan, validity: Validity, context: Context
-) -> tuple[bool, list[str]]:
-    """After one wait: raise, or say whether some slices must be NaN, and what to warn of."""
-    flags = [] if validity is CLEAN else list(_Findings.of(validity, is_batch=bool(rows.batch)))
-    of_validity = len(flags)
-    for bad, _ in context.refusals:
-        flags += ~bad, bad
-    for undefined, _ in context.warnings:
-        flags.append(undefined)
-    holds = _any_of_each(rows.ops, flags)
-    if not of_validity and True not in holds:
-        return False, []
-    spoilt = []
-    if of_validity:
-        spoilt = _spoilt_by_input(rows, name, plan, validity, _Findings(*holds[:of_validity]))
-    rest = iter(holds[of_validity:])
-    for _, message in context.refusals:
-        any_passes, any_fails = next(rest), next(rest)
-        if not any_passes:
-            raise ValueError(message)
-        if any_fails:
-            spoilt.append(message)
-    if spoilt:  # what else is undefined there follows from the first cause
-        return True, [f"{name} is NaN for some slices or groups: {spoilt[0]}"]
-    return False, list(dict.fromkeys(message for _, message in compress(context.warnings, rest)))
 
 
 class _Findings(NamedTuple):

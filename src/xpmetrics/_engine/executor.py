@@ -9,9 +9,9 @@ from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from xpmetrics._backend import Array, Backend
-from xpmetrics._engine.conclusion import conclude
+from xpmetrics._engine.conclusion import Conclusion
 from xpmetrics._engine.metric import ConfiguredMetric
-from xpmetrics._engine.planning import Address, PlanCache, Reading, joint_plan
+from xpmetrics._engine.planning import Address, Plans, Reading
 from xpmetrics._intake.class_weight import class_factor
 from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Decoder, Samples, Validity
@@ -57,20 +57,25 @@ class Executor:
     example rows of their format, which merges and concludes.
     """
 
-    def __init__(
-        self, metrics: Sequence[ConfiguredMetric], rows: Rows, own_cache: PlanCache | None = None
-    ) -> None:
-        self.rows, self.joint = rows, joint_plan(metrics, rows, own_cache)
+    def __init__(self, plans: Plans, rows: Rows) -> None:
+        self.rows, self.joint = rows, plans.of(rows)
+
+    @classmethod
+    def of(cls, metrics: Sequence[ConfiguredMetric], rows: Rows) -> "Executor":
+        """For a caller that does not keep the metrics' `Plans` from one call to the next."""
+        return cls(Plans(metrics), rows)
 
     def run(self) -> list[Any]:
         """Each metric's result on these rows."""
         rows, joint, built, results = self.rows, self.joint, [], []
         for reading in joint.readings:
             built.append(build(reading, rows))
-        for place, needs in enumerate(joint.needs):
+        for needs in joint.needs:
             validities, values, _ = built[needs.reading]
-            validity, own = validities[needs.reader], [values[at] for at in needs.statistics]
-            results.append(self.conclude(place, validity, own))
+            own = []  # a small call would feel the frame of a comprehension
+            for at in needs.statistics:
+                own.append(values[at])
+            results.append(needs.conclusion.result(rows, validities[needs.reader], own))
         return results
 
     def conclude(
@@ -84,9 +89,11 @@ class Executor:
         subsets: tuple[int, ...] = (),
     ) -> Any:
         """One metric's result. `formula` stands in for its plan's; `subsets` extend the batch."""
-        metric, plan = self.joint.metrics[place], self.joint.plans[place]
-        plan = plan if formula is None else plan._replace(formula=formula)
-        return conclude(self.rows, metric, plan, validity, values, quiet, subsets)
+        conclusion = self.joint.needs[place].conclusion
+        if formula is not None:
+            plan = conclusion.plan._replace(formula=formula)
+            conclusion = Conclusion(self.joint.metrics[place], plan)
+        return conclusion.result(self.rows, validity, values, quiet, subsets)
 
     # Rows that come in parts
 
@@ -152,14 +159,13 @@ def read_samples(
     reading: Reading,
     rows: Rows,
     factor: Decoder | None,
-    *,
     may_wait: bool = False,
     defer: bool = False,
 ) -> tuple[Samples, list[Validity]]:
     """The decoded rows, and what each reader found of them. See `Reader.read`."""
     validities = []
     for reader in reading.readers:
-        samples, validity = reader.read(rows, factor, may_wait=may_wait, defer=defer)
+        samples, validity = reader.read(rows, factor, may_wait, defer)
         validities.append(validity)
     return samples, validities
 
@@ -223,8 +229,8 @@ def _run_block(
 def _build_block(
     reading: Reading, block: Rows, factor: Decoder | None, settings: _BuildSettings
 ) -> ReadingResult:
-    samples, validities = read_samples(reading, block, factor, may_wait=settings.may_wait)
-    values = reading.statistics_for(block).build(samples, may_bracket=settings.may_bracket)
+    samples, validities = read_samples(reading, block, factor, settings.may_wait)
+    values = reading.statistics_for(block).build(samples, settings.may_bracket)
     return ReadingResult(validities, values, samples if settings.keep_samples else None)
 
 

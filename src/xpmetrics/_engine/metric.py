@@ -1,7 +1,7 @@
 """A metric as an object, with its options, and the registry of the built-in ones."""
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
@@ -79,7 +79,8 @@ class Metric:
         return [name for name in self.parameters if name not in per_row]
 
     @cached_property
-    def _pick_options(self) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+    def options_in(self) -> Callable[[Mapping[str, Any]], tuple[Any, ...]]:
+        """The function that picks the options' values out of the arguments of a call."""
         return itemgetter(*self.option_names)
 
     @cached_property
@@ -128,7 +129,8 @@ class Metric:
 
         The options are checked once, and the result is found again by their values and types.
         """
-        values, key = self._pick_options(given), self.options_key(given, decision)
+        values = self.options_in(given)
+        key = key_of_options((self.key_parts, decision, *values))
         if key is None:
             return self._checking(values, decision)
         if (configured := _configured.get(key)) is None:
@@ -140,12 +142,6 @@ class Metric:
                 configured = configured._replace(key=Key([key]))
                 _configured.put(key, configured)
         return configured
-
-    def options_key(
-        self, given: Mapping[str, Any], decision: Decision | None = None
-    ) -> Hashable | None:
-        """What `with_options` finds its result again by, or None if that must not be kept."""
-        return key_of_options((self.key_parts, decision, *self._pick_options(given)))
 
     def _checking(self, values: tuple[Any, ...], decision: Decision | None) -> "ConfiguredMetric":
         """Take out the shared keywords, and let the metric's planner check the others."""

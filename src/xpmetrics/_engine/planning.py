@@ -6,10 +6,10 @@ Planning sees an `Outline` of the rows, so nothing here holds their arrays.
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from xpmetrics._backend import BoundedCache, key_of, listening
+from xpmetrics._engine.conclusion import Conclusion
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._intake.decoders import ignored
 from xpmetrics._intake.outline import LabelQuery, Outline
@@ -24,7 +24,6 @@ from xpmetrics._statistics.sweep import GroupedStatistics, by_sort
 Address: TypeAlias = tuple[int, int]
 
 _CLASS_NUMBERS = range(-1, 1 << 16)  # other labels may be ids, and so the user's data
-_KEY_OF_METRIC = attrgetter("key")
 
 
 @dataclass(repr=False)
@@ -92,6 +91,7 @@ class Needs:
     reader: int
     statistics: list[int]
     mergeable: list[int]  # the places of its mergeable statistics in `Reading.in_parts`
+    conclusion: Conclusion  # what it makes of them
 
 
 class Sweep(NamedTuple):
@@ -123,7 +123,7 @@ class JointPlan:
             in_parts = [at for at, each in enumerate(reading.statistics) if each.mergeable]
             mergeable = [in_parts.index(at) for at in statistics if at in in_parts]
             reader = _index_in(reading.readers, plan.reader)
-            self.needs.append(Needs(place, reader, statistics, mergeable))
+            self.needs.append(Needs(place, reader, statistics, mergeable, Conclusion(metric, plan)))
 
     def users(self, reading: int, statistics: Sequence[int]) -> list[int]:
         """The places of the metrics that take any of these statistics of a reading."""
@@ -169,27 +169,31 @@ PlanCache: TypeAlias = BoundedCache[JointPlan | _LabelBranch]
 PLANS: PlanCache = BoundedCache(512)
 
 
-def joint_plan(
-    metrics: Sequence[ConfiguredMetric], rows: Rows, own_cache: PlanCache | None = None
-) -> JointPlan:
-    """The plan of an earlier call with the same metrics, options and outline, or a new one.
+class Plans:
+    """The joint plans of some metrics, for rows of any outline.
 
-    A caller that only ever plans these metrics may bring its `own_cache`. That also takes metrics
-    with no key, such as a user's, whose functions a cache of the whole process must not keep.
+    They lie in the cache of the whole process, unless the caller brings its `own_cache`. That also
+    takes metrics with no key, such as a user's, whose functions the process must not keep.
     """
-    keys = () if own_cache is not None else tuple(map(_KEY_OF_METRIC, metrics))
-    if None in keys or not rows.labels.are_plain_numbers:
-        return JointPlan(metrics, Outline.of(rows))
-    cache = PLANS if own_cache is None else own_cache
-    key: Hashable = (
-        keys,
-        rows.layout_key or Outline.shapes_and_types(rows),
-        rows.ops.runner.can_read,
-    )
-    found = cache.get(key)
-    while isinstance(found, _LabelBranch):
-        found = cache.get((found, found.search(rows, *found.arguments)))
-    return found or _plan_and_keep(metrics, Outline.of(rows), cache, key)
+
+    def __init__(
+        self, metrics: Sequence[ConfiguredMetric], own_cache: PlanCache | None = None
+    ) -> None:
+        self.metrics = metrics
+        self._cache = PLANS if own_cache is None else own_cache
+        self._keys = () if own_cache is not None else tuple([each.key for each in metrics])
+        self._are_kept = None not in self._keys
+
+    def of(self, rows: Rows) -> JointPlan:
+        """The plan of an earlier call with the same metrics, options and outline, or a new one."""
+        if not (self._are_kept and rows.labels.are_plain_numbers):
+            return JointPlan(self.metrics, Outline.of(rows))
+        outline = rows.layout_key or Outline.shapes_and_types(rows)
+        key = self._keys, outline, rows.ops.runner.can_read
+        found = self._cache.get(key)
+        while isinstance(found, _LabelBranch):
+            found = self._cache.get((found, found.search(rows, *found.arguments)))
+        return found or _plan_and_keep(self.metrics, Outline.of(rows), self._cache, key)
 
 
 def _plan_and_keep(

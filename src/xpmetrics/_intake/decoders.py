@@ -16,7 +16,7 @@ import numpy as np
 from xpmetrics._backend import Array, Backend, NativeArray
 from xpmetrics._intake.outline import Outline
 from xpmetrics._intake.rows import Rows
-from xpmetrics._intake.samples import PADDING, Role, Rule, Validator, Validity
+from xpmetrics._intake.samples import PADDING, TRUTH, Role, Rule, Validator, Validity
 from xpmetrics._intake.spec import spec
 
 # Numbers
@@ -359,7 +359,7 @@ class BinaryLabels:
     def __call__(self, values: Array, role: Role, validator: Validator) -> Array:
         ops, negative = validator.ops, self.negative
         kind = ops.kind(values)
-        if self.discovered and role is Role.TRUTH and kind == "integer" and self.limit is None:
+        if self.discovered and role is TRUTH and kind == "integer" and self.limit is None:
             is_one = ops.as_bool(values)  # the planner has seen that all are 0 or 1
             return is_one if self.positive else ~is_one
         positive = equals(ops, values, self.positive)

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
@@ -33,6 +33,15 @@ class RowKind:
         self, ops: Backend, inputs: Inputs, arguments: tuple[str, str], streamed: bool = False
     ) -> Rows:
         return lay_out(ops, inputs, self.axis, arguments, streamed, self.masks_cells)
+
+    def prepared(
+        self, inputs: Inputs, arguments: tuple[str, str]
+    ) -> Callable[[Backend, Sequence[Any]], Rows]:
+        """`lay_out` for any arrays in the places of `inputs.arrays`, which it does not keep."""
+        if type(self) is RowKind:
+            return PreparedLayout(inputs, self.axis, arguments, False, self.masks_cells).rows_of
+        empty = inputs.holding([None] * len(inputs.arrays))
+        return lambda ops, arrays: self.lay_out(ops, empty.holding(arrays), arguments)
 
     def joined(self, other: Self) -> Self:
         """The kind whose rows serve the metrics of both. They have the same axis."""
@@ -225,13 +234,12 @@ class _Layout:
 
 @lru_cache(maxsize=256)
 def _layout_of(
-    backend: type,
+    backend: type[Backend],
     shapes_and_dtypes: tuple[tuple[Shape, Any] | None, ...],
     columns: tuple[str, ...],
     axis: Axis,
     arguments: tuple[str, str],
     streamed: bool,
-    row_limit: int | None,
 ) -> _Layout:
     """Check the shapes of `Inputs.arrays`, and work out how to reshape each.
 
@@ -247,6 +255,7 @@ def _layout_of(
         axes.size or streamed
     ):
         raise ValueError(f"{axes.pred_name} is empty: it has shape {axes.pred_shape}")
+    row_limit = backend.runner_type.row_limit
     if row_limit is not None and math.prod(axes.pred_shape) > row_limit:
         raise ValueError(
             f"{axes.pred_name} has shape {axes.pred_shape}, but one call on this backend takes at "
@@ -283,6 +292,53 @@ def _fit(
     return axes, axes.batch({name: each.shape for name, each in fitted.items()}), fitted
 
 
+class PreparedLayout:
+    """All of `lay_out` that is known before there are any arrays. It keeps none of `inputs`."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        axis: Axis,
+        arguments: tuple[str, str],
+        streamed: bool = False,
+        masks_cells: Collection[bool] = (),
+    ) -> None:
+        self.columns, self.ignore_index = tuple(inputs.columns), inputs.ignore_index
+        self.axis, self.arguments = _whole_numbers(axis), arguments
+        self.streamed, self.masks_cells = streamed, masks_cells
+
+    def rows_of(self, ops: Backend, arrays: Sequence[Any]) -> Rows:
+        """Lay out arrays that are in the order of `Inputs.arrays`."""
+        hidden: Sequence[Any] = ()
+        if described := ops.describe_if_ready(arrays):
+            labels = KnownLabels()
+        else:
+            inputs = Inputs(None, None, columns=dict.fromkeys(self.columns)).holding(arrays)
+            arrays, hidden, labels = _as_arrays(ops, inputs, self.axis, self.arguments)
+            described = tuple([x if x is None else (x.shape, x.dtype) for x in arrays])
+        backend: type = type(ops)
+        layout = _layout_of(
+            backend, described, self.columns, self.axis, self.arguments, self.streamed
+        )
+        if layout.reshapings:
+            arrays, hidden = layout.reshaped(ops, arrays), layout.reshaped(ops, hidden)
+        truth, pred, weight, where = arrays[:4]
+        columns = _given(self.columns, arrays[4:]) if self.columns else {}
+        origin, batch, size, keep = (
+            layout.origin,
+            layout.batch,
+            layout.size,
+            None,
+        )  # masks come below
+        rows = Rows(
+            ops, origin, labels, batch, size, truth, pred, weight, keep, columns, self.streamed
+        )
+        if where is not None or hidden or self.ignore_index is not None:
+            rows = masks.applied(rows, where, self.ignore_index, hidden, self.masks_cells)
+        rows.layout_key = layout.key  # type: ignore[misc]  # only new rows are ever given one
+        return rows
+
+
 def lay_out(
     ops: Backend,
     inputs: Inputs,
@@ -296,26 +352,8 @@ def lay_out(
     `arguments` are the caller's names for the truth and the prediction. See `RowKind` for
     `masks_cells`.
     """
-    axis, names = _whole_numbers(axis), tuple(inputs.columns)
-    backend: type = type(ops)
-    arrays: Sequence[Any] = inputs.arrays
-    hidden: Sequence[Any] = ()
-    if ops.takes_as_given(arrays):
-        labels = KnownLabels()
-    else:
-        arrays, hidden, labels = _as_arrays(ops, inputs, axis, arguments)
-    described = tuple([x if x is None else (x.shape, x.dtype) for x in arrays])
-    layout = _layout_of(backend, described, names, axis, arguments, streamed, ops.runner.row_limit)
-    if layout.reshapings:
-        arrays, hidden = layout.reshaped(ops, arrays), layout.reshaped(ops, hidden)
-    truth, pred, weight, where = arrays[:4]
-    columns = _given(names, arrays[4:]) if names else {}
-    origin, batch, size, keep = layout.origin, layout.batch, layout.size, None  # masks come below
-    rows = Rows(ops, origin, labels, batch, size, truth, pred, weight, keep, columns, streamed)
-    if where is not None or hidden or inputs.ignore_index is not None:
-        rows = masks.applied(rows, where, inputs.ignore_index, hidden, masks_cells)
-    rows.layout_key = layout.key  # type: ignore[misc]  # only new rows are ever given one
-    return rows
+    prepared = PreparedLayout(inputs, axis, arguments, streamed, masks_cells)
+    return prepared.rows_of(ops, inputs.arrays)
 
 
 def _given(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Array]:

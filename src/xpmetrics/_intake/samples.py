@@ -35,6 +35,10 @@ class Role(IntEnum):
     STATE = 6  # of a stream
 
 
+# Every call needs these two, and an enum is slow to give its members.
+TRUTH, PRED = Role.TRUTH, Role.PRED
+
+
 class Rule(Enum):
     """What a value must satisfy, in the words that follow the input's name in an error."""
 
@@ -418,7 +422,6 @@ class Reader(NamedTuple):
         self,
         rows: Rows,
         class_factor: Decoder | None = None,
-        *,
         may_wait: bool = False,
         defer: bool = False,
     ) -> tuple[Samples, Validity]:
@@ -429,33 +432,33 @@ class Reader(NamedTuple):
         is only noted in the `Validity`.
         """
         ops, columns = rows.ops, {}
-        validator = Validator(rows, immediate=not defer and ops.runner.checks_at_once(may_wait))
+        immediate = not defer and ops.runner.checks_at_once(may_wait)
+        validator = Validator(rows, immediate)
         if (mask := rows.numeric_keep) is not None:
             validator.require(Role.WHERE, Rule.MASK, (mask == 0) | (mask == 1), mask)
-        truth = self.truth(rows.truth, Role.TRUTH, validator)
-        pred = self.pred(rows.pred, Role.PRED, validator)
+        truth = self.truth(rows.truth, TRUTH, validator)
+        pred = self.pred(rows.pred, PRED, validator)
         for name, decode in self.columns:
             validator.column = name
             given = rows.columns.get(name)
             if given is None:  # see `Metric.has_optional_columns`
                 given = ops.full((*[1] * len(rows.batch), rows.size), True, ops.xp.bool)
             columns[name] = decode(given, Role.COLUMN, validator)
-        samples = Samples(ops, rows.batch, truth, pred, _read_weight(validator), rows.keep, columns)
+        weight = None if rows.weight is None else _read_weight(rows.weight, validator)
+        samples = Samples(ops, rows.batch, truth, pred, weight, rows.keep, columns)
         if rows.kept_cells is not None:
             samples = self._masking_cells(samples, rows.kept_cells, validator)
         if self.lookalike is not None:
             validator.note(Validity(evidence=self.lookalike.total(rows)))
         if class_factor is not None:
             samples = samples.scaled(class_factor(rows.truth, Role.TRUTH, validator))
-        if self.whole_weights and samples.weight is not None:
-            weight, detail = samples.weight, " (whole numbers, as each stands for repeated rows)"
-            validator.require(
-                Role.WEIGHT, Rule.DOMAIN, weight == ops.xp.floor(weight), weight, detail
-            )
-        if samples.weight is not None:
-            validator.note_weight(ops.sum(samples.weight))
-        elif samples.keep is not None:
-            validator.note_weight(ops.widen(ops.xp.any(samples.keep, axis=-1)))
+            weight = samples.weight
+        if weight is not None:
+            if self.whole_weights:
+                _require_whole(weight, validator)
+            validator.note_weight(ops.sum(weight))
+        elif rows.keep is not None:
+            validator.note_weight(ops.widen(ops.xp.any(rows.keep, axis=-1)))
         elif not rows.size:
             validator.note_weight(0.0)
         return samples, validator.validity
@@ -474,12 +477,16 @@ class Reader(NamedTuple):
         )
 
 
-def _read_weight(validator: Validator) -> Array | None:
+def _read_weight(given: Array, validator: Validator) -> Array:
     """Check `sample_weight`, and return it in the widest float with 0 at masked rows."""
     ops, rows = validator.ops, validator.rows
-    if rows.weight is None:
-        return None
-    weight = ops.widen(rows.weight)
-    checked = ops.comparable(rows.weight) if ops.kind(rows.weight) == "float" else weight
-    validator.require(Role.WEIGHT, Rule.WEIGHT, (checked >= 0) & (checked < math.inf), rows.weight)
+    weight = ops.widen(given)
+    checked = ops.comparable(given) if ops.kind(given) == "float" else weight
+    validator.require(Role.WEIGHT, Rule.WEIGHT, (checked >= 0) & (checked < math.inf), given)
     return weight if rows.keep is None else ops.masked(rows.keep, weight, 0.0)
+
+
+def _require_whole(weight: Array, validator: Validator) -> None:
+    is_whole = weight == validator.ops.xp.floor(weight)
+    detail = " (whole numbers, as each stands for repeated rows)"
+    validator.require(Role.WEIGHT, Rule.DOMAIN, is_whole, weight, detail)

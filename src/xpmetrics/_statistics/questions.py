@@ -127,14 +127,14 @@ class Steps:
     def fnr(self) -> Array:
         return self.ops.divide(self.positives - self.tp, self.positives)
 
-    def mean_over_positives(self, values: Array, out_of: Array | None) -> tuple[Array, Array]:
-        """Return the numerator and the denominator of the positives' mean of `values / out_of`.
+    def mean_over_positives(self, values: Array, full_marks: Array | None) -> tuple[Array, Array]:
+        """Return the numerator and the denominator of the answer to `MeanOverPositives`.
 
-        `out_of` is the same at every step. The numerators of the pieces of a sweep add up, and
-        their denominators are equal.
+        The numerators of the pieces of a sweep add up, and their denominators are equal.
         """
-        terms = values if out_of is None else self.ops.divide(values, out_of)
-        return self.ops.sum(self.tp_added * terms), _per_slice(self.positives)
+        if full_marks is not None:
+            values = self.ops.divide(full_marks - values, full_marks)
+        return self.ops.sum(self.tp_added * values), _per_slice(self.positives)
 
     def only(self, index: Array) -> "Steps":
         """Return each slice's step at `index`, of shape `(...)`. Its fields are `(..., 1)`."""
@@ -305,9 +305,9 @@ class MeanOverPositives(Question):
     options: tuple[Any, ...] = ()
     # The term for the lower limit on bins, if that is not had by putting a bin's negatives first.
     floor: Callable[..., Array] | None = None
-    # If given, the mean is that of `term / out_of(steps)`. This must be the same at every step, as
-    # the negatives' total is. A sweep may then add the terms up first, and divide only once.
-    out_of: Callable[[Steps], Array] | None = None
+    # If given, the term is taken off these marks, and the mean is of the share that is left. They
+    # must be the same at every step, so that a sweep may add the terms up and divide only once.
+    full_marks: Callable[[Steps], Array] | None = None
 
     def limits(self) -> tuple[Question, Question]:
         worst, best = super().limits()
@@ -316,8 +316,8 @@ class MeanOverPositives(Question):
         return worst, best
 
     def ask(self, steps: Steps) -> tuple[Array, Array]:
-        out_of = None if self.out_of is None else self.out_of(steps)
-        return steps.mean_over_positives(self.term(steps, *self.options), out_of)
+        full_marks = None if self.full_marks is None else self.full_marks(steps)
+        return steps.mean_over_positives(self.term(steps, *self.options), full_marks)
 
     def combine(self, ops: Backend, parts: Sequence[tuple[Array, Array]]) -> Array:
         total = parts[0][0]

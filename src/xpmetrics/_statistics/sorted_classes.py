@@ -337,17 +337,21 @@ class _StepsAtRows(_SearchedSteps):
     """A step for each of a few positives that weigh 1 each, even if some of them are tied."""
 
     def __init__(self, classes: SortedClasses) -> None:
-        keys, negative = classes.positive.searchable, classes.negative
-        super().__init__(classes, keys)
+        # It sets the fields of its base itself, as a call this small would feel `super()`.
+        ops, keys, negative = classes.ops, classes.positive.searchable, classes.negative
+        self.ops, self._classes, self._keys = ops, classes, keys
+        self.positives, self.negatives = classes.positive.total, negative.total
         # Every question reads these, and to put them off would cost as much as to compute them.
-        before, through = self._in_negatives = self.ops.locate(negative.searchable, keys)
-        self.fp = self.fp_before = weight_before(self.ops, negative, before)
-        if through is not before:
-            self.fp = weight_before(self.ops, negative, through)
+        before, through = self._in_negatives = ops.locate(negative.searchable, keys)
+        self.fp_before = fp_before = weight_before(ops, negative, before)
+        self.fp = fp_before if through is before else weight_before(ops, negative, through)
 
-    def mean_over_positives(self, values: Array, out_of: Array | None) -> tuple[Array, Array]:
+    def mean_over_positives(self, values: Array, full_marks: Array | None) -> tuple[Array, Array]:
         """To divide last keeps a sum of counts exact, so that an AUC is rounded only once."""
-        return self.ops.sum(values), self.positives if out_of is None else self.positives * out_of
+        total = self.ops.sum_of_few(values)
+        if full_marks is None:
+            return total, self.positives
+        return self._classes.positive.count * full_marks - total, self.positives * full_marks
 
     @cached
     def tp_added(self) -> Array:

@@ -82,15 +82,20 @@ class GroupedStatistics:
             (make_problems, places, [statistics[at].question for at in places])
             for make_problems, places in by_sort(statistics).items()
         ]
+        # Then the answers are the values, with nothing to put in order.
+        self._is_one_sort = len(self._by_sort) == 1 and not self._without_sort
 
     def build(
-        self, samples: Samples, sorts: dict[Any, Any] | None = None, may_bracket: bool = True
+        self, samples: Samples, may_bracket: bool = True, sorts: dict[Any, Any] | None = None
     ) -> list[Any]:
         """Return the value of each statistic.
 
         For a series of calls on the same rows under other weights, as in a bootstrap, pass the same
         dict as `sorts` each time. The first call leaves its sorts there for the later ones.
         """
+        if self._is_one_sort and sorts is None:
+            make_problems, _, questions = self._by_sort[0]
+            return answer(samples.ops, make_problems(samples), questions, may_bracket)
         values: list[Any] = [None] * self._count
         prepared: dict[Any, Samples] = {None: samples}
         for place, statistic in self._without_sort:
@@ -114,7 +119,7 @@ def build_all(
     samples: Samples, statistics: Sequence[Statistic], sorts: dict[Any, Any] | None = None
 ) -> list[Any]:
     """`GroupedStatistics.build`, for statistics whose grouping is not kept."""
-    return GroupedStatistics(statistics).build(samples, sorts)
+    return GroupedStatistics(statistics).build(samples, sorts=sorts)
 
 
 def by_sort(statistics: Sequence[Statistic]) -> dict[Callable[[Samples], Problems], list[int]]:

@@ -118,7 +118,7 @@ def _each_metric(
     stackable = {
         at: x for at, x in selection.configured.items() if x.plan(Outline.of(rows)).stackable
     }
-    found = Subsets(Executor(list(stackable.values()), rows)).run(
+    found = Subsets(Executor.of(list(stackable.values()), rows)).run(
         lambda samples, function, cells: grouping.apply(samples, function, shared, cells),
         spoilt=grouping.has_bad_id,
     )
@@ -155,7 +155,7 @@ def _group_by_group(
         if selected.metric is None:
             return call_on(selected, rows, index)
         own = replace(rows.only(index), labels=replace(rows.labels, found={}))
-        return Executor([selected.configured], own).run()[0]
+        return Executor.of([selected.configured], own).run()[0]
 
     results = [on_rows(index) if has_weight(index) else None for index in indexes]
     if all(result is None for result in results):

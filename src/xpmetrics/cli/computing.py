@@ -167,7 +167,7 @@ class Calculator:
             return labels
         if metric.prediction == "probability" and prior_odds is not None:
             run = backend_for(prediction).runner.run
-            probability: Array = run(lambda ops, llr: sigmoid(ops, llr + prior_odds), prediction)
+            probability: Array = run(lambda ops, llr: sigmoid(ops, llr + prior_odds), [prediction])
             return probability
         if metric.prediction == "probability" and sign < 0:
             return 1 + prediction  # Already negated.

@@ -31,7 +31,7 @@ def _thinned(x: Array, y: Array, choose: Callable[..., Array]) -> tuple[Floats, 
             return Kept((to_host(ops, x), to_host(ops, y)))
         return Kept(_points(ops, x, y, choose(ops, x, y)))
 
-    points: tuple[Floats, Floats] = backend_for(x).runner.run(work, x, y).tree
+    points: tuple[Floats, Floats] = backend_for(x).runner.run(work, [x, y]).tree
     return points
 
 

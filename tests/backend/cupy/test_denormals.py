@@ -45,7 +45,7 @@ def test_a_negative_weight_or_probability_is_refused(backend):
 
 def test_comparable_floats_tell_a_denormal_from_zero(backend):
     x = backend.array(-TINY)
-    assert backend_for(x).runner.run(lambda ops, x: ops.comparable(ops.asarray(x)) < 0, x).all()
+    assert backend_for(x).runner.run(lambda ops, x: ops.comparable(ops.asarray(x)) < 0, [x]).all()
 
 
 @pytest.mark.never("unfused")
@@ -65,5 +65,5 @@ def test_generated_kernels_compute_in_float32_as_numpy_does(backend):
     arrays = list(map(backend.array, pair))
     with np.errstate(all="ignore"):
         expected = results(np, *pair)
-    for found, right in zip(backend_for(*arrays).runner.run(work, *arrays), expected, strict=True):
+    for found, right in zip(backend_for(*arrays).runner.run(work, arrays), expected, strict=True):
         np.testing.assert_array_equal(found.get(), right)

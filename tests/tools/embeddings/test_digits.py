@@ -207,4 +207,4 @@ def test_ordinary_embeddings_are_checked_and_surveyed_in_one_wait(backend):
         return meter.waits
 
     vectors = backend.array(noisy().astype("f4"))
-    assert backend_for(vectors).runner.run(work, vectors) == 1
+    assert backend_for(vectors).runner.run(work, [vectors]) == 1

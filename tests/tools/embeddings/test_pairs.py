@@ -132,7 +132,7 @@ def test_a_tile_is_added_to_counts_past_32_bits(backend):
         return ops.widen(ops.count_at_edges(start, ops.copy(scores), None, edges) - 2**32)
 
     scores = backend.array(np.array([[3, 1, 3], [2, 0, 4]], np.float32))
-    found = backend_for(scores).runner.run(work, scores)
+    found = backend_for(scores).runner.run(work, [scores])
     np.testing.assert_array_equal(backend.to_numpy(found), [0, 1, 0, 0])
 
 
@@ -177,7 +177,7 @@ def test_a_tile_is_one_product_and_one_pass_with_no_wait(backend, small_tiles):
         return meter.waits, meter.launches
 
     vectors = backend.array(VECTORS[:16])
-    assert backend_for(vectors).runner.run(work, vectors) == (0, 1 + 2 * 9)
+    assert backend_for(vectors).runner.run(work, [vectors]) == (0, 1 + 2 * 9)
 
 
 def test_dask_gives_the_same(small_tiles):

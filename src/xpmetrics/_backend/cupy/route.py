@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xpmetrics._backend.cupy.calls import run_fused
@@ -35,17 +35,17 @@ class _FusingRunner(CuPyRunner):
     def run(
         self,
         work: Callable[..., Any],
-        *inputs: Any,
+        inputs: Sequence[Any] = (),
         differentiable: bool = False,
         calls_user: bool = False,
         recipe: Any = None,
     ) -> Any:
-        return super().run_task(work, *inputs) if calls_user else self._fuse(work, inputs, recipe)
+        return super().run_task(work, inputs) if calls_user else self._fuse(work, inputs, recipe)
 
-    def run_task(self, work: Callable[..., Any], *inputs: Any) -> Any:
+    def run_task(self, work: Callable[..., Any], inputs: Sequence[Any] = ()) -> Any:
         return self._fuse(work, inputs, recipe=None)
 
-    def _fuse(self, work: Callable[..., Any], inputs: tuple[Any, ...], recipe: Any) -> Any:
+    def _fuse(self, work: Callable[..., Any], inputs: Sequence[Any], recipe: Any) -> Any:
         if os.environ.get("XPMETRICS_FUSE") != "0" and _kernels_work.get(self.ops.device.id, True):
             fused = self.ops.fused(self.ops.device)
             try:
@@ -54,7 +54,7 @@ class _FusingRunner(CuPyRunner):
                         return run_fused(fused, work, inputs, recipe)
             except KernelError as error:
                 self._give_up(error)
-        return super().run_task(work, *inputs)
+        return super().run_task(work, inputs)
 
     def _passes_check(self) -> bool:
         """Whether the kernels work on this device. The first call tries them against NumPy.

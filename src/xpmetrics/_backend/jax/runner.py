@@ -1,6 +1,6 @@
 """Running on JAX: within a 64-bit block, under the caller's trace or compiled by us."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from operator import add
@@ -65,7 +65,7 @@ class PortableJaxRunner(Runner):
     def run(
         self,
         work: Callable[..., Any],
-        *inputs: Any,
+        inputs: Sequence[Any] = (),
         differentiable: bool = False,
         calls_user: bool = False,
         recipe: Any = None,
@@ -74,7 +74,7 @@ class PortableJaxRunner(Runner):
 
         def run_on(runner: Runner, *arrays: NativeArray) -> Any:
             given = dict(zip(places, arrays, strict=True))
-            return Runner.run(runner, work, *(given.get(i, x) for i, x in enumerate(inputs)))
+            return Runner.run(runner, work, [given.get(i, x) for i, x in enumerate(inputs)])
 
         exact = sharding.for_any_sharding(lambda *arrays: run_on(self, *arrays))
         arrays = [inputs[i] for i in places]
@@ -221,7 +221,7 @@ class JaxRunner(PortableJaxRunner):
     def run(
         self,
         work: Callable[..., Any],
-        *inputs: Any,
+        inputs: Sequence[Any] = (),
         differentiable: bool = False,
         calls_user: bool = False,
         recipe: Any = None,
@@ -231,11 +231,11 @@ class JaxRunner(PortableJaxRunner):
         if not ops.traced and platforms.lacks_float64(ops.like):
             inputs = tuple(jax.device_get(x) if ops.owns(x) else x for x in inputs)
         elif ops.traced or calls_user or not all(map(sharding.is_on_one_cpu, arrays)):
-            return super().run(work, *inputs, differentiable=differentiable)
+            return super().run(work, inputs, differentiable=differentiable)
         # Arrays on one CPU are NumPy arrays without a copy, and NumPy needs no compiling.
         host = _NumPyForJax()
         host.result_float = ops.result_float
-        result = host.runner.run(work, *(np.asarray(x) if ops.owns(x) else x for x in inputs))
+        result = host.runner.run(work, [np.asarray(x) if ops.owns(x) else x for x in inputs])
         return map_arrays(self._from_host, result)
 
     def _from_host(self, x: NativeArray) -> NativeArray:

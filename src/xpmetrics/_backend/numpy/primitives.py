@@ -18,16 +18,18 @@ from xpmetrics._backend.numpy.arrays import (
 )
 from xpmetrics._backend.numpy.ranks import ranks_among_distinct
 from xpmetrics._backend.numpy.runner import HostRunner, NumPyRunner, map_in_order
-from xpmetrics._backend.portable import PLAIN_DTYPES, Backend, EdgeGrid, Kind, Runs, SortedClass
+from xpmetrics._backend.portable import PLAIN_DTYPES, Backend, EdgeGrid, Kind
 from xpmetrics._backend.runner import Runner, blocks_of
 from xpmetrics._backend.standard import NativeArray
 
+_BOOL = np.dtype(bool)
 _FLOAT, _INT, _UNSIGNED = np.dtype(np.float64), np.dtype(np.int64), np.dtype(np.uint64)
 _SELECTS_BELOW = 3  # a selection beats a sort for less than one key in so many
 _FEW_RUNS = 16  # of equal labels; a product for each is quick, however the matrix lies in memory
 _LONG_ROW = 64  # NumPy reduces shorter ones slowly
 _FEW_VALUES = 4096  # a call into NumPy takes longer than its loop over so many
 _SHORT_DOT = 512  # terms
+_ONES = np.ones(1024)
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "integer", "u": "integer", "f": "float"}
 
 
@@ -54,11 +56,16 @@ class PortableNumPy(Backend):
     def owns(self, value: Any) -> bool:
         return isinstance(value, np.ndarray)
 
-    def takes_as_given(self, values: Iterable[Any]) -> bool:
+    def describe_if_ready(self, values: Iterable[Any]) -> tuple[Any, ...] | None:
+        described: list[Any] = []
         for x in values:
-            if x is not None and (type(x) is not np.ndarray or x.dtype not in PLAIN_DTYPES):
-                return False
-        return True
+            if x is None:
+                described.append(None)
+            elif type(x) is np.ndarray and (dtype := x.dtype) in PLAIN_DTYPES:
+                described.append((x.shape, dtype))
+            else:
+                return None
+        return tuple(described)
 
     def asarray(self, value: Any) -> NativeArray:
         return np.asarray(value)
@@ -102,7 +109,7 @@ class NumPy(PortableNumPy):
         return x if x.dtype is _INT else x.astype(_INT, copy=False)
 
     def as_bool(self, integers: NativeArray) -> NativeArray:
-        return integers.astype(bool)
+        return integers.astype(_BOOL)
 
     def clip(self, x: NativeArray, low: Any = None, high: Any = None) -> NativeArray:
         if low is None or high is None:
@@ -129,6 +136,10 @@ class NumPy(PortableNumPy):
         if x.ndim > 1 and axis == -1 and x.strides[-1] != x.itemsize:
             x = np.ascontiguousarray(x)  # only a contiguous axis is summed pairwise
         return np.add.reduce(x, axis, np.float64)
+
+    def sum_of_few(self, x: NativeArray) -> NativeArray:
+        """A dot product with ones starts in half the time that a reduction takes to start."""
+        return x.dot(_ONES[: len(x)]) if len(x) <= len(_ONES) else self.sum(x)
 
     def sum_of_products(self, a: NativeArray, b: NativeArray) -> NativeArray:
         """Dot products need no temporary, and short ones round as little as a pairwise sum."""
@@ -257,20 +268,9 @@ class NumPy(PortableNumPy):
     def ranks_among_distinct(self, keys: NativeArray) -> tuple[NativeArray, int]:
         return ranks_among_distinct(np.ascontiguousarray(keys))
 
-    def sort_classes(
-        self,
-        scores: NativeArray,
-        positive: NativeArray,
-        weight: NativeArray | None,
-        keep: NativeArray | None,
-    ) -> list[SortedClass]:
-        return sweep.sort_classes(self, scores, positive, weight, keep)
-
-    def locate(self, keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, NativeArray]:
-        return sweep.locate(keys, needles)
-
-    def runs(self, keys: NativeArray, start: int, stop: int) -> Runs:
-        return sweep.runs(keys, start, stop)
+    sort_classes = sweep.sort_classes
+    locate = staticmethod(sweep.locate)
+    runs = staticmethod(sweep.runs)
 
     def class_tails(
         self,

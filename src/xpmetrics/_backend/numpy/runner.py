@@ -6,7 +6,7 @@ Blocks share one pool of threads, as NumPy releases the GIL inside its loops.
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ import numpy as np
 from xpmetrics._backend.numpy.blas import blas_on_one_thread
 from xpmetrics._backend.runner import Runner, T, U
 from xpmetrics._backend.standard import NativeArray
+from xpmetrics._backend.tree import map_arrays
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -122,6 +123,17 @@ class HostRunner(Runner):
     tile_side = 1 << 10
     keeps_state_on_host = True
     reads_without_waiting = True
+
+    @np.errstate(all="ignore")  # this is `context`, which as a decorator takes half the time
+    def run(
+        self,
+        work: Callable[..., Any],
+        inputs: Sequence[Any] = (),
+        differentiable: bool = False,
+        calls_user: bool = False,
+        recipe: Any = None,
+    ) -> Any:
+        return map_arrays(self.ops.export, work(self.ops, *inputs))
 
     def checks_at_once(self, may_wait: bool) -> bool:
         return True

@@ -43,7 +43,8 @@ def sort_classes(
 ) -> list[SortedClass]:
     """`Backend.sort_classes`. Each class has just its own keys, and at most one of padding."""
     if weight is None and scores.size <= BLOCK // 2:
-        return _sort_in_cache(ops, ops.keys(scores), _members(positive, keep))
+        keys, (positives, negatives) = ops.keys(scores), _members(positive, keep)
+        return [_sort_in_cache(ops, keys, positives), _sort_in_cache(ops, keys, negatives)]
     table = common_scores(scores)
     if table is not None:
         weight = keep if weight is None else weight
@@ -66,19 +67,13 @@ def sort_classes(
     return [ops.sorted_class(keys, keys.size - 1, accumulate_in_place(x)) for keys, x in sides]
 
 
-def _sort_in_cache(
-    ops: Backend, keys: NativeArray, members: tuple[NativeArray, NativeArray]
-) -> list[SortedClass]:
-    """Sort the keys of each class with no blocks or threads. Only an empty class is padded."""
-    sides = []
-    for member in members:
-        own = keys.compress(member)
-        own.sort()
-        count, cumulative = own.size, None
-        total: NativeArray = np.float64(count)
-        padded = own if count else _padding(ops, keys)
-        sides.append(SortedClass(padded, count, cumulative, own, total))
-    return sides
+def _sort_in_cache(ops: Backend, keys: NativeArray, member: NativeArray) -> SortedClass:
+    """Sort the keys of one class with no blocks or threads. Only an empty class is padded."""
+    own = keys.compress(member)
+    own.sort()
+    count, cumulative = len(own), None
+    total: NativeArray = np.float64(count)
+    return SortedClass(own if count else _padding(ops, keys), count, cumulative, own, total)
 
 
 def _padding(ops: Backend, keys: NativeArray) -> NativeArray:
@@ -266,9 +261,10 @@ def _totals(cells: NativeArray, weight: NativeArray | None) -> NativeArray:
 
 def locate(keys: NativeArray, needles: NativeArray) -> tuple[NativeArray, NativeArray]:
     """`Backend.locate`. Without a tie, both results are the same object."""
-    if needles.size < _MANY_NEEDLES:
+    if len(needles) < _MANY_NEEDLES:
         left = keys.searchsorted(needles)
-        is_tied = keys.size and np.count_nonzero(_is_at(keys, left, needles))  # faster than `any`
+        # For few values, looking for a true byte is faster than `any`.
+        is_tied = len(keys) and 1 in _is_at(keys, left, needles).tobytes()
         return left, keys.searchsorted(needles, "right") if is_tied else left
     # Only this stretch of the keys can be hit.
     start, stop = keys.searchsorted(needles[0]), keys.searchsorted(needles[-1], "right")

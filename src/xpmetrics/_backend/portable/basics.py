@@ -74,9 +74,12 @@ class Basics:
         """Whether `value` is an array of this backend's library."""
         return isinstance(value, type(self.full((), 0)))
 
-    def takes_as_given(self, values: Iterable[Any]) -> bool:
-        """Whether each is surely None, or an array of real numbers that needs no `asarray`."""
-        return False
+    def describe_if_ready(self, values: Iterable[Any]) -> tuple[Any, ...] | None:
+        """The `(shape, dtype)` of each value, if all are surely real arrays that need no `asarray`.
+
+        A value of None is described by None.
+        """
+        return None
 
     def asarray(self, value: Any) -> Array:
         """Return an array of this library on this device, from one of its own or from the host."""
@@ -272,6 +275,10 @@ class Basics:
 
     def sum_in_type(self, x: Array) -> Array:
         """A sum that need be no more exact than the floats of `x`, given in the widest float."""
+        return self.sum(x)
+
+    def sum_of_few(self, x: Array) -> Array:
+        """The sum of a vector of a thousand floats or so, which may be added up in any order."""
         return self.sum(x)
 
     def sum_of_products(self, a: Array, b: Array) -> Array:

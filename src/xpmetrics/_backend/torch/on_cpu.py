@@ -75,7 +75,7 @@ class NumPyForTensors(TakesTensors, NumPy):
     def run_on_tensors(self, work: Any, *inputs: Any) -> Any:
         """Call `work` on the inputs as NumPy arrays, and return its arrays as tensors."""
         arrays = [self.from_tensor(x) if isinstance(x, torch.Tensor) else x for x in inputs]
-        return map_arrays(self._own_tensor, self.runner.run_task(work, *arrays))
+        return map_arrays(self._own_tensor, self.runner.run_task(work, arrays))
 
     def _own_tensor(self, x: NativeArray) -> NativeArray:
         """A tensor in NumPy's memory could not be resized, so any but a scalar is copied."""

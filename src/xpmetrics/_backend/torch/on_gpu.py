@@ -46,7 +46,7 @@ def run_on_gpu(device: Any, work: Callable[..., Any], inputs: Sequence[Any], rec
         cupy.cuda.Stream.from_external(stream),
         cupy.cuda.using_allocator(partial(_borrow_memory, device, ops.device.id)),
     ):
-        return ops.hand_out(ops.runner.run(work, *inputs, recipe=recipe))
+        return ops.hand_out(ops.runner.run(work, inputs, recipe=recipe))
 
 
 def _borrow_memory(device: Any, number: int, size: int) -> Any:

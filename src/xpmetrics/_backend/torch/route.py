@@ -1,6 +1,6 @@
 """Whether a call on tensors runs with NumPy, with CuPy, or with PyTorch's own operations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -30,7 +30,7 @@ class _TorchRunner(Runner):
     def run(
         self,
         work: Callable[..., Any],
-        *inputs: Any,
+        inputs: Sequence[Any] = (),
         differentiable: bool = False,
         calls_user: bool = False,
         recipe: Any = None,
@@ -38,7 +38,7 @@ class _TorchRunner(Runner):
         if self.ops.device.type in _WITHOUT_FLOAT64:
             raise TypeError(NO_FLOAT64.format("call it outside torch.compile and torch.func"))
         try:
-            return super().run(work, *inputs)
+            return super().run(work, inputs)
         except RuntimeError as error:
             # Work that reads no value, such as a loss or a fitted map, does run under `vmap`.
             is_full = isinstance(error, torch.cuda.OutOfMemoryError)
@@ -94,14 +94,14 @@ class _BorrowingRunner(_TorchRunner):
     def run(
         self,
         work: Callable[..., Any],
-        *inputs: Any,
+        inputs: Sequence[Any] = (),
         differentiable: bool = False,
         calls_user: bool = False,
         recipe: Any = None,
     ) -> Any:
         tensors, device = self.ops.tensors, self.ops.device
         if _is_recording():
-            return super().run(work, *inputs)
+            return super().run(work, inputs)
         is_cpu = tensors[0].is_cpu
         if not is_cpu and device.type in _WITHOUT_FLOAT64:
             return _run_on_host(tensors, work, inputs, calls_user)
@@ -114,7 +114,7 @@ class _BorrowingRunner(_TorchRunner):
                 # A kernel may find no room to load in, and DLPack passes no managed memory.
                 with suppress(MemoryError, BufferError):
                     return run_on_gpu(device, work, inputs, recipe)
-        return super().run(work, *inputs)
+        return super().run(work, inputs)
 
 
 def _run_on_host(
@@ -127,7 +127,7 @@ def _run_on_host(
     """
     copies = {id(x): (x.cpu() if _numpy_has(x.dtype) else x.cpu().float()) for x in tensors}
     moved = [copies.get(id(x), x) for x in inputs]
-    result = Torch(list(copies.values())).runner.run(work, *moved, calls_user=calls_user)
+    result = Torch(list(copies.values())).runner.run(work, moved, calls_user=calls_user)
     return map_arrays(lambda x: placed_on(tensors[0].device, x), result)
 
 

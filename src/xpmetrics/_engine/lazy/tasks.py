@@ -41,7 +41,7 @@ class Job:
         self._further = further
         self.metrics, self.arguments = metrics, metrics[0].metric.arguments
         self.row_kind, self.count, self._inputs = parts.row_kind, len(parts.parts), parts.example
-        example = HOST.runner.run_task(self.row_kind.lay_out, parts.example, self.arguments, True)
+        example = HOST.runner.run_task(self.row_kind.lay_out, [parts.example, self.arguments, True])
         self.format, self._columns = RowFormat.of(example), list(example.columns)
         self.weight_kind = None if example.weight is None else HOST.kind(example.weight)
 
@@ -67,7 +67,7 @@ class Job:
         rows = self.format.example_rows(
             ops, self.arguments, self._columns, weight_kind=kind, all_labels=all_labels
         )
-        return Executor(self.metrics, rows)
+        return Executor.of(self.metrics, rows)
 
     def questions(self, sweep: Sweep) -> list[Question]:
         """The metrics' questions about the sweep, and then the further ones."""
@@ -138,7 +138,7 @@ def read(job: Job, all_labels: Any, place: int, start: int, *arrays: Any) -> Any
         rows = job.rows(ops, arrays, start, all_labels)
         if not rows.size:
             return None, [], []
-        executor = Executor(job.metrics, rows)
+        executor = Executor.of(job.metrics, rows)
         sums, samples = executor.build_part(may_wait=True)
         held: dict[int, retained.Chunks] = {
             at: (retained.chunk_of(samples[at], rows, plan.reader),)
@@ -201,9 +201,9 @@ def cut(problems: list[_Problem], cuts: list[Any]) -> tuple[list[Any], list[rang
     for place, (problem, (keys, is_mixed)) in enumerate(zip(problems, cuts, strict=False)):
         ops = backend_for(problem.pair[0].keys)
         if is_mixed:
-            pair = ops.runner.run_task(ranges.widened, problem.pair, problem.dtype)
+            pair = ops.runner.run_task(ranges.widened, [problem.pair, problem.dtype])
             problem = problem._replace(pair=pair, dtype=ops.float)
-        parts, totals = ops.runner.run_task(ranges.cut, problem.pair, keys, problem.dtype)
+        parts, totals = ops.runner.run_task(ranges.cut, [problem.pair, keys, problem.dtype])
         items += [(at, place, problem._replace(pair=part)) for at, part in enumerate(parts)]
         all_totals.append(totals)
     return items, all_totals
@@ -232,7 +232,7 @@ def ask_ranges(
         )
 
     return {
-        key: backend_for(parts[0].pair[0].keys).runner.run_task(ask, *key, parts)
+        key: backend_for(parts[0].pair[0].keys).runner.run_task(ask, [*key, parts])
         for key, parts in by_problem.items()
     }
 

@@ -97,7 +97,7 @@ def _on_each_kind_of_row(metric: ConfiguredMetric) -> tuple[Plan, Any]:
     """
     truth, pred = np.array([[[1], [0], [1], [0]], [[1], [1], [0], [0]]], bool)
     rows = lay_out(HOST, Inputs(truth, pred, np.ones((4, 1))), 1, ("y_true", "y_pred"))
-    executor = Executor([metric], rows)
+    executor = Executor.of([metric], rows)
     (plan,) = executor.joint.plans
     if not all(isinstance(each, Mergeable) and each.additive for each in plan.statistics):
         raise ValueError(_unfit(metric.metric.name))

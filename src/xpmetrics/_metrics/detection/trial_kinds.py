@@ -47,7 +47,7 @@ def on_trials(name: str, compute: Callable[[JoinedTrials], Any], vectors: dict[s
                 Reader(decoders.score, decoders.score).read(part, may_wait=True)
             raise
 
-    return backend_for(*vectors.values()).runner.run(work, *vectors.values())
+    return backend_for(*vectors.values()).runner.run(work, list(vectors.values()))
 
 
 def _join(ops: Backend, parts: list[Rows]) -> JoinedTrials:

@@ -128,7 +128,7 @@ def min_adcf(
     def least_cost(trials: JoinedTrials) -> Any:
         ops, kind, score, keep, _ = trials
         inputs = Inputs(kind == 0, score, None, keep, {"is_spoof": kind == 2})
-        return Executor([metric], lay_out(ops, inputs, 0, ("target", "nontarget"))).run()[0]
+        return Executor.of([metric], lay_out(ops, inputs, 0, ("target", "nontarget"))).run()[0]
 
     vectors = {"target": target, "nontarget": nontarget, "spoof": spoof}
     result: OperatingPoint = on_trials("min_adcf", least_cost, vectors)

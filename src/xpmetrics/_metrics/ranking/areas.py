@@ -36,12 +36,12 @@ _ABSENT = "a class is absent or alone"
 _TINY = 2.0**-1022  # keeps 0 / 0 a number, at a step that adds no positive
 
 
-def _half_wins(steps: Steps) -> Array:
-    """Count 2 for each negative that scores below a step, and 1 for each that ties with it."""
-    return _most_half_wins(steps) - steps.fp - steps.fp_before
+def _marks_lost(steps: Steps) -> Array:
+    """Count 2 for each negative that scores above a step, and 1 for each that ties with it."""
+    return steps.fp + steps.fp_before
 
 
-def _most_half_wins(steps: Steps) -> Array:
+def _full_marks(steps: Steps) -> Array:
     return 2 * steps.negatives
 
 
@@ -69,7 +69,7 @@ def _least_precision(steps: Steps) -> Array:
     return steps.xp.where(steps.one_score, _precision(steps), least)
 
 
-ROC_AREA = MeanOverPositives(_half_wins, out_of=_most_half_wins)
+ROC_AREA = MeanOverPositives(_marks_lost, full_marks=_full_marks)
 PRECISION_AREA = MeanOverPositives(_precision, floor=_least_precision)
 
 

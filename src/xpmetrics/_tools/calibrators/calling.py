@@ -49,7 +49,7 @@ def apply(formula: Callable[..., Array], fitted: Any, name: str, given: Any) -> 
             fields.append(restored(ops, containers.to_numbers(ops, key, field), rest))
         return formula(ops, scores, *fields)
 
-    return backend_for(*inputs).runner.run(work, *inputs, differentiable=True)
+    return backend_for(*inputs).runner.run(work, inputs, differentiable=True)
 
 
 def column_labels(scores: Any) -> list[Any] | None:

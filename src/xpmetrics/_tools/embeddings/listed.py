@@ -74,7 +74,7 @@ def pair_scores(
             scoring = scoring._replace(precision="double")
         return _all_scores(ops, scoring, list(matrices.values()), (lefts, rights))
 
-    result: ResultArray = backend_for(*arrays).runner.run(work, *arrays)
+    result: ResultArray = backend_for(*arrays).runner.run(work, arrays)
     return result
 
 

@@ -107,7 +107,7 @@ def fnir_at_fpir(
         )
         return run_plan(rows, "fnir_at_fpir", plan)
 
-    result: OperatingPoint = backend_for(*arrays).runner.run(work, *arrays)
+    result: OperatingPoint = backend_for(*arrays).runner.run(work, arrays)
     return result
 
 

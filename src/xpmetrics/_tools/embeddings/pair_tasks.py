@@ -64,7 +64,7 @@ class PairJob:
 
     def executor(self, ops: Backend) -> Executor:
         """An executor over no rows, which merges and concludes on this backend."""
-        return Executor(self.metrics, _FORMAT.example_rows(ops, _ARGUMENTS, ()))
+        return Executor.of(self.metrics, _FORMAT.example_rows(ops, _ARGUMENTS, ()))
 
 
 class PairSample(NamedTuple):
@@ -160,7 +160,7 @@ def _sums_of(ops: Backend, job: PairJob, *scored: Array) -> dict[int, PartialRes
     origin = Origin(_ARGUMENTS)
     size = score.shape[0]
     rows = Rows(ops, origin, KnownLabels(), (), size, truth, score, keep=keep, streamed=True)
-    built = Executor([job.metrics[place] for place in job.summed], rows).build_part()[0]
+    built = Executor.of([job.metrics[place] for place in job.summed], rows).build_part()[0]
     return dict(zip(job.summed, built, strict=True))
 
 
@@ -211,5 +211,5 @@ def conclude(
 
 def conclude_on_worker(job: PairJob, pass_state: PassState | None, first: PassResult) -> Any:
     return backend_for_state(arrays_in((pass_state, first))).runner.run(
-        conclude, job, pass_state, first
+        conclude, [job, pass_state, first]
     )

@@ -117,7 +117,7 @@ def evaluate_pairs(
             )
         return pair_tasks.conclude(ops, *found)
 
-    return selection.pack(backend_for(embeddings, gallery).runner.run(work, embeddings, gallery))
+    return selection.pack(backend_for(embeddings, gallery).runner.run(work, [embeddings, gallery]))
 
 
 def _selected(metrics: Metrics, options: dict[str, Any]) -> Selection:

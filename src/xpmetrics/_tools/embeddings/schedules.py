@@ -132,7 +132,7 @@ def _run(task: Task, *arguments: Any) -> Any:
     """Run a task on a worker, with the backend that its arguments' arrays belong to."""
     arrays = arrays_in(arguments)
     ops = backend_for_state(arrays) if arrays else HOST
-    return ops.runner.run_task(task, *arguments)
+    return ops.runner.run_task(task, arguments)
 
 
 def _on_patch(ops: Backend, task: Task, lefts: Any, rights: Any, *arguments: Any) -> Any:
@@ -148,5 +148,5 @@ def _checked_chunk(
 ) -> Array:
     """Return the chunk if its rows are sound. Dask's `block_info` tells where they lie."""
     start = int(np.asarray(block_info[0]["array-location"])[0, 0])
-    backend_for(chunk).runner.run_task(scoring.check, name, chunk, keep, start)
+    backend_for(chunk).runner.run_task(scoring.check, [name, chunk, keep, start])
     return chunk

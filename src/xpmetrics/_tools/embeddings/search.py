@@ -101,13 +101,13 @@ def evaluate_search(
         found = {measure.key: x for measure, x in zip(measures, values, strict=True)}
         rows = query_rows(given, searched.size, found, given.weight, given.keep)
         if settings is None:
-            return Executor(list(selection.configured.values()), rows).run()
+            return Executor.of(list(selection.configured.values()), rows).run()
         codes = np.zeros(searched.size, np.int64)
         codes[searched.queries.rows] = searched.queries.codes
         ids = cluster_ids(rows, codes)
         return intervals_of_systems(selection, settings, [rows], ids, may_be_one=True)
 
-    return selection.pack(backend_for(*arrays).runner.run(work, *arrays))
+    return selection.pack(backend_for(*arrays).runner.run(work, arrays))
 
 
 def _selected(metrics: Metrics, options: dict[str, Any]) -> Selection:

@@ -150,7 +150,7 @@ def _joint(job: Job, ops: Backend, labels: Any) -> JointPlan:
 
 
 def _run(work: Any, *given: Any) -> Any:
-    return backend_for_state(arrays_in(given)).runner.run_task(work, *given)
+    return backend_for_state(arrays_in(given)).runner.run_task(work, given)
 
 
 def _read(job: Job, labels: Any, seed: int, ids: Any, *arrays: Any) -> Any:

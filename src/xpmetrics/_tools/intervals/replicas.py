@@ -20,7 +20,7 @@ class Estimates:
     """Every selected metric of one system, on the rows as they are."""
 
     def __init__(self, selection: Selection, rows: Rows) -> None:
-        executor = Executor(list(selection.configured.values()), rows)
+        executor = Executor.of(list(selection.configured.values()), rows)
         for each, plan in zip(executor.joint.metrics, executor.joint.plans, strict=True):
             if not plan.stackable:
                 name = each.metric.name
@@ -61,7 +61,7 @@ class ResampledMetrics:
     def __init__(self, selection: Selection, rows: Rows) -> None:
         self.selection, self.rows = selection, rows
         self._subsets = Subsets(
-            Executor(list(selection.configured.values()), rows), reuse_sorts=True
+            Executor.of(list(selection.configured.values()), rows), reuse_sorts=True
         )
         # The array elements that one resample needs, for its rows and for its statistics.
         cells = rows.size * (rows.pred_columns or 1) + self._subsets.cells(rows.size)

@@ -58,7 +58,7 @@ def run(
         return work(ops, *loaded, *arrays[: len(inputs)])
 
     runner = backend_for_state([marker, *arrays]).runner
-    return runner.run(loading, *arrays, differentiable=bool(setup.differentiable), recipe=recipe)
+    return runner.run(loading, arrays, differentiable=bool(setup.differentiable), recipe=recipe)
 
 
 def store(ops: Backend, setup: Setup, state: State, findings: Any, has_marker: bool) -> Any:

@@ -14,7 +14,7 @@ from xpmetrics._engine.grouping import Grouping
 from xpmetrics._engine.metric import ConfiguredMetric
 from xpmetrics._engine.options import canonical, fetched
 from xpmetrics._engine.plan import Plan
-from xpmetrics._engine.planning import PlanCache
+from xpmetrics._engine.planning import Plans
 from xpmetrics._intake import containers, limits
 from xpmetrics._intake import options as checks
 from xpmetrics._intake.ids import in_any_slice
@@ -118,8 +118,8 @@ class Setup:
         return [item.configured for item in self.selection.items]
 
     @cached_property
-    def plans(self) -> PlanCache:
-        return BoundedCache(32)
+    def plans(self) -> Plans:
+        return Plans(self.metrics, BoundedCache(32))
 
     @cached_property
     def _state_names(self) -> dict[RowFormat, StateNames]:
@@ -130,7 +130,7 @@ class Setup:
     ) -> Executor:
         """The executor for no rows of this format, which plans, merges and concludes."""
         rows = row_format.example_rows(ops, self.arguments, self.columns, weight_kind=weight_kind)
-        return Executor(self.metrics, rows, self.plans)
+        return Executor(self.plans, rows)
 
     def state_names(self, row_format: RowFormat) -> StateNames:
         """Those for rows of this format. It raises if the metrics cannot stream such rows."""

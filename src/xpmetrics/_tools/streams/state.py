@@ -44,7 +44,7 @@ def add(
 ) -> tuple[State, Held]:
     """The state with `rows` added, and what must be held of them. `before` may be empty."""
     ops, state = rows.ops, before.copy()
-    executor = Executor(setup.metrics, rows, setup.plans)
+    executor = Executor(setup.plans, rows)
     split = None if grouping is None else grouping.split
     results, samples = executor.build_part(split=split, keep_samples=setup.intervals)
     columns: dict[str, Array] = {}  # to hold beside the rows

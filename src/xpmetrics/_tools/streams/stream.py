@@ -175,7 +175,7 @@ class Stream(NamedTuple):
             return Kept(ops.hand_out(state.merge_held(ops, depth, self.held, more)))
 
         arrays = [*inputs, self.state.get(WEIGHT_KIND), self.marker]
-        held: Held = backend_for_state(arrays).runner.run(work, *arrays).tree
+        held: Held = backend_for_state(arrays).runner.run(work, arrays).tree
         return held
 
     def _merged(
