@@ -6,15 +6,17 @@ masks a row. Under a JAX trace, a bad value makes its whole batch slice NaN.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 from xpmetrics._backend import Array
-from xpmetrics._engine.call import on_rows, run_plan
-from xpmetrics._engine.plan import Plan
+from xpmetrics._engine.call import on_rows
+from xpmetrics._engine.executor import Executor
+from xpmetrics._engine.metric import Metric
+from xpmetrics._engine.plan import Plan, Planner
 from xpmetrics._intake import options, outline
-from xpmetrics._intake.layout import RowKind
 from xpmetrics._intake.outline import Outline
-from xpmetrics._intake.rows import Inputs, Rows
+from xpmetrics._intake.rows import Rows
 from xpmetrics._intake.samples import Samples
 from xpmetrics._metrics import terms
 from xpmetrics._metrics.classification.accuracy import pair_reader
@@ -59,8 +61,7 @@ def squared_error(
     >>> xm.losses.squared_error([1, 2], [1, 4])
     array([0., 4.])
     """
-    inputs = Inputs(y_true, y_pred, sample_weight, where, ignore_index=ignore_index)
-    return _per_sample("squared_error", _of_values(Sum(terms.squared_error)), inputs, axis)
+    return _per_sample(squared_error, locals())
 
 
 def absolute_error(
@@ -95,8 +96,7 @@ def absolute_error(
     >>> xm.losses.absolute_error([1, 2], [1, 4])
     array([0., 2.])
     """
-    inputs = Inputs(y_true, y_pred, sample_weight, where, ignore_index=ignore_index)
-    return _per_sample("absolute_error", _of_values(Sum(terms.absolute_error)), inputs, axis)
+    return _per_sample(absolute_error, locals())
 
 
 def pinball(
@@ -138,9 +138,7 @@ def pinball(
     >>> xm.losses.pinball([4, 0], [0, 4], alpha=0.75)
     array([3., 1.])
     """
-    loss = Sum(terms.pinball, (options.number("alpha", alpha, 0, 1, "[]"),))
-    inputs = Inputs(y_true, y_pred, sample_weight, where, ignore_index=ignore_index)
-    return _per_sample("pinball", _of_values(loss), inputs, axis)
+    return _per_sample(pinball, locals())
 
 
 def log_loss(
@@ -189,16 +187,7 @@ def log_loss(
     >>> xm.losses.log_loss([0, 1], [0.5, 0.25]).round(3)
     array([0.693, 1.386])
     """
-    inputs = Inputs(y_true, y_proba, sample_weight, where, ignore_index=ignore_index)
-    return _per_sample(
-        "log_loss",
-        lambda rows: log_loss_of(rows, labels),
-        inputs,
-        axis,
-        "y_proba",
-        class_weight=class_weight,
-        from_logits=from_logits,
-    )
+    return _per_sample(log_loss, locals())
 
 
 def brier(
@@ -250,16 +239,7 @@ def brier(
     >>> xm.losses.brier([0, 1], [0.5, 1.0])
     array([0.25, 0.  ])
     """
-    inputs = Inputs(y_true, y_proba, sample_weight, where, ignore_index=ignore_index)
-    return _per_sample(
-        "brier",
-        lambda rows: brier_of(rows, pos_label, labels, scale_by_half),
-        inputs,
-        axis,
-        "y_proba",
-        class_weight=class_weight,
-        from_logits=from_logits,
-    )
+    return _per_sample(brier, locals())
 
 
 def hinge(
@@ -304,15 +284,7 @@ def hinge(
     >>> xm.losses.hinge([0, 1], [-2.0, 0.5])
     array([0. , 0.5])
     """
-    inputs = Inputs(y_true, pred_decision, sample_weight, where, ignore_index=ignore_index)
-    return _per_sample(
-        "hinge",
-        lambda rows: hinge_of(rows, labels),
-        inputs,
-        axis,
-        "pred_decision",
-        class_weight=class_weight,
-    )
+    return _per_sample(hinge, locals())
 
 
 def zero_one(
@@ -351,24 +323,20 @@ def zero_one(
     >>> xm.losses.zero_one([0, 1], [0, 2])
     array([0., 1.])
     """
-    inputs = Inputs(y_true, y_pred, sample_weight, where, ignore_index=ignore_index)
-    return _per_sample(
-        "zero_one",
-        lambda rows: _of_labels(rows, num_classes),
-        inputs,
-        axis,
-        class_weight=class_weight,
-    )
+    return _per_sample(zero_one, locals())
 
 
-def _of_values(loss: Sum) -> Callable[[Outline], RowLoss]:
-    """Return the `choose` of `_per_sample` for a regression loss, which suits any numbers."""
+# The reader and the loss that each function takes for some rows, given its own options
 
-    def choose(rows: Outline) -> RowLoss:
-        outline.require_same_columns(rows)
-        return RowLoss(NUMBERS, loss)
 
-    return choose
+def _of_values(rows: Outline, term: Callable[..., Array], *of_term: float) -> RowLoss:
+    """A regression loss, which suits any numbers."""
+    outline.require_same_columns(rows)
+    return RowLoss(NUMBERS, Sum(term, of_term))
+
+
+def _of_quantile(rows: Outline, alpha: float) -> RowLoss:
+    return _of_values(rows, terms.pinball, options.number("alpha", alpha, 0, 1, "[]"))
 
 
 def _of_labels(rows: Outline, num_classes: int | None) -> RowLoss:
@@ -376,50 +344,71 @@ def _of_labels(rows: Outline, num_classes: int | None) -> RowLoss:
     return RowLoss(pair_reader(rows, num_classes), Sum(term))
 
 
+_CHOICES: dict[Callable[..., Any], Callable[..., RowLoss]] = {
+    squared_error: partial(_of_values, term=terms.squared_error),
+    absolute_error: partial(_of_values, term=terms.absolute_error),
+    pinball: _of_quantile,
+    log_loss: log_loss_of,
+    brier: brier_of,
+    hinge: hinge_of,
+    zero_one: _of_labels,
+}
+
+
+# Planning and running
+
+
+class _PerSampleLoss(Metric):
+    """It is planned and kept as a built-in metric is, but the tools do not know it."""
+
+    @property
+    def key_parts(self) -> str:
+        return self.name
+
+
+def _planner(choose: Callable[..., RowLoss], /, **own_options: Any) -> Planner:
+    def plan(rows: Outline) -> Plan:
+        reader, loss = choose(rows, **own_options)
+        statistics = (FromAllRows(_weighted, (loss,)),)
+        return Plan(reader, statistics, lambda ctx, losses: losses, None, may_be_empty=True)
+
+    return plan
+
+
 def _weighted(samples: Samples, loss: Sum) -> Array:
     """Return each row's loss times its weight: `(*batch, rows)` or `(*batch, rows, outputs)`."""
     return samples.per_slice(samples.weighted(loss.per_row(loss.prepared(samples))))
 
 
-def _per_sample(
-    name: str,
-    choose: Callable[[Outline], RowLoss],
-    inputs: Inputs,
-    axis: Axis,
-    prediction: str = "y_pred",
-    *,
-    class_weight: Any = None,
-    from_logits: bool = False,
-) -> ResultArray:
-    """Lay out the inputs, and return the loss of each row in the shape that the caller passed.
+_LOSSES = {
+    function: _PerSampleLoss(f"losses.{function.__name__}", function, partial(_planner, choose))
+    for function, choose in _CHOICES.items()
+}
 
-    `choose` picks the reader and the loss from the outline of the rows, which carries
-    `from_logits`. `prediction` is the public function's name for its second argument.
-    """
-    name = f"losses.{name}"
+
+def _per_sample(function: Callable[..., Any], arguments: dict[str, Any]) -> ResultArray:
+    """The body of each function, which passes on its `locals()`."""
+    loss = _LOSSES[function]
+    configured = loss.with_options(arguments)
 
     def work(rows: Rows) -> Any:
-        rows = rows.weighted_by(class_weight)
-        is_logits = options.flag("from_logits", from_logits)
-        reader, loss = choose(Outline.of(rows).as_logits(is_logits))
-        statistics = (FromAllRows(_weighted, (loss,)),)
-        plan = Plan(reader, statistics, lambda ctx, losses: losses, None, may_be_empty=True)
-        losses = run_plan(rows, name, plan)
-        if reader is NUMBERS and rows.origin.was_column:
+        """Compute the losses, and give them the shape of the caller's samples."""
+        executor = Executor.of([configured], rows)
+        (losses,), (plan,) = executor.run(), executor.joint.plans
+        if plan.reader is NUMBERS and rows.origin.was_column:
             losses = losses[..., None]
         if rows.origin.pooled is None:
             return losses
         columns = losses.shape[len(rows.batch) + 1 :]
         return rows.ops.xp.reshape(losses, (*rows.batch, *rows.origin.pooled, *columns))
 
-    arguments = "y_true", prediction
     result: ResultArray = on_rows(
         work,
-        inputs,
-        RowKind(axis),
-        arguments,
-        name=name,
-        options=[class_weight],
+        loss.inputs_in(arguments),
+        configured.row_kind,
+        loss.arguments,
+        name=loss.name,
+        options=configured.array_options,
         differentiable=True,
     )
     return result

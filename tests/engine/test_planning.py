@@ -43,6 +43,21 @@ def test_other_values_of_the_same_shape_are_not_planned_again(plans_made):
     assert len(plans_made) == 1
 
 
+def test_a_loss_of_each_sample_is_planned_once_for_its_options(plans_made):
+    for _ in range(2):
+        for alpha in (0.25, 0.5):
+            assert xm.losses.pinball([1.0], [0.0], alpha=alpha).tolist() == [alpha]
+    assert len(plans_made) == 2
+
+
+def test_class_weights_that_the_caller_changes_later_change_no_loss():
+    weights = {0: 2.0, 1: 3.0}
+    assert xm.losses.zero_one([0, 1], [1, 0], class_weight=weights).tolist() == [2, 3]
+    weights[1] = 5.0
+    assert xm.losses.zero_one([0, 1], [1, 0], class_weight=weights).tolist() == [2, 5]
+    assert xm.losses.zero_one([0, 1], [1, 0], class_weight={0: 2.0, 1: 3.0}).tolist() == [2, 3]
+
+
 def test_a_stream_plans_once_for_batches_of_any_size(plans_made):
     stream = xm.Accumulator("log_loss").update(TRUTH, SCORE)
     before = len(plans_made)
