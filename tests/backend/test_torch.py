@@ -153,3 +153,17 @@ def test_vmap_around_a_gradient_and_of_work_that_reads_no_value():
     assert xm.mean_squared_error(truth, preds, axis=1).tolist() == [2.5, 12.5]
     assert torch.func.jacfwd(lambda x: xm.mean_squared_error(truth, x))(preds[0]).tolist() == [1, 2]
     assert torch.func.vmap(xm.Affine(2.0, 1.0))(preds).tolist() == [[3, 5], [7, 9]]
+
+
+# PyTorch gives itself this warning at any break in a graph, and does not show it.
+@pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor that is not a leaf")
+@pytest.mark.parametrize("loss", [xm.log_loss, xm.losses.hinge])
+def test_a_loss_with_class_weights_runs_within_torch_compile(loss):
+    labels, scores = torch.tensor([0, 1, 1]), torch.tensor([0.2, 0.5, 0.9], requires_grad=True)
+
+    def step(scores):
+        return loss(labels, scores, class_weight=[1, 2]).sum()
+
+    expected, found = step(scores), torch.compile(step, backend="eager")(scores)
+    assert torch.equal(found, expected)
+    assert torch.equal(*(torch.autograd.grad(x, scores)[0] for x in (found, expected)))

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ _ARRAY_TYPES = [
 ]
 _library_of_type: dict[type, str] = {}
 _types_in_memory = set(_HOST_TYPES)  # and those of `_library_of_type`: none is Dask's
+_torch_backends: dict[bool, Callable[[list[Any]], Backend]] = {}  # by whether it is portable
 _portable = ContextVar("portable", default=False)
 
 
@@ -110,12 +110,16 @@ def _backend_of(library: str | None, arrays: list[Any]) -> Backend:
     return Backend(xp, device)
 
 
-@cache
 def _torch_backend(portable: bool) -> Callable[[list[Any]], Backend]:
-    """It is remembered, since an import statement takes a share of a small update."""
-    from xpmetrics._backend.torch import PortableTorch, Torch
+    """It is remembered, since an import statement takes a share of a small update.
 
-    return PortableTorch if portable else Torch
+    `torch.compile` would warn of a `functools.cache` here.
+    """
+    if not _torch_backends:
+        from xpmetrics._backend.torch import PortableTorch, Torch
+
+        _torch_backends.update({True: PortableTorch, False: Torch})
+    return _torch_backends[portable]
 
 
 @contextmanager

@@ -36,7 +36,7 @@ class _TorchRunner(Runner):
         recipe: Any = None,
     ) -> Any:
         if self.ops.device.type in _WITHOUT_FLOAT64:
-            raise TypeError(NO_FLOAT64.format("call it outside torch.compile and torch.func"))
+            raise TypeError(NO_FLOAT64.format("call it outside torch.func and any trace"))
         try:
             return super().run(work, inputs)
         except RuntimeError as error:
@@ -99,6 +99,10 @@ class _BorrowingRunner(_TorchRunner):
         calls_user: bool = False,
         recipe: Any = None,
     ) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            # A metric reads values, so `torch.compile` could only cut it into many small graphs.
+            eagerly = torch.compiler.disable(self.run)
+            return eagerly(work, inputs, differentiable, calls_user, recipe)
         tensors, device = self.ops.tensors, self.ops.device
         if _is_recording():
             return super().run(work, inputs)
@@ -164,7 +168,7 @@ def _suit_cupy(tensors: list[NativeArray]) -> bool:
 
 
 def _is_recording() -> bool:
-    """Whether `torch.compile`, `torch.jit.trace` or `torch.func` must see every operation."""
+    """Whether `torch.export`, `torch.jit.trace` or `torch.func` must see every operation."""
     return bool(
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
