@@ -61,7 +61,7 @@ def squared_error(
     >>> xm.losses.squared_error([1, 2], [1, 4])
     array([0., 4.])
     """
-    return _per_sample(squared_error, locals())
+    return _per_sample(_SQUARED_ERROR, locals())
 
 
 def absolute_error(
@@ -96,7 +96,7 @@ def absolute_error(
     >>> xm.losses.absolute_error([1, 2], [1, 4])
     array([0., 2.])
     """
-    return _per_sample(absolute_error, locals())
+    return _per_sample(_ABSOLUTE_ERROR, locals())
 
 
 def pinball(
@@ -138,7 +138,7 @@ def pinball(
     >>> xm.losses.pinball([4, 0], [0, 4], alpha=0.75)
     array([3., 1.])
     """
-    return _per_sample(pinball, locals())
+    return _per_sample(_PINBALL, locals())
 
 
 def log_loss(
@@ -187,7 +187,7 @@ def log_loss(
     >>> xm.losses.log_loss([0, 1], [0.5, 0.25]).round(3)
     array([0.693, 1.386])
     """
-    return _per_sample(log_loss, locals())
+    return _per_sample(_LOG_LOSS, locals())
 
 
 def brier(
@@ -239,7 +239,7 @@ def brier(
     >>> xm.losses.brier([0, 1], [0.5, 1.0])
     array([0.25, 0.  ])
     """
-    return _per_sample(brier, locals())
+    return _per_sample(_BRIER, locals())
 
 
 def hinge(
@@ -284,7 +284,7 @@ def hinge(
     >>> xm.losses.hinge([0, 1], [-2.0, 0.5])
     array([0. , 0.5])
     """
-    return _per_sample(hinge, locals())
+    return _per_sample(_HINGE, locals())
 
 
 def zero_one(
@@ -323,10 +323,38 @@ def zero_one(
     >>> xm.losses.zero_one([0, 1], [0, 2])
     array([0., 1.])
     """
-    return _per_sample(zero_one, locals())
+    return _per_sample(_ZERO_ONE, locals())
 
 
-# The reader and the loss that each function takes for some rows, given its own options
+# Planning and running
+
+
+class _Loss(Metric):
+    """It is planned and kept as a built-in metric is, but the tools do not know it."""
+
+    @property
+    def key_parts(self) -> str:
+        return self.name
+
+
+def _loss(function: Callable[..., Any], choose: Callable[..., RowLoss]) -> _Loss:
+    """`choose(outline, **options)` checks the function's own options, and picks its `RowLoss`."""
+
+    def planner(**own_options: Any) -> Planner:
+        return lambda rows: _plan_of(choose(rows, **own_options))
+
+    return _Loss(f"losses.{function.__name__}", function, planner)
+
+
+def _plan_of(row_loss: RowLoss) -> Plan:
+    reader, loss = row_loss
+    statistics = (FromAllRows(_weighted, (loss,)),)
+    return Plan(reader, statistics, lambda ctx, losses: losses, None, may_be_empty=True)
+
+
+def _weighted(samples: Samples, loss: Sum) -> Array:
+    """Return each row's loss times its weight: `(*batch, rows)` or `(*batch, rows, outputs)`."""
+    return samples.per_slice(samples.weighted(loss.per_row(loss.prepared(samples))))
 
 
 def _of_values(rows: Outline, term: Callable[..., Array], *of_term: float) -> RowLoss:
@@ -344,51 +372,17 @@ def _of_labels(rows: Outline, num_classes: int | None) -> RowLoss:
     return RowLoss(pair_reader(rows, num_classes), Sum(term))
 
 
-_CHOICES: dict[Callable[..., Any], Callable[..., RowLoss]] = {
-    squared_error: partial(_of_values, term=terms.squared_error),
-    absolute_error: partial(_of_values, term=terms.absolute_error),
-    pinball: _of_quantile,
-    log_loss: log_loss_of,
-    brier: brier_of,
-    hinge: hinge_of,
-    zero_one: _of_labels,
-}
+_SQUARED_ERROR = _loss(squared_error, partial(_of_values, term=terms.squared_error))
+_ABSOLUTE_ERROR = _loss(absolute_error, partial(_of_values, term=terms.absolute_error))
+_PINBALL = _loss(pinball, _of_quantile)
+_LOG_LOSS = _loss(log_loss, log_loss_of)
+_BRIER = _loss(brier, brier_of)
+_HINGE = _loss(hinge, hinge_of)
+_ZERO_ONE = _loss(zero_one, _of_labels)
 
 
-# Planning and running
-
-
-class _PerSampleLoss(Metric):
-    """It is planned and kept as a built-in metric is, but the tools do not know it."""
-
-    @property
-    def key_parts(self) -> str:
-        return self.name
-
-
-def _planner(choose: Callable[..., RowLoss], /, **own_options: Any) -> Planner:
-    def plan(rows: Outline) -> Plan:
-        reader, loss = choose(rows, **own_options)
-        statistics = (FromAllRows(_weighted, (loss,)),)
-        return Plan(reader, statistics, lambda ctx, losses: losses, None, may_be_empty=True)
-
-    return plan
-
-
-def _weighted(samples: Samples, loss: Sum) -> Array:
-    """Return each row's loss times its weight: `(*batch, rows)` or `(*batch, rows, outputs)`."""
-    return samples.per_slice(samples.weighted(loss.per_row(loss.prepared(samples))))
-
-
-_LOSSES = {
-    function: _PerSampleLoss(f"losses.{function.__name__}", function, partial(_planner, choose))
-    for function, choose in _CHOICES.items()
-}
-
-
-def _per_sample(function: Callable[..., Any], arguments: dict[str, Any]) -> ResultArray:
+def _per_sample(loss: _Loss, arguments: dict[str, Any]) -> ResultArray:
     """The body of each function, which passes on its `locals()`."""
-    loss = _LOSSES[function]
     configured = loss.with_options(arguments)
 
     def work(rows: Rows) -> Any:

@@ -288,7 +288,7 @@ def test_the_host_sees_a_nan_wherever_it_lies(dtype, size):
 
 
 @pytest.mark.parametrize("size", [1, 17, 1024, 1025])
-def test_a_sum_of_few_counts_is_exact(backend, size):
+def test_a_sum_of_counts_is_exact(backend, size):
     counts = np.arange(size, dtype=np.float32)
-    total = primitive(backend, lambda ops, x: ops.sum_of_few(ops.widen(x)), counts)
+    total = primitive(backend, lambda ops, x: ops.sum_of_counts(ops.widen(x)), counts)
     assert total == size * (size - 1) // 2

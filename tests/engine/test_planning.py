@@ -50,6 +50,11 @@ def test_a_loss_of_each_sample_is_planned_once_for_its_options(plans_made):
     assert len(plans_made) == 2
 
 
+def test_a_loss_may_be_wrapped_under_its_own_name(monkeypatch):
+    monkeypatch.setattr(xm.losses, "hinge", partial(xm.losses.hinge))
+    assert xm.losses.hinge([0, 1], [0.5, 0.5]).tolist() == [1.5, 0.5]
+
+
 def test_class_weights_that_the_caller_changes_later_change_no_loss():
     weights = {0: 2.0, 1: 3.0}
     assert xm.losses.zero_one([0, 1], [1, 0], class_weight=weights).tolist() == [2, 3]

@@ -53,7 +53,7 @@ class PreparedCall(Generic[T]):
         self.work, self.on_dask, self.row_kind, self.arguments = work, on_dask, row_kind, arguments
         self.input_count = len(inputs.arrays)
         self.empty_inputs = inputs.holding([None] * self.input_count)
-        self.lay_out = row_kind.prepared(inputs, arguments)
+        self.rows_of = row_kind.prepared(inputs, arguments)
         self.picks_backend = 0 if row_kind.follows_truth else 1  # the place of that array
         self.option_values = [x for option in options if option is not None for x in _parts(option)]
         self.has_plain_options = are_plain(self.option_values)
@@ -85,8 +85,8 @@ class PreparedCall(Generic[T]):
         """The runner may have swapped the backend and the arrays for faster ones."""
         count = self.input_count
         if len(arrays) == count:
-            return self.work(self.lay_out(ops, arrays))
-        return self.work(self.lay_out(ops, arrays[:count]), *arrays[count:])
+            return self.work(self.rows_of(ops, arrays))
+        return self.work(self.rows_of(ops, arrays[:count]), *arrays[count:])
 
 
 def _parts(option: Any) -> Any:

@@ -67,6 +67,7 @@ class Conclusion:
 
     def __init__(self, metric: ConfiguredMetric, plan: Plan) -> None:
         self.name, self.class_weight = metric.metric.name, metric.class_weight
+        # Each call reads these fields of the plan, which is quicker here than in a named tuple.
         self.plan, self.formula, self.lookalike = plan, plan.formula, plan.reader.lookalike
         self.may_be_empty, self.ragged = plan.may_be_empty, plan.ragged
         self.low, self.high = metric.range(plan)

@@ -85,13 +85,13 @@ class Reading:
 
 @spec
 class Needs:
-    """Where one metric finds what it takes: its reading, and its reader and statistics there."""
+    """One metric's part: its reading, its reader and statistics there, and how it concludes."""
 
     reading: int
     reader: int
     statistics: list[int]
     mergeable: list[int]  # the places of its mergeable statistics in `Reading.in_parts`
-    conclusion: Conclusion  # what it makes of them
+    conclusion: Conclusion
 
 
 class Sweep(NamedTuple):

@@ -38,8 +38,9 @@ class RowKind:
         self, inputs: Inputs, arguments: tuple[str, str]
     ) -> Callable[[Backend, Sequence[Any]], Rows]:
         """`lay_out` for any arrays in the places of `inputs.arrays`, which it does not keep."""
-        if type(self) is RowKind:
-            return PreparedLayout(inputs, self.axis, arguments, False, self.masks_cells).rows_of
+        if type(self) is RowKind:  # a subclass has a `lay_out` of its own, which takes `Inputs`
+            layout = PreparedLayout(inputs, self.axis, arguments, masks_cells=self.masks_cells)
+            return layout.rows_of
         empty = inputs.holding([None] * len(inputs.arrays))
         return lambda ops, arrays: self.lay_out(ops, empty.holding(arrays), arguments)
 
@@ -243,7 +244,8 @@ def _layout_of(
 ) -> _Layout:
     """Check the shapes of `Inputs.arrays`, and work out how to reshape each.
 
-    `backend` is the class of their backend, which says whose dtypes they have.
+    `backend` is the class of their backend, which says whose dtypes they have, and gives the limit
+    on their size.
     """
     names, shapes, dtypes = input_names(arguments, columns), {}, {}
     for name, described in zip(names, shapes_and_dtypes, strict=True):
@@ -324,12 +326,8 @@ class PreparedLayout:
             arrays, hidden = layout.reshaped(ops, arrays), layout.reshaped(ops, hidden)
         truth, pred, weight, where = arrays[:4]
         columns = _given(self.columns, arrays[4:]) if self.columns else {}
-        origin, batch, size, keep = (
-            layout.origin,
-            layout.batch,
-            layout.size,
-            None,
-        )  # masks come below
+        origin, batch, size = layout.origin, layout.batch, layout.size
+        keep = None  # masks come below
         rows = Rows(
             ops, origin, labels, batch, size, truth, pred, weight, keep, columns, self.streamed
         )

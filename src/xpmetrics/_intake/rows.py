@@ -257,15 +257,15 @@ def label_span(rows: Rows, *sources: str) -> tuple[int, int]:
 
     `sources` names the arrays to search, as for `Rows.array`.
     """
-    known = rows.labels.found
-    span: tuple[int, int] | None = known.get(sources)
+    key, known = ("span", sources), rows.labels.found
+    span: tuple[int, int] | None = known.get(key)
     if span is None:
         if sources == ("truth",) and rows.keep is None:
             span = rows.ops.runner.if_free(_plain_span, rows)
         if span is None:
             low, high = rows.ops.read_pair(*_unread_span(rows, sources))
             span = (low, high) if low <= high else (0, 0)
-        known[sources] = span
+        known[key] = span
     return span
 
 

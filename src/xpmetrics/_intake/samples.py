@@ -451,7 +451,7 @@ class Reader(NamedTuple):
         if self.lookalike is not None:
             validator.note(Validity(evidence=self.lookalike.total(rows)))
         if class_factor is not None:
-            samples = samples.scaled(class_factor(rows.truth, Role.TRUTH, validator))
+            samples = samples.scaled(class_factor(rows.truth, TRUTH, validator))
             weight = samples.weight
         if weight is not None:
             if self.whole_weights:

@@ -297,16 +297,17 @@ class Totals(Question):
 class MeanOverPositives(Question):
     """The weighted mean, over the positives, of a term at each one's own score.
 
-    `term(steps, *options)` gives a value for each step. With the share of the negatives that lie
-    below the step, this is the ROC AUC. With the precision there, it is the average precision.
+    `term(steps, *options)` gives a value for each step. With the precision there, this is the
+    average precision. With `full_marks`, it is the mean of `1 - term / full_marks(steps)` instead.
+    The ROC AUC is of that kind, as a positive loses marks for the negatives that outscore it.
     """
 
     term: Callable[..., Array]
     options: tuple[Any, ...] = ()
     # The term for the lower limit on bins, if that is not had by putting a bin's negatives first.
     floor: Callable[..., Array] | None = None
-    # If given, the term is taken off these marks, and the mean is of the share that is left. They
-    # must be the same at every step, so that a sweep may add the terms up and divide only once.
+    # They must be the same at every step, and the term a whole number if the rows have no weights.
+    # A sweep may then add the terms up exactly, and divide only once.
     full_marks: Callable[[Steps], Array] | None = None
 
     def limits(self) -> tuple[Question, Question]:

@@ -348,10 +348,11 @@ class _StepsAtRows(_SearchedSteps):
 
     def mean_over_positives(self, values: Array, full_marks: Array | None) -> tuple[Array, Array]:
         """To divide last keeps a sum of counts exact, so that an AUC is rounded only once."""
-        total = self.ops.sum_of_few(values)
         if full_marks is None:
-            return total, self.positives
-        return self._classes.positive.count * full_marks - total, self.positives * full_marks
+            return self.ops.sum(values), self.positives
+        # These steps may be those of only some of the positives, in a range of the scores.
+        left = self._classes.positive.count * full_marks - self.ops.sum_of_counts(values)
+        return left, self.positives * full_marks
 
     @cached
     def tp_added(self) -> Array:

@@ -137,7 +137,7 @@ class NumPy(PortableNumPy):
             x = np.ascontiguousarray(x)  # only a contiguous axis is summed pairwise
         return np.add.reduce(x, axis, np.float64)
 
-    def sum_of_few(self, x: NativeArray) -> NativeArray:
+    def sum_of_counts(self, x: NativeArray) -> NativeArray:
         """A dot product with ones starts in half the time that a reduction takes to start."""
         return x.dot(_ONES[: len(x)]) if len(x) <= len(_ONES) else self.sum(x)
 

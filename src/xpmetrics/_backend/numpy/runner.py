@@ -124,7 +124,8 @@ class HostRunner(Runner):
     keeps_state_on_host = True
     reads_without_waiting = True
 
-    @np.errstate(all="ignore")  # this is `context`, which as a decorator takes half the time
+    # This does what `context` does, which is quicker as a decorator. Change the two together.
+    @np.errstate(all="ignore")
     def run(
         self,
         work: Callable[..., Any],

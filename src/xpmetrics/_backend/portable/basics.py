@@ -277,8 +277,8 @@ class Basics:
         """A sum that need be no more exact than the floats of `x`, given in the widest float."""
         return self.sum(x)
 
-    def sum_of_few(self, x: Array) -> Array:
-        """The sum of a vector of a thousand floats or so, which may be added up in any order."""
+    def sum_of_counts(self, x: Array) -> Array:
+        """The sum of a vector of whole numbers in the widest float, which is exact in any order."""
         return self.sum(x)
 
     def sum_of_products(self, a: Array, b: Array) -> Array:
