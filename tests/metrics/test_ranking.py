@@ -243,3 +243,12 @@ def test_the_area_under_static_curves_is_the_auc(backend):
 
     expected = [sk.roc_auc_score(truth, score) for score in scores]
     backend.assert_close(backend.call(by_curve, truth, scores), expected)
+
+
+@pytest.mark.parametrize("weight", [None, np.ones(4)], ids=["plain", "weighted"])
+def test_the_worst_auc_is_not_a_negative_zero(backend, weight):
+    labels, scores = np.array([1, 1, 0, 0]), np.array([0.1, 0.2, 0.3, 0.4])
+    for score, axis in ((scores, 0), (np.stack([scores, scores]), 1)):
+        auc = backend.call(xm.roc_auc_score, labels, score, sample_weight=weight, axis=axis)
+        assert np.all(auc == 0)
+        assert not np.any(np.signbit(auc))

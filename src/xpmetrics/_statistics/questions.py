@@ -133,7 +133,9 @@ class Steps:
         The numerators of the pieces of a sweep add up, and their denominators are equal.
         """
         if full_marks is not None:
-            values = self.ops.divide(full_marks - values, full_marks)
+            # Both signs are turned, which gives the same quotient. XLA would otherwise store one
+            # more array of all the rows on a GPU, as `nox -s jax_h100` shows.
+            values = self.ops.divide(values - full_marks, -full_marks)
         return self.ops.sum(self.tp_added * values), _per_slice(self.positives)
 
     def only(self, index: Array) -> "Steps":
