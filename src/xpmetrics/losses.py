@@ -12,7 +12,7 @@ from typing import Any, Literal
 from xpmetrics._backend import Array
 from xpmetrics._engine.call import on_rows
 from xpmetrics._engine.executor import Executor
-from xpmetrics._engine.metric import Metric
+from xpmetrics._engine.metric import LibraryMetric
 from xpmetrics._engine.plan import Plan, Planner
 from xpmetrics._intake import options, outline
 from xpmetrics._intake.outline import Outline
@@ -329,21 +329,13 @@ def zero_one(
 # Planning and running
 
 
-class _Loss(Metric):
-    """It is planned and kept as a built-in metric is, but the tools do not know it."""
-
-    @property
-    def key_parts(self) -> str:
-        return self.name
-
-
-def _loss(function: Callable[..., Any], choose: Callable[..., RowLoss]) -> _Loss:
+def _loss(function: Callable[..., Any], choose: Callable[..., RowLoss]) -> LibraryMetric:
     """`choose(outline, **options)` checks the function's own options, and picks its `RowLoss`."""
 
     def planner(**own_options: Any) -> Planner:
         return lambda rows: _plan_of(choose(rows, **own_options))
 
-    return _Loss(f"losses.{function.__name__}", function, planner)
+    return LibraryMetric(f"losses.{function.__name__}", function, planner)
 
 
 def _plan_of(row_loss: RowLoss) -> Plan:
@@ -381,7 +373,7 @@ _HINGE = _loss(hinge, hinge_of)
 _ZERO_ONE = _loss(zero_one, _of_labels)
 
 
-def _per_sample(loss: _Loss, arguments: dict[str, Any]) -> ResultArray:
+def _per_sample(loss: LibraryMetric, arguments: dict[str, Any]) -> ResultArray:
     """The body of each function, which passes on its `locals()`."""
     configured = loss.with_options(arguments)
 

@@ -52,7 +52,7 @@ class PreparedCall(Generic[T]):
     ) -> None:
         self.work, self.on_dask, self.row_kind, self.arguments = work, on_dask, row_kind, arguments
         self.input_count = len(inputs.arrays)
-        self.empty_inputs = inputs.holding([None] * self.input_count)
+        self.empty_inputs = inputs.without_arrays()
         self.rows_of = row_kind.prepared(inputs, arguments)
         self.picks_backend = 0 if row_kind.follows_truth else 1  # the place of that array
         self.option_values = [x for option in options if option is not None for x in _parts(option)]

@@ -242,10 +242,16 @@ METRICS: dict[str, Metric] = {}
 _BY_FUNCTION: dict[int, Metric] = {}  # by identity, as a caller's function may not be hashable
 
 
-class _BuiltIn(Metric):
+class LibraryMetric(Metric):
+    """One of this library's own. Its name settles what it does, so its plans can be kept."""
+
     @property
     def key_parts(self) -> str:
         return self.name
+
+
+class _BuiltIn(LibraryMetric):
+    """One that is in the registry, where the tools find it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return find, (self.name,)

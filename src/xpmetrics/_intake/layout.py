@@ -41,7 +41,7 @@ class RowKind:
         if type(self) is RowKind:  # a subclass has a `lay_out` of its own, which takes `Inputs`
             layout = PreparedLayout(inputs, self.axis, arguments, masks_cells=self.masks_cells)
             return layout.rows_of
-        empty = inputs.holding([None] * len(inputs.arrays))
+        empty = inputs.without_arrays()
         return lambda ops, arrays: self.lay_out(ops, empty.holding(arrays), arguments)
 
     def joined(self, other: Self) -> Self:

@@ -42,6 +42,10 @@ class Inputs(NamedTuple):
         columns = self.columns and dict(zip(self.columns, arrays[4:], strict=False))
         return Inputs(arrays[0], arrays[1], arrays[2], arrays[3], columns, self.ignore_index)
 
+    def without_arrays(self) -> "Inputs":
+        """With None in each place, to be kept and given other arrays by `holding`."""
+        return self.holding([None] * len(self.arrays))
+
     def truth_optional(self) -> "Inputs":
         """For metrics that ignore the truth: the prediction stands in, and a scalar is a row."""
         if self.truth is not None:
